@@ -1,0 +1,111 @@
+"""Any array as an address, a layout and a device, without a copy."""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+# The dtype's name (after a "~" if its bytes are swapped), the shape, and the strides in bytes. A plain
+# tuple, because one is built and hashed for each input of each update.
+Layout: TypeAlias = tuple[str, tuple[int, ...], tuple[int, ...]]
+
+ITEMSIZE = {
+    **{"bool": 1, "bfloat16": 2},
+    **{f"{kind}{8 * size}": size for kind in ("int", "uint") for size in (1, 2, 4, 8)},
+    **{f"float{8 * size}": size for size in (2, 4, 8)},
+}
+
+# DLPack's device types. Pinned host memory is 3 and managed CUDA memory is 13.
+_HOST_TYPES, _CUDA_TYPES = (1, 3), (2, 13)
+
+
+class View(NamedTuple):
+    """Where an input lies. `device` is "cpu" or "cuda:N"; `owner` keeps the memory alive."""
+
+    address: int
+    layout: Layout
+    device: str
+    library: str
+    owner: Any
+
+
+def view(name: str, array: Any) -> View:
+    """Describe the input called `name`. Libraries are recognised only if they are already imported."""
+    if type(array) is np.ndarray:
+        layout = _dtype_name(name, array.dtype), array.shape, array.strides
+        return View(array.ctypes.data, layout, "cpu", "numpy", array)
+    if is_instance(array, "torch", "Tensor"):
+        return _torch_view(name, array)
+    if is_instance(array, "cupy", "ndarray"):
+        layout = _dtype_name(name, array.dtype), array.shape, array.strides
+        return View(array.data.ptr, layout, f"cuda:{array.data.device_id}", "cupy", array)
+    device = _device(name, array)
+    if device != "cpu":
+        # The CUDA back end takes it through DLPack once it knows the stream to launch on.
+        return View(0, ("", (), ()), device, "dlpack", array)
+    return view(name, _to_numpy(name, array))
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` against a class of a library that may not be imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _torch_view(name: str, tensor: Any) -> View:
+    dtype = _dtype_name(name, tensor.dtype)
+    device, size = _torch_device(name, tensor.device), ITEMSIZE[dtype]
+    try:
+        strides = tensor.stride() if size == 1 else tuple([size * step for step in tensor.stride()])
+        address = tensor.data_ptr()
+    except RuntimeError as error:
+        raise TypeError(f"{name} must be a dense tensor with memory of its own: {error}") from None
+    if tensor.is_neg() or (not address and tensor.numel()):
+        raise TypeError(f"{name} is a {type(tensor).__name__} whose memory does not hold its values")
+    return View(address, (dtype, tensor.shape, strides), device, "torch", tensor)
+
+
+@cache
+def _torch_device(name: str, device: Any) -> str:
+    if device.type not in ("cpu", "cuda"):
+        raise _no_back_end(name, device)
+    return "cpu" if device.type == "cpu" else str(device)
+
+
+@cache
+def _dtype_name(name: str, dtype: Any) -> str:
+    plain = dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+    if plain not in ITEMSIZE:
+        raise TypeError(f"{name} must hold bools, integers or floats of up to 64 bits, not {plain}")
+    return plain if getattr(dtype, "isnative", True) else "~" + plain
+
+
+def _device(name: str, array: Any) -> str:
+    if is_instance(array, "jax.core", "Tracer"):
+        raise TypeError(f"{name} is a JAX tracer; call update outside jit, vmap and grad")
+    if is_instance(array, "jax", "Array") and len(array.devices()) > 1:
+        raise ValueError(f"{name} is sharded over {len(array.devices())} devices; pass one shard at a time")
+    if not hasattr(array, "__dlpack_device__"):
+        return "cpu"
+    kind, index = array.__dlpack_device__()
+    if kind in _CUDA_TYPES:
+        return f"cuda:{index}"
+    if kind not in _HOST_TYPES:
+        raise _no_back_end(name, getattr(array, "device", kind))
+    return "cpu"
+
+
+def _to_numpy(name: str, array: Any) -> Any:
+    if is_instance(array, "numpy.ma", "MaskedArray") and array.mask.any():
+        raise TypeError(f"{name} is a masked array; pass its .data, and weights=~{name}.mask")
+    only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
+    try:
+        return np.from_dlpack(array) if only_dlpack else np.asarray(array)
+    except ValueError as error:
+        raise ValueError(f"{name} is not one array; pass images of different sizes one by one") from error
+
+
+def _no_back_end(name: str, device: Any) -> ValueError:
+    return ValueError(f"{name} is on the device '{device}'; segscore counts on the CPU and on CUDA")

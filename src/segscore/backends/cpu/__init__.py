@@ -1,0 +1,1 @@
+"""The CPU back end. Importing this package loads no Numba; its first count does."""

@@ -1,0 +1,135 @@
+"""Sources that turn each pixel's scores into a label, as a `Contest` describes."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segscore.backends.arrays import ITEMSIZE
+from segscore.backends.cpu.elements import Walk, locate, step_back, storage
+from segscore.backends.cpu.jit import callback, helper
+from segscore.backends.cpu.memory import at, prefetch, read, unpack
+from segscore.backends.cpu.vectors import convert, greatest, lane_numbers, least, load, splat, store, where
+from segscore.backends.order import INFINITY, key_bias, key_range
+
+PLANES = 4
+_AHEAD = 2048
+
+
+class Argmax(NamedTuple):
+    """`inner` is a `Walk` with `PLANES` buffers, `step` bytes apart. `state` has room for two more."""
+
+    function: int
+    inner: int
+    out: int
+    scores: int
+    stride: int
+    floor: int
+    first: int
+    fallback: int
+    stray: int
+    step: int
+    state: int
+
+
+def key_size(dtype: str) -> int:
+    """The bytes in a key of `order.py`."""
+    return max(2, ITEMSIZE[dtype])
+
+
+def _types(dtype: str) -> tuple[Any, Any, tuple[int, int, int, bool]]:
+    """What to load, the type of its keys, and the constants of `_keys`."""
+    key = storage(f"int{8 * key_size(dtype)}")
+    rule = INFINITY.get(dtype, 0), key_range(dtype)[1], key_bias(dtype), dtype == "bool"
+    return storage(dtype) if ITEMSIZE[dtype] == 1 else key, key, rule
+
+
+@helper
+def _keys(raw: Any, rule: tuple[int, int, int, bool]) -> Any:
+    """The keys of `order.py`. NaN gets the greatest, so it wins and can be noticed at the end."""
+    infinity, top, bias, is_bool = rule
+    if infinity:
+        magnitude = raw & top
+        return where(magnitude > infinity, top, where(raw < 0, (magnitude ^ -1) + 1, magnitude))
+    return where(raw != 0, 1, raw) if is_bool else raw ^ bias
+
+
+@helper
+def _challenge(best: Any, label: Any, keys: Any, candidate: Any) -> tuple[Any, Any]:
+    wins = keys > best
+    return where(wins, keys, best), where(wins, candidate, label)
+
+
+@cache
+def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
+    """For any layout: vectors run along the pixels, and each pass takes `planes` classes."""
+    (raw, key, rule), out_type = _types(dtype), storage(key_dtype)
+    lanes, size, is_float = 64 // key_size(dtype), ITEMSIZE[dtype], dtype in INFINITY
+
+    def argmax_planes(spec: int, base: int, start: int, count: int, scratch: int) -> int:
+        s = unpack(spec, Argmax)
+        bests, labels = at(scratch + s.state, key), at(scratch + s.state + s.step, key)
+        for done in range(0, s.scores, planes):
+            k = min(done, s.scores - planes)  # A class that is seen twice cannot win twice.
+            a = b = c = d = read(s.inner, base + k * s.stride, start, count, scratch)
+            if planes > 1:
+                b = read(s.inner, base + (k + 1) * s.stride, start, count, scratch + s.step)
+            if planes > 2:
+                c = read(s.inner, base + (k + 2) * s.stride, start, count, scratch + 2 * s.step)
+            if planes > 3:
+                d = read(s.inner, base + (k + 3) * s.stride, start, count, scratch + 3 * s.step)
+            for index in range(0, count, lanes):
+                i = step_back(index, count, lanes)
+                best = load(bests, i, lanes) if done else splat(s.floor, key, lanes)
+                label = load(labels, i, lanes) if done else splat(s.fallback, key, lanes)
+                for plane in range(planes):
+                    address = (a, b, c, d)[plane]
+                    prefetch(address + i * size + 1024)
+                    keys = _keys(convert(load(at(address, raw), i, lanes), key), rule)
+                    best, label = _challenge(best, label, keys, s.first + k + plane)
+                if done + planes < s.scores:
+                    store(bests, i, best)
+                    store(labels, i, label)
+                else:
+                    store(
+                        at(scratch + s.out, out_type),
+                        i,
+                        where(best == rule[1], s.stray, label) if is_float else label,
+                    )
+        return int(scratch + s.out)
+
+    return callback(argmax_planes, dtype, key_dtype, planes)
+
+
+@cache
+def along_pixel(dtype: str, key_dtype: str, lanes: int) -> Any:
+    """For channels last: vectors run along one pixel's scores, of which there are at least `lanes`."""
+    (raw, key, rule), out_type = _types(dtype), storage(key_dtype)
+    size, is_float = ITEMSIZE[dtype], dtype in INFINITY
+
+    def argmax_pixels(spec: int, base: int, start: int, count: int, scratch: int) -> int:
+        s = unpack(spec, Argmax)
+        walk, out = unpack(s.inner, Walk), at(scratch + s.out, out_type)
+        stride, numbers = at(walk.axes, np.int64)[1], lane_numbers(key, lanes)
+        offset = left = 0
+        for pixel in range(count):
+            if not left:
+                offset, left = locate(walk, start + pixel)
+            scores = at(base + offset, raw)
+            prefetch(base + offset + _AHEAD)
+            best, label = _keys(convert(load(scores, 0, lanes), key), rule), numbers
+            for index in range(lanes, s.scores, lanes):
+                k = min(index, s.scores - lanes)
+                prefetch(base + offset + k * size + _AHEAD)
+                best, label = _challenge(
+                    best, label, _keys(convert(load(scores, k, lanes), key), rule), numbers + k
+                )
+            top = greatest(best)
+            winner = least(where(best == top, label, s.stray)) if top > s.floor else s.fallback
+            out[pixel] = s.stray if is_float and top == rule[1] else winner
+            offset, left = offset + stride, left - 1
+        return int(scratch + s.out)
+
+    return callback(argmax_pixels, dtype, key_dtype, lanes)

@@ -1,0 +1,59 @@
+"""Compiling kernels so that Numba's disk cache is safe to share between processes."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import binding
+
+from segscore.backends.threads import LOCK
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels work on raw addresses and allocate nothing, so they need no reference counts and cannot raise.
+_BARE = {"error_model": "numpy", "_nrt": False}
+
+
+def helper(function: Function) -> Function:
+    """A step that is inlined into the kernels that call it, for whatever types they pass."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options, **_BARE)(function))
+
+
+def entry(function: Function, *variant: object) -> Function:
+    """A kernel that Python calls. It takes and returns int64, and releases the GIL."""
+    options = {"nogil": True, "no_cfunc_wrapper": True, **_BARE}
+    return cast(Function, _compile(numba.njit, function, variant, options))
+
+
+def callback(function: Callable[..., int], *variant: object) -> Any:
+    """A kernel that other kernels call through its `.address`, so that variants add and do not multiply."""
+    return _compile(numba.cfunc, function, variant, _BARE)
+
+
+def _compile(decorator: Any, function: Any, variant: tuple[object, ...], options: dict[str, Any]) -> Any:
+    # Two variants under one name race on one cache index, and can end up with each other's code. The name
+    # also covers the helpers in other files, whose edits Numba does not notice.
+    tag = hashlib.sha256(repr((variant, _fingerprint(function.__module__))).encode()).hexdigest()[:16]
+    function.__qualname__ = f"{function.__name__}_{tag}"
+    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+    with LOCK:
+        try:
+            return decorator(signature, cache=True, **options)(function)
+        except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
+            return decorator(signature, **options)(function)
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(str(sys.modules[module].__file__))]
+    digest = hashlib.sha256(f"{numba.config.CPU_NAME} {binding.get_host_cpu_name()}".encode())
+    for file in files:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()

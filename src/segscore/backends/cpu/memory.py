@@ -1,0 +1,91 @@
+"""Raw memory inside kernels. An address is an int64; `at` makes it a pointer that can be indexed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_WORD = ir.IntType(64)
+
+
+def primitive(define: Callable[..., Any]) -> Any:
+    """Make an operation for kernels from a function of Numba types that returns (signature, emit)."""
+    return intrinsic(prefer_literal=True)(define)
+
+
+@primitive
+def at(_: Any, address: Any, dtype: Any) -> Any:
+    """A pointer to `dtype`. Indexing it checks nothing, and negative indices do not wrap."""
+    pointer = types.CPointer(dtype.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(types.int64, dtype), emit
+
+
+@primitive
+def unpack(_: Any, address: Any, spec: Any) -> Any:
+    """The int64 words at an address, as an instance of the NamedTuple class `spec`."""
+    fields = types.NamedUniTuple(types.int64, len(spec.instance_class._fields), spec.instance_class)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        words = builder.inttoptr(args[0], _WORD.as_pointer())
+        values = [builder.load(builder.gep(words, [_WORD(k)])) for k in range(len(fields))]
+        return context.make_tuple(builder, fields, values)
+
+    return fields(types.int64, spec), emit
+
+
+@primitive
+def read(_: Any, source: Any, base: Any, start: Any, count: Any, scratch: Any) -> Any:
+    """Call a source with these arguments. The first word of its spec is the address of its function."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        function = ir.FunctionType(_WORD, [_WORD] * 5).as_pointer()
+        address = builder.load(builder.inttoptr(args[0], _WORD.as_pointer()))
+        return builder.call(builder.inttoptr(address, function), args)
+
+    return types.int64(*[types.int64] * 5), emit
+
+
+@primitive
+def atomic_add(_: Any, pointer: Any, index: Any, amount: Any) -> Any:
+    """Add to `pointer[index]` safely under threads, and return what it held."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        operation = "fadd" if isinstance(pointer.dtype, types.Float) else "add"
+        return builder.atomic_rmw(operation, builder.gep(args[0], [args[1]]), args[2], "monotonic")
+
+    return pointer.dtype(pointer, types.int64, pointer.dtype), emit
+
+
+@primitive
+def prefetch(_: Any, address: Any) -> Any:
+    """Start loading a cache line. Any address will do, valid or not."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(types.int64), emit
+
+
+def _bit_operation(emit_bits: Callable[[Any, Any], Any]) -> Any:
+    @primitive
+    def operation(_: Any, bits: Any) -> Any:
+        return types.int64(types.int64), lambda context, builder, _, args: emit_bits(builder, args[0])
+
+    return operation
+
+
+lowest_bit = _bit_operation(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))
+count_bits = _bit_operation(lambda builder, bits: builder.ctpop(bits))
+swap_bytes = _bit_operation(lambda builder, bits: builder.bswap(bits))

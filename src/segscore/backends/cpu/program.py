@@ -1,0 +1,113 @@
+"""A plan made ready to run on the CPU: compiled kernels, their settings, and the memory they need."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from segscore.backends.cpu.blocks import BLOCK, BLOCK_SCRATCH, WAYS
+from segscore.backends.cpu.counter import Job, counter, pourer
+from segscore.backends.cpu.sources import Keying, Sources, keying
+from segscore.backends.cpu.table import SEGMENT, table_bytes
+from segscore.backends.plan import Operand, Plan
+
+# Waking a worker costs about as much as reading this many bytes, so each thread must get that many.
+_BYTES_PER_THREAD = 1 << 20
+# Threads take pieces of about this many bytes, so one that starts late or runs slowly holds nobody up.
+_PIECE_BYTES = 1 << 19
+# All threads' private tables together stay under this, unless one alone is larger.
+_TABLES_BYTES = 1 << 30
+
+
+class Program:
+    """Immutable once made, and shared between threads."""
+
+    def __init__(self, plan: Plan) -> None:
+        scheme, weights = plan.scheme, plan.weights
+        mask = weights if weights and weights.dtype == "bool" else None
+        weight_dtype = None if mask or not weights else "float64" if plan.fractional else "int64"
+        truth_keys, pred_keys = _keyings(plan, masked=mask is not None)
+        self.key_dtype = "uint8" if max(len(truth_keys.codes), len(pred_keys.codes)) <= 256 else "uint16"
+        self.tile = _tile(plan)
+        self.codes = truth_keys.codes, pred_keys.codes
+        self._sources = sources = Sources(plan, self.key_dtype, self.tile)
+
+        samples = plan.samples or 1
+        sample_pixels = plan.pixels // samples
+        pixel_bytes = _cost(plan.truth) + _cost(plan.pred) + (2 * weights.itemsize if weights else 0)
+        piece = -(-_PIECE_BYTES // (pixel_bytes * self.tile)) * self.tile
+        parts = -(-sample_pixels // piece)
+
+        self.cells = scheme.cells
+        table_size = table_bytes(self.cells, plan.fractional)
+        pitch = 256 + 64 if self.key_dtype == "uint8" else len(pred_keys.codes)
+        bin_size = -(-len(truth_keys.codes) * pitch // 64) * 64
+        way = bin_size + 1024 + 64 if scheme.width <= 64 else 0
+        if weight_dtype or sample_pixels < max(bin_size // 4, 4 * scheme.width**2):
+            bin_size = way = 0
+        table = table_size if plan.samples else 0
+        bins = table + table_size
+        sums = bins + bin_size + (WAYS - 1) * way
+        self.zeroed_bytes = sums + 8 * (scheme.sample_width + SEGMENT)
+
+        self.job = Job(
+            truth=sources.keys(plan.truth, truth_keys),
+            pred=sources.keys(plan.pred, pred_keys),
+            mask=sources.numbers(mask, "bool") if mask else 0,
+            weights=sources.numbers(weights, weight_dtype) if weights and weight_dtype else 0,
+            rows=sources.keep(truth_keys.codes * np.int32(scheme.width)),
+            columns=sources.keep(pred_keys.codes),
+            membership=sources.keep(scheme.membership),
+            width=scheme.width,
+            cells=self.cells,
+            groups=len(scheme.labels.groups),
+            samples=samples,
+            sample_pixels=sample_pixels,
+            parts=parts,
+            piece=piece,
+            tile=self.tile,
+            dropped_key=int(np.argmax(truth_keys.codes == scheme.width - 2)) if mask else 0,
+            bin_pitch=pitch,
+            bin_way=way,
+            bin_size=bin_size,
+            table=table,
+            bins=bins,
+            sums=sums,
+            block_scratch=sources.reserve(BLOCK_SCRATCH),
+        )
+        self.address, self.scratch_bytes = sources.place(self.job), sources.scratch_bytes
+        self.count = counter(self.key_dtype, weight_dtype, bool(plan.samples))
+        self.hand_in = pourer(plan.fractional)
+        useful = min(plan.pixels * pixel_bytes // _BYTES_PER_THREAD, samples * parts)
+        self.threads = max(1, min(useful, _TABLES_BYTES // self.zeroed_bytes))
+
+
+program_for = lru_cache(maxsize=256)(Program)
+
+
+def _keyings(plan: Plan, masked: bool) -> list[Keying]:
+    """One-byte labels are their own keys, and are counted in place, if the other side's keys fit a byte."""
+    sides = ("truth", plan.truth), ("pred", plan.pred)
+    translated = [keying(plan.scheme, side, None if o.contest else o.dtype) for side, o in sides]
+    raw = [
+        keying(plan.scheme, side, o.dtype, True)
+        if o.itemsize == 1 and not o.contest and not (masked and side == "truth")
+        else keys
+        for (side, o), keys in zip(sides, translated, strict=True)
+    ]
+    return raw if all(len(keys.codes) <= 256 for keys in raw) else translated
+
+
+def _cost(operand: Operand) -> int:
+    """The work per pixel, in bytes of plain reading."""
+    return operand.pixel_bytes
+
+
+def _tile(plan: Plan) -> int:
+    """Pixels per call of a source."""
+    if plan.pred.resize:
+        return 32 * BLOCK
+    if plan.pred.contest or plan.truth.contest:
+        return 2 * BLOCK
+    return BLOCK

@@ -1,0 +1,185 @@
+"""Chaining sources for each input of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.arrays import ITEMSIZE
+from segscore.backends.cpu import argmax, resize
+from segscore.backends.cpu.elements import PADDING, Walk, Widen, elements, widened
+from segscore.backends.cpu.stored import Stored, stored
+from segscore.backends.plan import Contest, Operand, Plan, Resize, merge
+from segscore.backends.scheme import Coding, Scheme, hash_table
+
+# With fewer channels than this, gathering planes beats reducing each pixel.
+_FEW_CHANNELS = 8
+# The bytes of x-interpolated scores that one strip of the bilinear resize aims at.
+_STRIP_BYTES = 1 << 17
+
+
+class Keying(NamedTuple):
+    """How one side's values become keys. `codes` has each key's row or column."""
+
+    codes: NDArray[np.int32]
+    raw_bytes: bool = False
+    settings: tuple[int, ...] = ()
+    table: NDArray[np.int64] | None = None
+
+
+@lru_cache(maxsize=256)
+def keying(scheme: Scheme, side: str, dtype: str | None, raw_bytes: bool = False) -> Keying:
+    """The keys of stored labels of `dtype`, or of an argmax if that is None."""
+    coding: Coding = getattr(scheme, side)
+    if dtype is None:
+        return Keying(np.array(scheme.class_codes(side), np.int32))
+    if raw_bytes:
+        return Keying(np.array(coding.byte_codes(dtype), np.int32), True)
+    number = np.dtype(_label_dtype(dtype))
+    far = {value: code for value, code in coding.far.items() if _holds(number, value)}
+    extra = sorted({*far.values(), coding.otherwise, scheme.width - 2})
+    key = {code: len(coding.near) + rank for rank, code in enumerate(extra)}
+    keys = {value: key[code] for value, code in far.items()}
+    table, last = hash_table(keys), len(coding.near) - 1
+    first, second, *_ = *keys.items(), (0, 0), (0, 0)
+    last = last if number.kind == "f" else min(last, int(np.iinfo(number).max))
+    settings = (last, *first, *second, key[coding.otherwise], table.ctypes.data, len(table) * (len(keys) > 2))
+    return Keying(np.array(coding.near + extra, np.int32), False, settings, table)
+
+
+def _label_dtype(dtype: str) -> str:
+    return {"bool": "uint8", "float16": "float32", "bfloat16": "float32"}.get(dtype, dtype)
+
+
+def _holds(dtype: np.dtype[Any], value: int) -> bool:
+    if dtype.kind == "f":
+        return int(dtype.type(value)) == value
+    return bool(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max)
+
+
+class Sources:
+    """Writes the specs of sources, keeps them alive, and hands out offsets into scratch memory."""
+
+    def __init__(self, plan: Plan, key_dtype: str, tile: int) -> None:
+        self._plan, self._key, self._tile = plan, key_dtype, tile
+        self._kept: list[Any] = []
+        self._words: NDArray[np.int64] = np.empty(512, np.int64)
+        self._address, self._used = self._words.ctypes.data, 0
+        self.scratch_bytes = 0
+
+    def place(self, words: Sequence[int]) -> int:
+        """Store a spec and return its address."""
+        start, self._used = self._used, self._used + len(words)
+        self._words[start : self._used] = words
+        return self._address + 8 * start
+
+    def keep(self, array: NDArray[Any]) -> int:
+        """Keep an array alive and return its address."""
+        self._kept.append(array)
+        return array.ctypes.data
+
+    def reserve(self, size: int) -> int:
+        """The offset of `size` more bytes of scratch memory."""
+        offset, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes - -size // 64 * 64
+        return offset
+
+    def numbers(self, operand: Operand, dtype: str) -> int:
+        """The source of an input's elements, as `dtype`."""
+        source = self._walk(operand)
+        if dtype == operand.dtype:
+            return source
+        return self.place(Widen(widened(operand.dtype, dtype).address, source, self._buffer(ITEMSIZE[dtype])))
+
+    def keys(self, operand: Operand, keys: Keying) -> int:
+        """The source of an input's keys."""
+        self._kept.append(keys)
+        if operand.resize and operand.contest and operand.resize.mode == "bilinear":
+            return self._bilinear(operand, operand.resize, operand.contest)
+        if operand.contest:
+            source = self._argmax(operand, operand.contest)
+        elif keys.raw_bytes:
+            source = self._walk(operand)
+        else:
+            dtype = _label_dtype(operand.dtype)
+            function, inner = stored(dtype, self._key).address, self.numbers(operand, dtype)
+            source = self.place(Stored(function, inner, self._key_buffer(), *keys.settings))
+        return self._nearest(source, operand.resize) if operand.resize else source
+
+    def _buffer(self, itemsize: int, copies: int = 1) -> int:
+        return self.reserve(copies * self._step(itemsize))
+
+    def _step(self, itemsize: int) -> int:
+        # The padding also keeps buffers from sharing cache sets.
+        return (self._tile + PADDING) * itemsize
+
+    def _key_buffer(self) -> int:
+        return self._buffer(ITEMSIZE[self._key])
+
+    def _walk(self, operand: Operand, out: int | None = None) -> int:
+        shape, strides = self._plan.shape, operand.strides
+        if operand.resize:
+            y, x = operand.resize.y, operand.resize.x
+            shape, strides = (*shape[:-2], y.length, x.length), (*strides[:-2], y.stride, x.stride)
+        axes = merge(shape, strides)
+        axes += [(1, 0)] * (len(axes) == 1)
+        function, words = (
+            elements(operand.itemsize, operand.swapped).address,
+            [w for axis in axes for w in axis],
+        )
+        return self.place(
+            Walk(
+                function, len(axes), self.place(words), self._buffer(operand.itemsize) if out is None else out
+            )
+        )
+
+    def _argmax(self, operand: Operand, contest: Contest) -> int:
+        size = argmax.key_size(operand.dtype)
+        if contest.stride == operand.itemsize and contest.scores >= _FEW_CHANNELS and not operand.swapped:
+            lanes = min(1 << contest.scores.bit_length() - 1, 64 // size)
+            function = argmax.along_pixel(operand.dtype, self._key, lanes)
+        else:
+            function = argmax.across_planes(operand.dtype, self._key, min(contest.scores, argmax.PLANES))
+        inner = self._walk(operand, self._buffer(size, argmax.PLANES))
+        rest = self._plan.scheme.width - 1, self._step(size), self._buffer(size, 2)
+        return self.place(argmax.Argmax(function.address, inner, self._key_buffer(), *contest[:5], *rest))
+
+    def _span(self, how: Resize) -> int:
+        """The most output columns whose source columns fit in a tile."""
+        return max(1, int((self._tile - 4) / max(how.x.scale * 1.01, 1)))
+
+    def _nearest(self, inner: int, how: Resize) -> int:
+        height, width = self._plan.shape[-2:]
+        ys, xs = resize.nearest_indices(how, how.y, height), resize.nearest_indices(how, how.x, width)
+        head = resize.nearest(self._key).address, inner, self._key_buffer()
+        sizes = height, width, how.y.length, how.x.length
+        return self.place(resize.Nearest(*head, *sizes, self.keep(ys), self.keep(xs), self._span(how)))
+
+    def _bilinear(self, operand: Operand, how: Resize, contest: Contest) -> int:
+        dtype = "float64" if operand.dtype == "float64" else "float32"
+        (height, width), size = self._plan.shape[-2:], ITEMSIZE[dtype]
+        y_taps = resize.bilinear_taps(how, how.y, height, dtype)
+        x_taps = resize.bilinear_taps(how, how.x, width, dtype)
+        strip = min(max(_STRIP_BYTES // (2 * size * contest.scores), 256), self._span(how))
+        with np.errstate(over="ignore"):
+            floor = np.array(contest.threshold, dtype)
+        spec = resize.Bilinear(
+            resize.bilinear(dtype, self._key).address,
+            self.numbers(operand, dtype),
+            self._key_buffer(),
+            *(height, width, how.y.length, how.x.length),
+            *map(self.keep, y_taps),
+            *(self.keep(np.pad(taps, ((0, 0), (0, resize.BLEND)), "edge")) for taps in x_taps),
+            strip=strip,
+            rows=self.reserve(2 * contest.scores * strip * size + 256),
+            line=self._key_buffer(),
+            scores=contest.scores,
+            stride=contest.stride,
+            floor=self.keep(floor),
+            first=contest.first,
+            stray=self._plan.scheme.width - 1,
+        )
+        return self.place(spec)

@@ -1,0 +1,89 @@
+"""The source for stored labels: values of any dtype become the counter's one- or two-byte keys.
+
+A near value is its own key, so maps and most ignored values cost nothing here.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segscore.backends.arrays import ITEMSIZE
+from segscore.backends.cpu.elements import step_back, storage
+from segscore.backends.cpu.jit import callback, helper
+from segscore.backends.cpu.memory import at, lowest_bit, prefetch, read, unpack
+from segscore.backends.cpu.vectors import bits, convert, load, store, where
+from segscore.backends.scheme import HASH
+
+_MULTIPLIER = HASH - 2**64  # The same bits as an int64.
+_AHEAD = 2048
+
+
+class Stored(NamedTuple):
+    """Two far values are compared in vectors. If `slots` is not 0, the rest are in the hash table."""
+
+    function: int
+    inner: int
+    out: int
+    last_near: int
+    far0: int
+    key0: int
+    far1: int
+    key1: int
+    otherwise: int
+    table: int
+    slots: int
+
+
+@helper
+def _far_key(s: Stored, value: int) -> int:
+    table, slot = at(s.table, np.int64), value * _MULTIPLIER >> 40
+    while True:
+        slot &= s.slots - 1
+        if table[2 * slot + 1] < 0:
+            return s.otherwise
+        if table[2 * slot] == value:
+            return int(table[2 * slot + 1])
+        slot += 1
+
+
+@cache
+def stored(dtype: str, key_dtype: str) -> Any:
+    """The source of keys for labels of this dtype, which is not half precision or bool."""
+    number, key, size = storage(dtype), storage(key_dtype), ITEMSIZE[dtype]
+    lanes = max(16, 64 // max(size, ITEMSIZE[key_dtype]))
+    is_float, is_uint64 = dtype.startswith("float"), dtype == "uint64"
+
+    def translate(spec: int, base: int, start: int, count: int, scratch: int) -> int:
+        s = unpack(spec, Stored)
+        address = read(s.inner, base, start, count, scratch)
+        values, out = at(address, number), at(scratch + s.out, key)
+        for index in range(0, count, lanes):
+            i = step_back(index, count, lanes)
+            for line in range(0, lanes * size, 64):
+                prefetch(address + i * size + line + _AHEAD)
+            vector = load(values, i, lanes)
+            near = (vector >= 0) & (vector <= s.last_near)
+            if is_float:
+                whole = convert(where(near, vector, 0), np.int32)
+                near = convert(whole, number) == vector
+                keys = convert(whole, key)
+            else:
+                keys = convert(vector, key)
+            first, second = vector == s.far0, vector == s.far1
+            keys = where(near, keys, where(first, s.key0, where(second, s.key1, keys * 0 + s.otherwise)))
+            store(out, i, keys)
+            unknown = ~bits(near | first | second) & (1 << lanes - 1 << 1) - 1 if s.slots else 0
+            while unknown:
+                lane = i + lowest_bit(unknown)
+                unknown &= unknown - 1
+                value = values[lane]
+                if is_float and not (abs(value) < 2.0**63 and value == np.int64(value)):
+                    continue
+                if not (is_uint64 and np.int64(value) < 0):
+                    out[lane] = _far_key(s, np.int64(value))  # type: ignore[arg-type]
+        return int(scratch + s.out)
+
+    return callback(translate, dtype, key_dtype)

@@ -1,0 +1,44 @@
+"""Scores as signed integer keys that sort the way the numbers do.
+
+A float is a sign and a magnitude, so negating the magnitude of negative ones gives an exact key in which
+the two zeros are equal. That serves half precision, and subnormals on a GPU, with no float unit. An
+unsigned integer of two bytes or more is moved down by half its range; one-byte types are only widened.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from segscore.backends.arrays import ITEMSIZE
+
+# The magnitude bits of infinity. Anything larger is NaN.
+INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000, "float64": 0x7FF << 52}
+
+
+def key_range(dtype: str) -> tuple[int, int]:
+    """The least and the greatest key of the width that this dtype uses."""
+    half = 1 << 8 * max(2, ITEMSIZE[dtype]) - 1
+    return -half, half - 1
+
+
+def key_bias(dtype: str) -> int:
+    """The key of 0."""
+    return key_range(dtype)[0] if dtype.startswith("uint") and ITEMSIZE[dtype] > 1 else 0
+
+
+def floor_key(threshold: float, dtype: str, inclusive: bool = False) -> int:
+    """The greatest key that does not pass the threshold. It may lie outside `key_range`.
+
+    The threshold is rounded to a float dtype first, as in NumPy's and torch's `scores > threshold`.
+    """
+    if dtype not in INFINITY:
+        bounded = min(max(threshold, -(2**65)), 2**65)
+        return key_bias(dtype) + (math.ceil(bounded) - 1 if inclusive else math.floor(bounded))
+    with np.errstate(over="ignore"):
+        rounded = np.array(abs(threshold), np.float32 if dtype == "bfloat16" else dtype)
+    magnitude = int(rounded.view(f"u{rounded.itemsize}"))
+    if dtype == "bfloat16":
+        magnitude = (magnitude + 0x7FFF + (magnitude >> 16 & 1)) >> 16
+    return (-magnitude if threshold < 0 else magnitude) - inclusive

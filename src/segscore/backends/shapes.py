@@ -1,0 +1,138 @@
+"""Lining up the axes of the truth, the prediction and the weights."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from segscore.backends.arrays import Layout
+from segscore.backends.options import Options
+
+
+class Axes(NamedTuple):
+    """The pixel axes of one input, and the length and stride of its class axis if it has one."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    scores: int = 0
+    score_stride: int = 0
+
+    def without(self, axis: int) -> Axes:
+        return self._replace(
+            shape=self.shape[:axis] + self.shape[axis + 1 :],
+            strides=self.strides[:axis] + self.strides[axis + 1 :],
+        )
+
+
+def align(
+    truth: Layout, pred: Layout, weights: Layout | None, options: Options, classes: int
+) -> tuple[Axes, Axes, Axes | None]:
+    """Axes that correspond one to one. Under `resize`, the prediction keeps its own last two lengths."""
+    t, p = Axes(tuple(truth[1]), truth[2]), Axes(tuple(pred[1]), pred[2])
+    given = t.shape, p.shape
+    if options.truth != "labels":
+        t = _split("one-hot truth", t, options.axis, classes)
+    if options.threshold is not None:
+        p = p._replace(scores=1)
+    elif options.logits:
+        p = _split("logits", p, options.axis, classes)
+    if options.samples is not None:
+        _check_samples(given[0], options)
+    w = None if weights is None else _broadcast(Axes(tuple(weights[1]), weights[2]), t, options)
+    free = 2 if options.resize else 0
+    for drop_truth, drop_pred in _channel_axes(t.shape, p.shape, options):
+        a = t if drop_truth is None else t.without(drop_truth)
+        b = p if drop_pred is None else p.without(drop_pred)
+        fixed = len(a.shape) - free
+        if fixed >= 0 and a.shape[:fixed] == b.shape[:fixed]:
+            return a, b, w if w is None or drop_truth is None else w.without(drop_truth)
+    raise ValueError(_mismatch(given, t.shape, p.shape, options))
+
+
+def _split(name: str, axes: Axes, axis: int, classes: int) -> Axes:
+    """Take the class axis out."""
+    shape = axes.shape
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"axis={axis} is not an axis of {name} with shape {shape}")
+    if shape[axis] != classes:
+        hint = (
+            f"; if the classes lie along another, pass axis={shape.index(classes)}"
+            if classes in shape
+            else ""
+        )
+        if not hint and classes == 2 and name == "logits":
+            hint = "; for one score per pixel, pass threshold="
+        raise ValueError(
+            f"the class axis ({axis}) of {name} with shape {shape} has length {shape[axis]}, "
+            f"but there are {classes} classes{hint}"
+        )
+    return axes.without(axis % len(shape))._replace(scores=classes, score_stride=axes.strides[axis])
+
+
+def _check_samples(shape: tuple[int, ...], options: Options) -> None:
+    if options.truth != "labels" and options.axis % len(shape) == 0:
+        raise ValueError("with ids, axis 0 of the truth holds the samples, so it cannot hold the classes")
+    if shape[:1] != (options.samples,):
+        raise ValueError(
+            f"got {options.samples} ids for truth of shape {shape}; axis 0 holds the samples, "
+            "so a single image needs a leading axis, as in truth[None]"
+        )
+
+
+def _ones(shape: tuple[int, ...], axis: int) -> list[int]:
+    """The axes of length 1, the likeliest channel axis first."""
+    order = (axis % len(shape), len(shape) - 1, *range(len(shape))) if shape else ()
+    return [each for each in order if shape[each] == 1]
+
+
+def _channel_axes(
+    truth: tuple[int, ...], pred: tuple[int, ...], options: Options
+) -> list[tuple[int | None, int | None]]:
+    """The ways to give both sides the same number of axes by dropping one of length 1."""
+    if len(truth) == len(pred) + 1:
+        return [(axis, None) for axis in _ones(truth, options.axis)]
+    if len(pred) == len(truth) + 1:
+        return [(None, axis) for axis in _ones(pred, options.axis)]
+    if len(truth) != len(pred):
+        return []
+    last = len(truth) - 1
+    channels_last = options.resize and truth[-1:] == pred[-1:] == (1,)
+    return [(None, None), (last, last)] if channels_last else [(None, None)]
+
+
+def _broadcast(weights: Axes, truth: Axes, options: Options) -> Axes:
+    shape, given = truth.shape, weights.shape
+    if not given:
+        return Axes(shape, (0,) * len(shape))
+    if len(given) == len(shape) + 1:
+        for axis in _ones(given, options.axis):
+            class_axis = truth.scores and axis == options.axis % len(given)
+            if class_axis or weights.without(axis).shape == shape:
+                weights = weights.without(axis)
+                break
+    for axis in _ones(shape, options.axis):
+        if weights.shape == truth.without(axis).shape:
+            weights = Axes(shape, (*weights.strides[:axis], 0, *weights.strides[axis:]))
+    if len(weights.shape) != len(shape) or any(
+        n not in (1, m) for n, m in zip(weights.shape, shape, strict=True)
+    ):
+        raise ValueError(
+            f"weights of shape {given} do not fit truth of shape {shape}: they must be a scalar, "
+            "or have as many axes as the truth, each of the same length or of length 1"
+        )
+    return Axes(shape, tuple(0 if n == 1 else s for n, s in zip(weights.shape, weights.strides, strict=True)))
+
+
+def _mismatch(
+    given: tuple[tuple[int, ...], ...], truth: tuple[int, ...], pred: tuple[int, ...], options: Options
+) -> str:
+    message = f"the shapes differ: truth is {given[0]} and {options.pred_name} is {given[1]}"
+    if options.resize:
+        return f"{message}; resize changes only the height and width, which are the last two pixel axes"
+    if len(pred) > len(truth) and not options.logits:
+        return f"{message}; scores per class go in logits="
+    if len(pred) > len(truth) and options.threshold is not None:
+        return f"{message}; threshold= takes one score per pixel"
+    if min(len(truth), len(pred)) >= 2 and truth[-2:] != pred[-2:]:
+        mode = "bilinear" if options.logits else "nearest"
+        return f"{message}; to scale the prediction to the truth, pass resize={mode!r}"
+    return message

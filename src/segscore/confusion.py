@@ -1,0 +1,223 @@
+"""The accumulator."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from segscore.backends.options import PLAIN, Options
+from segscore.backends.scheme import scheme_of
+from segscore.backends.tally import Tally
+from segscore.backends.threads import LOCK
+from segscore.labels import Absent, ClassRefs, Labels, as_labels
+from segscore.metrics import Array
+from segscore.sample_log import SampleLog, compact, sample_ids
+from segscore.scores import Scores
+from segscore.storage import Snapshot
+
+
+class ConfusionMatrix:
+    """Counts pixels by true and predicted class, batch after batch.
+
+    `classes` is a number, a list of names, or a `Labels`. Pixels whose truth is in `ignore` are dropped.
+
+    >>> cm = ConfusionMatrix(["road", "car"], ignore=255)
+    >>> cm.update(truth=[0, 0, 1, 255], pred=[0, 1, 1, 0])
+    >>> cm.matrix
+    array([[1, 1],
+           [0, 1]])
+    >>> cm.scores().miou
+    0.5
+    """
+
+    def __init__(
+        self, classes: int | Iterable[str] | Labels, *, ignore: int | Iterable[int] | None = ()
+    ) -> None:
+        self._tally = Tally(scheme_of(as_labels(classes, ignore)))
+        self._samples = SampleLog()
+
+    @property
+    def labels(self) -> Labels:
+        """The label scheme."""
+        return self._tally.scheme.labels
+
+    @property
+    def backend(self) -> str | None:
+        """Where the counts are: "cpu" or "cuda", and None before the first update."""
+        return None if self._tally.store is None else self._tally.store.backend
+
+    @property
+    def matrix(self) -> Array:
+        """A copy of the counts, classes by classes. Rows are the truth."""
+        return self._tally.export(self._tally.read()[0])
+
+    @property
+    def missed(self) -> Array:
+        """Per true class, the pixels that were predicted as no class."""
+        return self._tally.export(self._tally.read()[1])
+
+    def update(
+        self,
+        *,
+        truth: Any,
+        pred: Any = None,
+        logits: Any = None,
+        axis: int = 1,
+        threshold: float | None = None,
+        resize: str | None = None,
+        align_corners: bool = False,
+        input_size: Sequence[int] | None = None,
+        one_hot_truth: bool = False,
+        weights: Any = None,
+        ids: Iterable[str | int] | None = None,
+    ) -> None:
+        """Count one batch, from predicted labels (`pred`) or from scores (`logits`).
+
+        Scores become labels by an argmax along `axis`, or as class 1 where they exceed `threshold`.
+        `resize` scales the prediction to the truth, or to `input_size` with a crop from the top left.
+        `weights` is a scalar or an array; a bool array is a mask. `ids` names the samples along axis 0.
+
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[0, 1, 1], logits=[[2.0, 1.0], [0.0, 3.0], [1.0, 0.5]], weights=[1, 1, 4])
+        >>> cm.matrix.tolist()
+        [[1, 0], [4, 1]]
+        """
+        if (pred is None) == (logits is None):
+            given = "neither" if pred is None else "both"
+            raise ValueError(f"pass either pred= (labels) or logits= (scores); got {given}")
+        names = None if ids is None else sample_ids(ids)
+        options = PLAIN
+        if (
+            not (logits is threshold is resize is input_size is names is None)
+            or align_corners
+            or one_hot_truth
+        ):
+            options = Options(
+                logits is not None,
+                operator.index(axis),
+                None if threshold is None else float(threshold),
+                resize,
+                bool(align_corners),
+                None if input_size is None else tuple(map(operator.index, np.ravel(input_size))),
+                "one-hot" if one_hot_truth else "labels",
+                None if names is None else len(names),
+            )
+        predicted, samples = pred if logits is None else logits, self._samples
+        if names is None:
+            self._tally.update(truth, predicted, weights, options)
+            samples.complete = False
+            return
+        with LOCK:
+            samples.reserve(names)
+        try:
+            rows = compact(self._tally.update(truth, predicted, weights, options))
+        except BaseException:
+            samples.release(names)
+            raise
+        with LOCK:
+            samples.append(names, rows)
+
+    def scores(self, absent: Absent | None = None, mean_over: ClassRefs | None = None) -> Scores:
+        """The scores of everything counted so far.
+
+        `absent` says how a class that is in neither input enters a mean; by default, as the labels say.
+        `mean_over` limits the class means to some classes, by name or index.
+        """
+        matrix, missed = map(self._tally.export, self._tally.read())
+        return Scores(self.labels, matrix, missed, absent, mean_over)
+
+    def reset(self) -> None:
+        """Zero the counts in place. They stay on their device."""
+        with LOCK:
+            self._tally.reset()
+            self._samples = SampleLog()
+
+    def to_host(self) -> ConfusionMatrix:
+        """A copy whose counts are NumPy arrays."""
+        return from_snapshot(snapshot(self))
+
+    def without_samples(self) -> ConfusionMatrix:
+        """A copy with the pooled counts only, which can be added to a run that has the same sample ids."""
+        pooled = ConfusionMatrix(self.labels)
+        pooled._tally.add(self._tally)
+        pooled._samples.complete = self._samples.complete and not self._samples.ids
+        return pooled
+
+    def __iadd__(self, other: ConfusionMatrix) -> ConfusionMatrix:
+        if not isinstance(other, ConfusionMatrix):
+            return NotImplemented
+        if other.labels != self.labels:
+            differences = "; ".join(self.labels.differences(other.labels).values())
+            raise ValueError(f"counts with different labels cannot be added ({differences})")
+        with LOCK:
+            self._samples.reserve(other._samples.ids)
+            try:
+                self._tally.add(other._tally)
+            except BaseException:
+                self._samples.release(other._samples.ids)
+                raise
+            if self._tally.store is not None:
+                self._samples.extend(other._samples, self._tally.store.adopt)
+        return self
+
+    def __add__(self, other: ConfusionMatrix) -> ConfusionMatrix:
+        return self.__copy__().__iadd__(other)
+
+    def __radd__(self, other: int) -> ConfusionMatrix:
+        """Lets `sum` start from 0."""
+        return self.__copy__() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __copy__(self) -> ConfusionMatrix:
+        return ConfusionMatrix(self.labels).__iadd__(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ConfusionMatrix:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (from_snapshot, (snapshot(self),)) if self.backend else (ConfusionMatrix, (self.labels,))
+
+    def __repr__(self) -> str:
+        return f"<ConfusionMatrix: {len(self.labels)} classes, backend={self.backend}>"
+
+
+def snapshot(counts: ConfusionMatrix) -> Snapshot:
+    """Everything that an accumulator holds, on the host."""
+    tally, samples = counts._tally, counts._samples
+    with LOCK:
+        matrix, missed = map(tally.to_host, tally.read())
+        rows = np.zeros((0, tally.scheme.sample_width), np.int32)
+        if samples.ids:
+            rows = compact(tally.to_host(samples.rows()))
+        return Snapshot(counts.labels, matrix, missed, list(samples.ids), rows, samples.complete)
+
+
+def from_snapshot(saved: Snapshot) -> ConfusionMatrix:
+    """The accumulator that a snapshot was taken of."""
+    counts = ConfusionMatrix(saved.labels)
+    counts._tally.add_host(saved.matrix, saved.missed)
+    counts._samples.complete = saved.complete
+    if saved.ids:
+        counts._samples.reserve(saved.ids)
+        counts._samples.append(saved.ids, saved.rows)
+    return counts
+
+
+def score(
+    *,
+    classes: int | Iterable[str] | Labels,
+    ignore: int | Iterable[int] | None = (),
+    absent: Absent | None = None,
+    mean_over: ClassRefs | None = None,
+    **inputs: Any,
+) -> Scores:
+    """Count and score in one call. `inputs` are the arguments of `ConfusionMatrix.update`.
+
+    >>> score(truth=[0, 0, 1], pred=[0, 1, 0], classes=2).dice
+    array([0.5, 0. ])
+    """
+    counts = ConfusionMatrix(classes, ignore=ignore)
+    counts.update(**inputs)
+    return counts.scores(absent, mean_over)

@@ -1,0 +1,212 @@
+"""Counts to scores. Every formula is written here, once, against the array API.
+
+Classes lie along the last axis. Leading axes, such as samples or resamples, pass through. Nothing here
+reads a value back to the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import nan
+from typing import Any, NamedTuple, TypeAlias
+
+import array_api_compat
+import numpy as np
+
+from segscore.labels import Absent
+
+Array: TypeAlias = Any
+
+
+def namespace(array: Array) -> Any:
+    """The array API of an array. NumPy is its own, which spares the slow import of a wrapper."""
+    return np if isinstance(array, np.ndarray | np.generic) else array_api_compat.array_namespace(array)
+
+
+class Counts(NamedTuple):
+    """Per class or group, in float64: the pixels in both inputs, in the truth, and in the prediction.
+
+    `scored` is all scored pixels, on a last axis of length 1. For groups it is not the sum of `truth`.
+    """
+
+    hits: Array
+    truth: Array
+    pred: Array
+    scored: Array
+
+    @classmethod
+    def of(cls, hits: Array, truth: Array, pred: Array, scored: Array | None = None) -> Counts:
+        """Cast sums that were taken in integers. Products of those would overflow."""
+        xp = namespace(hits)
+        hits, truth, pred = (xp.astype(each, xp.float64, copy=False) for each in (hits, truth, pred))
+        return cls(hits, truth, pred, _total(truth) if scored is None else scored)
+
+
+def margins(matrix: Array, missed: Array) -> tuple[Array, Array, Array]:
+    """Hits, truth and predicted pixels per class, in the matrix's own dtype."""
+    xp = namespace(matrix)
+    return xp.linalg.diagonal(matrix), xp.sum(matrix, axis=-1) + missed, xp.sum(matrix, axis=-2)
+
+
+def group_hits(matrix: Array, groups: Mapping[str, Sequence[int]]) -> Array:
+    """Per group, the pixels whose truth and prediction both lie in it."""
+    xp = namespace(matrix)
+    members = [_indices(group, matrix) for group in groups.values()]
+    return xp.stack([xp.sum(xp.take(xp.take(matrix, m, axis=0), m, axis=1)) for m in members])
+
+
+def group_totals(per_class: Array, groups: Mapping[str, Sequence[int]]) -> Array:
+    """Per group, the sum over its classes."""
+    xp = namespace(per_class)
+    parts = (xp.take(per_class, _indices(group, per_class), axis=-1) for group in groups.values())
+    return xp.stack([xp.sum(part, axis=-1) for part in parts], axis=-1)
+
+
+def _indices(values: Sequence[int], like: Array) -> Array:
+    xp = namespace(like)
+    return xp.asarray(values, dtype=xp.int64, device=array_api_compat.device(like))
+
+
+def selection(chosen: Collection[int], like: Array) -> Array | None:
+    """A mask over the last axis of `like`, on its device; None if it would hold every class."""
+    if len(chosen) == like.shape[-1]:
+        return None
+    flags = [index in chosen for index in range(like.shape[-1])]
+    return namespace(like).asarray(flags, device=array_api_compat.device(like))
+
+
+def ratio(top: Array, bottom: Array, undefined: float = nan) -> Array:
+    """`top / bottom` for a `bottom` that is never negative, and `undefined` where it is 0."""
+    xp = namespace(bottom)
+    quotient = top / xp.where(bottom > 0, bottom, nan)
+    return quotient if undefined is nan else xp.where(bottom > 0, quotient, undefined)
+
+
+def iou(counts: Counts) -> Array:
+    """TP / (TP + FP + FN)."""
+    return ratio(counts.hits, counts.truth + counts.pred - counts.hits)
+
+
+def dice(counts: Counts) -> Array:
+    """2 TP / (2 TP + FP + FN)."""
+    return fbeta(counts, 1.0)
+
+
+def fbeta(counts: Counts, beta: float) -> Array:
+    """The harmonic mean of precision and recall, with recall weighted by beta squared."""
+    return ratio((1 + beta**2) * counts.hits, beta**2 * counts.truth + counts.pred)
+
+
+def precision(counts: Counts) -> Array:
+    """TP / (TP + FP)."""
+    return ratio(counts.hits, counts.pred)
+
+
+def recall(counts: Counts) -> Array:
+    """TP / (TP + FN)."""
+    return ratio(counts.hits, counts.truth)
+
+
+def specificity(counts: Counts) -> Array:
+    """TN / (TN + FP)."""
+    negatives = counts.scored - counts.truth
+    return ratio(negatives - (counts.pred - counts.hits), negatives)
+
+
+def pooled(counts: Counts, chosen: Array | None = None) -> Counts:
+    """The counts of the chosen classes added up. Their scores are the micro averages."""
+    xp = namespace(counts.hits)
+    hits, truth, pred = (
+        xp.sum(c if chosen is None else xp.where(chosen, c, 0.0), axis=-1) for c in counts[:3]
+    )
+    return Counts(hits, truth, pred, counts.scored[..., 0])
+
+
+def pixel_accuracy(counts: Counts) -> Array:
+    """The share of scored pixels that are right."""
+    return recall(pooled(counts))
+
+
+def fw_iou(counts: Counts) -> Array:
+    """IoU weighted by each class's share of the truth."""
+    xp = namespace(counts.hits)
+    weighted = xp.where(counts.truth > 0, counts.truth * iou(counts), 0.0)
+    return ratio(xp.sum(weighted, axis=-1), counts.scored[..., 0])
+
+
+def kappa(counts: Counts) -> Array:
+    """Cohen's kappa."""
+    chance_errors = counts.truth * (counts.scored - counts.pred)
+    return ratio(_covariance(counts), namespace(counts.hits).sum(chance_errors, axis=-1))
+
+
+def mcc(counts: Counts) -> Array:
+    """The Matthews correlation, with the missed pixels as one more predicted category."""
+    xp = namespace(counts.hits)
+    scored, predicted = counts.scored, _total(counts.pred)
+    # Float weights leave rounding between the two totals, which must not pass for missed pixels.
+    missed = xp.where(scored - predicted > scored * 2.0**-48, scored - predicted, 0.0)
+    truth_spread = xp.sum(counts.truth * (scored - counts.truth), axis=-1)
+    pred_spread = xp.sum(counts.pred * (predicted - counts.pred + 2 * missed), axis=-1)
+    return ratio(_covariance(counts), xp.sqrt(truth_spread * pred_spread))
+
+
+def _covariance(counts: Counts) -> Array:
+    """The sum of TP TN - FP FN. Unlike the textbook form, it loses no digits when one class dominates."""
+    false_alarms, misses = counts.pred - counts.hits, counts.truth - counts.hits
+    rejections = counts.scored - counts.truth - false_alarms
+    return namespace(counts.hits).sum(counts.hits * rejections - false_alarms * misses, axis=-1)
+
+
+def _total(per_class: Array) -> Array:
+    return namespace(per_class).sum(per_class, axis=-1, keepdims=True)
+
+
+def under_policy(values: Array, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
+    """Per-class scores as they enter a mean: NaN for each class that the mean skips."""
+    xp = namespace(values)
+    if absent == "skip-empty-truth":
+        values = xp.where(counts.truth > 0, values, nan)
+    else:
+        fill = {"skip": nan, "zero": 0.0, "one": 1.0}[absent]
+        values = xp.where(counts.truth + counts.pred > 0, values, fill)
+        if absent != "skip":
+            values = xp.where(counts.scored > 0, values, nan)
+    return values if chosen is None else xp.where(chosen, values, nan)
+
+
+def count_defined(values: Array, axis: int | None = -1) -> Array:
+    """How many values are not NaN, as a float."""
+    xp = namespace(values)
+    return xp.sum(xp.astype(~xp.isnan(values), xp.float64), axis=axis)
+
+
+def mean(values: Array, axis: int | None = -1, undefined: float = nan) -> Array:
+    """The mean of the values that are not NaN, and `undefined` if there are none."""
+    xp = namespace(values)
+    total = xp.sum(xp.where(xp.isnan(values), 0.0, values), axis=axis)
+    return ratio(total, count_defined(values, axis), undefined)
+
+
+Formula: TypeAlias = Callable[[Counts], Array]
+
+PER_CLASS: dict[str, Formula] = {f.__name__: f for f in (iou, dice, precision, recall, specificity)}
+CLASS_MEANS: dict[str, Formula] = {
+    "miou": iou,
+    "mean_dice": dice,
+    "mean_accuracy": recall,
+    "mean_precision": precision,
+    "mean_specificity": specificity,
+}
+OVERALL: dict[str, Formula] = {f.__name__: f for f in (pixel_accuracy, fw_iou, kappa, mcc)}
+MICRO: dict[str, Formula] = {f"micro_{f.__name__}": f for f in (iou, dice, precision, recall)}
+HEADLINES = (*CLASS_MEANS, *OVERALL, *MICRO)
+
+
+def headline(name: str, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
+    """One of `HEADLINES`."""
+    if name in CLASS_MEANS:
+        return mean(under_policy(CLASS_MEANS[name](counts), counts, absent, chosen))
+    if name in MICRO:
+        return MICRO[name](pooled(counts, chosen))
+    return OVERALL[name](counts)
