@@ -9,13 +9,16 @@ from __future__ import annotations
 import operator
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from queue import SimpleQueue
 
 # Guards short steps on shared state. A fork waits for it, so a child never sees half an update.
 LOCK = threading.RLock()
 
 _limit: int | None = None
+_alone = ContextVar("alone", default=False)
 _tasks: SimpleQueue[_Task] = SimpleQueue()
 _workers = 0
 
@@ -34,9 +37,21 @@ def set_num_threads(n: int | None) -> None:
 
 def get_num_threads() -> int:
     """The most threads that one call may use."""
+    if _alone.get():
+        return 1
     if _limit is not None:
         return _limit
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Count on this thread only, for callers that already run one thread per core."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def share(work: Callable[[], None], threads: int) -> None:
