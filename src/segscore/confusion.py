@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from segscore.atomic import StrPath
 from segscore.backends.options import PLAIN, Options
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
@@ -16,7 +17,7 @@ from segscore.labels import Absent, ClassRefs, Labels, as_labels
 from segscore.metrics import Array
 from segscore.sample_log import SampleLog, compact, sample_ids
 from segscore.scores import Scores
-from segscore.storage import Snapshot
+from segscore.storage import Snapshot, read, write
 
 
 class ConfusionMatrix:
@@ -139,6 +140,13 @@ class ConfusionMatrix:
         """A copy whose counts are NumPy arrays."""
         return from_snapshot(snapshot(self))
 
+    def save(self, path: StrPath) -> None:
+        """Write the counts and the labels to a file that `load` opens, in this release and every later one.
+
+        The file appears whole or not at all.
+        """
+        write(snapshot(self), path)
+
     def without_samples(self) -> ConfusionMatrix:
         """A copy with the pooled counts only, which can be added to a run that has the same sample ids."""
         pooled = ConfusionMatrix(self.labels)
@@ -203,6 +211,20 @@ def from_snapshot(saved: Snapshot) -> ConfusionMatrix:
         counts._samples.reserve(saved.ids)
         counts._samples.append(saved.ids, saved.rows)
     return counts
+
+
+def load(path: StrPath) -> ConfusionMatrix:
+    """The counts that `ConfusionMatrix.save` wrote, as NumPy arrays.
+
+    >>> import pathlib, tempfile
+    >>> cm = ConfusionMatrix(2)
+    >>> cm.update(truth=[0, 1, 1], pred=[0, 1, 0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cm.save(pathlib.Path(folder, "run.counts"))
+    ...     load(pathlib.Path(folder, "run.counts")).matrix.tolist()
+    [[1, 0], [1, 1]]
+    """
+    return from_snapshot(read(path))
 
 
 def score(

@@ -162,6 +162,18 @@ def _total(per_class: Array) -> Array:
     return namespace(per_class).sum(per_class, axis=-1, keepdims=True)
 
 
+def shifted(matrix: Array, counts: Counts, step: int) -> Array:
+    """Whether the counts lie in the diagonal `step` (1 or -1) columns to the right of the true one.
+
+    That takes most pixels or most classes, and at least two classes, so that one confusion cannot do it.
+    """
+    xp = namespace(matrix)
+    beside = xp.astype(xp.linalg.diagonal(matrix, offset=step), xp.float64)
+    truth = counts.truth[:-1] if step > 0 else counts.truth[1:]
+    moved, present = (xp.sum(xp.astype(each, xp.int64)) for each in (2 * beside > truth, truth > 0))
+    return (moved >= 2) & ((2 * moved > present) | (2 * xp.sum(beside) > counts.scored[0]))
+
+
 def under_policy(values: Array, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
     """Per-class scores as they enter a mean: NaN for each class that the mean skips."""
     xp = namespace(values)

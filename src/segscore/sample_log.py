@@ -69,8 +69,9 @@ class SampleLog:
             repeated = [each for each, times in Counter(ids).items() if times > 1 or each in self._taken]
             raise ValueError(
                 f"these sample ids occur twice: {abridge(repeated)}. A DistributedSampler pads the ranks by "
-                "repeating samples, which would count them twice; segscore.integrations.distributed.ShardSampler "
-                "does not. To merge different samples that share ids, use without_samples() (--drop-samples)."
+                "repeating samples, which would count them twice; "
+                "segscore.integrations.distributed.ShardSampler does not. "
+                "To merge different samples that share ids, use without_samples() (--drop-samples)."
             )
         self._taken |= fresh
 

@@ -176,6 +176,7 @@ class Scores(ClassScores):
             "ignore": list(labels.ignore),
             "mean_over": [labels.names[index] for index in sorted(self._mean_classes)],
             **self._plain(*metrics.HEADLINES, *per_class, "missed"),
+            "hint": self._hint(),
         }
         if labels.groups:
             result["groups"] = {
@@ -187,9 +188,19 @@ class Scores(ClassScores):
     def __str__(self) -> str:
         from segscore.report.table import scores_text
 
-        return scores_text(self.summary())
+        summary = self.summary()
+        return scores_text(summary) + (f"\nNote: {summary['hint']}" if summary["hint"] else "")
 
     __repr__ = __str__
+
+    def _hint(self) -> str | None:
+        for step, side in ((1, "above"), (-1, "below")):
+            if metrics.shifted(self.matrix, self._counts, step):
+                return (
+                    f"the labels look shifted by one: most predictions are one class {side} the truth. "
+                    "Does one side count from 0 and the other from 1?"
+                )
+        return None
 
 
 def plain(value: Any) -> Any:

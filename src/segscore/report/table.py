@@ -9,6 +9,8 @@ from rich.cells import cell_len
 
 from segscore.report.text import COLUMN_TITLES, HEADLINE_TITLES, amount, conventions, fraction, printable
 
+_WIDTH = 100
+
 
 def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
     """Aligned columns: the first to the left and the others to the right."""
@@ -37,6 +39,24 @@ def scores_text(summary: Mapping[str, Any]) -> str:
         headlines.append(("pixels predicted as no class", amount(missed)))
     left_out = "\n* not in the class means" * (len(counted) < len(names))
     return "\n\n".join([*blocks, columns(headlines, header=False), conventions(summary) + left_out])
+
+
+def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
+    """The confusion matrix as one block, or as none if it is too wide. Digits are bare, for copying."""
+    if 3 * len(names) > _WIDTH:
+        return []
+    extra = ["no class"] * bool(missed.any())
+    rows = [
+        [amount(count).replace(",", "") for count in [*row, lost][: len(names) + len(extra)]]
+        for row, lost in zip(matrix.tolist(), missed.tolist(), strict=True)
+    ]
+    numbered = [f"{index} {name}" for index, name in enumerate(names)]
+    for top, side in ((names, names), (range(len(names)), numbered)):
+        body = [[name, *row] for name, row in zip(side, rows, strict=True)]
+        text = columns([["truth \\ prediction", *top, *extra], *body])
+        if max(map(cell_len, text.splitlines())) <= _WIDTH:
+            return [text]
+    return []
 
 
 def _per_class(title: str, names: Sequence[str], scores: Mapping[str, Any]) -> str:

@@ -1,0 +1,117 @@
+"""The output options that `eval`, `demo` and `report` share."""
+
+from __future__ import annotations
+
+import csv
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+from numpy.typing import NDArray
+
+from segscore.atomic import check_writable, replacing
+from segscore.confusion import ConfusionMatrix
+from segscore.labels import Absent, Labels, check_absent
+from segscore.report.table import matrix_text, scores_text
+from segscore.sample_log import SampleId
+from segscore.scores import mean_classes
+
+Pictures: TypeAlias = Callable[[SampleId], tuple[NDArray[Any], NDArray[Any]] | None]
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel="Output")
+
+
+AbsentOption = Annotated[
+    str | None,
+    _option(
+        "--absent",
+        "POLICY",
+        "How a class that is in neither input enters a mean: skip, zero, one or skip-empty-truth. "
+        "By default the preset's policy, or else skip.",
+    ),
+]
+MeanOverOption = Annotated[
+    str | None, _option("--mean-over", "a,b", "Take the class means over these classes, by name or index.")
+]
+JsonOption = Annotated[
+    str | None, _option("--json", "PATH|-", "Write every score as JSON; with -, to standard output alone.")
+]
+CsvOption = Annotated[Path | None, _option("--csv", "PATH", "Write one row per sample and class.")]
+HtmlOption = Annotated[Path | None, _option("--html", "PATH", "Write a report as one self-contained page.")]
+SaveOption = Annotated[
+    Path | None, _option("--save", "PATH", "Save the counts, for segscore report and segscore compare.")
+]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What the user asked to see, as typed."""
+
+    absent: str | None = None
+    mean_over: str | None = None
+    json: str | None = None
+    csv: Path | None = None
+    html: Path | None = None
+    save: Path | None = None
+
+    def check(self, labels: Labels) -> None:
+        """Refuse now what would otherwise fail after a long run."""
+        mean_classes(labels, self.conventions(labels)[1])
+        taken: dict[Path, str] = {}
+        for flag, path in self.files().items():
+            if str(path) == "-":
+                raise ValueError(f"{flag} takes a file name; only --json writes to standard output")
+            check_writable(path)
+            if taken.setdefault(path.resolve(), flag) != flag:
+                raise ValueError(f"{taken[path.resolve()]} and {flag} both name {path}")
+
+    def files(self) -> dict[str, Path]:
+        """The files to write, by option."""
+        as_json = None if self.json in (None, "-") else Path(str(self.json))
+        asked = {"--json": as_json, "--csv": self.csv, "--html": self.html, "--save": self.save}
+        return {flag: Path(path) for flag, path in asked.items() if path is not None}
+
+    def conventions(self, labels: Labels) -> tuple[Absent | None, list[int | str] | None]:
+        """The `absent` and `mean_over` arguments. A word that is a class's name is never an index."""
+        absent = None if self.absent is None else check_absent(self.absent)
+        if self.mean_over is None:
+            return absent, None
+        if self.mean_over in labels.names:
+            return absent, [self.mean_over]
+        words = [word.strip() for row in csv.reader([self.mean_over], skipinitialspace=True) for word in row]
+        return absent, [int(w) if w.isdecimal() and w not in labels.names else w for w in words if w]
+
+    def write(self, counts: ConfusionMatrix, pictures: Pictures | None = None) -> None:
+        """Write the files, then print."""
+        scores = counts.scores(*self.conventions(counts.labels))
+        if self.save is not None:
+            counts.save(self.save)
+        summary = scores.summary()
+        if self.json is not None:
+            self.write_json(scores.to_dict())
+        if self.json != "-":
+            show(*matrix_text(scores.names, scores.matrix, scores.missed), scores_text(summary))
+        if summary["hint"]:
+            print(f"Note: {summary['hint']}", file=sys.stderr)
+
+    def write_json(self, data: dict[str, Any]) -> None:
+        """One line per key, which a person can read and `json` writes at full speed."""
+        lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in data.items())
+        text = "{\n" + ",\n".join(lines) + "\n}\n"
+        if self.json == "-":
+            sys.stdout.write(text)
+        else:
+            with replacing(str(self.json)) as file:
+                file.write(text.encode())
+
+
+def show(*blocks: str) -> None:
+    """Print blocks of text. A name that the terminal's encoding lacks is spelled out."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n\n".join(blocks).encode(encoding, "backslashreplace").decode(encoding), flush=True)
