@@ -7,15 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.backends.cpu.jit import helper
-from segscore.backends.cpu.memory import at, count_bits, lowest_bit, prefetch
+from segscore.backends.cpu.memory import at, count_bits, lowest_bit, prefetch, rarely
 from segscore.backends.cpu.table import Table, add
-from segscore.backends.cpu.vectors import bits, convert, load, store, total
+from segscore.backends.cpu.vectors import bits, convert, lane_numbers, load, store, total
 
 BLOCK = 4096
 # The scratch memory that one block needs.
 BLOCK_SCRATCH = 4 * BLOCK
 WAYS = 4
+# Where runs and bins take equally long (bench sweep, run lengths).
 _SHORTEST_RUN = 6
+
+
+def bin_dtype(key_dtype: str) -> str:
+    """With hundreds of classes, only bins of one byte stay in the cache."""
+    return "uint32" if key_dtype == "uint8" else "uint8"
 
 
 class Keys(NamedTuple):
@@ -28,15 +34,17 @@ class Keys(NamedTuple):
 
 
 class Bins(NamedTuple):
-    """One-byte counters for pairs of keys, at `truth * pitch + pred`, in `WAYS` copies `way` bytes apart.
+    """Narrow counters for pairs of keys, at `truth * pitch + pred`, in `WAYS` copies that lie `way` apart.
 
-    They stay in the cache where the table would not, and need no look-up per pixel.
+    They stay in the cache where the table would not, and need no look-up per pixel. One-byte bins
+    carry into the table when they wrap around; the others must be emptied before they can.
     """
 
     counts: Any
     pitch: int
     way: int
     size: int
+    carries: bool
 
 
 @helper
@@ -48,35 +56,40 @@ def _cell(keys: Keys, i: int) -> Any:
 def count_runs(keys: Keys, count: int, table: Table, scratch: int, truth_ahead: int, pred_ahead: int) -> bool:
     """Count by visiting only the pixels where a run ends. Declines, and returns False, if runs are short.
 
-    A run from a to b adds b - a, so each end adds its position to the cell before it and takes it from
-    the cell after it. Ends can then be visited in any order, and no branch depends on where they are.
+    The three loops are apart so that almost no branch depends on where the ends are.
     """
     if count <= 64:
         return False
-    ends, starts = at(scratch, np.int64), at(scratch + BLOCK // 8 + 64, np.int64)
-    pending = found = 0
+    masks, starts = at(scratch, np.int64), at(scratch + BLOCK // 8 + 64, np.int64)
+    ends = at(scratch + BLOCK // 4 + 128, np.int32)
+    busy = found = 0
     for index in range(0, count - 1, 64):
         prefetch(truth_ahead + index)
         prefetch(pred_ahead + index)
         i = min(index, count - 65)
         changes = load(keys.truth, i, 64) != load(keys.truth, i + 1, 64)
         mask = bits(changes | (load(keys.pred, i, 64) != load(keys.pred, i + 1, 64))) & -1 << index - i
-        ends[pending], starts[pending] = mask, i + 1
-        pending += mask != 0
+        masks[busy], starts[busy] = mask, i
+        busy += mask != 0
         found += count_bits(mask)
         if found * _SHORTEST_RUN > index + 1024:
             return False
-    while pending:
-        masks, pending = pending, 0
-        for k in range(masks):
-            mask, start = ends[k], starts[k]
-            position = start + lowest_bit(mask)
-            add(table, _cell(keys, position - 1), position)
-            table.cells[_cell(keys, position)] -= position
-            mask &= mask - 1
-            ends[pending], starts[pending] = mask, start
-            pending += mask != 0
-    add(table, _cell(keys, count - 1), count)
+    found = 0
+    for k in range(busy):
+        mask, start, slot = masks[k], starts[k], found
+        found += count_bits(mask)
+        while True:
+            for extra in range(4):
+                ends[slot + extra] = start + lowest_bit(mask)
+                mask &= mask - 1
+            slot += 4
+            if not mask:
+                break
+    ends[found], previous = count - 1, -1
+    for k in range(found + 1):
+        end = np.int64(ends[k])
+        add(table, _cell(keys, end), end - previous)
+        previous = end
     return True
 
 
@@ -110,18 +123,18 @@ def count_noise(
     truth_ahead: int,
     pred_ahead: int,
 ) -> int:
-    """Count whole vectors into the bins, carrying into the table. Returns the first pixel left over."""
+    """Count whole vectors into the bins. Returns the first pixel left over."""
     stop, places = count - (count - start) % 64, at(scratch, np.uint32)
     for i in range(start, stop, 64):
+        truth, pred = convert(load(keys.truth, i, 64), np.uint32), convert(load(keys.pred, i, 64), np.uint32)
+        store(places, i, truth * bins.pitch + pred + (lane_numbers(np.uint32, 64) & WAYS - 1) * bins.way)
+    for i in range(start, stop, 16):
         prefetch(truth_ahead + i)
         prefetch(pred_ahead + i)
-        truth, pred = convert(load(keys.truth, i, 64), np.uint32), convert(load(keys.pred, i, 64), np.uint32)
-        store(places, i, truth * bins.pitch + pred)
-    for i in range(start, stop, 2 * WAYS):
-        for k in range(2 * WAYS):
-            place = np.int64(places[i + k]) + k % WAYS * bins.way
-            bins.counts[place] = after = np.uint8(bins.counts[place] + 1)
-            if not after:
+        for k in range(16):
+            place = np.int64(places[i + k])
+            bins.counts[place] += 1
+            if bins.carries and rarely(bins.counts[place] == 0):
                 add(table, _cell(keys, i + k), 256)
     return stop
 

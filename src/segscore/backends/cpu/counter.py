@@ -13,6 +13,7 @@ from segscore.backends.cpu.blocks import (
     BLOCK,
     Bins,
     Keys,
+    bin_dtype,
     count_binary,
     count_each,
     count_noise,
@@ -64,6 +65,7 @@ def counter(key_dtype: str, weight_dtype: str | None, per_sample: bool) -> Calla
     """The kernel for one thread. It returns 1 if it met a stray value, and 0 otherwise."""
     key, size, weighted = storage(key_dtype), ITEMSIZE[key_dtype], weight_dtype is not None
     amount = storage(weight_dtype or "int64")
+    bin_type, carries = storage(bin_dtype(key_dtype)), bin_dtype(key_dtype) == "uint8"
 
     def count(
         spec: int,
@@ -77,20 +79,19 @@ def counter(key_dtype: str, weight_dtype: str | None, per_sample: bool) -> Calla
     ) -> int:
         job = unpack(spec, Job)
         table, result = table_at(zeroed + job.table, job.cells, amount), table_at(zeroed, job.cells, amount)
-        bins = Bins(at(zeroed + job.bins, np.uint8), job.bin_pitch, job.bin_way, job.bin_size)
+        bins = Bins(at(zeroed + job.bins, bin_type), job.bin_pitch, job.bin_way, job.bin_size, carries)
         keys = Keys(at(0, key), at(0, key), at(job.rows, np.int32), at(job.columns, np.int32))
-        work, item, current, binned = scratch + job.block_scratch, -1, -1, False
+        work, item, current, binned = scratch + job.block_scratch, -1, -1, 0
         while current < job.samples:
             item = atomic_add(at(cursor, np.int64), 0, 1) if cursor else item + 1
             sample, part = divmod(item, job.parts)
-            if sample != current and current >= 0:
-                if not weighted and binned:
-                    empty_bins(keys, table, bins)
-                    binned = False
-                if per_sample:
-                    row = at(sample_rows + 8 * current * (3 * (job.width - 2) + job.groups), amount)
-                    membership, sums = at(job.membership, np.uint8), at(zeroed + job.sums, amount)
-                    close_sample(table, result, job.width, membership, job.groups, sums, row)
+            if not weighted and binned and (sample != current or binned >= 2**31):
+                empty_bins(keys, table, bins)
+                binned = 0
+            if per_sample and sample != current and current >= 0:
+                row = at(sample_rows + 8 * current * (3 * (job.width - 2) + job.groups), amount)
+                membership, sums = at(job.membership, np.uint8), at(zeroed + job.sums, amount)
+                close_sample(table, result, job.width, membership, job.groups, sums, row)
             current = sample
             first = sample * job.sample_pixels + part * job.piece
             stop = min(first + job.piece, min(sample + 1, job.samples) * job.sample_pixels)
@@ -119,10 +120,8 @@ def counter(key_dtype: str, weight_dtype: str | None, per_sample: bool) -> Calla
                     if not count_runs(block, n, table, work, a + BLOCK, b + BLOCK):
                         done = count_binary(block, n, table, a + BLOCK, b + BLOCK)
                         if job.bin_size and n - done >= 64:
-                            done, binned = (
-                                count_noise(block, done, n, table, bins, work, a + BLOCK, b + BLOCK),
-                                True,
-                            )
+                            done = count_noise(block, done, n, table, bins, work, a + BLOCK, b + BLOCK)
+                            binned += n
                         count_each(block, done, n, table)
         return int(has_strays(result, job.width))
 

@@ -69,6 +69,8 @@ def elements(size: int, swapped: bool) -> Any:
         axes = at(walk.axes, np.int64)
         length, stride, height, pitch = axes[0], axes[1], axes[2], axes[3]
         dense = stride == size and not swapped
+        if dense and height == 1 and count >= PADDING:
+            return base + start * size
         done = 0
         while done < count:
             offset, left = locate(walk, start + done)

@@ -78,6 +78,18 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
+@primitive
+def rarely(_: Any, condition: Any) -> Any:
+    """The condition, with a hint to lay out what it guards away from the hot loop."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(function, [args[0], cgutils.false_bit])
+
+    return types.boolean(types.boolean), emit
+
+
 def _bit_operation(emit_bits: Callable[[Any, Any], Any]) -> Any:
     @primitive
     def operation(_: Any, bits: Any) -> Any:

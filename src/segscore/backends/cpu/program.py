@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from segscore.backends.cpu.blocks import BLOCK, BLOCK_SCRATCH, WAYS
+from segscore.backends.arrays import ITEMSIZE
+from segscore.backends.cpu.blocks import BLOCK, BLOCK_SCRATCH, WAYS, bin_dtype
 from segscore.backends.cpu.counter import Job, counter, pourer
 from segscore.backends.cpu.sources import Keying, Sources, keying
 from segscore.backends.cpu.table import SEGMENT, table_bytes
@@ -15,7 +16,7 @@ from segscore.backends.plan import Operand, Plan
 # Waking a worker costs about as much as reading this many bytes, so each thread must get that many.
 _BYTES_PER_THREAD = 1 << 20
 # Threads take pieces of about this many bytes, so one that starts late or runs slowly holds nobody up.
-_PIECE_BYTES = 1 << 19
+_PIECE_BYTES = 1 << 20
 # All threads' private tables together stay under this, unless one alone is larger.
 _TABLES_BYTES = 1 << 30
 
@@ -41,14 +42,14 @@ class Program:
 
         self.cells = scheme.cells
         table_size = table_bytes(self.cells, plan.fractional)
-        pitch = 256 + 64 if self.key_dtype == "uint8" else len(pred_keys.codes)
+        pitch = 256 + 16 if self.key_dtype == "uint8" else len(pred_keys.codes)
         bin_size = -(-len(truth_keys.codes) * pitch // 64) * 64
-        way = bin_size + 1024 + 64 if scheme.width <= 64 else 0
-        if weight_dtype or sample_pixels < max(bin_size // 4, 4 * scheme.width**2):
+        way = bin_size + 256 + 64 if scheme.width <= 16 else 0
+        if weight_dtype or sample_pixels < max((bin_size + WAYS * way) // 4, 4 * scheme.width**2):
             bin_size = way = 0
         table = table_size if plan.samples else 0
         bins = table + table_size
-        sums = bins + bin_size + (WAYS - 1) * way
+        sums = bins + (bin_size + (WAYS - 1) * way) * ITEMSIZE[bin_dtype(self.key_dtype)]
         self.zeroed_bytes = sums + 8 * (scheme.sample_width + SEGMENT)
 
         self.job = Job(
@@ -110,4 +111,5 @@ def _tile(plan: Plan) -> int:
         return 32 * BLOCK
     if plan.pred.contest or plan.truth.contest:
         return 2 * BLOCK
-    return BLOCK
+    # Short tiles of wide labels keep both inputs streaming at once (bench labels, int64 scenes).
+    return BLOCK // min(max(plan.truth.itemsize, plan.pred.itemsize), 4)

@@ -18,7 +18,7 @@ from segscore.backends.cpu.vectors import bits, convert, load, store, where
 from segscore.backends.scheme import HASH
 
 _MULTIPLIER = HASH - 2**64  # The same bits as an int64.
-_AHEAD = 2048
+_AHEAD = 4096
 
 
 class Stored(NamedTuple):
