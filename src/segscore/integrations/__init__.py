@@ -1,0 +1,1 @@
+"""Counting inside other libraries' loops. Each module imports its own library, and this package none."""

@@ -1,0 +1,90 @@
+"""A `compute_metrics` for the Hugging Face `Trainer`."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from segscore.backends.arrays import view
+from segscore.backends.options import Options
+from segscore.confusion import ConfusionMatrix
+from segscore.labels import Labels
+
+
+class ComputeMetrics:
+    """Scores a `Trainer`'s logits, resized to the labels, under the keys of Hugging Face's `mean_iou`.
+
+    With `batch_eval_metrics=True` in the `TrainingArguments`, each batch is counted on its own device.
+    Integer predictions are labels. `counts` is the `ConfusionMatrix` of the last finished evaluation.
+
+    >>> import numpy as np
+    >>> compute_metrics = ComputeMetrics(2, ignore=255)
+    >>> logits, labels = np.array([[[[6.0, 0.0]], [[0.0, 1.0]]]]), np.array([[[0, 0, 1, 1]]])
+    >>> compute_metrics((logits, labels))["per_category_accuracy"]
+    [1.0, 0.5]
+    """
+
+    def __init__(
+        self,
+        classes: int | Iterable[str] | Labels,
+        *,
+        ignore: int | Iterable[int] | None = (),
+        threshold: float | None = None,
+        resize: str | None = "bilinear",
+        align_corners: bool = False,
+    ) -> None:
+        self.counts = ConfusionMatrix(classes, ignore=ignore)
+        self._reading: dict[str, Any] = {
+            "threshold": threshold,
+            "resize": resize,
+            "align_corners": align_corners,
+        }
+        Options(logits=True, **self._reading).check(len(self.counts.labels))
+        self._unfinished: tuple[object, ConfusionMatrix] | None = None
+
+    def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, Any]:
+        """Count an `EvalPrediction`. With `compute_result`, return the scores and start afresh."""
+        # An evaluation that was cut short, here or in the model, must leave nothing in the next one.
+        this_pass, unfinished, self._unfinished = _current_pass(), self._unfinished, None
+        counts = unfinished[1] if unfinished and unfinished[0] == this_pass else self._fresh()
+        outputs, truth = prediction[0], prediction[1]
+        # With eval_do_concat_batches=False, both are lists of batches.
+        for batch in zip(outputs, truth, strict=True) if isinstance(truth, list) else [(outputs, truth)]:
+            self._count(counts, *batch)
+        if not compute_result:
+            self._unfinished = this_pass, counts
+            return {}
+        scores, self.counts = counts.scores(), counts
+        return {
+            "mean_iou": scores.miou,
+            "mean_accuracy": scores.mean_accuracy,
+            "overall_accuracy": scores.pixel_accuracy,
+            "per_category_iou": scores.iou.tolist(),
+            "per_category_accuracy": scores.recall.tolist(),
+        }
+
+    def _fresh(self) -> ConfusionMatrix:
+        return ConfusionMatrix(self.counts.labels)
+
+    def _count(self, counts: ConfusionMatrix, outputs: Any, truth: Any) -> None:
+        if isinstance(truth, tuple):
+            raise ValueError(
+                f"the Trainer passed {len(truth)} kinds of labels, but one class mask per image is needed"
+            )
+        # Hidden states and attentions come after the logits.
+        predicted = outputs[0] if isinstance(outputs, tuple | list) else outputs
+        if "float" in view("logits", predicted).layout[0]:
+            counts.update(truth=truth, logits=predicted, **self._reading)
+        else:
+            resize = self._reading["resize"]
+            counts.update(truth=truth, pred=predicted, resize=None if resize == "bilinear" else resize)
+
+
+def _current_pass() -> object:
+    """Tells one pass over a data loader from the next. The Trainer announces only a pass's last batch."""
+    state = sys.modules.get("accelerate.state")
+    # Accelerate lists a loader when a pass begins, and strikes it out only when the pass runs to its end.
+    loaders = state.GradientState().dataloader_references if state else [None]
+    return None if loaders[-1] is None else (weakref.ref(loaders[-1]), loaders.count(loaders[-1]))

@@ -1,0 +1,48 @@
+"""The recipes of docs/training.md, and the plain computation that they are checked against."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+PAGE = Path(__file__).parents[2] / "docs" / "training.md"
+
+
+def blocks(heading, language="python"):
+    """The code blocks under a heading."""
+    sections = re.split(r"^#+ ", PAGE.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    (section,) = (each for each in sections if each.startswith(heading + "\n"))
+    return re.findall(rf"^```{language}\n(.*?)^```", section, flags=re.MULTILINE | re.DOTALL)
+
+
+def run(*headings, without=None):
+    """Run the page's first block and then those under the headings, less lines that hold `without`."""
+    names = {"__name__": "recipe"}
+    for heading in ("Training loops and clusters", *headings):
+        for block in blocks(heading):
+            lines = [line for line in block.splitlines() if not (without and without in line)]
+            exec("\n".join(lines), names)
+    return names
+
+
+def plain_matrix(truth, pred, classes=5):
+    truth, pred = np.asarray(truth), np.asarray(pred)
+    kept = truth != 255
+    cells = classes * truth[kept].astype(int) + pred[kept]
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+
+def plain_logits_matrix(truth, logits):
+    import torch
+
+    full = torch.nn.functional.interpolate(logits.detach(), truth.shape[-2:], mode="bilinear")
+    return plain_matrix(truth.cpu(), full.argmax(1).cpu(), logits.shape[1])
+
+
+def plain_model_matrix(names):
+    """The matrix of the page's model on its dataset."""
+    return plain_logits_matrix(names["masks"], names["model"].eval()(names["images"]))
+
+
+def plain_iou(matrix):
+    return matrix.diagonal() / (matrix.sum(0) + matrix.sum(1) - matrix.diagonal())
