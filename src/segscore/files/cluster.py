@@ -1,0 +1,131 @@
+"""Running the batches of a folder evaluation on a `dask.distributed` cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import socket
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeVar
+
+import segscore
+from segscore.backends.threads import alone
+from segscore.extras import require
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+distributed = require("distributed", "A scheduler address", '".[dask]"')
+
+_HINT = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
+_PATIENCE_SECONDS = 5
+# Dask spends as long on one task as a batch takes to count; see the folder row of bench/test_integrations.py.
+_MOST_BATCHES_PER_TASK = 16
+_TASKS_PER_THREAD = 4
+
+
+def run_on_cluster(
+    scheduler: str,
+    work: Callable[[Batch], Result],
+    batches: Iterable[Batch],
+    paths: Iterable[str | os.PathLike[str]],
+) -> Generator[Result, None, None]:
+    """Yield `work(batch)` for each batch, in order and once each, however often Dask has to run it.
+
+    `work` must be picklable and pure. Every worker must be able to see the absolute `paths`.
+    """
+    # On a thread of its own, since a notebook already runs an event loop on this one.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, _require_scheduler(scheduler)).result()
+    check = partial(_require_setup, segscore.__version__, [os.fspath(path) for path in paths])
+    # A plain `with` would make it the current client of the caller's code too.
+    with closing(distributed.Client(scheduler, set_as_default=False, name="segscore")) as client:
+        _check_workers(client, check)
+        try:
+            yield from _in_order(client, partial(_run_task, work, check), list(batches))
+        except distributed.KilledWorker as error:
+            raise ChildProcessError(
+                f"one task killed each worker that ran it, the last being {error.last_worker.address}; "
+                "their logs say why, and too little memory is the usual cause"
+            ) from None
+        except (CancelledError, distributed.comm.CommClosedError) as error:
+            raise ConnectionError(f"the Dask scheduler at {scheduler} dropped the run: {error}") from None
+
+
+async def _require_scheduler(address: str) -> None:
+    """A `Client` waits for ever on a port that accepts a connection and stays silent, so ask first."""
+    try:
+        credentials = distributed.Security().get_connection_args("client")
+        async with distributed.rpc(address, connection_args=credentials) as peer:
+            kind = (await asyncio.wait_for(peer.identity(), _PATIENCE_SECONDS))["type"]
+    except TimeoutError:
+        raise ConnectionError(
+            f"no Dask scheduler answered at {address} within {_PATIENCE_SECONDS} seconds; {_HINT}"
+        ) from None
+    except Exception as error:
+        raise ConnectionError(f"cannot reach a Dask scheduler at {address!r} ({error}); {_HINT}") from error
+    if kind != "Scheduler":
+        raise ConnectionError(f"{address} is a Dask {kind.lower()}; give the address of its scheduler")
+
+
+def _check_workers(client: Any, check: Callable[[], None]) -> None:
+    """Fail before any work is done. A worker that has just died is Dask's to deal with."""
+    for address, outcome in client.run(check, on_error="return").items():
+        if isinstance(outcome, ImportError):
+            raise ModuleNotFoundError(f"the Dask worker at {address} cannot import segscore: {outcome}")
+        if isinstance(outcome, FileNotFoundError | ValueError):
+            raise outcome
+
+
+def _in_order(
+    client: Any, task: Callable[[Sequence[Batch]], list[Result]], batches: list[Batch]
+) -> Generator[Result, None, None]:
+    """Keep a few tasks per thread ahead of the one that is awaited, so that results do not pile up."""
+    pending: deque[Any] = deque()
+    start, noticed = 0, False
+    while pending or start < len(batches):
+        # Asked each time, since a cluster may grow. Tasks shrink towards the end, so that all finish together.
+        threads = sum(client.nthreads().values())
+        if not threads and not noticed:
+            logging.getLogger("segscore").warning("waiting for the Dask cluster to get a worker")
+            noticed = True
+        ahead = _TASKS_PER_THREAD * max(threads, 1)
+        while start < len(batches) and len(pending) < ahead:
+            size = min(max((len(batches) - start) // ahead, 1), _MOST_BATCHES_PER_TASK)
+            pending.append(client.submit(partial(task, batches[start : start + size]), pure=False))
+            start += size
+        if _ends_soon(pending[0]):
+            yield from pending.popleft().result()
+
+
+def _ends_soon(future: Any) -> bool:
+    try:
+        future.exception(timeout=1)
+    except TimeoutError:
+        return False
+    return True
+
+
+def _run_task(
+    work: Callable[[Batch], Result], check: Callable[[], None], batches: Sequence[Batch]
+) -> list[Result]:
+    check()  # This worker may have joined after the others were checked.
+    with alone():
+        return [work(batch) for batch in batches]
+
+
+def _require_setup(version: str, paths: Sequence[str]) -> None:
+    """Runs on a worker."""
+    worker = f"a Dask worker on {socket.gethostname()}"
+    if segscore.__version__ != version:
+        raise ValueError(f"{worker} has segscore {segscore.__version__}, but this is {version}")
+    for path in paths:
+        if not os.access(path, os.R_OK):
+            raise FileNotFoundError(
+                f"{worker} cannot see {path}; every worker needs to read the files under the same paths"
+            )
