@@ -14,9 +14,12 @@ from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.backends.threads import LOCK
 from segscore.labels import Absent, ClassRefs, Labels, as_labels
-from segscore.metrics import Array
-from segscore.sample_log import SampleLog, compact, sample_ids
-from segscore.scores import Scores
+from segscore.metrics import Array, namespace
+from segscore.resampling import Clusters, Resampler, intervals
+from segscore.sample_log import SampleLog, SampleTable, compact, joined, sample_ids
+from segscore.samples import SampleScores
+from segscore.scores import NOTHING_SCORED, Scores
+from segscore.statistic import Statistic
 from segscore.storage import Snapshot, read, write
 
 
@@ -91,11 +94,8 @@ class ConfusionMatrix:
             raise ValueError(f"pass either pred= (labels) or logits= (scores); got {given}")
         names = None if ids is None else sample_ids(ids)
         options = PLAIN
-        if (
-            not (logits is threshold is resize is input_size is names is None)
-            or align_corners
-            or one_hot_truth
-        ):
+        plain = logits is None and threshold is None and resize is None and input_size is None and ids is None
+        if not plain or align_corners or one_hot_truth:
             options = Options(
                 logits is not None,
                 operator.index(axis),
@@ -114,7 +114,7 @@ class ConfusionMatrix:
         with LOCK:
             samples.reserve(names)
         try:
-            rows = compact(self._tally.update(truth, predicted, weights, options))
+            rows = self._tally.update(truth, predicted, weights, options)
         except BaseException:
             samples.release(names)
             raise
@@ -129,6 +129,39 @@ class ConfusionMatrix:
         """
         matrix, missed = map(self._tally.export, self._tally.read())
         return Scores(self.labels, matrix, missed, absent, mean_over)
+
+    def sample_scores(self, absent: Absent = "skip", mean_over: ClassRefs | None = None) -> SampleScores:
+        """The scores of each sample. Every update must have had `ids`.
+
+        `absent` does not follow the labels: a benchmark's policy is meant for the whole set, not one image.
+        """
+        return SampleScores(sample_table(self), absent, mean_over)
+
+    def interval(
+        self,
+        score: str = "miou",
+        *,
+        level: float = 0.95,
+        seed: int = 0,
+        resamples: int = 1000,
+        clusters: Clusters | None = None,
+        absent: Absent | None = None,
+        mean_over: ClassRefs | None = None,
+    ) -> tuple[Any, Any]:
+        """The (low, high) confidence interval of a score, by resampling the samples.
+
+        `score` names a headline score, which gives floats, or a per-class one, which gives NumPy arrays.
+        `clusters`, a dict or a function of the id, keeps samples together that are not independent.
+
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 1]] * 100, pred=[[0, 1], [0, 0]] * 50, ids=range(100))
+        >>> [round(end, 2) for end in cm.interval("pixel_accuracy")]
+        [0.7, 0.8]
+        """
+        statistic = Statistic(score, self.labels, absent, mean_over)
+        table = sample_table(self, on_host=True)
+        [(low, high)] = intervals(table, [statistic], Resampler(table.ids, clusters, level, resamples, seed))
+        return (float(low), float(high)) if statistic.is_headline else (low, high)
 
     def reset(self) -> None:
         """Zero the counts in place. They stay on their device."""
@@ -145,7 +178,7 @@ class ConfusionMatrix:
 
         The file appears whole or not at all.
         """
-        write(snapshot(self), path)
+        write(path, *_in_blocks(self))
 
     def without_samples(self) -> ConfusionMatrix:
         """A copy with the pooled counts only, which can be added to a run that has the same sample ids."""
@@ -191,15 +224,44 @@ class ConfusionMatrix:
         return f"<ConfusionMatrix: {len(self.labels)} classes, backend={self.backend}>"
 
 
-def snapshot(counts: ConfusionMatrix) -> Snapshot:
-    """Everything that an accumulator holds, on the host."""
+def sample_count(counts: ConfusionMatrix) -> int:
+    """How many samples there are to score: 0 unless every update had ids."""
+    return len(counts._samples.ids) if counts._samples.complete else 0
+
+
+def sample_table(counts: ConfusionMatrix, on_host: bool = False) -> SampleTable:
+    """The counts per sample, in the user's array library or in NumPy."""
     tally, samples = counts._tally, counts._samples
     with LOCK:
+        table = tally.table()  # On a GPU this waits for the updates, and raises for a bad label.
+        if not samples.complete:
+            raise ValueError(
+                f"there are no counts per sample, because {'some' if samples.ids else 'the'} pixels were "
+                "counted without ids or their samples were dropped; pass ids= to every update"
+            )
+        blocks = samples.blocks()
+        if not any(namespace(table).any(block > 0) for block in blocks):
+            raise ValueError(NOTHING_SCORED)
+        convert = tally.to_host if on_host else tally.export
+        return SampleTable(counts.labels, list(samples.ids), [convert(block) for block in blocks])
+
+
+def snapshot(counts: ConfusionMatrix) -> Snapshot:
+    """Everything that an accumulator holds, on the host."""
+    saved, blocks = _in_blocks(counts)
+    return saved._replace(rows=joined(blocks))
+
+
+def _in_blocks(counts: ConfusionMatrix) -> tuple[Snapshot, list[Array]]:
+    """A snapshot without its rows, and the rows in blocks. Joining those doubles their memory."""
+    tally, samples = counts._tally, counts._samples
+    none = np.zeros((0, tally.scheme.sample_width), np.int32)
+    with LOCK:
         matrix, missed = map(tally.to_host, tally.read())
-        rows = np.zeros((0, tally.scheme.sample_width), np.int32)
-        if samples.ids:
-            rows = compact(tally.to_host(samples.rows()))
-        return Snapshot(counts.labels, matrix, missed, list(samples.ids), rows, samples.complete)
+        blocks = [compact(tally.to_host(block)) for block in samples.blocks()]
+        return Snapshot(counts.labels, matrix, missed, list(samples.ids), none, samples.complete), blocks or [
+            none
+        ]
 
 
 def from_snapshot(saved: Snapshot) -> ConfusionMatrix:

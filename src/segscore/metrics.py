@@ -7,20 +7,34 @@ reads a value back to the host.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from math import nan
+from math import inf, nan
 from typing import Any, NamedTuple, TypeAlias
 
 import array_api_compat
 import numpy as np
 
-from segscore.labels import Absent
+from segscore.labels import Absent, Labels
 
 Array: TypeAlias = Any
+
+_NUMPY_TYPES = (np.ndarray, np.generic)
 
 
 def namespace(array: Array) -> Any:
     """The array API of an array. NumPy is its own, which spares the slow import of a wrapper."""
-    return np if isinstance(array, np.ndarray | np.generic) else array_api_compat.array_namespace(array)
+    return np if isinstance(array, _NUMPY_TYPES) else array_api_compat.array_namespace(array)
+
+
+def total(array: Array, axis: int = -1) -> Array:
+    """The sum along an axis. On a few classes, `np.sum` and `np.astype` cost more than their work."""
+    return np.add.reduce(array, axis) if type(array) is np.ndarray else namespace(array).sum(array, axis=axis)
+
+
+def _cast(array: Array) -> Array:
+    if type(array) is np.ndarray:
+        return array.astype(np.float64, copy=False)
+    xp = namespace(array)
+    return xp.astype(array, xp.float64, copy=False)
 
 
 class Counts(NamedTuple):
@@ -37,15 +51,15 @@ class Counts(NamedTuple):
     @classmethod
     def of(cls, hits: Array, truth: Array, pred: Array, scored: Array | None = None) -> Counts:
         """Cast sums that were taken in integers. Products of those would overflow."""
-        xp = namespace(hits)
-        hits, truth, pred = (xp.astype(each, xp.float64, copy=False) for each in (hits, truth, pred))
-        return cls(hits, truth, pred, _total(truth) if scored is None else scored)
+        truth = _cast(truth)
+        return cls(_cast(hits), truth, _cast(pred), total(truth)[..., None] if scored is None else scored)
 
 
 def margins(matrix: Array, missed: Array) -> tuple[Array, Array, Array]:
     """Hits, truth and predicted pixels per class, in the matrix's own dtype."""
     xp = namespace(matrix)
-    return xp.linalg.diagonal(matrix), xp.sum(matrix, axis=-1) + missed, xp.sum(matrix, axis=-2)
+    hits = matrix.diagonal(0, -2, -1).copy() if xp is np else xp.linalg.diagonal(matrix)
+    return hits, total(matrix) + missed, total(matrix, -2)
 
 
 def group_hits(matrix: Array, groups: Mapping[str, Sequence[int]]) -> Array:
@@ -60,6 +74,16 @@ def group_totals(per_class: Array, groups: Mapping[str, Sequence[int]]) -> Array
     xp = namespace(per_class)
     parts = (xp.take(per_class, _indices(group, per_class), axis=-1) for group in groups.values())
     return xp.stack([xp.sum(part, axis=-1) for part in parts], axis=-1)
+
+
+def row_counts(rows: Array, labels: Labels, of_groups: bool = False) -> Counts:
+    """The counts of the classes, or of the groups, in rows laid out as `SampleLog` keeps them."""
+    n = len(labels)
+    counts = Counts.of(rows[..., :n], rows[..., n : 2 * n], rows[..., 2 * n : 3 * n])
+    if not of_groups:
+        return counts
+    truth, pred = (group_totals(each, labels.groups) for each in (counts.truth, counts.pred))
+    return Counts.of(rows[..., 3 * n :], truth, pred, counts.scored)
 
 
 def _indices(values: Sequence[int], like: Array) -> Array:
@@ -143,7 +167,7 @@ def kappa(counts: Counts) -> Array:
 def mcc(counts: Counts) -> Array:
     """The Matthews correlation, with the missed pixels as one more predicted category."""
     xp = namespace(counts.hits)
-    scored, predicted = counts.scored, _total(counts.pred)
+    scored, predicted = counts.scored, total(counts.pred)[..., None]
     # Float weights leave rounding between the two totals, which must not pass for missed pixels.
     missed = xp.where(scored - predicted > scored * 2.0**-48, scored - predicted, 0.0)
     truth_spread = xp.sum(counts.truth * (scored - counts.truth), axis=-1)
@@ -158,8 +182,14 @@ def _covariance(counts: Counts) -> Array:
     return namespace(counts.hits).sum(counts.hits * rejections - false_alarms * misses, axis=-1)
 
 
-def _total(per_class: Array) -> Array:
-    return namespace(per_class).sum(per_class, axis=-1, keepdims=True)
+def normalized(matrix: Array, missed: Array, by: str) -> Array:
+    """The matrix, with the missed pixels as a last column, as shares by row, column or total."""
+    xp = namespace(matrix)
+    cells = xp.concat([_cast(matrix), _cast(missed)[:, None]], axis=1)
+    axes = {"row": 1, "column": 0, "total": None}
+    if by not in axes:
+        raise ValueError(f"normalise by 'row', 'column' or 'total', not {by!r}")
+    return ratio(cells, xp.sum(cells, axis=axes[by], keepdims=True))
 
 
 def shifted(matrix: Array, counts: Counts, step: int) -> Array:
@@ -168,7 +198,7 @@ def shifted(matrix: Array, counts: Counts, step: int) -> Array:
     That takes most pixels or most classes, and at least two classes, so that one confusion cannot do it.
     """
     xp = namespace(matrix)
-    beside = xp.astype(xp.linalg.diagonal(matrix, offset=step), xp.float64)
+    beside = _cast(xp.linalg.diagonal(matrix, offset=step))
     truth = counts.truth[:-1] if step > 0 else counts.truth[1:]
     moved, present = (xp.sum(xp.astype(each, xp.int64)) for each in (2 * beside > truth, truth > 0))
     return (moved >= 2) & ((2 * moved > present) | (2 * xp.sum(beside) > counts.scored[0]))
@@ -187,17 +217,26 @@ def under_policy(values: Array, counts: Counts, absent: Absent, chosen: Array | 
     return values if chosen is None else xp.where(chosen, values, nan)
 
 
-def count_defined(values: Array, axis: int | None = -1) -> Array:
-    """How many values are not NaN, as a float."""
+def sum_defined(values: Array, axis: int = -1) -> tuple[Array, Array]:
+    """The sum of the values that are not NaN, and how many they are, as a float."""
     xp = namespace(values)
-    return xp.sum(xp.astype(~xp.isnan(values), xp.float64), axis=axis)
+    defined = values == values
+    return total(xp.where(defined, values, 0.0), axis), total(_cast(defined), axis)
 
 
-def mean(values: Array, axis: int | None = -1, undefined: float = nan) -> Array:
+def mean(values: Array, axis: int = -1, undefined: float = nan) -> Array:
     """The mean of the values that are not NaN, and `undefined` if there are none."""
+    return ratio(*sum_defined(values, axis), undefined)
+
+
+def mean_of_lowest(values: Array, percent: float) -> Array:
+    """Of the n values in a vector that are not NaN, the mean of the lowest max(1, floor(percent n / 100))."""
     xp = namespace(values)
-    total = xp.sum(xp.where(xp.isnan(values), 0.0, values), axis=axis)
-    return ratio(total, count_defined(values, axis), undefined)
+    # The nudge keeps 0.7 * 1000 / 100 from rounding down to 6.
+    kept = xp.floor(sum_defined(values)[1] * (percent / 100 * (1 + 1e-14)))
+    ranked = xp.sort(xp.where(xp.isnan(values), inf, values))
+    rank = xp.arange(values.shape[0], dtype=xp.float64, device=array_api_compat.device(values))
+    return mean(xp.where(((rank < kept) | (rank == 0)) & (ranked < inf), ranked, nan))
 
 
 Formula: TypeAlias = Callable[[Counts], Array]

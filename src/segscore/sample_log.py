@@ -5,15 +5,18 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from segscore.backends.arrays import view
-from segscore.labels import abridge
+from segscore.labels import Labels, abridge
 from segscore.metrics import Array, namespace
 
 SampleId: TypeAlias = str | int
+
+# Work on a large table goes block by block, which bounds its memory (bench/test_samples.py).
+_BLOCK_CELLS = 2**18
 
 
 def sample_ids(given: Iterable[Any]) -> list[SampleId]:
@@ -50,6 +53,21 @@ def compact(rows: Array) -> Array:
     return rows
 
 
+def joined(blocks: Sequence[Array]) -> Array:
+    """Blocks as one array, of floats if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    return namespace(blocks[0]).concat(blocks)
+
+
+class SampleTable(NamedTuple):
+    """The samples of an accumulator at one moment: at least one, in blocks of a size that suits the cache."""
+
+    labels: Labels
+    ids: list[SampleId]
+    blocks: list[Array]
+
+
 class SampleLog:
     """Ids, and blocks of rows in the same order: hits, truth and predicted per class, then hits per group.
 
@@ -58,8 +76,10 @@ class SampleLog:
 
     def __init__(self) -> None:
         self.ids: list[SampleId] = []
-        self.blocks: list[Array] = []
         self.complete = True
+        self._packed: list[Array] = []
+        self._loose: list[Array] = []
+        self._loose_cells = 0
         self._taken: set[SampleId] = set()
 
     def reserve(self, ids: Sequence[SampleId]) -> None:
@@ -81,18 +101,31 @@ class SampleLog:
     def append(self, ids: Sequence[SampleId], rows: Array) -> None:
         """Record reserved ids. The rows must never be changed, since logs share them."""
         self.ids.extend(ids)
-        self.blocks.append(rows)
+        self._loose.append(rows)
+        self._loose_cells += rows.shape[0] * rows.shape[1]
+        # On a device, packing waits for a read: only then are the rows sure to be written.
+        if self._loose_cells >= _BLOCK_CELLS and isinstance(rows, np.ndarray):
+            self._pack()
 
     def extend(self, other: SampleLog, convert: Callable[[Array], Array]) -> None:
         """Record another log, whose ids are reserved."""
+        if other._packed:  # Whole blocks are shared, not copied.
+            self._pack()
+            self._packed += map(convert, other._packed)
+        for block in list(other._loose):
+            self.append((), convert(block))
         self.ids.extend(other.ids)
-        self.blocks.extend([convert(block) for block in other.blocks])
         self.complete &= other.complete
 
-    def rows(self) -> Array:
-        """All rows as one array. There must be at least one block."""
-        if len(self.blocks) > 1:
-            xp = namespace(self.blocks[0])
-            dtype = xp.result_type(*{block.dtype for block in self.blocks})
-            self.blocks = [xp.concat([xp.astype(block, dtype, copy=False) for block in self.blocks])]
-        return self.blocks[0]
+    def blocks(self) -> list[Array]:
+        """All rows, in blocks of about `_BLOCK_CELLS` cells."""
+        self._pack()
+        return list(self._packed)
+
+    def _pack(self) -> None:
+        if self._loose_cells:
+            rows = compact(joined(self._loose))
+            count = rows.shape[0]
+            step = -(-count // max(1, self._loose_cells // _BLOCK_CELLS))
+            self._packed += [rows[start : min(start + step, count), :] for start in range(0, count, step)]
+        self._loose, self._loose_cells = [], 0

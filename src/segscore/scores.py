@@ -8,13 +8,15 @@ from functools import cached_property
 from typing import Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
-from array_api_compat import is_array_api_obj, is_jax_array
+from array_api_compat import is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
 
 from segscore import metrics
-from segscore.labels import Absent, ClassRefs, Labels, as_labels, check_absent
+from segscore.labels import Absent, ClassRefs, Labels, abridge, as_labels, check_absent
 from segscore.metrics import Array, Counts
 
 Value = TypeVar("Value")
+
+NOTHING_SCORED = "no pixel was scored: nothing was counted, or all of it was ignored or had weight 0"
 
 
 def mean_classes(labels: Labels, mean_over: ClassRefs | None) -> frozenset[int] | range:
@@ -25,6 +27,18 @@ def mean_classes(labels: Labels, mean_over: ClassRefs | None) -> frozenset[int] 
     if not (chosen := frozenset(asked) - labels.ignored_classes) and mean_over is not None:
         raise ValueError(f"mean_over={mean_over!r} names no class that is scored")
     return chosen
+
+
+def mean_groups(labels: Labels) -> list[int]:
+    """The groups that may enter a mean: those with a class that is scored."""
+    if not labels.groups:
+        raise ValueError("these labels have no groups; name some with Labels(..., groups={name: classes})")
+    return [k for k, members in enumerate(labels.groups.values()) if set(members) - labels.ignored_classes]
+
+
+def encodings(labels: Labels) -> dict[str, Any]:
+    """How the two sides were read, as outputs state it."""
+    return {"preset": labels.preset, "truth": labels.truth_ids, "pred": labels.pred_ids}
 
 
 class _Score(Generic[Value]):
@@ -74,7 +88,7 @@ class ClassScores:
     @property
     def classes_in_mean(self) -> int:
         """How many classes stand behind `miou`."""
-        return int(metrics.count_defined(self._in_mean(self.iou)))
+        return int(metrics.sum_defined(self._in_mean(self.iou))[1])
 
     def _in_mean(self, values: Array) -> Array:
         return metrics.under_policy(values, self._counts, self.absent, self._chosen)
@@ -102,11 +116,10 @@ class Scores(ClassScores):
         self._margins = metrics.margins(matrix, missed)
         self._mean_classes = mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
-        super().__init__(labels.names, self._margins, policy, metrics.selection(self._mean_classes, missed))
+        chosen = metrics.selection(self._mean_classes, missed)
+        super().__init__(labels.names, self._margins, policy, chosen)
         if not self._counts.scored[0] > 0:
-            raise ValueError(
-                "no pixel was scored: nothing was counted, or all of it was ignored or had weight 0"
-            )
+            raise ValueError(NOTHING_SCORED)
 
     @classmethod
     def from_matrix(
@@ -138,29 +151,44 @@ class Scores(ClassScores):
         >>> Scores.from_matrix([[1, 0, 0], [0, 0, 1], [0, 1, 0]], classes=labels).groups.iou
         array([1.])
         """
-        groups = self.labels.groups
-        if not groups:
-            raise ValueError(
-                "these labels have no groups; name some with Labels(..., groups={name: classes})"
-            )
+        groups, chosen = self.labels.groups, mean_groups(self.labels)
         truth, pred = (metrics.group_totals(each, groups) for each in self._margins[1:])
-        scored = [
-            k for k, members in enumerate(groups.values()) if set(members) - self.labels.ignored_classes
-        ]
         margins = metrics.group_hits(self.matrix, groups), truth, pred, self._counts.scored
-        return ClassScores(tuple(groups), margins, self.absent, metrics.selection(scored, truth))
+        return ClassScores(tuple(groups), margins, self.absent, metrics.selection(chosen, truth))
 
     def normalized(self, by: Literal["row", "column", "total"] = "row") -> Array:
         """The matrix as shares of each true class, of each predicted class, or of all scored pixels.
 
         Missed pixels count in a row's total, so the diagonal by row is the recall.
         """
-        xp = metrics.namespace(self.matrix)
-        _, truth, pred, scored = self._counts
-        totals = {"row": xp.expand_dims(truth, axis=1), "column": pred, "total": scored}
-        if by not in totals:
-            raise ValueError(f"normalise by 'row', 'column' or 'total', not {by!r}")
-        return metrics.ratio(xp.astype(self.matrix, xp.float64), totals[by])
+        return metrics.normalized(self.matrix, self.missed, by)[:, :-1]
+
+    def plot(
+        self,
+        what: str = "matrix",
+        *,
+        normalize: Literal["row", "column", "total"] | None = "row",
+        ax: Any = None,
+    ) -> Any:
+        """A matplotlib figure: the "matrix" as a heat map, or bars of a per-class score such as "iou".
+
+        `normalize` is as in `normalized`, or None for counts. It draws on `ax` if that is given.
+        """
+        from segscore.report import plots, text
+
+        if what in metrics.PER_CLASS:
+            values = getattr(self, what)
+            entering = self._in_mean(values)
+            note = f"over {int(metrics.sum_defined(entering)[1])} classes; absent: {self.absent}"
+            mean = float(metrics.mean(entering))
+            return plots.bars(self.names, on_host(values), text.score_title(what), mean, note, ax)
+        if what != "matrix":
+            raise ValueError(f"plot one of {abridge(['matrix', *metrics.PER_CLASS])}, not {what!r}")
+        matrix, missed = on_host(self.matrix), on_host(self.missed)
+        cells = (
+            metrics.normalized(matrix, missed, normalize) if normalize else np.column_stack([matrix, missed])
+        )
+        return plots.heat_map(self.names, cells if missed.any() else cells[:, :-1], normalize or None, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON, with None for what is undefined."""
@@ -172,7 +200,7 @@ class Scores(ClassScores):
         result = {
             "classes": list(labels.names),
             "absent": self.absent,
-            "encodings": {"preset": labels.preset, "truth": labels.truth_ids, "pred": labels.pred_ids},
+            "encodings": encodings(labels),
             "ignore": list(labels.ignore),
             "mean_over": [labels.names[index] for index in sorted(self._mean_classes)],
             **self._plain(*metrics.HEADLINES, *per_class, "missed"),
@@ -193,6 +221,11 @@ class Scores(ClassScores):
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from segscore.report.markup import notebook_html
+
+        return notebook_html(self.summary())
+
     def _hint(self) -> str | None:
         for step, side in ((1, "above"), (-1, "below")):
             if metrics.shifted(self.matrix, self._counts, step):
@@ -203,15 +236,18 @@ class Scores(ClassScores):
         return None
 
 
+def on_host(array: Array) -> Any:
+    """A result as a NumPy array. NumPy itself refuses to fetch one from a GPU."""
+    if is_torch_array(array):
+        return array.numpy(force=True)
+    return array.get() if is_cupy_array(array) else np.asarray(array)
+
+
 def plain(value: Any) -> Any:
-    """A number or an array as Python values, with None for NaN."""
-    if not isinstance(value, float | int | list):
-        value = value.tolist() if hasattr(value, "tolist") else np.from_dlpack(value).tolist()
-        if isinstance(value, list) and value and isinstance(value[0], list) and isinstance(value[0][0], int):
-            return value
-    if isinstance(value, list):
-        return [plain(each) for each in value]
-    return None if math.isnan(value) else value
+    """A number, or an array or a list of them, as Python values with None for NaN."""
+    array = on_host(value)
+    undefined = np.isnan(array)
+    return (np.where(undefined, np.array(None), array) if undefined.any() else array).tolist()
 
 
 def _checked_matrix(given: Any) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,25 +43,30 @@ class _RefusalError(Exception):
     """The file is sound, but not ours to read."""
 
 
-def write(saved: Snapshot, path: StrPath) -> None:
-    """Write the newest format. Members carry no date, so equal counts give equal bytes."""
+def write(path: StrPath, saved: Snapshot, rows: Sequence[NDArray[Any]]) -> None:
+    """Write the newest format. The rows come in blocks, in place of `saved.rows`."""
     manifest = {
         "format": FORMAT,
         "version": VERSION,
         "labels": _labels_to_json(saved.labels),
         "samples": {"complete": saved.complete, "ids": saved.ids},
     }
-    arrays = {"matrix": saved.matrix, "missed": saved.missed, "samples": saved.rows}
+    arrays = {"matrix": [saved.matrix], "missed": [saved.missed], "samples": rows}
     with (
         replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         with archive.open(_MANIFEST, "w") as member:
             member.write(json.dumps(manifest).encode())
-        for name, array in arrays.items():
+        for name, blocks in arrays.items():
+            dtype = np.result_type(*{block.dtype for block in blocks}).newbyteorder("<")
+            shape = (sum(map(len, blocks)), *blocks[0].shape[1:])
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                stored = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-                npy.write_array(member, stored, version=(1, 0), allow_pickle=False)
+                npy.write_array_header_1_0(
+                    member, {"descr": dtype.str, "fortran_order": False, "shape": shape}
+                )
+                for block in blocks:
+                    member.write(np.ascontiguousarray(block, dtype).reshape(-1).data)
 
 
 def read(path: StrPath) -> Snapshot:

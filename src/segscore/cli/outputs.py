@@ -5,22 +5,22 @@ from __future__ import annotations
 import csv
 import json
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from numpy.typing import NDArray
 
 from segscore.atomic import check_writable, replacing
-from segscore.confusion import ConfusionMatrix
+from segscore.confusion import ConfusionMatrix, sample_count, sample_table
 from segscore.labels import Absent, Labels, check_absent
+from segscore.report.spreadsheet import csv_chunks
 from segscore.report.table import matrix_text, scores_text
-from segscore.sample_log import SampleId
+from segscore.samples import sample_columns
 from segscore.scores import mean_classes
 
-Pictures: TypeAlias = Callable[[SampleId], tuple[NDArray[Any], NDArray[Any]] | None]
+if TYPE_CHECKING:
+    from segscore.report.page import Pictures
 
 
 def _option(flag: str, metavar: str, text: str) -> Any:
@@ -89,14 +89,32 @@ class Outputs:
 
     def write(self, counts: ConfusionMatrix, pictures: Pictures | None = None) -> None:
         """Write the files, then print."""
-        scores = counts.scores(*self.conventions(counts.labels))
-        if self.save is not None:
+        absent, mean_over = self.conventions(counts.labels)
+        scores = counts.scores(absent, mean_over)
+        if self.csv is not None and not sample_count(counts):
+            raise ValueError("--csv needs counts per sample, which were dropped, or not kept by every update")
+        samples = counts.sample_scores(absent or "skip", mean_over) if sample_count(counts) else None
+        if self.save is not None:  # First, because all else can be made again from it.
             counts.save(self.save)
-        summary = scores.summary()
-        if self.json is not None:
+        if self.json not in (None, "-"):
             self.write_json(scores.to_dict())
-        if self.json != "-":
-            show(*matrix_text(scores.names, scores.matrix, scores.missed), scores_text(summary))
+        if self.csv is not None and samples is not None:
+            with replacing(self.csv) as file:
+                file.writelines(
+                    csv_chunks(samples.names, samples.ids, sample_columns(sample_table(counts, on_host=True)))
+                )
+        if self.html is not None:
+            from segscore.cli.page import report_page  # Loads Pillow.
+
+            text = report_page(counts, scores, samples, mean_over, pictures)
+            with replacing(self.html) as file:
+                file.write(text.encode())
+        summary = scores.summary()
+        if self.json == "-":
+            self.write_json(scores.to_dict())
+        else:
+            matrix = matrix_text(scores.names, scores.matrix, scores.missed)
+            show(*matrix, scores_text(summary), *([str(samples)] if sample_count(counts) > 1 else []))
         if summary["hint"]:
             print(f"Note: {summary['hint']}", file=sys.stderr)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from segscore import comparison
 from segscore.cli.outputs import (
     AbsentOption,
     CsvOption,
@@ -16,8 +18,10 @@ from segscore.cli.outputs import (
     MeanOverOption,
     Outputs,
     SaveOption,
+    show,
 )
-from segscore.confusion import ConfusionMatrix, load
+from segscore.confusion import ConfusionMatrix, load, sample_count
+from segscore.report.text import printable
 
 
 def report(
@@ -41,6 +45,75 @@ def report(
     total = _merged(counts, drop_samples)
     outputs.check(total.labels)
     outputs.write(total)
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help="The baseline's saved counts.", show_default=False)],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The other run's.", show_default=False)],
+    score: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="A headline score, such as mean_dice, or sample_mean_dice per case."
+        ),
+    ] = "miou",
+    clusters: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REGEX",
+            help="Samples whose ids give the same match (or first group) are one patient, video or site. "
+            "'^[^_]+' takes all before the first underscore.",
+            show_default=False,
+        ),
+    ] = None,
+    level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
+    resamples: Annotated[int, typer.Option(help="Draws for the interval, and for the test.")] = 1000,
+    seed: Annotated[int, typer.Option(help="Seeds the draws.")] = 0,
+    absent: AbsentOption = None,
+    mean_over: MeanOverOption = None,
+    json: JsonOption = None,
+) -> None:
+    """Test whether two saved runs on the same samples really differ."""
+    outputs = Outputs(absent, mean_over, json)
+    _spare_inputs([a, b], outputs)
+    first, second = _with_samples(a), _with_samples(b)
+    outputs.check(first.labels)
+    policy, classes = outputs.conventions(first.labels)
+    result = comparison.compare(
+        first,
+        second,
+        score,
+        level=level,
+        seed=seed,
+        resamples=resamples,
+        clusters=None if clusters is None else _cluster_by(clusters),
+        absent=policy,
+        mean_over=classes,
+    )
+    if json is not None:
+        outputs.write_json(result.to_dict())
+    if json != "-":
+        show(f"A: {printable(a)}\nB: {printable(b)}", str(result))
+
+
+def _with_samples(path: Path) -> ConfusionMatrix:
+    if not sample_count(run := load(path)):
+        raise ValueError(f"{path} has no counts per sample: they were dropped, or some updates had no ids")
+    return run
+
+
+def _cluster_by(expression: str) -> Callable[[object], str | None]:
+    try:
+        pattern = re.compile(expression)
+    except re.error as error:
+        raise ValueError(
+            f"--clusters takes a regular expression, and {expression!r} is none: {error}"
+        ) from None
+
+    def cluster(sample: object) -> str | None:
+        match = pattern.search(str(sample))
+        return None if match is None else match[min(pattern.groups, 1)]
+
+    return cluster
 
 
 def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:

@@ -7,9 +7,20 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from segscore.report.text import COLUMN_TITLES, HEADLINE_TITLES, amount, conventions, fraction, printable
+from segscore.report.text import (
+    SAMPLE_MEANS,
+    amount,
+    class_rows,
+    conventions,
+    fraction,
+    headline_rows,
+    printable,
+    sample_conventions,
+    score_title,
+    span,
+)
 
-_WIDTH = 100
+_WIDTH, _MOVED_CLASSES = 100, 10
 
 
 def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
@@ -28,17 +39,8 @@ def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
 
 def scores_text(summary: Mapping[str, Any]) -> str:
     """The class table, the group table if there is one, the headline scores and the conventions."""
-    counted = set(summary["mean_over"])
-    names = [name if name in counted else f"{name} *" for name in summary["classes"]]
-    blocks = [_per_class("class", names, summary)]
-    headlines = [(title, fraction(summary[name])) for name, title in HEADLINE_TITLES.items()]
-    if groups := summary.get("groups"):
-        blocks.append(_per_class("group", groups["names"], groups))
-        headlines.append(("group mIoU", fraction(groups["miou"])))
-    if missed := sum(summary["missed"]):
-        headlines.append(("pixels predicted as no class", amount(missed)))
-    left_out = "\n* not in the class means" * (len(counted) < len(names))
-    return "\n\n".join([*blocks, columns(headlines, header=False), conventions(summary) + left_out])
+    tables = [*map(columns, class_rows(summary)), columns(headline_rows(summary), header=False)]
+    return "\n\n".join([*tables, conventions(summary)])
 
 
 def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
@@ -59,9 +61,55 @@ def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
     return []
 
 
-def _per_class(title: str, names: Sequence[str], scores: Mapping[str, Any]) -> str:
-    rows = [
-        (name, *(fraction(scores[column][k]) for column in COLUMN_TITLES), amount(scores["support"][k]))
-        for k, name in enumerate(names)
+def samples_text(samples: Mapping[str, Any]) -> str:
+    """The per-sample means and the worst samples."""
+    means = columns([(score_title(name), fraction(samples[name])) for name in SAMPLE_MEANS], header=False)
+    worst = columns(
+        [("worst samples", "mIoU"), *((name, fraction(value)) for name, value in samples["worst"])]
+    )
+    return "\n\n".join([worst, means, sample_conventions(samples)])
+
+
+def comparison_text(result: Mapping[str, Any]) -> str:
+    """The difference, the verdict of the test, the classes that moved most and the conventions."""
+
+    def table(title: str, rows: Sequence[Mapping[str, Any]]) -> str:
+        cells = [
+            (
+                r["name"],
+                fraction(r["a"]),
+                fraction(r["b"]),
+                f"{r['difference']:+.4f}",
+                span(r["interval"], "+"),
+            )
+            for r in rows
+        ]
+        return columns([(title, "A", "B", "B - A", f"{100 * result['level']:g}% interval"), *cells])
+
+    verdict = f"B is {'better' if result['difference'] > 0 else 'worse'} than A"
+    if not result["significant"]:
+        verdict = "The difference is within chance"
+    units = f"{result['samples']:,} samples"
+    if result["clusters"]:
+        units += f" in {result['clusters']:,} clusters"
+    moved = [row for row in result["classes"] if row["difference"]][:_MOVED_CLASSES]
+
+    def both(values: Sequence[object]) -> str:
+        return str(values[0]) if values[0] == values[1] else f"{values[0]} (A) and {values[1]} (B)"
+
+    counted, (a, b) = result["classes_in_mean"], result["encodings"]
+    notes = [
+        *([] if None in counted else [f"means over {both(counted)} classes"]),
+        f"absent: {result['absent']}",
+        *([f"preset: {a['preset']}"] if a["preset"] else []),
+        f"truth: {a['truth']}",
+        f"prediction: {both([a['pred'], b['pred']])}",
     ]
-    return columns([(title, *COLUMN_TITLES.values(), "support"), *rows])
+    return "\n\n".join(
+        [
+            table("score", [{**result, "name": score_title(result["score"])}]),
+            f"{verdict}: p = {result['p_value']:.3g} in a paired permutation test on {units}.",
+            *([table(f"{score_title(result['class_score'])} that moved most", moved)] if moved else []),
+            printable("; ".join(notes)),
+        ]
+    )

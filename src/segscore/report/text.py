@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 HEADLINE_TITLES = {
@@ -14,6 +14,7 @@ HEADLINE_TITLES = {
     "kappa": "kappa",
     "mcc": "MCC",
 }
+SAMPLE_MEANS = ("sample_miou", "sample_mean_dice")
 COLUMN_TITLES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
 
 
@@ -22,9 +23,33 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
+def shorten(name: str) -> str:
+    """A name that fits beside an axis. The middle goes, since similar names differ at one end."""
+    text = printable(name)
+    return text if len(text) <= 24 else f"{text[:15]}…{text[-8:]}"
+
+
+def percent_label(share: float) -> str:
+    """A share as the number in a cell of a heat map. It says 100 only of the whole."""
+    return "<1" if share < 0.005 else ">99" if 0.995 <= share < 1 else f"{100 * share:.0f}"
+
+
 def fraction(value: float | None) -> str:
     """A score to four places, or a dash where it is undefined."""
     return "-" if value is None else f"{value:.4f}"
+
+
+def score_title(name: str) -> str:
+    """A score's name as a reader knows it."""
+    for prefix, words in (("group_", "group"), ("sample_", "per-sample")):
+        if name.startswith(prefix):
+            return f"{words} {score_title(name.removeprefix(prefix))}"
+    return (HEADLINE_TITLES | COLUMN_TITLES).get(name, name.replace("_", " "))
+
+
+def span(ends: Sequence[float | None], sign: str = "") -> str:
+    """An interval, or a dash where there is none."""
+    return "-" if None in ends else f"{ends[0]:{sign}.4f} to {ends[1]:{sign}.4f}"
 
 
 def amount(value: float) -> str:
@@ -42,5 +67,47 @@ def conventions(summary: Mapping[str, Any]) -> str:
         f"truth: {encodings['truth']}",
         f"prediction: {encodings['pred']}",
         f"ignore: {', '.join(map(str, summary['ignore'])) or 'none'}",
+        *["* not in the class means"] * (len(summary["mean_over"]) < len(summary["classes"])),
     ]
     return printable("; ".join(parts))
+
+
+def sample_conventions(samples: Mapping[str, Any]) -> str:
+    """The same for the per-sample means."""
+    over = f"{samples['samples']:,} sample{'s' * (samples['samples'] > 1)}"
+    return f"per-sample means: over classes, then over {over}; absent: {samples['absent']}"
+
+
+def marked_names(summary: Mapping[str, Any]) -> list[str]:
+    """The class names, with a star on those that are left out of the means."""
+    counted = set(summary["mean_over"])
+    return [name if name in counted else f"{name} *" for name in summary["classes"]]
+
+
+def class_rows(summary: Mapping[str, Any]) -> list[list[Sequence[str]]]:
+    """The class table, and the group table if there is one, each with its titles first."""
+    tables = [("class", marked_names(summary), summary)]
+    if groups := summary.get("groups"):
+        tables.append(("group", groups["names"], groups))
+
+    def row(name: str, scores: Mapping[str, Any], k: int) -> Sequence[str]:
+        return (
+            name,
+            *(fraction(scores[column][k]) for column in COLUMN_TITLES),
+            amount(scores["support"][k]),
+        )
+
+    return [
+        [(title, *COLUMN_TITLES.values(), "support"), *(row(name, scores, k) for k, name in enumerate(names))]
+        for title, names, scores in tables
+    ]
+
+
+def headline_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The headline scores under their titles."""
+    rows = [(title, fraction(summary[name])) for name, title in HEADLINE_TITLES.items()]
+    if groups := summary.get("groups"):
+        rows.append((score_title("group_miou"), fraction(groups["miou"])))
+    if missed := sum(summary["missed"]):
+        rows.append(("pixels predicted as no class", amount(missed)))
+    return rows

@@ -1,0 +1,41 @@
+"""Gathering what `--html` shows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from segscore import metrics
+from segscore.confusion import ConfusionMatrix, sample_table
+from segscore.labels import ClassRefs
+from segscore.report.page import Page, Pictures, page_html
+from segscore.report.text import HEADLINE_TITLES, SAMPLE_MEANS
+from segscore.resampling import Resampler, intervals
+from segscore.samples import SampleScores
+from segscore.scores import Scores, on_host, plain
+from segscore.statistic import Statistic
+
+_WORST_SAMPLES = 6
+
+
+def report_page(
+    counts: ConfusionMatrix,
+    scores: Scores,
+    samples: SampleScores | None,
+    mean_over: ClassRefs | None,
+    pictures: Pictures | None,
+) -> str:
+    """The page, with the intervals that `ConfusionMatrix.interval` gives by default."""
+    labels, matrix, missed = counts.labels, on_host(scores.matrix), on_host(scores.missed)
+    ends: dict[str, Any] = {}
+    if samples is not None and len(samples.ids) > 1:
+        table = sample_table(counts, on_host=True)
+        resampler = Resampler(table.ids, None, level=0.95, resamples=1000, seed=0)
+        pooled = [*HEADLINE_TITLES, "iou", *["group_miou", "group_iou"] * bool(labels.groups)]
+        for names, absent in [(pooled, scores.absent), *(([name], samples.absent) for name in SAMPLE_MEANS)]:
+            statistics = [Statistic(name, labels, absent, mean_over) for name in names]
+            ends.update(zip(names, map(plain, intervals(table, statistics, resampler)), strict=True))
+    cells, shares = np.column_stack([matrix, missed]), metrics.normalized(matrix, missed, "row")
+    per_sample = None if samples is None else samples.summary(_WORST_SAMPLES)
+    return page_html(Page(labels, scores.summary(), cells, shares, per_sample, ends, pictures))

@@ -1,0 +1,38 @@
+"""Tables in HTML, for the page and for notebooks."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from segscore.report.text import class_rows, conventions, headline_rows, printable
+
+
+def escape(text: object) -> str:
+    """Users' text, safe in an element and in a quoted attribute."""
+    return html.escape(printable(text))
+
+
+def cell(content: str, order: float | None = None) -> str:
+    """A table cell of ready markup, with the number that it sorts by."""
+    return f"<td>{content}</td>" if order is None else f'<td data-order="{order}">{content}</td>'
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "") -> str:
+    """A table from rows of `cell`."""
+    head = "".join(f'<th scope="col">{escape(title)}</th>' for title in titles)
+    body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
+
+
+def notebook_html(summary: Mapping[str, Any]) -> str:
+    """What `print` shows, as tables in the notebook's own style."""
+    texts: list[Sequence[Sequence[str]]] = [
+        *class_rows(summary),
+        [("score", "value"), *headline_rows(summary)],
+    ]
+    tables = [table(head, ([cell(escape(text)) for text in row] for row in body)) for head, *body in texts]
+    notes = [f"<p>{escape(note)}</p>" for note in (conventions(summary), summary["hint"]) if note]
+    # The two class names tell MathJax 2 and 3 to leave a name such as $x$ alone.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + notes)}</div>'

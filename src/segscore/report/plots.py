@@ -1,0 +1,102 @@
+"""The heat map and the bars, drawn with matplotlib."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.extras import require
+from segscore.report.text import amount, percent_label, shorten
+
+# Beyond these many classes, cells go without numbers, and then only every n-th class is named.
+_NUMBERED, _NAMED = 30, 160
+_SCALES = {
+    "row": "% of the true class",
+    "column": "% of the predicted class",
+    "total": "% of all scored pixels",
+    None: "pixels",
+}
+# Without these, matplotlib reads a name such as $x$ as a formula.
+_LITERAL = {"parse_math": False, "usetex": False}
+
+
+def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, ax: Any) -> Any:
+    """`values` has one more column than rows if pixels were missed. Returns the figure."""
+    side = _length(len(names), margin=3.2, each=0.33)
+    ax = ax or _axes(side + 1.2, side)
+    colors, ticker = (_matplotlib(name) for name in ("colors", "ticker"))
+    top = 1 if normalize in ("row", "column") else np.nanmax(values)
+    # On a linear scale, the few percent that matter off the diagonal would look white.
+    scale = colors.PowerNorm(0.5, vmin=0, vmax=top)
+    shades = _matplotlib("pyplot").get_cmap("Blues").with_extremes(bad="#dddddd")
+    image = ax.imshow(values, cmap=shades, norm=scale, interpolation="nearest")
+    bar = ax.figure.colorbar(image, ax=ax, label=_SCALES[normalize], shrink=min(0.8, 6 / side))
+    if normalize:
+        bar.formatter = ticker.FuncFormatter(lambda share, _: f"{100 * share:g}")
+    columns = [*names, "no class"][: values.shape[1]]
+    slant = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        if len(names) <= _NUMBERED
+        else {"rotation": 90}
+    )
+    _name_ticks(ax.xaxis, columns, **slant)
+    _name_ticks(ax.yaxis, names)
+    ax.set(xlabel="prediction", ylabel="truth", title="Confusion matrix")
+    ax.grid(False)
+    if len(names) <= _NUMBERED:
+        for row, column in np.argwhere(values > 0):
+            value = values[row, column].item()
+            text = percent_label(value) if normalize else _brief(value)
+            ink = "white" if scale(value) > 0.6 else "black"
+            size = 11 if len(names) <= 6 else 8 if normalize else 6.5
+            ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=size)
+    return ax.figure
+
+
+def bars(names: Sequence[str], values: NDArray[Any], title: str, mean: float, note: str, ax: Any) -> Any:
+    """One bar per class, in class order, and a line at the mean. Returns the figure."""
+    ax = ax or _axes(7, _length(len(names), margin=1.6, each=0.26))
+    drawn = ax.barh(range(len(names)), np.nan_to_num(values), color="#3b6cb0")
+    if len(names) <= _NAMED:
+        texts = ["undefined" if np.isnan(value) else f"{value:.3f}" for value in values]
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
+        ax.bar_label(drawn, texts, padding=3, fontsize=_font(len(names)) - 1, bbox=backing)
+    ax.axvline(mean, color="#d62839", linestyle="--", linewidth=1)
+    _name_ticks(ax.yaxis, names)
+    ax.set(xlim=(0, 1.1), ylim=(len(names) - 0.4, -0.6), xlabel=title, ylabel="class")
+    ax.set_title(f"{title} per class; mean {mean:.4f} {note}", fontsize=10)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax.figure
+
+
+def _matplotlib(module: str) -> Any:
+    return require(f"matplotlib.{module}", "plot()")
+
+
+def _axes(width: float, height: float) -> Any:
+    return _matplotlib("pyplot").subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def _length(classes: int, margin: float, each: float) -> float:
+    """Inches for an axis of classes: `each` while they are few, and never less than a line of small type."""
+    return margin + max(each * min(classes, _NUMBERED), 0.115 * min(classes, _NAMED))
+
+
+def _font(classes: int) -> float:
+    return 10 if classes <= _NUMBERED + 1 else 7
+
+
+def _name_ticks(axis: Any, names: Sequence[str], **style: Any) -> None:
+    shown = range(0, len(names), -(-len(names) // _NAMED))
+    axis.set_ticks(shown, [shorten(names[k]) for k in shown], fontsize=_font(len(names)), **_LITERAL, **style)
+
+
+def _brief(count: float) -> str:
+    """A count in about four characters."""
+    for size, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.{int(count < 10 * size)}f}{letter}"
+    return amount(count) if count < 10 else f"{count:.0f}"

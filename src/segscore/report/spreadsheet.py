@@ -1,0 +1,33 @@
+"""Per-sample scores as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def csv_chunks(
+    names: Sequence[str], ids: Sequence[str | int], blocks: Iterator[Mapping[str, NDArray[Any]]]
+) -> Iterator[bytes]:
+    """One row per sample and class. Each block holds the columns of some samples, as samples by classes."""
+    keys = product(map(_inert, ids), map(_inert, names))
+    for number, block in enumerate(blocks):
+        text = io.StringIO()
+        writer = csv.writer(text)
+        if number == 0:
+            writer.writerow(["sample", "class", *block])
+        cells = [np.where(np.isnan(v), np.array(None), v).ravel().tolist() for v in block.values()]
+        writer.writerows(key + row for row, key in zip(zip(*cells, strict=True), keys, strict=False))
+        yield text.getvalue().encode(errors="backslashreplace")
+
+
+def _inert(cell: str | int) -> str | int:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{cell}" if risky else cell

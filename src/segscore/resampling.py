@@ -1,0 +1,151 @@
+"""How much a score would move with other samples. All of it runs on the host."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore import metrics
+from segscore.labels import abridge
+from segscore.sample_log import SampleId, SampleTable
+from segscore.statistic import Floats, Statistic
+
+Clusters: TypeAlias = Mapping[Any, Hashable] | Callable[[Any], Hashable]
+Weights: TypeAlias = NDArray[np.uint8]
+
+# The jackknife leaves out one unit at a time, or beyond this many units one of this many parts.
+_PARTS = 200
+# Bytes of weights, and cells of sums, held at once. Set by the memory rows of bench/test_samples.py.
+_WEIGHT_BYTES, _SUM_CELLS = 2**24, 2**20
+
+
+class Resampler:
+    """Seeded weights for the units, which are the samples or their clusters.
+
+    Units are numbered in the order of their ids, so the order of the updates does not change a result.
+    """
+
+    def __init__(
+        self, ids: Sequence[SampleId], clusters: Clusters | None, level: float, resamples: int, seed: int
+    ) -> None:
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        if operator.index(resamples) < (needed := round(2 / (1 - level))):
+            raise ValueError(f"a level of {level} needs at least {needed:,} resamples, not {resamples:,}")
+        if operator.index(seed) < 0:
+            raise ValueError(f"seed must not be negative, but is {seed}")
+        self.level, self.resamples, self._seed = level, resamples, seed
+        ordered = sorted(ids, key=lambda each: (isinstance(each, str), each))
+        numbers: dict[Hashable, int] = {}
+        keys = zip(ordered, _cluster_keys(ordered, clusters), strict=True)
+        self._unit_of = {each: numbers.setdefault(key, len(numbers)) for each, key in keys}
+        self.units = len(numbers)
+        if self.units < 2:
+            what = "sample" if clusters is None else "cluster"
+            raise ValueError(f"resampling needs at least two {what}s, and there is only one")
+        self._parts = min(self.units, _PARTS)
+
+    def bootstrap(self, table: SampleTable, statistic: Statistic) -> Iterator[Floats]:
+        """Rows of sums, a batch at a time: all units, then each part left out, then each resample."""
+        rng = np.random.default_rng([self._seed, 0])
+        part = rng.permutation(self.units) % self._parts
+
+        def weights(row: int) -> NDArray[Any]:
+            if row <= self._parts:
+                return np.not_equal(part, row - 1)
+            return np.bincount(rng.integers(self.units, size=self.units), minlength=self.units)
+
+        return self._sums(table, statistic, weights, 1 + self._parts + self.resamples)
+
+    def halves(self, table: SampleTable, statistic: Statistic) -> Iterator[Floats]:
+        """Rows of sums, a batch at a time, each over the units whose coin fell heads."""
+        rng = np.random.default_rng([self._seed, 1])
+        return self._sums(
+            table, statistic, lambda _: rng.integers(2, size=self.units, dtype=bool), self.resamples
+        )
+
+    def interval(self, values: Floats, lowest: float, highest: float) -> tuple[Floats, Floats]:
+        """The ends, from a score of each row of `bootstrap`. NaN if one part holds all the evidence.
+
+        The width is the jackknife's t interval, and the bootstrap's quantiles say how much of it lies on
+        each side. Those quantiles alone are far too narrow when some classes occur in only a few samples.
+        """
+        estimate, left_out, resampled = values[0], values[1 : 1 + self._parts], values[1 + self._parts :]
+        error = np.sqrt((self._parts - 1) * np.var(left_out, axis=0))
+        width = 2 * t_quantile(self.level, self._parts - 1) * error
+        low, high = (_quantile(resampled, (1 + side * self.level) / 2) for side in (-1, 1))
+        below = np.clip(metrics.ratio(metrics.mean(resampled, axis=0) - low, high - low, 0.5), 0, 1)
+        ends = estimate - below * width, estimate + (1 - below) * width
+        return np.clip(ends[0], lowest, highest), np.clip(ends[1], lowest, highest)
+
+    def _sums(
+        self, table: SampleTable, statistic: Statistic, weights: Callable[[int], NDArray[Any]], rows: int
+    ) -> Iterator[Floats]:
+        units = np.fromiter(map(self._unit_of.__getitem__, table.ids), np.intp)
+        step = max(1, min(_WEIGHT_BYTES // self.units, _SUM_CELLS // table.blocks[0].shape[1]))
+        for first in range(0, rows, step):
+            # A byte holds a weight: the chance that a unit is drawn 256 times is below 1e-500.
+            batch = np.empty((min(step, rows - first), self.units), np.uint8)
+            for row in range(len(batch)):
+                batch[row] = weights(first + row)
+            yield _weighted_sums(batch, units, table, statistic)
+
+
+def intervals(
+    table: SampleTable, statistics: Sequence[Statistic], resampler: Resampler
+) -> list[tuple[Floats, Floats]]:
+    """The interval of each statistic. They must have the same terms, as all pooled ones do."""
+    batches = [
+        [each.value(sums) for each in statistics] for sums in resampler.bootstrap(table, statistics[0])
+    ]
+    return [
+        resampler.interval(np.concatenate(values), each.lowest, 1.0)
+        for each, values in zip(statistics, zip(*batches, strict=True), strict=True)
+    ]
+
+
+def t_quantile(level: float, freedom: int) -> float:
+    """Student's two-sided t. With t = sqrt(freedom) tan(angle), the density is cos(angle)^(freedom - 1)."""
+    angles = np.linspace(0, np.pi / 2, 2**14)
+    density = np.cos(angles) ** (freedom - 1)
+    mass = np.cumulative_sum(density[1:] + density[:-1], include_initial=True)
+    return float(np.sqrt(freedom) * np.tan(np.interp(level * mass[-1], mass, angles)))
+
+
+def _weighted_sums(
+    weights: Weights, units: NDArray[np.intp], table: SampleTable, statistic: Statistic
+) -> Floats:
+    """Exact for whole counts, whose sums stay below 2^53."""
+    sums: Any = 0.0
+    start, step = 0, max(1, _SUM_CELLS // len(weights))
+    for block in table.blocks:
+        for rows in np.split(block, range(step, len(block), step)):
+            chosen = weights.take(units[start : start + len(rows)], axis=1)
+            sums += chosen.astype(np.float64) @ statistic.terms(rows)
+            start += len(rows)
+    return np.asarray(sums)
+
+
+def _quantile(values: Floats, share: float) -> Any:
+    """Along axis 0, of the values that are not NaN. `np.nanquantile` loops over columns, and warns."""
+    last = np.maximum(np.sum(~np.isnan(values), axis=0, keepdims=True) - 1, 0)
+    return np.take_along_axis(np.sort(values, axis=0), np.rint(share * last).astype(np.intp), axis=0)[0]
+
+
+def _cluster_keys(ids: Sequence[SampleId], clusters: Clusters | None) -> Sequence[Hashable]:
+    if clusters is None:
+        return ids
+    if not callable(clusters) and not isinstance(clusters, Mapping):
+        raise TypeError(
+            "clusters must be a dict from sample id to cluster, or a function of the id, "
+            f"not a {type(clusters).__name__}"
+        )
+    keys = list(map(clusters.get if isinstance(clusters, Mapping) else clusters, ids))
+    if unplaced := [each for each, key in zip(ids, keys, strict=True) if key is None]:
+        raise ValueError(f"these samples are in no cluster: {abridge(unplaced)}")
+    # A tensor hashes by identity, which would make each sample a cluster of its own.
+    return [key.item() if hasattr(key, "item") else key for key in keys]

@@ -1,0 +1,83 @@
+"""A score by name, as a function of sums over samples, which is what makes resampling a matrix product."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore import metrics
+from segscore.labels import Absent, ClassRefs, Labels, check_absent
+from segscore.scores import mean_classes, mean_groups
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+class Statistic:
+    """`name` is an attribute of `Scores`, after an optional "group_" and then an optional "sample_".
+
+    `terms` turns samples' rows into what is summed. `value` and `by_class` turn sums into scores.
+    """
+
+    def __init__(self, name: str, labels: Labels, absent: Absent | None, mean_over: ClassRefs | None) -> None:
+        self.name, self._labels = name, labels
+        rest = str(name).removeprefix("group_")
+        self._score = rest.removeprefix("sample_")
+        self._of_groups, self.per_sample = rest != name, self._score != rest
+        means = [*metrics.CLASS_MEANS, *metrics.PER_CLASS]
+        if self._score not in (means if self._score != name else [*means, *metrics.HEADLINES]):
+            raise ValueError(
+                f"there is no score named {name!r}. The scores are {', '.join(means)}, each of which may "
+                "follow sample_, group_ or group_sample_; and "
+                + ", ".join([*metrics.OVERALL, *metrics.MICRO])
+            )
+        self.is_headline = self._score not in metrics.PER_CLASS
+        self.formula = (metrics.PER_CLASS | metrics.CLASS_MEANS).get(self._score, metrics.iou)
+        self.lowest = -1.0 if name in ("kappa", "mcc") else 0.0
+        self.absent = check_absent(
+            ("skip" if self.per_sample else labels.absent) if absent is None else absent
+        )
+        self.names = tuple(labels.groups) if self._of_groups else labels.names
+        self.members = mean_groups(labels) if self._of_groups else mean_classes(labels, mean_over)
+        self._chosen = metrics.selection(self.members, np.empty(len(self.names)))
+
+    def terms(self, rows: NDArray[Any]) -> Floats:
+        """The counts themselves, or each class's score and their mean, then whether each is defined."""
+        if not self.per_sample:
+            return rows.astype(np.float64, copy=False)
+        values = self._entering(metrics.row_counts(rows, self._labels, self._of_groups))
+        values = np.column_stack([values, metrics.mean(values)])
+        return np.hstack(metrics.sum_defined(values[None], axis=0))
+
+    def value(self, sums: Floats) -> Any:
+        """The score: one per row of `sums`, and per class if it is not a headline."""
+        if not self.is_headline:
+            return self.by_class(sums)
+        if self.per_sample:
+            return _averages(sums)[..., -1]
+        return metrics.headline(self._score, self._counts(sums), self.absent, self._chosen)
+
+    def by_class(self, sums: Floats) -> Any:
+        """The per-class score behind the headline; IoU where it has none of its own."""
+        if self.per_sample:
+            return _averages(sums)[..., :-1]
+        return self.formula(self._counts(sums))
+
+    def classes_in_mean(self, sums: Floats) -> int | None:
+        """How many classes stand behind the score, if it is a class mean."""
+        if self._score not in metrics.CLASS_MEANS:
+            return None
+        values = self.by_class(sums) if self.per_sample else self._entering(self._counts(sums))
+        return int(metrics.sum_defined(values)[1])
+
+    def _counts(self, sums: Floats) -> metrics.Counts:
+        return metrics.row_counts(sums, self._labels, self._of_groups)
+
+    def _entering(self, counts: metrics.Counts) -> Any:
+        return metrics.under_policy(self.formula(counts), counts, self.absent, self._chosen)
+
+
+def _averages(sums: Floats) -> Any:
+    totals, numbers = np.split(sums, 2, axis=-1)
+    return metrics.ratio(totals, numbers)
