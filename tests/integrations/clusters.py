@@ -36,7 +36,7 @@ def watching(cluster, **hooks):
 
 @contextmanager
 def killing_a_worker(cluster, after):
-    """Kill the worker that finishes task number `after`, so that its results and its running task are lost."""
+    """Kill the worker that finishes task number `after`, so its results and its running task are lost."""
     finished, lost = [], []
 
     def transition(key, start, finish, *args, worker=None, **kwargs):

@@ -162,6 +162,16 @@ def test_moves_casts_and_inference_mode_keep_the_counts():
     assert float(fed(metric, [2, 3]).compute()) == miou()
 
 
+def test_inside_a_compiled_step(metric):
+    @torch.compile(backend="eager")
+    def step(logits, truth):
+        metric.update(logits[0] * 2, truth[0])
+        return metric(logits[1] * 2, truth[1])
+
+    assert [float(step(LOGITS[k : k + 2], TRUTH[k : k + 2])) for k in (0, 2)] == [miou(1), miou(3)]
+    assert float(metric.compute()) == miou()
+
+
 def test_counts_are_in_a_checkpoint_only_on_request(metric):
     module = torch.nn.Sequential(fed(metric, [0, 1]))
     assert not module.state_dict()

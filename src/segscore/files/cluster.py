@@ -89,7 +89,7 @@ def _in_order(
     pending: deque[Any] = deque()
     start, noticed = 0, False
     while pending or start < len(batches):
-        # Asked each time, since a cluster may grow. Tasks shrink towards the end, so that all finish together.
+        # Asked each time, since a cluster may grow. Tasks shrink near the end, so all finish together.
         threads = sum(client.nthreads().values())
         if not threads and not noticed:
             logging.getLogger("segscore").warning("waiting for the Dask cluster to get a worker")

@@ -24,6 +24,9 @@ torch = require("torch", "segscore.integrations.torchmetrics")
 
 _STATE = "pixel_counts"
 
+# torch.compile on a whole LightningModule would otherwise trace into code that passes raw addresses.
+_uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
+
 
 class _Part:
     """The counts of the batches on one device. A part with no device takes no more batches."""
@@ -84,6 +87,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         Options(logits=True, resize=resize, **self._reading).check(len(self.labels))
         self.add_state(_STATE, [], dist_reduce_fx="cat")
 
+    @_uncompiled
     def update(self, preds: Any, target: Any, weights: Any = None) -> None:
         """Count one batch, where it lies."""
         for name, given in (("preds", preds), ("target", target)):
@@ -96,6 +100,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         if not found:
             self.pixel_counts = [*self.pixel_counts, _Part(counts, target.device)]
 
+    @_uncompiled
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Count one batch and return its own score, which is NaN if it has no scored pixel."""
         if self._is_synced:
