@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,7 +24,7 @@ _HOST_TYPES, _CUDA_TYPES = (1, 3), (2, 13)
 
 
 class View(NamedTuple):
-    """Where an input lies. `device` is "cpu" or "cuda:N"; `owner` keeps the memory alive."""
+    """Where an input lies. `device` is "cpu", "cuda:N" or "chunks"; `owner` keeps the memory alive."""
 
     address: int
     layout: Layout
@@ -42,11 +43,36 @@ def view(name: str, array: Any) -> View:
     if is_instance(array, "cupy", "ndarray"):
         layout = _dtype_name(name, array.dtype), array.shape, array.strides
         return View(array.data.ptr, layout, f"cuda:{array.data.device_id}", "cupy", array)
+    if lazy_array(array) is not None:
+        return View(0, ("", (), ()), "chunks", "dask", array)
+    if is_instance(array, "xarray", "DataArray"):
+        return view(name, array.data)
     device = _device(name, array)
     if device != "cpu":
         # The CUDA back end takes it through DLPack once it knows the stream to launch on.
         return View(0, ("", (), ()), device, "dlpack", array)
     return view(name, _to_numpy(name, array))
+
+
+def lazy_array(array: Any) -> Any:
+    """The Dask array that this is or wraps, or the Zarr array if Dask is there to read it; else None."""
+    if is_instance(array, "xarray", "DataArray"):
+        return None if array.chunks is None else array.data
+    if is_instance(array, "dask.array", "Array"):
+        return array
+    return array if is_instance(array, "zarr", "Array") and find_spec("dask") else None
+
+
+def check_dimension_names(truth: Any, *others: Any) -> None:
+    """Axes are paired by position, so xarray inputs that name them in another order are refused."""
+    for other in others:
+        if is_instance(other, "xarray", "DataArray") and (
+            [name for name in other.dims if name in truth.dims]
+            != [name for name in truth.dims if name in other.dims]
+        ):
+            raise ValueError(
+                f"truth has the dimensions {truth.dims}, but another input has {other.dims}; transpose it"
+            )
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:

@@ -1,8 +1,9 @@
 """Scores as signed integer keys that sort the way the numbers do.
 
-A float is a sign and a magnitude, so negating the magnitude of negative ones gives an exact key in which
-the two zeros are equal. That serves half precision, and subnormals on a GPU, with no float unit. An
-unsigned integer of two bytes or more is moved down by half its range; one-byte types are only widened.
+A float is a sign and a magnitude. Its key is the key of 0 plus or minus the magnitude, which is exact and
+makes the two zeros equal. Minus infinity gets the least key, so a NaN of either sign lands above plus
+infinity, wins every comparison, and can be noticed at the end. This serves half precision, and subnormals
+on a GPU, with no float unit. An integer's key is the key of 0 plus its value.
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ def key_range(dtype: str) -> tuple[int, int]:
 
 def key_bias(dtype: str) -> int:
     """The key of 0."""
+    if dtype in INFINITY:
+        return key_range(dtype)[0] + INFINITY[dtype]
     return key_range(dtype)[0] if dtype.startswith("uint") and ITEMSIZE[dtype] > 1 else 0
 
 
@@ -41,4 +44,4 @@ def floor_key(threshold: float, dtype: str, inclusive: bool = False) -> int:
     magnitude = int(rounded.view(f"u{rounded.itemsize}"))
     if dtype == "bfloat16":
         magnitude = (magnitude + 0x7FFF + (magnitude >> 16 & 1)) >> 16
-    return (-magnitude if threshold < 0 else magnitude) - inclusive
+    return key_bias(dtype) + (-magnitude if threshold < 0 else magnitude) - inclusive

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +66,10 @@ class Scheme:
     labels: Labels
     truth: Coding
     pred: Coding
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickles as the receiving process's one object for this scheme, whose plans are cached."""
+        return scheme_of, (self.labels, self.truth.otherwise == len(self.labels))
 
     @cached_property
     def width(self) -> int:

@@ -3,38 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from segscore.backends.arrays import View, view
-from segscore.backends.cpu.store import HostStore
+from segscore.backends.arrays import View, check_dimension_names, view
+from segscore.backends.chunked import count_chunks
+from segscore.backends.cpu.engine import HostEngine
 from segscore.backends.options import PLAIN, Options
-from segscore.backends.plan import make_plan
 from segscore.backends.scheme import Scheme
-from segscore.backends.threads import LOCK
+from segscore.backends.store import Engine, Store
+from segscore.backends.threads import LOCK, alone
 from segscore.metrics import Array, namespace
 
-if TYPE_CHECKING:
-    from segscore.backends.cuda.store import DeviceStore
 
-    Store: TypeAlias = HostStore | DeviceStore
-
-
-def open_store(scheme: Scheme, device: str, library: str, checked: bool) -> Store:
-    """Empty counts on a device."""
+def open_engine(scheme: Scheme, device: str, library: str, checked: bool) -> Engine:
+    """The back end for a device."""
     if device == "cpu":
-        return HostStore(scheme, library, checked)
-    from segscore.backends.cuda.runtime import open_device
-    from segscore.backends.cuda.store import DeviceStore
+        return HostEngine(library, checked)
+    from segscore.backends.cuda.engine import CudaEngine
+    from segscore.backends.cuda.runtime import Runtime
 
-    return DeviceStore(scheme, open_device(device, library), checked)
+    return CudaEngine(scheme, Runtime(device, library), checked)
 
 
 class Tally:
     """Unless `checked` is false, a value in the stray row, or in the stray column of a class, is an error.
 
-    Arrays that it returns are the store's own kind; `export` gives them in the user's library.
+    Arrays that it returns are the engine's own kind; `export` gives them in the user's library.
     """
 
     def __init__(self, scheme: Scheme, checked: bool = True) -> None:
@@ -46,17 +43,20 @@ class Tally:
         views = [view("truth", truth), view(options.pred_name, pred)]
         if weights is not None:
             views.append(view("weights", weights))
+        if hasattr(truth, "dims"):
+            check_dimension_names(truth, pred, weights)
         store = self.store
         if store is not None and views[0].device == views[1].device == views[-1].device == store.device:
-            return self._count(store, views, options)
+            return store.count(views, options)
+        if any(each.device == "chunks" for each in views):
+            return self._update_chunks([truth, pred, weights][: len(views)], options)
         device = _common_device(views, options)
         if store is not None:
             self._require(device, "the inputs are")
-            return self._count(store, views, options)
+            return store.count(views, options)
         # A store is kept only once it has counted, so a first update that fails binds nothing.
-        library = "torch" if any(each.library == "torch" for each in views) else "default"
-        store = open_store(self.scheme, device, library, self._checked)
-        rows = self._count(store, views, options)
+        store = self._open(device, "torch" if any(each.library == "torch" for each in views) else "default")
+        rows = store.count(views, options)
         with LOCK:
             if self.store is None:
                 self.store = store
@@ -70,19 +70,19 @@ class Tally:
 
     def read(self) -> tuple[Array, Array]:
         """Copies of the matrix and of the missed pixels per class."""
-        classes = self.scheme.width - 2
-        with LOCK:
-            table = self.table()
+        classes, store = self.scheme.width - 2, self._readable()
+        with LOCK, store.engine:
+            table = store.table()
             xp = namespace(table)
             return xp.asarray(table[:classes, :classes], copy=True), xp.asarray(
                 table[:classes, classes], copy=True
             )
 
     def export(self, array: Array) -> Array:
-        return self._readable().export(array)
+        return self._readable().engine.export(array)
 
     def to_host(self, array: Array) -> Array:
-        return self._readable().to_host(array)
+        return self._readable().engine.to_host(array)
 
     def add(self, other: Tally) -> None:
         """Add another tally of the same scheme, on the same device."""
@@ -101,21 +101,29 @@ class Tally:
             with LOCK:
                 self.store.reset()
 
-    def _count(self, store: Store, views: list[View], options: Options) -> Array | None:
-        views = store.resolve(views)
-        weights = views[2].layout if len(views) > 2 else None
-        return store.count(make_plan(self.scheme, views[0].layout, views[1].layout, weights, options), views)
+    def _update_chunks(self, inputs: list[Any], options: Options) -> Array | None:
+        self._require("cpu", "chunked inputs are counted")
+        count = partial(_count_chunk, self.scheme, self._checked)
+        table, rows = count_chunks(count, inputs, options, self.scheme.width - 2)
+        with LOCK:
+            self._bound("cpu", "default").add(table)
+        return rows
+
+    def _open(self, device: str, library: str) -> Store:
+        return Store(self.scheme, open_engine(self.scheme, device, library, self._checked))
 
     def _readable(self) -> Store:
-        return self.store or HostStore(self.scheme, "default", self._checked)
+        return self.store or Store(self.scheme, HostEngine("default", self._checked))
 
     def _absorb(self, other: Store) -> None:
-        store = self._bound(other.device, other.library)
-        store.add(store.adopt(other.table()))
+        self._require(other.device, "the counts to add are")
+        table = other.table()
+        store = self._bound(other.device, other.engine.library)
+        store.add(store.adopt(table))
 
     def _bound(self, device: str, library: str) -> Store:
-        self.store = self.store or open_store(self.scheme, device, library, self._checked)
         self._require(device, "the counts to add are")
+        self.store = self.store or self._open(device, library)
         return self.store
 
     def _require(self, device: str, subject: str) -> None:
@@ -124,6 +132,15 @@ class Tally:
                 f"{subject} on {device}, but these counts are on {self.store.device}; "
                 "keep one accumulator per device, and add them after to_host()"
             )
+
+
+def _count_chunk(scheme: Scheme, checked: bool, options: Options, *inputs: Any) -> tuple[Array, Array | None]:
+    """Runs on a Dask worker, which already has a thread per core."""
+    tally = Tally(scheme, checked)
+    with alone():
+        rows = tally.update(inputs[0], inputs[1], inputs[2] if len(inputs) > 2 else None, options)
+    tally._require("cpu", "chunked inputs are counted")
+    return tally.table(), rows
 
 
 def _common_device(views: Sequence[View], options: Options) -> str:

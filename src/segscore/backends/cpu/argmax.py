@@ -39,21 +39,21 @@ def key_size(dtype: str) -> int:
     return max(2, ITEMSIZE[dtype])
 
 
-def _types(dtype: str) -> tuple[Any, Any, tuple[int, int, int, bool]]:
-    """What to load, the type of its keys, and the constants of `_keys`."""
-    key = storage(f"int{8 * key_size(dtype)}")
-    rule = INFINITY.get(dtype, 0), key_range(dtype)[1], key_bias(dtype), dtype == "bool"
-    return storage(dtype) if ITEMSIZE[dtype] == 1 else key, key, rule
+def _types(dtype: str) -> tuple[Any, Any, tuple[int, int, bool], int]:
+    """What to load, the type of its keys, the constants of `_keys`, and the greatest key that is no NaN."""
+    key, bias = storage(f"int{8 * key_size(dtype)}"), key_bias(dtype)
+    rule = INFINITY.get(dtype, 0), bias, dtype == "bool"
+    top = bias + INFINITY[dtype] if dtype in INFINITY else key_range(dtype)[1]
+    return storage(dtype) if ITEMSIZE[dtype] == 1 else key, key, rule, top
 
 
 @helper
-def _keys(raw: Any, rule: tuple[int, int, int, bool]) -> Any:
-    """The keys of `order.py`. NaN gets the greatest, so it wins and can be noticed at the end."""
-    infinity, top, bias, is_bool = rule
+def _keys(raw: Any, rule: tuple[int, int, bool]) -> Any:
+    """The keys of `order.py`. As an integer, a negative float is the least key plus its magnitude."""
+    infinity, bias, is_bool = rule
     if infinity:
-        magnitude = raw & top
-        return where(magnitude > infinity, top, where(raw < 0, (magnitude ^ -1) + 1, magnitude))
-    return where(raw != 0, 1, raw) if is_bool else raw ^ bias
+        return where(raw < 0, (raw ^ -1) + (infinity + 1), raw + bias)
+    return where(raw != 0, 1, raw) if is_bool else raw + bias
 
 
 @helper
@@ -65,8 +65,8 @@ def _challenge(best: Any, label: Any, keys: Any, candidate: Any) -> tuple[Any, A
 @cache
 def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
     """For any layout: vectors run along the pixels, and each pass takes `planes` classes."""
-    (raw, key, rule), out_type = _types(dtype), storage(key_dtype)
-    lanes, size, is_float = 64 // key_size(dtype), ITEMSIZE[dtype], dtype in INFINITY
+    (raw, key, rule, top), out_type = _types(dtype), storage(key_dtype)
+    lanes, size = 64 // key_size(dtype), ITEMSIZE[dtype]
 
     def argmax_planes(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Argmax)
@@ -85,9 +85,9 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
                 best = load(bests, i, lanes) if done else splat(s.floor, key, lanes)
                 label = load(labels, i, lanes) if done else splat(s.fallback, key, lanes)
                 for plane in range(planes):
-                    address = (a, b, c, d)[plane]
-                    prefetch(address + i * size + 1024)
-                    keys = _keys(convert(load(at(address, raw), i, lanes), key), rule)
+                    scores = at((a, b, c, d)[plane], raw)
+                    prefetch(scores, i + _AHEAD // size)
+                    keys = _keys(convert(load(scores, i, lanes), key), rule)
                     best, label = _challenge(best, label, keys, s.first + k + plane)
                 if done + planes < s.scores:
                     store(bests, i, best)
@@ -96,7 +96,7 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
                     store(
                         at(scratch + s.out, out_type),
                         i,
-                        where(best == rule[1], s.stray, label) if is_float else label,
+                        where(best > top, s.stray, label),
                     )
         return int(scratch + s.out)
 
@@ -106,8 +106,8 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
 @cache
 def along_pixel(dtype: str, key_dtype: str, lanes: int) -> Any:
     """For channels last: vectors run along one pixel's scores, of which there are at least `lanes`."""
-    (raw, key, rule), out_type = _types(dtype), storage(key_dtype)
-    size, is_float = ITEMSIZE[dtype], dtype in INFINITY
+    (raw, key, rule, top), out_type = _types(dtype), storage(key_dtype)
+    size = ITEMSIZE[dtype]
 
     def argmax_pixels(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Argmax)
@@ -118,17 +118,17 @@ def along_pixel(dtype: str, key_dtype: str, lanes: int) -> Any:
             if not left:
                 offset, left = locate(walk, start + pixel)
             scores = at(base + offset, raw)
-            prefetch(base + offset + _AHEAD)
+            prefetch(scores, _AHEAD // size)
             best, label = _keys(convert(load(scores, 0, lanes), key), rule), numbers
             for index in range(lanes, s.scores, lanes):
                 k = min(index, s.scores - lanes)
-                prefetch(base + offset + k * size + _AHEAD)
+                prefetch(scores, k + _AHEAD // size)
                 best, label = _challenge(
                     best, label, _keys(convert(load(scores, k, lanes), key), rule), numbers + k
                 )
-            top = greatest(best)
-            winner = least(where(best == top, label, s.stray)) if top > s.floor else s.fallback
-            out[pixel] = s.stray if is_float and top == rule[1] else winner
+            most = greatest(best)
+            winner = least(where(best == most, label, s.stray)) if most > s.floor else s.fallback
+            out[pixel] = s.stray if most > top else winner
             offset, left = offset + stride, left - 1
         return int(scratch + s.out)
 

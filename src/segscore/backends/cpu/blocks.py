@@ -11,7 +11,9 @@ from segscore.backends.cpu.memory import at, count_bits, lowest_bit, prefetch, r
 from segscore.backends.cpu.table import Table, add
 from segscore.backends.cpu.vectors import bits, convert, lane_numbers, load, store, total
 
-BLOCK = 4096
+# Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
+BLOCK = 2048
+_AHEAD = 6144
 # The scratch memory that one block needs.
 BLOCK_SCRATCH = 4 * BLOCK
 WAYS = 4
@@ -53,31 +55,41 @@ def _cell(keys: Keys, i: int) -> Any:
 
 
 @helper
-def count_runs(keys: Keys, count: int, table: Table, scratch: int, truth_ahead: int, pred_ahead: int) -> bool:
+def _fetch_ahead(keys: Keys, i: int) -> None:
+    prefetch(keys.truth, i + _AHEAD)
+    prefetch(keys.pred, i + _AHEAD)
+
+
+@helper
+def _changes(keys: Keys, i: int) -> Any:
+    """Bit k is set where pixel i + k differs from the next one."""
+    truth = load(keys.truth, i, 64) != load(keys.truth, i + 1, 64)
+    return bits(truth | (load(keys.pred, i, 64) != load(keys.pred, i + 1, 64)))
+
+
+@helper
+def count_runs(keys: Keys, count: int, table: Table, scratch: int) -> bool:
     """Count by visiting only the pixels where a run ends. Declines, and returns False, if runs are short.
 
     The three loops are apart so that almost no branch depends on where the ends are.
     """
-    if count <= 64:
+    if count <= 64 or min(count_bits(_changes(keys, 0)), count_bits(_changes(keys, count - 65))) > 20:
         return False
-    masks, starts = at(scratch, np.int64), at(scratch + BLOCK // 8 + 64, np.int64)
-    ends = at(scratch + BLOCK // 4 + 128, np.int32)
+    masks, starts = at(scratch, np.int64), at(scratch + BLOCK // 8, np.int64)
+    ends, last = at(scratch + BLOCK // 4, np.int32), (count - 2) // 64 * 64
     busy = found = 0
-    for index in range(0, count - 1, 64):
-        prefetch(truth_ahead + index)
-        prefetch(pred_ahead + index)
-        i = min(index, count - 65)
-        changes = load(keys.truth, i, 64) != load(keys.truth, i + 1, 64)
-        mask = bits(changes | (load(keys.pred, i, 64) != load(keys.pred, i + 1, 64))) & -1 << index - i
-        masks[busy], starts[busy] = mask, i
+    for i in range(0, last, 64):
+        _fetch_ahead(keys, i)
+        masks[busy] = mask = _changes(keys, i)
+        starts[busy] = i
         busy += mask != 0
-        found += count_bits(mask)
-        if found * _SHORTEST_RUN > index + 1024:
-            return False
-    found = 0
-    for k in range(busy):
+    _fetch_ahead(keys, last)
+    masks[busy], starts[busy] = _changes(keys, count - 65) & -1 << last - (count - 65), count - 65
+    for k in range(busy + 1):
         mask, start, slot = masks[k], starts[k], found
         found += count_bits(mask)
+        if found * _SHORTEST_RUN > start + 1024:
+            return False
         while True:
             for extra in range(4):
                 ends[slot + extra] = start + lowest_bit(mask)
@@ -94,15 +106,14 @@ def count_runs(keys: Keys, count: int, table: Table, scratch: int, truth_ahead: 
 
 
 @helper
-def count_binary(keys: Keys, count: int, table: Table, truth_ahead: int, pred_ahead: int) -> int:
+def count_binary(keys: Keys, count: int, table: Table) -> int:
     """Count whole vectors for as long as every key is 0 or 1. Returns how many pixels that was."""
     done = truths = preds = both = 0
     while done + 64 <= count:
         truth, pred = load(keys.truth, done, 64), load(keys.pred, done, 64)
         if bits((truth | pred) > 1):
             break
-        prefetch(truth_ahead + done)
-        prefetch(pred_ahead + done)
+        _fetch_ahead(keys, done)
         t, p = bits(truth != 0), bits(pred != 0)
         truths, preds, both = truths + count_bits(t), preds + count_bits(p), both + count_bits(t & p)
         done += 64
@@ -113,24 +124,14 @@ def count_binary(keys: Keys, count: int, table: Table, truth_ahead: int, pred_ah
 
 
 @helper
-def count_noise(
-    keys: Keys,
-    start: int,
-    count: int,
-    table: Table,
-    bins: Bins,
-    scratch: int,
-    truth_ahead: int,
-    pred_ahead: int,
-) -> int:
+def count_noise(keys: Keys, start: int, count: int, table: Table, bins: Bins, scratch: int) -> int:
     """Count whole vectors into the bins. Returns the first pixel left over."""
     stop, places = count - (count - start) % 64, at(scratch, np.uint32)
     for i in range(start, stop, 64):
         truth, pred = convert(load(keys.truth, i, 64), np.uint32), convert(load(keys.pred, i, 64), np.uint32)
         store(places, i, truth * bins.pitch + pred + (lane_numbers(np.uint32, 64) & WAYS - 1) * bins.way)
     for i in range(start, stop, 16):
-        prefetch(truth_ahead + i)
-        prefetch(pred_ahead + i)
+        _fetch_ahead(keys, i)
         for k in range(16):
             place = np.int64(places[i + k])
             bins.counts[place] += 1

@@ -114,13 +114,19 @@ def counter(key_dtype: str, weight_dtype: str | None, per_sample: bool) -> Calla
                             i,
                             where(load(mask, i, 64) != 0, load(at(t, key), i, 64), job.dropped_key),
                         )
-                for offset in range(0, length, BLOCK):
-                    n, a, b = min(BLOCK, length - offset), t + offset * size, p + offset * size
-                    block = Keys(at(a, key), at(b, key), keys.rows, keys.columns)
-                    if not count_runs(block, n, table, work, a + BLOCK, b + BLOCK):
-                        done = count_binary(block, n, table, a + BLOCK, b + BLOCK)
+                offset = 0
+                while offset < length:
+                    a, b = t + offset * size, p + offset * size
+                    # A short first block lets the others begin on a cache line.
+                    n, block = (
+                        min(BLOCK - a % 64 // size, length - offset),
+                        Keys(at(a, key), at(b, key), keys.rows, keys.columns),
+                    )
+                    offset += n
+                    if not count_runs(block, n, table, work):
+                        done = count_binary(block, n, table)
                         if job.bin_size and n - done >= 64:
-                            done = count_noise(block, done, n, table, bins, work, a + BLOCK, b + BLOCK)
+                            done = count_noise(block, done, n, table, bins, work)
                             binned += n
                         count_each(block, done, n, table)
         return int(has_strays(result, job.width))

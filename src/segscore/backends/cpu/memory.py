@@ -66,16 +66,16 @@ def atomic_add(_: Any, pointer: Any, index: Any, amount: Any) -> Any:
 
 
 @primitive
-def prefetch(_: Any, address: Any) -> Any:
-    """Start loading a cache line. Any address will do, valid or not."""
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Start loading the cache line of `pointer[index]`. Any index will do, in bounds or not."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
-        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
 
-    return types.void(types.int64), emit
+    return types.void(pointer, types.int64), emit
 
 
 @primitive

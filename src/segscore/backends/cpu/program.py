@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from segscore.backends.arrays import ITEMSIZE
-from segscore.backends.cpu.blocks import BLOCK, BLOCK_SCRATCH, WAYS, bin_dtype
+from segscore.backends.cpu.blocks import BLOCK_SCRATCH, WAYS, bin_dtype
 from segscore.backends.cpu.counter import Job, counter, pourer
 from segscore.backends.cpu.sources import Keying, Sources, keying
 from segscore.backends.cpu.table import SEGMENT, table_bytes
@@ -106,10 +106,12 @@ def _cost(operand: Operand) -> int:
 
 
 def _tile(plan: Plan) -> int:
-    """Pixels per call of a source."""
+    """Pixels per call of a source (bench labels and logits)."""
     if plan.pred.resize:
-        return 32 * BLOCK
+        return 1 << 17  # Many rows, since each tile interpolates its first source row again.
     if plan.pred.contest or plan.truth.contest:
-        return 2 * BLOCK
-    # Short tiles of wide labels keep both inputs streaming at once (bench labels, int64 scenes).
-    return BLOCK // min(max(plan.truth.itemsize, plan.pred.itemsize), 4)
+        return 1 << 13
+    if plan.truth.itemsize == plan.pred.itemsize == 1:
+        return 1 << 16
+    # Short, so that both inputs stream at once: each fetches its next tile while it reads this one.
+    return 1 << 9 if plan.truth.itemsize == plan.pred.itemsize == 8 else 1 << 10

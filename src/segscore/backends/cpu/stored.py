@@ -18,7 +18,6 @@ from segscore.backends.cpu.vectors import bits, convert, load, store, where
 from segscore.backends.scheme import HASH
 
 _MULTIPLIER = HASH - 2**64  # The same bits as an int64.
-_AHEAD = 4096
 
 
 class Stored(NamedTuple):
@@ -58,12 +57,11 @@ def stored(dtype: str, key_dtype: str) -> Any:
 
     def translate(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Stored)
-        address = read(s.inner, base, start, count, scratch)
-        values, out = at(address, number), at(scratch + s.out, key)
+        values, out = at(read(s.inner, base, start, count, scratch), number), at(scratch + s.out, key)
         for index in range(0, count, lanes):
             i = step_back(index, count, lanes)
-            for line in range(0, lanes * size, 64):
-                prefetch(address + i * size + line + _AHEAD)
+            for line in range(0, lanes, 64 // size):
+                prefetch(values, i + line + min(count, 1024))
             vector = load(values, i, lanes)
             near = (vector >= 0) & (vector <= s.last_near)
             if is_float:

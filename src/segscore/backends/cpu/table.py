@@ -89,12 +89,13 @@ def close_sample(
 ) -> None:
     """Empty one sample's table into `staged`, and add its margins to its row, which threads share."""
     classes = width - 2
+    spare = 3 * classes + groups  # One segment after the sums, to pick lanes from.
     for group in range(0, table.size // SEGMENT, 64):
         touched = bits(load(table.flags, group, 64) != 0)
         while touched:
             segment = group + lowest_bit(touched)
             touched &= touched - 1
-            counts, spare = _take(table, segment), 3 * classes + groups
+            counts = _take(table, segment)
             store(sums, spare, counts)
             filled = bits(counts != 0)
             while filled:
@@ -112,7 +113,8 @@ def close_sample(
                         sums[3 * classes + k] += amount * (
                             membership[truth * groups + k] & membership[pred * groups + k]
                         )
-    for k in range(3 * classes + groups):
+    store(sums, spare, splat(0, np.int64, SEGMENT))
+    for k in range(spare):
         if sums[k]:
             atomic_add(row, k, sums[k])
             sums[k] = 0

@@ -1,0 +1,1 @@
+"""The CUDA back end: `count.cu`, a pure plan for its launch, and the CuPy calls that run it."""

@@ -1,0 +1,85 @@
+"""The CUDA back end, as a `Store` uses it. All that touches a device is in the runtime that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segscore.backends import faults
+from segscore.backends.arrays import View
+from segscore.backends.cuda.launch import plan_launch
+from segscore.backends.plan import Plan
+from segscore.backends.scheme import Scheme
+from segscore.metrics import Array
+
+if TYPE_CHECKING:
+    from segscore.backends.cuda.runtime import Runtime
+
+_NOTED_TYPES = np.int64, np.uint64, np.float64
+
+
+class CudaEngine:
+    """A count is one launch and waits for nothing, so a fault is noted on the device and raised by reads."""
+
+    backend = "cuda"
+
+    def __init__(self, scheme: Scheme, runtime: Runtime, checked: bool) -> None:
+        self.device, self.library = runtime.device, runtime.library
+        self._labels, self._runtime = scheme.labels, runtime
+        with self:
+            self._lookup, self._lookup_address = runtime.lookup(scheme)
+            # The input at fault plus 1, the type of its value (3 for scores), and the value's bits.
+            self._note, address = runtime.zeros((3,), False)
+        self._note_address = address if checked else 0
+
+    def __enter__(self) -> None:
+        self._runtime.enter()
+
+    def __exit__(self, *_: object) -> None:
+        self._runtime.leave()
+
+    def resolve(self, views: list[View]) -> list[View]:
+        return self._runtime.resolve(views)
+
+    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
+        return self._runtime.zeros(shape, fractional)
+
+    def count(self, plan: Plan, views: Sequence[View], table: int, sample_rows: int) -> None:
+        truth, pred, weights = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, 0
+        constant = views[-1].device != views[0].device
+        misaligned = truth % plan.truth.itemsize or pred % plan.pred.itemsize
+        if constant:
+            scalar = np.array(views[2].owner.item()).astype(np.float64 if plan.fractional else np.int64)
+            weights = int(scalar.view(np.int64))
+        elif plan.weights:
+            weights = views[2].address + plan.weights.offset
+            misaligned |= weights % plan.weights.itemsize
+        if misaligned:
+            raise ValueError("a GPU array must start at a multiple of its item size; pass a copy")
+        launch = plan_launch(plan, self._runtime.limits, constant)
+        addresses = truth, pred, weights, self._lookup_address, table, sample_rows, self._note_address
+        self._runtime.launch(launch, addresses, views)
+
+    def raise_noted(self) -> None:
+        note = self.to_host(self._note)
+        if note[0]:
+            values = note[2:].view(_NOTED_TYPES[note[1]]).tolist() if note[1] < len(_NOTED_TYPES) else None
+            error = faults.describe(self._labels, int(note[0]) - 1, values)
+            error.add_note("An earlier update on the GPU met it. The counts cannot be read until reset().")
+            raise error
+
+    def forget_noted(self) -> None:
+        self._note[...] = 0
+
+    def adopt(self, array: Array) -> Array:
+        with self:
+            return self._runtime.adopt(array)
+
+    def export(self, array: Array) -> Array:
+        return array
+
+    def to_host(self, array: Array) -> Array:
+        with self:
+            return self._runtime.to_host(array)

@@ -1,0 +1,99 @@
+"""The tables of one accumulator, on either back end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from segscore.backends.arrays import View
+from segscore.backends.options import Options
+from segscore.backends.plan import Plan, make_plan
+from segscore.backends.scheme import Scheme
+from segscore.backends.threads import LOCK
+from segscore.metrics import Array, namespace
+
+
+class Engine(Protocol):
+    """What a back end provides. Inside `with`, its device is current and earlier work is ordered first."""
+
+    backend: str
+    device: str
+    library: str
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def resolve(self, views: list[View]) -> list[View]:
+        """The inputs, made readable by this engine."""
+
+    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
+        """A new int64 or float64 array, and its address."""
+
+    def count(self, plan: Plan, views: Sequence[View], table: int, sample_rows: int) -> None:
+        """Add the inputs to the arrays at these addresses."""
+
+    def raise_noted(self) -> None:
+        """Raise the fault that an earlier count could not."""
+
+    def forget_noted(self) -> None: ...
+
+    def adopt(self, array: Array) -> Array:
+        """An array of another engine on this device, as this one would hold it."""
+
+    def export(self, array: Array) -> Array:
+        """One of this engine's arrays in the library that results are given in."""
+
+    def to_host(self, array: Array) -> Array: ...
+
+
+class Store:
+    """Whole counts and fractional ones lie in separate flat tables, neither of which ever moves."""
+
+    def __init__(self, scheme: Scheme, engine: Engine) -> None:
+        self.engine, self.backend, self.device = engine, engine.backend, engine.device
+        self.adopt = engine.adopt
+        self._scheme = scheme
+        self._tables: dict[bool, tuple[Array, int]] = {}
+
+    def count(self, views: list[View], options: Options) -> Array | None:
+        """Add one update. Returns a row per sample, if the options ask for them."""
+        engine, rows, address = self.engine, None, 0
+        with engine:
+            views = engine.resolve(views)
+            weights = views[2].layout if len(views) > 2 else None
+            plan = make_plan(self._scheme, views[0].layout, views[1].layout, weights, options)
+            if plan.samples is not None:
+                rows, address = engine.zeros((plan.samples, self._scheme.sample_width), plan.fractional)
+            if plan.pixels:
+                table = self._tables.get(plan.fractional) or self._table(plan.fractional)
+                engine.count(plan, views, table[1], address)
+        return rows
+
+    def table(self) -> Array:
+        """The counts, perhaps not as a copy. They are float64 if float weights added anything."""
+        width = self._scheme.width
+        with self.engine:
+            self.engine.raise_noted()
+            total = self._table(False)[0]
+            xp = namespace(total)
+            if True in self._tables and xp.any(self._tables[True][0]):
+                total = total + self._tables[True][0]
+            return total[: width**2].reshape(width, width)
+
+    def add(self, table: Array) -> None:
+        with self.engine:
+            flat = self._table(table.dtype == namespace(table).float64)[0]
+            flat[: self._scheme.width**2] += table.reshape(-1)
+
+    def reset(self) -> None:
+        with self.engine:
+            for table, _ in self._tables.values():
+                table[...] = 0
+            self.engine.forget_noted()
+
+    def _table(self, fractional: bool) -> tuple[Array, int]:
+        with LOCK:
+            if fractional not in self._tables:
+                self._tables[fractional] = self.engine.zeros((self._scheme.cells,), fractional)
+            return self._tables[fractional]
