@@ -33,7 +33,7 @@ def test_batches_come_back_in_order_from_both_workers_on_one_thread_each(cluster
 
 
 def test_each_batch_comes_back_once_when_a_worker_is_killed(cluster):
-    with killing_a_worker(cluster, after=8):
+    with killing_a_worker(cluster, after=100):
         assert [batch for batch, *_ in run(cluster)] == list(range(200))
 
 

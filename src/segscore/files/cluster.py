@@ -7,7 +7,7 @@ import logging
 import os
 import socket
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -24,8 +24,7 @@ distributed = require("distributed", "A scheduler address", '".[dask]"')
 
 _HINT = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
 _PATIENCE_SECONDS = 5
-# Dask spends as long on one task as a batch takes to count; see the folder row of bench/test_integrations.py.
-_MOST_BATCHES_PER_TASK = 16
+# Enough to keep each thread busy behind a slow task; see the folder row of bench/test_integrations.py.
 _TASKS_PER_THREAD = 4
 
 
@@ -47,7 +46,7 @@ def run_on_cluster(
     with closing(distributed.Client(scheduler, set_as_default=False, name="segscore")) as client:
         _check_workers(client, check)
         try:
-            yield from _in_order(client, partial(_run_task, work, check), list(batches))
+            yield from _in_order(client, partial(_run_task, work, check), deque(batches))
         except distributed.KilledWorker as error:
             raise ChildProcessError(
                 f"one task killed each worker that ran it, the last being {error.last_worker.address}; "
@@ -82,25 +81,20 @@ def _check_workers(client: Any, check: Callable[[], None]) -> None:
             raise outcome
 
 
-def _in_order(
-    client: Any, task: Callable[[Sequence[Batch]], list[Result]], batches: list[Batch]
-) -> Generator[Result, None, None]:
-    """Keep a few tasks per thread ahead of the one that is awaited, so that results do not pile up."""
+def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch]) -> Iterator[Result]:
+    """Submit only a few tasks ahead of the one that is awaited, so that results do not pile up."""
     pending: deque[Any] = deque()
-    start, noticed = 0, False
-    while pending or start < len(batches):
-        # Asked each time, since a cluster may grow. Tasks shrink near the end, so all finish together.
-        threads = sum(client.nthreads().values())
+    noticed = False
+    while pending or batches:
+        threads = sum(client.nthreads().values())  # Asked each time, since a cluster may grow.
         if not threads and not noticed:
             logging.getLogger("segscore").warning("waiting for the Dask cluster to get a worker")
             noticed = True
-        ahead = _TASKS_PER_THREAD * max(threads, 1)
-        while start < len(batches) and len(pending) < ahead:
-            size = min(max((len(batches) - start) // ahead, 1), _MOST_BATCHES_PER_TASK)
-            pending.append(client.submit(partial(task, batches[start : start + size]), pure=False))
-            start += size
+        # An adaptive cluster grows with its queue, so a small one is given more than it can start on.
+        while batches and len(pending) < _TASKS_PER_THREAD * max(threads, 8):
+            pending.append(client.submit(partial(task, batches.popleft()), pure=False))
         if _ends_soon(pending[0]):
-            yield from pending.popleft().result()
+            yield pending.popleft().result()
 
 
 def _ends_soon(future: Any) -> bool:
@@ -111,12 +105,10 @@ def _ends_soon(future: Any) -> bool:
     return True
 
 
-def _run_task(
-    work: Callable[[Batch], Result], check: Callable[[], None], batches: Sequence[Batch]
-) -> list[Result]:
+def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch: Batch) -> Result:
     check()  # This worker may have joined after the others were checked.
     with alone():
-        return [work(batch) for batch in batches]
+        return work(batch)
 
 
 def _require_setup(version: str, paths: Sequence[str]) -> None:
