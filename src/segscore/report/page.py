@@ -107,7 +107,7 @@ def _score_table(
 ) -> str:
     def row(k: int) -> list[str]:
         iou, *rest = (scores[column][k] for column in COLUMN_TITLES)
-        bar = f'<span class="bar"><span style="width:{iou or 0:.0%}"></span></span>'
+        bar = "" if iou is None else f'<span class="bar"><span style="width:{iou:.0%}"></span></span>'
         interval = [cell(span([ends[0][k], ends[1][k]]), ends[0][k])] if ends else []
         others = [cell(fraction(value), value) for value in rest]
         support = scores["support"][k]

@@ -47,7 +47,7 @@ def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, 
     ax.set(xlabel="prediction", ylabel="truth", title="Confusion matrix")
     ax.grid(False)
     if len(names) <= _NUMBERED:
-        for row, column in np.argwhere(values > 0):
+        for row, column in np.argwhere(values > (0.001 if normalize else 0)):
             value = values[row, column].item()
             text = percent_label(value) if normalize else _brief(value)
             ink = "white" if scale(value) > 0.6 else "black"
