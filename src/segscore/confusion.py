@@ -14,9 +14,10 @@ from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.backends.threads import LOCK
 from segscore.labels import Absent, ClassRefs, Labels, as_labels
+from segscore.loan import Lender, Loan
 from segscore.metrics import Array, namespace
 from segscore.resampling import Clusters, Resampler, intervals
-from segscore.sample_log import SampleLog, SampleTable, compact, joined, sample_ids
+from segscore.sample_log import SampleId, SampleLog, SampleTable, compact, joined, sample_ids
 from segscore.samples import SampleScores
 from segscore.scores import NOTHING_SCORED, Scores
 from segscore.statistic import Statistic
@@ -41,7 +42,7 @@ class ConfusionMatrix:
         self, classes: int | Iterable[str] | Labels, *, ignore: int | Iterable[int] | None = ()
     ) -> None:
         self._tally = Tally(scheme_of(as_labels(classes, ignore)))
-        self._samples = SampleLog()
+        self._samples, self._lender = SampleLog(), Lender()
 
     @property
     def labels(self) -> Labels:
@@ -106,20 +107,30 @@ class ConfusionMatrix:
                 "one-hot" if one_hot_truth else "labels",
                 None if names is None else len(names),
             )
-        predicted, samples = pred if logits is None else logits, self._samples
-        if names is None:
-            self._tally.update(truth, predicted, weights, options)
-            samples.complete = False
-            return
-        with LOCK:
-            samples.reserve(names)
+        predicted, lender = pred if logits is None else logits, self._lender
+        lender.writers.append(None)
         try:
-            rows = self._tally.update(truth, predicted, weights, options)
+            if lender.loans:
+                lender.recall()
+            if names is None:
+                self._tally.update(truth, predicted, weights, options)
+                self._samples.complete = False
+            else:
+                self._update_samples(names, truth, predicted, weights, options)
+        finally:
+            lender.writers.pop()
+
+    def _update_samples(self, ids: list[SampleId], *inputs: Any) -> None:
+        samples = self._samples
+        with LOCK:
+            samples.reserve(ids)
+        try:
+            rows = self._tally.update(*inputs)
         except BaseException:
-            samples.release(names)
+            samples.release(ids)
             raise
         with LOCK:
-            samples.append(names, rows)
+            samples.append(ids, rows)
 
     def scores(self, absent: Absent | None = None, mean_over: ClassRefs | None = None) -> Scores:
         """The scores of everything counted so far.
@@ -127,8 +138,14 @@ class ConfusionMatrix:
         `absent` says how a class that is in neither input enters a mean; by default, as the labels say.
         `mean_over` limits the class means to some classes, by name or index.
         """
-        matrix, missed = map(self._tally.export, self._tally.read())
-        return Scores(self.labels, matrix, missed, absent, mean_over)
+        tally, labels = self._tally, self.labels
+        if self.backend != "cpu":  # A captured CUDA graph changes the counts unseen, so they are not lent.
+            matrix, missed = map(tally.export, tally.read())
+            return Scores(labels, Loan(matrix), missed, absent, mean_over)
+        with LOCK:
+            rows = tally.table()[:-2]
+            missed = tally.export(rows[:, -2].copy())
+            return Scores(labels, self._lender.lend(rows[:, :-2]), missed, absent, mean_over)
 
     def sample_scores(self, absent: Absent = "skip", mean_over: ClassRefs | None = None) -> SampleScores:
         """The scores of each sample. Every update must have had `ids`.
@@ -166,6 +183,7 @@ class ConfusionMatrix:
     def reset(self) -> None:
         """Zero the counts in place. They stay on their device."""
         with LOCK:
+            self._lender.recall()
             self._tally.reset()
             self._samples = SampleLog()
 
@@ -194,6 +212,7 @@ class ConfusionMatrix:
             differences = "; ".join(self.labels.differences(other.labels).values())
             raise ValueError(f"counts with different labels cannot be added ({differences})")
         with LOCK:
+            self._lender.recall()
             self._samples.reserve(other._samples.ids)
             try:
                 self._tally.add(other._tally)

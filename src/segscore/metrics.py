@@ -18,6 +18,8 @@ from segscore.labels import Absent, Labels
 Array: TypeAlias = Any
 
 _NUMPY_TYPES = (np.ndarray, np.generic)
+# Both from the scores() races of bench/test_samples.py.
+_MANY_CLASSES, _STRIP_CELLS = 200, 2**18
 
 
 def namespace(array: Array) -> Any:
@@ -58,8 +60,17 @@ class Counts(NamedTuple):
 def margins(matrix: Array, missed: Array) -> tuple[Array, Array, Array]:
     """Hits, truth and predicted pixels per class, in the matrix's own dtype."""
     xp = namespace(matrix)
-    hits = matrix.diagonal(0, -2, -1).copy() if xp is np else xp.linalg.diagonal(matrix)
-    return hits, total(matrix) + missed, total(matrix, -2)
+    if xp is not np or matrix.ndim > 2 or len(matrix) < _MANY_CLASSES:
+        hits = matrix.diagonal(0, -2, -1).copy() if xp is np else xp.linalg.diagonal(matrix)
+        return hits, total(matrix) + missed, total(matrix, -2)
+    # The same sums, strip by strip, so that the second one reads from the cache.
+    step = max(1, _STRIP_CELLS // len(matrix))
+    truth, pred = missed.astype(np.result_type(matrix, missed)), 0
+    for top in range(0, len(matrix), step):
+        strip = matrix[top : top + step]
+        truth[top : top + step] += np.einsum("ij->i", strip)
+        pred = pred + total(strip, 0)
+    return matrix.diagonal().copy(), truth, pred
 
 
 def group_hits(matrix: Array, groups: Mapping[str, Sequence[int]]) -> Array:

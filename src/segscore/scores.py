@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
-from array_api_compat import is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
+from array_api_compat import device, is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
 
 from segscore import metrics
 from segscore.labels import Absent, ClassRefs, Labels, abridge, as_labels, check_absent
+from segscore.loan import Loan
 from segscore.metrics import Array, Counts
 
 Value = TypeVar("Value")
@@ -55,7 +56,7 @@ class _Score(Generic[Value]):
         if scores is None:
             return self
         if self._name in metrics.PER_CLASS:
-            value = metrics.PER_CLASS[self._name](scores._counts)
+            value = scores._export(metrics.PER_CLASS[self._name](scores._counts))
         else:
             value = float(metrics.headline(self._name, scores._counts, scores.absent, scores._chosen))
         return vars(scores).setdefault(self._name, value)
@@ -70,25 +71,43 @@ class ClassScores:
     mean_precision, mean_specificity = _Score[float](), _Score[float]()
 
     def __init__(
-        self, names: tuple[str, ...], margins: tuple[Array, ...], absent: Absent, chosen: Array | None
+        self,
+        names: tuple[str, ...],
+        margins: tuple[Array, ...],
+        absent: Absent,
+        chosen: Array | None,
+        like: Array,
     ) -> None:
-        self.names, self.absent, self.support = names, absent, margins[1]
-        self._counts, self._chosen = Counts.of(*margins), chosen
+        self.names, self.absent, self._like = names, absent, like
+        self._margins, self._counts, self._chosen = margins, Counts.of(*margins), chosen
+
+    @cached_property
+    def support(self) -> Array:
+        return self._export(metrics.namespace(self._margins[1]).asarray(self._margins[1], copy=True))
 
     def fbeta(self, beta: float) -> Array:
         """The F-score of each class, with recall `beta` times as important as precision."""
-        if not 0 < beta < math.inf:
-            raise ValueError(f"beta must be a positive number, not {beta!r}")
-        return metrics.fbeta(self._counts, beta)
+        return self._export(self._fbeta(beta))
 
     def mean_fbeta(self, beta: float) -> float:
         """The class mean of `fbeta`."""
-        return float(metrics.mean(self._in_mean(self.fbeta(beta))))
+        return float(metrics.mean(self._in_mean(self._fbeta(beta))))
 
     @property
     def classes_in_mean(self) -> int:
         """How many classes stand behind `miou`."""
-        return int(metrics.sum_defined(self._in_mean(self.iou))[1])
+        return int(metrics.sum_defined(self._in_mean(metrics.iou(self._counts)))[1])
+
+    def _fbeta(self, beta: float) -> Array:
+        if not 0 < beta < math.inf:
+            raise ValueError(f"beta must be a positive number, not {beta!r}")
+        return metrics.fbeta(self._counts, beta)
+
+    def _export(self, array: Array) -> Array:
+        """A result in the user's library. Counts on the host are scored in NumPy, whose calls cost least."""
+        if type(array) is type(self._like):
+            return array
+        return metrics.namespace(self._like).asarray(array, device=device(self._like))
 
     def _in_mean(self, values: Array) -> Array:
         return metrics.under_policy(values, self._counts, self.absent, self._chosen)
@@ -110,16 +129,21 @@ class Scores(ClassScores):
     micro_precision, micro_recall = _Score[float](), _Score[float]()
 
     def __init__(
-        self, labels: Labels, matrix: Array, missed: Array, absent: Absent | None, mean_over: ClassRefs | None
+        self, labels: Labels, matrix: Loan, missed: Array, absent: Absent | None, mean_over: ClassRefs | None
     ) -> None:
-        self.labels, self.matrix, self.missed = labels, matrix, missed
-        self._margins = metrics.margins(matrix, missed)
+        self.labels, self.missed, self._loan = labels, missed, matrix
+        self._missed = on_host(missed) if isinstance(matrix.array, np.ndarray) else missed
         self._mean_classes = mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
-        chosen = metrics.selection(self._mean_classes, missed)
-        super().__init__(labels.names, self._margins, policy, chosen)
+        chosen = metrics.selection(self._mean_classes, self._missed)
+        super().__init__(labels.names, metrics.margins(matrix.array, self._missed), policy, chosen, missed)
         if not self._counts.scored[0] > 0:
             raise ValueError(NOTHING_SCORED)
+
+    @cached_property
+    def matrix(self) -> Array:
+        """The counts, classes by classes. Rows are the truth."""
+        return self._export(self._loan.settle())
 
     @classmethod
     def from_matrix(
@@ -141,7 +165,7 @@ class Scores(ClassScores):
         if labels.ignored_classes:
             kept = metrics.selection(mean_classes(labels, None), matrix)
             matrix = xp.where(xp.expand_dims(kept, axis=1), matrix, xp.zeros_like(matrix))
-        return cls(labels, matrix, xp.zeros_like(matrix[0, :]), absent, mean_over)
+        return cls(labels, Loan(matrix), xp.zeros_like(matrix[0, :]), absent, mean_over)
 
     @cached_property
     def groups(self) -> ClassScores:
@@ -153,15 +177,15 @@ class Scores(ClassScores):
         """
         groups, chosen = self.labels.groups, mean_groups(self.labels)
         truth, pred = (metrics.group_totals(each, groups) for each in self._margins[1:])
-        margins = metrics.group_hits(self.matrix, groups), truth, pred, self._counts.scored
-        return ClassScores(tuple(groups), margins, self.absent, metrics.selection(chosen, truth))
+        margins = metrics.group_hits(self._loan.settle(), groups), truth, pred, self._counts.scored
+        return ClassScores(tuple(groups), margins, self.absent, metrics.selection(chosen, truth), self._like)
 
     def normalized(self, by: Literal["row", "column", "total"] = "row") -> Array:
         """The matrix as shares of each true class, of each predicted class, or of all scored pixels.
 
         Missed pixels count in a row's total, so the diagonal by row is the recall.
         """
-        return metrics.normalized(self.matrix, self.missed, by)[:, :-1]
+        return self._export(metrics.normalized(self._loan.settle(), self._missed, by)[:, :-1])
 
     def plot(
         self,
@@ -177,7 +201,7 @@ class Scores(ClassScores):
         from segscore.report import plots, text
 
         if what in metrics.PER_CLASS:
-            values = getattr(self, what)
+            values = metrics.PER_CLASS[what](self._counts)
             entering = self._in_mean(values)
             note = f"over {int(metrics.sum_defined(entering)[1])} classes; absent: {self.absent}"
             mean = float(metrics.mean(entering))
@@ -228,7 +252,7 @@ class Scores(ClassScores):
 
     def _hint(self) -> str | None:
         for step, side in ((1, "above"), (-1, "below")):
-            if metrics.shifted(self.matrix, self._counts, step):
+            if metrics.shifted(self._loan.settle(), self._counts, step):
                 return (
                     f"the labels look shifted by one: most predictions are one class {side} the truth. "
                     "Does one side count from 0 and the other from 1?"
@@ -238,6 +262,8 @@ class Scores(ClassScores):
 
 def on_host(array: Array) -> Any:
     """A result as a NumPy array. NumPy itself refuses to fetch one from a GPU."""
+    if type(array) is np.ndarray:
+        return array
     if is_torch_array(array):
         return array.numpy(force=True)
     return array.get() if is_cupy_array(array) else np.asarray(array)

@@ -1,0 +1,45 @@
+"""A matrix that is copied only if it must be. With many classes, the copy costs more than the scores."""
+
+from __future__ import annotations
+
+import weakref
+
+from segscore.backends.threads import LOCK
+from segscore.metrics import Array
+
+
+class Loan:
+    """An array that, while `live`, is a NumPy view of counts that their owner may want to change."""
+
+    def __init__(self, array: Array, live: bool = False) -> None:
+        self.array, self._live = array, live
+
+    def settle(self) -> Array:
+        """The array, as a copy that the owner will not change."""
+        with LOCK:
+            if self._live:
+                self.array, self._live = self.array.copy(), False
+            return self.array
+
+
+class Lender:
+    """Whoever changes the counts without `LOCK` first joins `writers`, and everyone first calls `recall`."""
+
+    def __init__(self) -> None:
+        self.loans: list[weakref.ref[Loan]] = []
+        self.writers: list[None] = []
+
+    def lend(self, view: Array) -> Loan:
+        """Call with `LOCK` held."""
+        loan = Loan(view, live=True)
+        self.loans = [*(each for each in self.loans if each()), weakref.ref(loan)]
+        if self.writers:  # They may have looked at `loans` already.
+            loan.settle()
+        return loan
+
+    def recall(self) -> None:
+        with LOCK:
+            for each in self.loans:
+                if loan := each():
+                    loan.settle()
+            self.loans = []
