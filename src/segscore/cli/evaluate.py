@@ -1,0 +1,179 @@
+"""`segscore eval` and `segscore demo`."""
+
+from __future__ import annotations
+
+import csv as csv_format
+import sys
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from segscore.cli.outputs import (
+    AbsentOption,
+    CsvOption,
+    HtmlOption,
+    JsonOption,
+    MeanOverOption,
+    Outputs,
+    SaveOption,
+)
+from segscore.confusion import ConfusionMatrix
+from segscore.files.pairing import find_pairs
+from segscore.files.rules import Rules, make_rules, threshold_flag
+from segscore.report.text import printable
+
+
+def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel=panel)
+
+
+_classes = partial(_option, "Classes (give one)")
+_values = partial(_option, "Stored values")
+_files = partial(_option, "Files")
+_machine = partial(_option, "Machine")
+
+
+def evaluate(
+    truth: Annotated[str, typer.Argument(help="A folder of true masks, or one file.")],
+    pred: Annotated[str, typer.Argument(help="A folder of predictions, or one file.")],
+    classes: Annotated[
+        str | None, _classes("--classes", "N|a,b,c", "The number of classes, or their names in order.")
+    ] = None,
+    preset: Annotated[str | None, _classes("--preset", "NAME", "A dataset; see segscore presets.")] = None,
+    labels: Annotated[Path | None, _classes("--labels", "FILE.toml", "A scheme of your own.")] = None,
+    binary: Annotated[bool, _classes("--binary", None, "0 and one positive value on each side.")] = False,
+    ignore: Annotated[
+        list[str] | None, _values("--ignore", "V", "Drop pixels whose truth is V. May be repeated.")
+    ] = None,
+    truth_ids: Annotated[
+        str | None, _values("--truth-ids", "raw|index", "The dataset's own ids (default), or 0..C-1.")
+    ] = None,
+    pred_ids: Annotated[
+        str | None, _values("--pred-ids", "raw|index", "The same for predictions; default: the preset's.")
+    ] = None,
+    nodata: Annotated[
+        str | None, _values("--nodata", "V|none", "The no-data value, in place of the files' own tags.")
+    ] = None,
+    threshold: Annotated[
+        float | None, _values("--threshold", "T", "Predictions above T, in stored units, are foreground.")
+    ] = None,
+    truth_threshold: Annotated[
+        float | None, _values("--truth-threshold", "T", "The same for the truth.")
+    ] = None,
+    resize: Annotated[
+        str | None, _values("--resize", "MODE", "Scale predictions to the truth: nearest or nearest-exact.")
+    ] = None,
+    mask: Annotated[str | None, _files("--mask", "DIR", "Drop pixels where these masks are zero.")] = None,
+    truth_suffix: Annotated[
+        str | None, _files("--truth-suffix", "S", "Take only names that end in S, and pair them without it.")
+    ] = None,
+    pred_suffix: Annotated[str | None, _files("--pred-suffix", "S", "The same for predictions.")] = None,
+    mask_suffix: Annotated[str | None, _files("--mask-suffix", "S", "The same for masks.")] = None,
+    listed: Annotated[Path | None, _files("--list", "FILE", "Score only these names, one per line.")] = None,
+    threads: Annotated[int | None, _machine("--threads", "N", "Default: one per core.")] = None,
+    scheduler: Annotated[str | None, _machine("--scheduler", "ADDRESS", "Count on a Dask cluster.")] = None,
+    absent: AbsentOption = None,
+    mean_over: MeanOverOption = None,
+    json: JsonOption = None,
+    csv: CsvOption = None,
+    html: HtmlOption = None,
+    save: SaveOption = None,
+) -> None:
+    """Score two folders of masks, paired by name, or two files."""
+    rules = make_rules(
+        classes=None if classes is None else _parse_classes(classes),
+        preset=preset,
+        labels=labels,
+        binary=binary,
+        ignore=_parse_ignore(ignore or []),
+        truth_ids=truth_ids,
+        pred_ids=pred_ids,
+        nodata=nodata,
+        threshold=threshold,
+        truth_threshold=truth_threshold,
+        resize=resize,
+    )
+    outputs = Outputs(absent, mean_over, json, csv, html, save)
+    outputs.check(rules.labels)
+    pairs = find_pairs(rules, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
+    _spare_inputs(outputs, [labels, listed, *(path for pair in pairs for path in pair[1:])])
+    # Numba loads only now, so that help and mistakes in the options are answered at once.
+    from segscore.files.job import count_pairs
+    from segscore.files.pictures import pictures
+
+    counts = count_pairs(rules, pairs, threads, scheduler)
+    outputs.write(counts, partial(pictures, rules, pairs))
+    _doubt_thresholds(rules, counts)
+
+
+def demo(
+    keep: Annotated[
+        Path | None, typer.Option("--keep", metavar="DIR", help="Leave the masks in DIR/truth and DIR/pred.")
+    ] = None,
+    absent: AbsentOption = None,
+    mean_over: MeanOverOption = None,
+    json: JsonOption = None,
+    csv: CsvOption = None,
+    html: HtmlOption = None,
+    save: SaveOption = None,
+) -> None:
+    """Write generated street scenes as PNG files, and score them."""
+    import shlex
+    import tempfile
+
+    from segscore.files.demo import CLASSES, VOID, write_demo
+
+    with tempfile.TemporaryDirectory() as temporary:
+        truth, pred = map(str, write_demo(keep or Path(temporary)))
+        classes = ",".join(CLASSES)
+        if keep:
+            command = shlex.join(
+                ["segscore", "eval", truth, pred, "--classes", classes, "--ignore", str(VOID)]
+            )
+            print(f"The same as: {printable(command)}\n", file=sys.stderr)
+        outputs: dict[str, Any] = vars(Outputs(absent, mean_over, json, csv, html, save))
+        evaluate(truth, pred, classes, ignore=[str(VOID)], **outputs)
+
+
+def _parse_classes(text: str) -> int | list[str]:
+    if text.strip().removeprefix("-").isdecimal():
+        return int(text)
+    names = [
+        name.strip() for name in next(csv_format.reader([text.replace("\n", " ")], skipinitialspace=True), [])
+    ]
+    if len(names) < 2 or not all(names):
+        raise ValueError(f"--classes takes a number, or two or more names with commas between, not {text!r}")
+    if all(name.removeprefix("-").isdecimal() for name in names) and names != list(
+        map(str, range(len(names)))
+    ):
+        raise ValueError(
+            f"--classes takes names for the values 0, 1, 2..., but {text!r} looks like stored values; "
+            "map sparse codes to classes in a --labels file (`segscore presets voc` prints one)"
+        )
+    return names
+
+
+def _parse_ignore(given: Iterable[str]) -> list[int]:
+    try:
+        return [int(value) for text in given for value in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--ignore takes whole numbers, not {' '.join(given)!r}") from None
+
+
+def _spare_inputs(outputs: Outputs, inputs: Iterable[str | Path | None]) -> None:
+    existing = {flag: path for flag, path in outputs.files().items() if path.exists()}
+    for flag, path in existing.items():
+        if any(str(each).endswith(path.resolve().name) and path.samefile(each) for each in inputs if each):
+            raise ValueError(f"{flag} would overwrite the input {path}")
+
+
+def _doubt_thresholds(rules: Rules, counts: ConfusionMatrix) -> None:
+    for side, threshold in rules.thresholds.items():
+        if not (counts.matrix[1].any() or counts.missed[1] if side == "truth" else counts.matrix[:, 1].any()):
+            flag = threshold_flag(side)
+            print(
+                f"Note: no value lies above {flag} {threshold:g}, which is in stored units", file=sys.stderr
+            )

@@ -1,0 +1,1 @@
+"""Scoring files: pairing them by name, reading them, and counting them in parallel."""

@@ -1,0 +1,53 @@
+"""One run over files, from pairs to counts."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from segscore.backends.threads import get_num_threads
+from segscore.confusion import ConfusionMatrix
+from segscore.files.counting import Counted, count_tasks
+from segscore.files.local import run_on_threads
+from segscore.files.merging import merge
+from segscore.files.pairing import Pair
+from segscore.files.pieces import Task, plan_tasks
+from segscore.files.progress import Progress, progress_bar
+from segscore.files.rules import Rules
+
+# A batch costs a cluster a few milliseconds, and there should be enough of them for a large one.
+_BATCHES, _LARGEST_BATCH = 64, 128
+
+
+def count_pairs(
+    rules: Rules, pairs: Sequence[Pair], threads: int | None, scheduler: str | None
+) -> ConfusionMatrix:
+    """Count on this machine or on a cluster."""
+    if threads is not None and operator.index(threads) < 1:
+        raise ValueError(f"--threads must be at least 1, not {threads}")
+    keys = [pair.key for pair in pairs]
+    with progress_bar() as progress:
+        if scheduler is not None:
+            return merge(rules, keys, _on_cluster(rules, pairs, scheduler, progress))
+        tasks = plan_tasks(pairs, rules.resize is not None)
+        work, threads = partial(count_tasks, rules), threads or get_num_threads()
+        return merge(rules, keys, run_on_threads(work, tasks, threads, lambda n: progress(n, len(tasks))))
+
+
+def _on_cluster(rules: Rules, pairs: Sequence[Pair], scheduler: str, progress: Progress) -> Iterator[Counted]:
+    from segscore.files.cluster import run_on_cluster
+
+    def absolute(path: str) -> str:
+        return str(Path(path).absolute())
+
+    pairs = [Pair(p.key, absolute(p.truth), absolute(p.pred), p.mask and absolute(p.mask)) for p in pairs]
+    tasks = plan_tasks(pairs, rules.resize is not None)
+    size = min(-(-len(tasks) // _BATCHES), _LARGEST_BATCH)
+    batches: list[list[Task]] = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+    paths = list(dict.fromkeys(path for pair in (pairs[0], pairs[-1]) for path in pair[1:] if path))
+    results = run_on_cluster(scheduler, partial(count_tasks, rules), batches, paths)
+    for number, result in enumerate(results, 1):
+        progress(min(number * size, len(tasks)), len(tasks))
+        yield result

@@ -1,0 +1,60 @@
+"""What every reader returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# For what is read in one piece: a 46,000 x 46,000 image, or a volume of 1,024 x 1,024 x 2,048.
+MAX_PIXELS = 2**31
+
+
+class Grid(NamedTuple):
+    """Where pixels lie. `affine` takes an index (row, column, or i, j, k) to its corner in the world."""
+
+    shape: tuple[int, ...]
+    affine: NDArray[np.float64]
+    crs: Any = None
+
+
+class Layer(NamedTuple):
+    """Stored values. With `colors`, the last axis is R, G, B and perhaps an alpha that is not read.
+
+    `valid` is false where the file marks a pixel as having no data, apart from its `nodata` value.
+    `lossy` names a compression that changes values. Floats within `tolerance` of a whole number are that.
+    """
+
+    values: NDArray[Any]
+    colors: bool = False
+    valid: NDArray[np.bool_] | None = None
+    nodata: float | None = None
+    grid: Grid | None = None
+    lossy: str | None = None
+    tolerance: float = 0.0
+
+
+class Buffer:
+    """Memory that is used again for each file, since fresh pages cost more than decoding a mask."""
+
+    def __init__(self) -> None:
+        self._memory, self.address = np.empty(0, np.uint8), 0
+
+    def take(self, size: int) -> NDArray[np.uint8]:
+        """At least `size` bytes at `address`, which overwrite what was taken before."""
+        if size > len(self._memory):
+            self._memory = np.empty(size, np.uint8)
+            self.address = self._memory.ctypes.data
+        return self._memory
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse a header that claims too much, before anything is allocated."""
+    if math.prod(shape) > MAX_PIXELS:
+        raise ValueError(
+            f"its header claims {' x '.join(map(str, shape))} pixels, above the limit of {MAX_PIXELS:,} "
+            "for what is read in one piece; pairs of tiled TIFFs have no limit"
+        )

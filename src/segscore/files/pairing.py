@@ -1,0 +1,194 @@
+"""Matching the files of the truth, the prediction and the mask by name."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from segscore.atomic import StrPath
+from segscore.files.listing import EXTENSIONS, Found, comparable, less_suffix, list_side, stem
+from segscore.files.rules import Rules
+from segscore.labels import abridge
+from segscore.presets.dataset import Naming, read_text
+
+NOUNS = {"truth": "truth", "pred": "prediction", "mask": "mask"}
+
+
+class Pair(NamedTuple):
+    """The files of one sample."""
+
+    key: str
+    truth: str
+    pred: str
+    mask: str | None
+
+
+class Place(NamedTuple):
+    """Where one side's files are, the suffix that the user gave, and the dataset's own naming."""
+
+    root: str
+    suffix: str | None
+    naming: Naming
+
+
+def find_pairs(
+    rules: Rules,
+    roots: Sequence[StrPath | None],
+    suffixes: Sequence[str | None],
+    listed: StrPath | Iterable[str] | None,
+) -> list[Pair]:
+    """The pairs in the order of their keys, or one error with everything that is wrong.
+
+    `roots` and `suffixes` are those of the truth, the prediction and the mask.
+    """
+    if roots[2] is None and suffixes[2] is not None:
+        raise ValueError("--mask-suffix needs --mask")
+    places = {
+        side: Place(os.fspath(root or ""), suffix, rules.naming(side))
+        for side, root, suffix in zip(NOUNS, roots, suffixes, strict=True)
+        if root is not None or side != "mask"
+    }
+    return _pair(places, None if listed is None else _read_list(listed))
+
+
+def _read_list(given: StrPath | Iterable[str]) -> list[str]:
+    """The names in a text file, one per line, or in an iterable."""
+    lines = read_text(given).splitlines() if isinstance(given, str | os.PathLike) else given
+    names = [comparable(name).replace("\\", "/") for line in lines if (name := str(line).strip())]
+    if not names:
+        raise ValueError("--list holds no names")
+    if any("\0" in name for name in names):
+        raise ValueError(f"{given} is not UTF-8 text; save it as UTF-8")
+    return names
+
+
+def _pair(places: Mapping[str, Place], listed: Sequence[str] | None) -> list[Pair]:
+    for side, place in places.items():
+        if not (place.root and Path(place.root).exists()):
+            raise FileNotFoundError(f"the {NOUNS[side]} {place.root} does not exist")
+    folders = {side: place for side, place in places.items() if Path(place.root).is_dir()}
+    truth, pred = places["truth"].root, places["pred"].root
+    one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
+    if ("truth" in folders) != ("pred" in folders):
+        raise ValueError(f"pass two folders or two files, not one of each: {truth} and {pred}")
+    found = _list_all(folders)
+    if "truth" not in folders:
+        name, place = comparable(Path(truth).name), places["truth"]
+        suffixes = [place.suffix] if place.suffix else place.naming.suffixes
+        name = less_suffix(name, suffixes) or stem(name)
+        found = {"truth": [Found(truth, "", name)], "pred": [Found(pred, "", name)], **found}
+    keyed = _by_key(found)
+    wanted = keyed["truth"] if listed is None else _listed_keys(listed, found["truth"], keyed["truth"])
+    keys = sorted(wanted)
+    if problems := _problems(keys, keyed, listed is not None):
+        raise ValueError("\n  ".join([f"the files of {truth} and {pred} do not pair up:", *problems]))
+    masks = keyed.get("mask")
+    return [
+        Pair(k, keyed["truth"][k][0], keyed["pred"][k][0], masks[k][0] if masks else one_mask) for k in keys
+    ]
+
+
+def _list_all(folders: Mapping[str, Place]) -> dict[str, list[Found]]:
+    found: dict[str, list[Found]] = {}
+    roots = [place.root for place in folders.values()]
+    listings = {side: list_side(*place, roots) for side, place in folders.items()}
+    for side, (files, open_ended) in listings.items():
+        place = folders[side]
+        for other, beside in folders.items():
+            # In a shared folder, a side with no suffix of its own takes what the others leave.
+            if beside.suffix and not place.suffix and Path(beside.root).samefile(place.root):
+                taken = {each.path for each in listings[other][0]}
+                files = [each for each in files if each.path not in taken]
+        if not files:
+            wanted = f"ends in {place.suffix!r} (--{side}-suffix)" if place.suffix else "is a mask"
+            raise ValueError(f"no file in {place.root} {wanted}; the formats are {' '.join(EXTENSIONS)}")
+        if open_ended and side != "truth" and "truth" in found:
+            names = {each.name for each in found["truth"]}
+            files = [each._replace(name=_known_start(each.name, names)) for each in files]
+        found[side] = files
+    return found
+
+
+def _known_start(name: str, known: set[str]) -> str:
+    """The longest known name that this one starts with, without cutting a number or a word in two."""
+    for end in range(len(name), 0, -1):
+        cut = name[end - 1 : end + 1]
+        if name[:end] in known and (end == len(name) or not (cut.isdigit() or cut.isalpha())):
+            return name[:end]
+    return name
+
+
+def _by_key(found: Mapping[str, list[Found]]) -> dict[str, dict[str, list[str]]]:
+    """Each side's paths by key. A name that occurs in several folders of a side gets its folder in front."""
+    repeated = set()
+    for files in found.values():
+        first: dict[str, str] = {}
+        repeated |= {name for _, folder, name in files if first.setdefault(name, folder) != folder}
+    keyed: dict[str, dict[str, list[str]]] = {side: {} for side in found}
+    for side, files in found.items():
+        for path, folder, name in files:
+            keyed[side].setdefault(folder + name if name in repeated else name, []).append(path)
+    return keyed
+
+
+def _listed_keys(listed: Sequence[str], files: list[Found], keyed: Mapping[str, list[str]]) -> set[str]:
+    """A line may also be a truth file's name or relative path, with or without its extension."""
+    if all(line in keyed for line in listed):
+        return set(listed)
+    key_of = {path: key for key, paths in keyed.items() for path in paths}
+    spellings: dict[str, set[str]] = {}
+    for path, folder, name in files:
+        for short in (name, stem(comparable(Path(path).name))):
+            for spelling in (short, folder + short):
+                spellings.setdefault(spelling, set()).add(key_of[path])
+    wanted = set()
+    for line in listed:
+        keys = {line} if line in keyed else spellings.get(stem(line.removeprefix("./")), {line})
+        if len(keys) > 1:
+            raise ValueError(f"{line!r} in --list could be {abridge(sorted(keys))}; list it with its folder")
+        wanted |= keys
+    return wanted
+
+
+def _problems(keys: list[str], keyed: Mapping[str, Mapping[str, list[str]]], listed: bool) -> list[str]:
+    problems, remedies = [], []
+    for side, paths in keyed.items():
+        noun = NOUNS[side]
+        missing = [key for key in keys if key not in paths]
+        extra = [] if listed else sorted(paths.keys() - keyed["truth"].keys())
+        if missing:
+            have = "listed, but no" if side == "truth" else "no"
+            problems.append(f"{have} {noun} for {len(missing):,} of {len(keys):,}: {abridge(missing)}")
+        if extra and side == "pred":
+            problems.append(f"no truth for {len(extra):,} of the predictions: {abridge(extra)}")
+        if twice := [sorted(paths[key]) for key in keys if len(paths.get(key, ())) > 1]:
+            shown = "; ".join(" and ".join(each[:3]) for each in twice[:3])
+            problems.append(f"more than one {noun} for {len(twice):,} of {len(keys):,}: {shown}")
+            remedies.append(f"--{side}-suffix chooses among them, by the end of the name or by the extension")
+        if side != "truth" and (missing or extra):
+            remedies += _remedies(side, missing or keys, sorted(paths) if missing else extra)
+    if problems and not listed:
+        remedies.append("--list FILE scores only the names in FILE, and passes over the other files")
+    return problems and problems + [f"hint: {each}" for each in dict.fromkeys(remedies)]
+
+
+def _remedies(side: str, unpaired: list[str], names: list[str]) -> list[str]:
+    """The suffixes that would make the first few unpaired keys meet the most similar names of a side."""
+    if any("/" in key for key in (*unpaired, *names)):
+        return ["a name that occurs in several folders is paired by its path, so use the same folders"]
+    options: Counter[str] = Counter()
+    for key in unpaired[:20]:
+        place = bisect(names, key)
+        for other in names[max(place - 1, 0) : place + 1]:
+            shared = len(os.path.commonprefix([key, other]))  # noqa: RUF071 - these are names
+            while shared and any(name[shared : shared + 1].isalnum() for name in (key, other)):
+                shared -= 1
+            ends = {"truth": key[shared:], side: other[shared:]}
+            if shared and key != other and not any(end[1:].isdigit() for end in ends.values()):
+                options[" ".join(f"--{s}-suffix={end}" for s, end in ends.items() if end)] += 1
+    best = sorted(options, key=lambda option: (-options[option], len(option)))[:1]
+    return [f"if the names differ only in their ends, pass {option}" for option in best]

@@ -1,0 +1,134 @@
+"""Reading the files of a sample as pieces that line up pixel for pixel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from segscore.files.grids import check_grids, reoriented
+from segscore.files.layer import Buffer, Layer
+from segscore.files.listing import TIFF_EXTENSIONS
+from segscore.files.pairing import NOUNS, Pair
+from segscore.files.reading import guarded, open_file
+from segscore.files.tiff import Tiff, Window, windows
+
+_NOUNS = tuple(NOUNS.values())
+# Finding a raster's windows means opening it once more, which many small files would not repay.
+_FEW_PAIRS, _LARGE_FILE = 64, 1 << 20
+
+
+class Task(NamedTuple):
+    """Sample number `sample`, or one window of it."""
+
+    sample: int
+    pair: Pair
+    window: Window | None = None
+
+
+class Piece(NamedTuple):
+    """The truth, the prediction and perhaps the mask. `shape` is that of the whole truth."""
+
+    layers: Sequence[Layer]
+    shape: tuple[int, ...]
+    window: Window | None = None
+
+
+def plan_tasks(pairs: Sequence[Pair], resize: bool) -> list[Task]:
+    """One task per pair, and one per window of a large pair of TIFFs."""
+    tasks, reader = [], PieceReader(resize)
+    for sample, pair in enumerate(pairs):
+        parts: Sequence[Window | None] = [None]
+        if all(path.lower().endswith(TIFF_EXTENSIONS) for path in pair[1:] if path) and (
+            len(pairs) <= _FEW_PAIRS
+            or guarded("truth", pair.truth, Path(pair.truth).stat).st_size > _LARGE_FILE
+        ):
+            rasters = reader.rasters(pair, reader.open(pair))
+            parts = windows(rasters) if rasters else parts
+        tasks += [Task(sample, pair, window) for window in parts]
+    return tasks
+
+
+class PieceReader:
+    """One thread's buffers. A piece lasts until the next is read."""
+
+    def __init__(self, resize: bool) -> None:
+        self._resize, self._buffers = resize, [Buffer() for _ in _NOUNS]
+
+    def read(self, task: Task) -> Iterator[Piece]:
+        pair = task.pair
+        files = self.open(pair)
+        if rasters := self.rasters(pair, files):
+            for window in [task.window] if task.window else windows(rasters):
+                named = zip(_NOUNS, pair[1:], rasters, strict=False)
+                layers = [guarded(noun, str(path), file.read, window) for noun, path, file in named]
+                yield Piece(layers, rasters[0].shape, window)
+            return
+        truth, *others = (
+            guarded(noun, str(path), file.whole) if isinstance(file, Tiff) else file
+            for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)
+        )
+        layers = [truth, *(self._fitted(pair, which, truth, other) for which, other in enumerate(others, 1))]
+        yield Piece(layers, _shape(truth))
+
+    def open(self, pair: Pair) -> list[Layer | Tiff]:
+        named = zip(_NOUNS, pair[1:], self._buffers, strict=True)
+        return [guarded(noun, path, open_file, path, buffer) for noun, path, buffer in named if path]
+
+    def rasters(self, pair: Pair, files: Sequence[Layer | Tiff]) -> list[Tiff]:
+        """The files, if they can be read in the same windows."""
+        rasters = [file for file in files if isinstance(file, Tiff)]
+        if len(rasters) < len(files):
+            return []
+        for which, other in enumerate(rasters[1:], 1):
+            self._check(pair, which, rasters[0], other, rasters[0].shape, other.shape)
+        return rasters if rasters[0].shape == rasters[1].shape else []
+
+    def _fitted(self, pair: Pair, which: int, truth: Layer, other: Layer) -> Layer:
+        if truth.grid is None and truth.values.shape == other.values.shape and truth.colors == other.colors:
+            return other
+        other = reoriented(other, truth.grid)
+        wanted, shape = _shape(truth), _shape(other)
+        if len(shape) != len(wanted):
+            shape = _with_axes_of(wanted, shape)
+            other = other._replace(
+                values=other.values.reshape(shape + other.values.shape[-1:] * other.colors),
+                valid=None if other.valid is None else other.valid.reshape(shape),
+            )
+        self._check(pair, which, truth, other, wanted, shape)
+        return other
+
+    def _check(
+        self,
+        pair: Pair,
+        which: int,
+        truth: Layer | Tiff,
+        other: Layer | Tiff,
+        wanted: tuple[int, ...],
+        shape: tuple[int, ...],
+    ) -> None:
+        scalable = which == 1 and len(shape) == len(wanted) == 2
+        try:
+            check_grids(truth.grid, other.grid, _NOUNS[which], scalable)
+            if shape != wanted and not (scalable and self._resize):
+                hint = "; to scale the prediction to the truth, pass --resize nearest" * scalable
+                if len(shape) > len(wanted):
+                    hint = "; if it holds a score per class, save the argmax"
+                elif self._resize and not scalable:
+                    hint = "; --resize scales 2-D predictions only"
+                raise ValueError(f"the shapes differ, {wanted} against {shape}{hint}")
+        except ValueError as error:
+            files = f"the truth {pair.truth} and the {_NOUNS[which]} {pair[1 + which]}"
+            raise ValueError(f"{files} do not line up: {error}") from None
+
+
+def _shape(layer: Layer) -> tuple[int, ...]:
+    return layer.values.shape[:-1] if layer.colors else layer.values.shape
+
+
+def _with_axes_of(wanted: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Formats differ in the axes of length 1 that they keep."""
+    long = tuple(length for length in shape if length != 1)
+    if long == tuple(length for length in wanted if length != 1):
+        return wanted
+    return long if len(long) == len(wanted) else shape

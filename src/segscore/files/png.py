@@ -1,0 +1,91 @@
+"""PNG files: checksums for all of them, and a fast path for the kinds that masks are saved as."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from segscore.files.layer import Buffer, Layer, check_size
+from segscore.files.unfilter import SLACK, unfilter_kernel
+
+# Bytes per pixel at 8 bits, by colour type: grey, RGB, palette, RGBA.
+_STEPS = {0: 1, 2: 3, 3: 1, 6: 4}
+# Inflating in strips keeps the residuals in the cache and out of fresh pages (bench/test_files.py).
+_STRIP = 1 << 18
+_BEST_DEFLATE_RATIO = 1032
+
+
+def read_png(data: bytes, buffer: Buffer) -> Layer | None:
+    """The pixels, which live in `buffer`, or None for a kind of PNG that is left to Pillow."""
+    if data[8:16] != b"\0\0\0\rIHDR" or len(data) < 33:
+        raise ValueError("the PNG has no header")
+    width, height, depth, kind, *methods = struct.unpack_from(">IIBBBBB", data, 16)
+    check_size((height, width))
+    stream = _image_data(data)
+    if not 0 < width * height * depth <= 8 * len(stream) * _BEST_DEFLATE_RATIO:
+        raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
+    if depth != 8 or kind not in _STEPS or any(methods):
+        return None
+    step = _STEPS[kind]
+    size, unfilter = width * step, unfilter_kernel(step)
+    memory = buffer.take((height + 1) * size + 64 + SLACK)
+    start = size + -(buffer.address + size) % 64
+    memory[:start] = 0  # The row above the first.
+    target = buffer.address + start
+    for strip in _strips(stream, height, size + 1):
+        rows = len(strip) // (size + 1)
+        if unfilter(np.frombuffer(strip, np.uint8).ctypes.data, target, rows, size):
+            raise ValueError("the PNG has a row with an unknown filter")
+        target += rows * size
+    pixels = memory[start : start + height * size]
+    return Layer(pixels.reshape((height, width) if step == 1 else (height, width, step)), step > 1)
+
+
+def _image_data(data: bytes) -> bytes:
+    """The deflated pixels, once every chunk has passed its checksum."""
+    view, position, parts = memoryview(data), 8, []
+    while position + 12 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, position)
+        end = position + 8 + length
+        if end + 4 > len(data):
+            break
+        if zlib_ng.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            raise ValueError(f"the PNG is damaged: the chunk at byte {position:,} fails its checksum")
+        if name == b"IDAT":
+            parts.append(view[position + 8 : end])
+        elif name == b"IEND":
+            return b"".join(parts)
+        elif name == b"acTL" and int.from_bytes(view[position + 8 : position + 12]) > 1:
+            raise ValueError("it is an animation, not one mask")
+        position = end + 4
+    raise ValueError("the PNG is truncated")
+
+
+def _strips(stream: bytes, height: int, line: int) -> Iterator[bytes]:
+    """Whole rows, exactly `height` in all. Then the stream must end, which checks its own checksum."""
+    inflater, fed = zlib_ng.decompressobj(), 0
+
+    def inflate(size: int) -> bytes:
+        nonlocal fed
+        parts = []
+        while size and not inflater.eof:
+            # Each call copies the input that it leaves over, so a large stream is fed in pieces.
+            if not (piece := inflater.unconsumed_tail):
+                piece, fed = stream[fed : fed + _STRIP], fed + _STRIP
+            parts.append(inflater.decompress(piece, size))
+            size -= len(parts[-1])
+            if not (piece or parts[-1]):
+                break
+        return b"".join(parts)
+
+    rows = max(1, _STRIP // line)
+    for top in range(0, height, rows):
+        size = min(rows, height - top) * line
+        if len(strip := inflate(size)) < size:
+            raise ValueError("the PNG is damaged: it has too few pixels")
+        yield strip
+    if inflate(1) or not inflater.eof:
+        raise ValueError("the PNG is damaged: its pixels do not end where its header says")

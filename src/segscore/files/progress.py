@@ -1,0 +1,25 @@
+"""The progress bar, which only a terminal gets."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+Progress: TypeAlias = Callable[[int, int], None]
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A function to tell how many tasks are done, and of how many."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda done, total: None
+        return
+    from rich import console, progress
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    screen = console.Console(stderr=True)
+    with progress.Progress("scoring", *columns, console=screen, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
