@@ -78,7 +78,7 @@ def stored(dtype: str, key_dtype: str) -> Any:
                 lane = i + lowest_bit(unknown)
                 unknown &= unknown - 1
                 value = values[lane]
-                if is_float and not (abs(value) < 2.0**63 and value == np.int64(value)):
+                if is_float and not (-(2.0**63) <= value < 2.0**63 and value == np.int64(value)):
                     continue
                 if not (is_uint64 and np.int64(value) < 0):
                     out[lane] = _far_key(s, np.int64(value))  # type: ignore[arg-type]

@@ -21,7 +21,6 @@ template <class T> DEVICE T lesser(T a, T b) { return b < a ? b : a; }
 
 struct Side {
     i64 near, near_size, far, far_mask, otherwise;  // Where its coding lies in `lookup`.
-    i64 codes;                                      // Where its near codes go in shared memory.
     i64 class_stride, floor, first, fallback;
 };
 struct Stretch { i64 length, stride; double scale; };
@@ -29,7 +28,7 @@ struct Axis { i64 length, stride[3]; };
 struct Job {
     i64 width, groups, membership;
     i64 items, parts, piece, sample_packs, row_packs;
-    i64 slots, copies, tags, flag;  // The bins, and offsets into shared memory.
+    i64 slots, copies;
     Side side[2];
     Stretch y, x;
     double threshold;
@@ -37,7 +36,12 @@ struct Job {
 };
 
 enum { TRUTH_INPUT, PRED_INPUT, WEIGHT_INPUT };
+
+// Shared memory holds a `Header`, the bins, and their tags unless DENSE.
+typedef typename Choose<DENSE, u8, u16>::Type Code;
+struct __align__(16) Header { Code near[2][NEAR]; u32 met_stray; };
 extern __shared__ __align__(16) u8 shared[];
+DEVICE Header& header() { return *(Header*)shared; }
 
 // ---- Number formats. `Bits` is an element as an unsigned integer. ----
 
@@ -113,7 +117,8 @@ template <int SIZE, int N> struct Pack {
         }
     }
     DEVICE Word operator[](int k) const {
-        return SIZE >= 4 ? word[k] : word[k / PER_WORD] >> 8 * SIZE * (k % PER_WORD) & (SIZE == 1 ? 0xFF : 0xFFFF);
+        if (SIZE == 1) return __byte_perm(u32(word[k / 4]), 0, 0x4440 + k % 4);  // One instruction, not two.
+        return SIZE == 2 ? word[k / 2] >> 16 * (k % 2) & 0xFFFF : word[k];
     }
 };
 
@@ -140,8 +145,6 @@ DEVICE Place locate(const Job& job, const Inputs& inputs, i64 pack, i64 end) {
 
 // ---- Sources. `load` starts reading a pack, and `code(k)` is the row or column of its pixel k. ----
 
-typedef typename Choose<DENSE, u8, u16>::Type Code;
-
 DEVICE int look_up(const Side& side, const i64* lookup, i64 value) {
     if (u64(value) < u64(side.near_size)) return int(lookup[side.near + value]);
     for (u64 slot = u64(value) * 0x9E3779B97F4A7C15ull >> 40;; ++slot) {  // The hash of scheme.py.
@@ -150,8 +153,6 @@ DEVICE int look_up(const Side& side, const i64* lookup, i64 value) {
         if (entry[0] == value) return int(entry[1]);
     }
 }
-
-template <int INPUT> DEVICE Code* near_codes(const Job& job) { return (Code*)(shared + job.side[INPUT].codes); }
 
 template <int INPUT, class F> struct Elements {
     Pack<F::SIZE, PACK> pack;
@@ -170,18 +171,18 @@ template <int INPUT, class F> struct Elements {
 template <int INPUT, class F> struct Stored : Elements<INPUT, F> {
     static DEVICE void prepare(const Job& job, const i64* lookup) {
         for (int k = threadIdx.x; k < (F::SIZE == 1 ? 256 : job.side[INPUT].near_size); k += THREADS)
-            near_codes<INPUT>(job)[k] = look_up(job.side[INPUT], lookup, F::SIZE == 1 ? F::integer(k) : k);
+            header().near[INPUT][k] = look_up(job.side[INPUT], lookup, F::SIZE == 1 ? F::integer(k) : k);
     }
     DEVICE int code(const Job& job, const i64* lookup, int k) const {
         const Side& side = job.side[INPUT];
         typename F::Bits bits = this->pack[k];
-        if (F::SIZE == 1) return near_codes<INPUT>(job)[bits];
+        if (F::SIZE == 1) return header().near[INPUT][bits];
         i64 value = F::integer(bits);
         if (F::REAL) {
             double number = F::template number<double>(bits);
             if (!(number >= -0x1p63 && number < 0x1p63) || double(value = i64(number)) != number) return int(side.otherwise);
         }
-        if (u64(value) < u64(side.near_size)) return near_codes<INPUT>(job)[value];
+        if (u64(value) < u64(side.near_size)) return header().near[INPUT][value];
         return value < 0 && F::template number<float>(bits) > 0 ? int(side.otherwise) : look_up(side, lookup, value);
     }
 };
@@ -192,8 +193,8 @@ template <int INPUT> struct Labelled {
     static DEVICE void prepare(const Job& job, const i64* lookup) {
         if (INPUT == TRUTH_INPUT) Stored<INPUT, Format<SIGNED, 4>>::prepare(job, lookup);
     }
-    DEVICE int code(const Job& job, const i64*, int k) const {
-        return INPUT == TRUTH_INPUT ? near_codes<INPUT>(job)[label[k]] : label[k];
+    DEVICE int code(const Job&, const i64*, int k) const {
+        return INPUT == TRUTH_INPUT ? header().near[INPUT][label[k]] : label[k];
     }
     DEVICE void describe(int, u64* out) const { out[0] = 3; }
 };
@@ -353,14 +354,16 @@ template <int DEPTH, class Visitor> DEVICE void walk(const Job& job, const Input
             all[d].count = place.count;
             all[d].truth.load(job, place), all[d].weights.load(job, place), all[d].pred.load(job, place);
         }
-        UNROLLED for (int d = 0; d < DEPTH; ++d) {
-            const Pixels& p = all[d];
-            auto visit = [&](int k) { visitor(p, k, p.truth.code(job, inputs.lookup, k), p.pred.code(job, inputs.lookup, k)); };
-            if (p.count == PACK) {
-                UNROLLED for (int k = 0; k < PACK; ++k) visit(k);
-            } else {
-                UNROLLED for (int k = 0; k < PACK - 1; ++k) if (k < p.count) visit(k);
+        constexpr int GROUP = PACK < 4 ? PACK : 4;  // Look-ups that overlap without running out of registers.
+        UNROLLED for (int g = 0; g < DEPTH * PACK; g += GROUP) {
+            const Pixels& pixels = all[g / PACK];
+            int row[GROUP], column[GROUP], start = g % PACK;
+            UNROLLED for (int k = 0; k < GROUP; ++k)
+                row[k] = pixels.truth.code(job, inputs.lookup, start + k), column[k] = pixels.pred.code(job, inputs.lookup, start + k);
+            if (__builtin_expect(pixels.count < PACK, 0)) {
+                UNROLLED for (int k = 0; k < GROUP; ++k) if (start + k >= pixels.count) row[k] = int(job.width) - 2;
             }
+            UNROLLED for (int k = 0; k < GROUP; ++k) visitor(pixels, start + k, row[k], column[k]);
         }
     }
 }
@@ -375,14 +378,13 @@ struct Counter {
     u32 current;
     Bin pending;
 
-    DEVICE Bin* bins() const { return (Bin*)shared; }
-    DEVICE u32* tags() const { return (u32*)(shared + job.tags); }
-    DEVICE volatile u32& met_stray() const { return *(u32*)(shared + job.flag); }
+    DEVICE Bin* bins() const { return (Bin*)(shared + sizeof(Header)); }
+    DEVICE u32* tags() const { return (u32*)(bins() + job.slots); }
 
     DEVICE void commit(u32 cell, Amount amount) const {
         atomicAdd(table + cell, amount);
         u32 width = u32(job.width), classes = width - 2, truth = cell / width, pred = cell % width;
-        if (truth == width - 1 || (truth < classes && pred == width - 1)) met_stray() = 1;
+        if (truth == width - 1 || (truth < classes && pred == width - 1)) header().met_stray = 1;
         if (!row || truth >= classes) return;
         if (truth == pred) atomicAdd(row + truth, amount);
         atomicAdd(row + classes + truth, amount);
@@ -418,7 +420,7 @@ struct Counter {
             bins()[k] = 0;
             if (!DENSE) tags()[k] = FREE;
         }
-        if (threadIdx.x == 0) met_stray() = 0;
+        if (threadIdx.x == 0) header().met_stray = 0;
     }
     DEVICE void empty() const {
         for (int slot = threadIdx.x; slot < job.slots; slot += THREADS) {
@@ -459,7 +461,7 @@ count(const char* __restrict__ truth, const char* __restrict__ pred, const char*
         __syncthreads();
         counter.empty();
         __syncthreads();
-        if (note && counter.met_stray()) {
+        if (note && header().met_stray) {
             Witness witness = {int(job.width) - 2, note};
             walk<1>(job, inputs, begin, end, witness);
         }

@@ -96,12 +96,10 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
     slots = scheme.width**2 if tuning.dense else _HASHED_SLOTS
     # Wide atomics on shared memory retry when lanes meet, so with few classes each lane gets its own bins.
     copies = _power_of_two(min(32, 4096 // slots)) if tuning.dense and bin_size == 8 else 1
-    tags = slots * copies * bin_size
-    flag = tags + (0 if tuning.dense else 4 * slots)
     codings = lookup.codings["one-hot" if plan.truth.contest else "truth"], lookup.codings["pred"]
-    truth_codes = flag + 4
-    pred_codes = truth_codes + 2 * max(256, codings[0][1])
-    shared_bytes = pred_codes + 2 * max(256, codings[1][1])
+    near = 256 if tuning.dense else -(-max(256, scheme.width + 1) // 256) * 256
+    header_bytes = 2 * near * (1 if tuning.dense else 2) + 16
+    shared_bytes = header_bytes + slots * (copies * bin_size + (0 if tuning.dense else 4))
 
     samples, row_packs = plan.samples or 1, -(-axes[0][0] // tuning.pack)
     sample_packs = plan.pixels // axes[0][0] * row_packs // samples
@@ -119,16 +117,14 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
 
     resize = plan.pred.resize
     fields: list[float] = [scheme.width, len(scheme.labels.groups), lookup.membership]
-    fields += samples * parts, parts, piece, sample_packs, row_packs, slots, copies, tags, flag
-    for operand, coding, codes in zip(
-        (plan.truth, plan.pred), codings, (truth_codes, pred_codes), strict=True
-    ):
-        fields += *coding, codes, *(operand.contest or Contest(0, 0, 0, 0, 0))[1:5]
+    fields += samples * parts, parts, piece, sample_packs, row_packs, slots, copies
+    for operand, coding in zip((plan.truth, plan.pred), codings, strict=True):
+        fields += *coding, *(operand.contest or Contest(0, 0, 0, 0, 0))[1:5]
     for stretch in (resize.y, resize.x) if resize else (Stretch(0, 0, 0.0),) * 2:
         fields += stretch
     fields.append(plan.pred.contest.threshold if plan.pred.contest else 0.0)
     fields += (word for axis in axes for word in axis)
-    job = struct.pack(f"<32q{'2qd' * 2}d{4 * len(axes)}q", *fields)
+    job = struct.pack(f"<28q{'2qd' * 2}d{4 * len(axes)}q", *fields)
 
     macros = {
         "TRUTH": _source_type("TRUTH_INPUT", plan.truth, tuning.lanes),
@@ -139,6 +135,7 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
         "DEPTH_IN_FLIGHT": tuning.depth,
         "THREADS": tuning.threads,
         "BLOCKS": blocks,
+        "NEAR": near,
         "DENSE": int(tuning.dense),
         "MERGE": int(tuning.merge),
     }
