@@ -118,10 +118,12 @@ class Labels:
     def differences(self, other: Labels) -> dict[str, str]:
         """For each argument in which two schemes differ, a phrase that shows how."""
         mine, theirs = self.arguments(), other.arguments()
+        if self.groups == other.groups:  # Their order matters too: it is the order of per-group counts.
+            mine["groups"], theirs["groups"] = tuple(self.groups), tuple(other.groups)
         return {f: f"{f}: {_contrast(mine[f], theirs[f])}" for f in _FIELDS if mine[f] != theirs[f]}
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Labels) and self.arguments() == other.arguments())
+        return self is other or (isinstance(other, Labels) and not self.differences(other))
 
     def __hash__(self) -> int:
         return self._hash

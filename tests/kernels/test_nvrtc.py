@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import segscore
+from segscore.backends.arrays import ITEMSIZE
 from segscore.backends.cuda.launch import Limits, plan_launch, source
 from segscore.backends.options import Options
 from segscore.backends.plan import make_plan
 from segscore.backends.scheme import scheme_of
-from segscore.backends.arrays import ITEMSIZE
 from tests.support import need
 
 DEVICES = {
@@ -57,6 +57,7 @@ VARIANTS = [
         None,
         {"logits": True, "axis": -1, "resize": "nearest-exact"},
     ),
+    (3, labels("uint8"), last("bfloat16", 3), None, {"logits": True, "axis": -1}),
     (2, labels("uint8"), labels("uint16"), None, {"logits": True, "threshold": 0.5}),
     (19, labels("uint8"), first("float16", 19, SMALL), None, {"logits": True, "resize": "bilinear"}),
     (
@@ -104,7 +105,12 @@ def test_the_variants_cover_every_source_weight_format_and_counter():
     assert len(sources) >= 8
     assert [name for name in sources if not re.search(rf"\b{name}\b", macros)] == []
     assert len(set(re.findall(r"Format<\w+, \d>", macros))) == len(ITEMSIZE)
-    assert {*re.findall(r"DENSE (\d)\n#define MERGE (\d)", macros)} == {("1", "0"), ("1", "1"), ("0", "1")}
+    assert {*re.findall(r"DENSE (\d)\n#define MERGE (\d)", macros)} == {
+        ("1", "0"),
+        ("1", "1"),
+        ("0", "0"),
+        ("0", "1"),
+    }
 
 
 @pytest.mark.parametrize("pixels", [1, 2**31, 2**40 + 1])

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from segscore.backends.arrays import View
 from segscore.backends.options import Options
 from segscore.backends.plan import Plan, make_plan
 from segscore.backends.scheme import Scheme
 from segscore.backends.threads import LOCK
-from segscore.metrics import Array, namespace
+from segscore.metrics import Array
 
 
 class Engine(Protocol):
@@ -37,6 +37,9 @@ class Engine(Protocol):
         """Raise the fault that an earlier count could not."""
 
     def forget_noted(self) -> None: ...
+
+    def take_noted(self, other: Any) -> None:
+        """Note the fault of another engine of this kind, if this one has none."""
 
     def adopt(self, array: Array) -> Array:
         """An array of another engine on this device, as this one would hold it."""
@@ -70,21 +73,30 @@ class Store:
                 engine.count(plan, views, table[1], address)
         return rows
 
-    def table(self) -> Array:
-        """The counts, perhaps not as a copy. They are float64 if float weights added anything."""
+    def table(self, check: bool = True) -> Array:
+        """The counts, perhaps not as a copy. They are float64 if float weights added anything.
+
+        Without `check`, this waits for no device, and so may miss a fault.
+        """
         width = self._scheme.width
         with self.engine:
-            self.engine.raise_noted()
+            if check:
+                self.engine.raise_noted()
             total = self._table(False)[0]
-            xp = namespace(total)
-            if True in self._tables and xp.any(self._tables[True][0]):
+            if True in self._tables and (not check or self._tables[True][0].any()):
                 total = total + self._tables[True][0]
             return total[: width**2].reshape(width, width)
 
+    def absorb(self, other: Store) -> None:
+        """Add another store on this device, and any fault that it noted, without waiting for the device."""
+        with other.engine, self.engine:
+            for fractional, (table, _) in list(other._tables.items()):
+                self._table(fractional)[0][...] += self.adopt(table)
+            self.engine.take_noted(other.engine)
+
     def add(self, table: Array) -> None:
-        with self.engine:
-            flat = self._table(table.dtype == namespace(table).float64)[0]
-            flat[: self._scheme.width**2] += table.reshape(-1)
+        """Add a NumPy table to a store on the host."""
+        self._table(table.dtype.kind == "f")[0][: table.size] += table.reshape(-1)
 
     def reset(self) -> None:
         with self.engine:

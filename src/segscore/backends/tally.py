@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -40,6 +41,8 @@ class Tally:
 
     def update(self, truth: Any, pred: Any, weights: Any = None, options: Options = PLAIN) -> Array | None:
         """Count one batch. Returns a row per sample if `options.samples` is set."""
+        if type(truth) is not np.ndarray and _being_traced():
+            return sys.modules["torch"].compiler.disable(self.update)(truth, pred, weights, options)
         views = [view("truth", truth), view(options.pred_name, pred)]
         if weights is not None:
             views.append(view("weights", weights))
@@ -64,15 +67,15 @@ class Tally:
                 self._absorb(store)
         return rows
 
-    def table(self) -> Array:
+    def table(self, check: bool = True) -> Array:
         """The whole table. Hold `LOCK` while using it, since it may not be a copy."""
-        return self._readable().table()
+        return self._readable().table(check)
 
-    def read(self) -> tuple[Array, Array]:
-        """Copies of the matrix and of the missed pixels per class."""
+    def read(self, check: bool = True) -> tuple[Array, Array]:
+        """Copies of the matrix and of the missed pixels per class. Only `check` waits for a device."""
         classes, store = self.scheme.width - 2, self._readable()
         with LOCK, store.engine:
-            table = store.table()
+            table = store.table(check)
             xp = namespace(table)
             return xp.asarray(table[:classes, :classes], copy=True), xp.asarray(
                 table[:classes, classes], copy=True
@@ -101,6 +104,21 @@ class Tally:
             with LOCK:
                 self.store.reset()
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        """The store holds addresses, so a copy or a pickle is made of the counts, on the host."""
+        with LOCK:
+            return (
+                self.scheme,
+                self._checked,
+                None if self.store is None else self.to_host(self.table()).copy(),
+            )
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.scheme, self._checked, table = state
+        self.store = None
+        if table is not None:
+            self._bound("cpu", "default").add(table)
+
     def _update_chunks(self, inputs: list[Any], options: Options) -> Array | None:
         self._require("cpu", "chunked inputs are counted")
         count = partial(_count_chunk, self.scheme, self._checked)
@@ -116,10 +134,7 @@ class Tally:
         return self.store or Store(self.scheme, HostEngine("default", self._checked))
 
     def _absorb(self, other: Store) -> None:
-        self._require(other.device, "the counts to add are")
-        table = other.table()
-        store = self._bound(other.device, other.engine.library)
-        store.add(store.adopt(table))
+        self._bound(other.device, other.engine.library).absorb(other)
 
     def _bound(self, device: str, library: str) -> Store:
         self._require(device, "the counts to add are")
@@ -132,6 +147,11 @@ class Tally:
                 f"{subject} on {device}, but these counts are on {self.store.device}; "
                 "keep one accumulator per device, and add them after to_host()"
             )
+
+
+def _being_traced() -> bool:
+    """Whether torch.compile is reading this code, which it can make nothing of."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def _count_chunk(scheme: Scheme, checked: bool, options: Options, *inputs: Any) -> tuple[Array, Array | None]:

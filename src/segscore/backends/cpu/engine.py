@@ -52,6 +52,9 @@ class HostEngine:
     def forget_noted(self) -> None:
         pass
 
+    def take_noted(self, other: HostEngine) -> None:
+        pass
+
     def adopt(self, array: Array) -> Array:
         return array
 

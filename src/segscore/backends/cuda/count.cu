@@ -11,6 +11,7 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 #define DEVICE __device__ __forceinline__
+#define RARE __device__ __noinline__  // Kept out of the unrolled loops, which must fit the instruction cache.
 #define UNROLLED _Pragma("unroll")
 
 template <bool CONDITION, class Yes, class No> struct Choose { typedef Yes Type; };
@@ -21,6 +22,7 @@ template <class T> DEVICE T lesser(T a, T b) { return b < a ? b : a; }
 
 struct Side {
     i64 near, near_size, far, far_mask, otherwise;  // Where its coding lies in `lookup`.
+    i64 common, common_code;                        // One far value that needs no hashing: the usual void.
     i64 class_stride, floor, first, fallback;
 };
 struct Stretch { i64 length, stride; double scale; };
@@ -95,7 +97,7 @@ template <int SIZE> DEVICE typename Choose<SIZE == 8, u64, u32>::Type element(co
 template <int SIZE, int N> struct Pack {
     typedef typename Choose<SIZE == 8, u64, u32>::Type Word;
     static constexpr int PER_WORD = sizeof(Word) / SIZE, WORDS = (N + PER_WORD - 1) / PER_WORD;
-    static constexpr int CHUNK = SIZE * N < 16 ? SIZE * N : 16, PER_CHUNK = (CHUNK + sizeof(Word) - 1) / sizeof(Word);
+    static constexpr int CHUNK = SIZE * N % 16 ? SIZE * N & -(SIZE * N) : 16, PER_CHUNK = (CHUNK + sizeof(Word) - 1) / sizeof(Word);
     struct __align__(CHUNK < 4 ? 4 : CHUNK) Chunk { Word word[PER_CHUNK]; };
     Word word[WORDS];
 
@@ -103,9 +105,9 @@ template <int SIZE, int N> struct Pack {
         return N == 1 || (count == N && stride == SIZE && u64(at) % CHUNK == 0);
     }
     DEVICE void load(const char* at, i64 stride, int count, bool wide) {
-        if (wide && CHUNK < 4) {
+        if (wide && CHUNK == SIZE * N && CHUNK < 4) {
             word[0] = element<CHUNK>(at);
-        } else if (wide) {
+        } else if (wide && CHUNK >= 4) {
             UNROLLED for (int c = 0; c < WORDS / PER_CHUNK; ++c) {
                 Chunk chunk = ((const Chunk*)at)[c];
                 UNROLLED for (int k = 0; k < PER_CHUNK; ++k) word[c * PER_CHUNK + k] = chunk.word[k];
@@ -145,13 +147,17 @@ DEVICE Place locate(const Job& job, const Inputs& inputs, i64 pack, i64 end) {
 
 // ---- Sources. `load` starts reading a pack, and `code(k)` is the row or column of its pixel k. ----
 
-DEVICE int look_up(const Side& side, const i64* lookup, i64 value) {
-    if (u64(value) < u64(side.near_size)) return int(lookup[side.near + value]);
-    for (u64 slot = u64(value) * 0x9E3779B97F4A7C15ull >> 40;; ++slot) {  // The hash of scheme.py.
-        const i64* entry = lookup + side.far + 2 * (slot & side.far_mask);
-        if (entry[1] < 0) return int(side.otherwise);
+RARE int far_code(const i64* table, u32 mask, int otherwise, i64 value) {
+    for (u32 slot = u32(u64(value) * 0x9E3779B97F4A7C15ull >> 40);; ++slot) {  // The hash of scheme.py.
+        const i64* entry = table + 2 * (slot & mask);
+        if (entry[1] < 0) return otherwise;
         if (entry[0] == value) return int(entry[1]);
     }
+}
+
+DEVICE int look_up(const Side& side, const i64* lookup, i64 value) {
+    if (u64(value) < u64(side.near_size)) return int(lookup[side.near + value]);
+    return far_code(lookup + side.far, u32(side.far_mask), int(side.otherwise), value);
 }
 
 template <int INPUT, class F> struct Elements {
@@ -182,8 +188,11 @@ template <int INPUT, class F> struct Stored : Elements<INPUT, F> {
             double number = F::template number<double>(bits);
             if (!(number >= -0x1p63 && number < 0x1p63) || double(value = i64(number)) != number) return int(side.otherwise);
         }
-        if (u64(value) < u64(side.near_size)) return header().near[INPUT][value];
-        return value < 0 && F::template number<float>(bits) > 0 ? int(side.otherwise) : look_up(side, lookup, value);
+        if (F::SIZE == 8 && value < 0 && F::template number<float>(bits) > 0) return int(side.otherwise);
+        bool near = F::SIZE < 8 && !F::REAL ? u32(value) < u32(side.near_size) : u64(value) < u64(side.near_size);
+        int code = near ? header().near[INPUT][u32(value)] : int(side.common_code);
+        if (!near && value != side.common) code = far_code(lookup + side.far, u32(side.far_mask), int(side.otherwise), value);
+        return code;
     }
 };
 
@@ -243,7 +252,21 @@ template <int INPUT, class F, int SCORES> struct Planes : Labelled<INPUT> {
     }
 };
 
-// Channels last, one pixel per thread: LANES threads read each pixel together, so that loads coalesce.
+// A few channels last, with no gaps between pixels: a thread reads all scores of its pack as one run.
+template <int INPUT, class F, int SCORES> struct Interleaved : Labelled<INPUT> {
+    DEVICE void load(const Job& job, const Place& place) {
+        Pack<F::SIZE, PACK * SCORES> scores;
+        scores.load(place.at[INPUT], F::SIZE, place.count * SCORES, scores.is_wide(place.at[INPUT], F::SIZE, place.count * SCORES));
+        UNROLLED for (int k = 0; k < PACK; ++k) {
+            Leader<F> leader;
+            leader.start(job.side[INPUT]);
+            UNROLLED for (int c = 0; c < SCORES; ++c) leader.take(scores[k * SCORES + c], c);
+            this->label[k] = leader.label(job, job.side[INPUT]);
+        }
+    }
+};
+
+// Many channels last, one pixel per thread: LANES threads read each pixel together, so that loads coalesce.
 template <int INPUT, class F, int SCORES, int LANES> struct Channels : Labelled<INPUT> {
     DEVICE void load(const Job& job, const Place& place) {
         constexpr int TEAMS = 32 / LANES;
@@ -368,10 +391,33 @@ template <int DEPTH, class Visitor> DEVICE void walk(const Job& job, const Input
     }
 }
 
-// If DENSE, each cell has `copies` bins. Otherwise bins are claimed by hash, and a cell whose bin is taken goes
+RARE void add_to_table(Amount* table, Amount* row, const u8* member, u32 width, u32 groups, u32 cell, Amount amount) {
+    atomicAdd(table + cell, amount);
+    u32 classes = width - 2, truth = cell / width, pred = cell % width;
+    if (truth == width - 1 || (truth < classes && pred == width - 1)) header().met_stray = 1;
+    if (!row || truth >= classes) return;
+    if (truth == pred) atomicAdd(row + truth, amount);
+    atomicAdd(row + classes + truth, amount);
+    if (pred < classes) atomicAdd(row + 2 * classes + pred, amount);
+    for (u32 g = 0; g < groups; ++g)
+        if (member[truth * groups + g] & member[pred * groups + g]) atomicAdd(row + 3 * classes + g, amount);
+}
+
+constexpr u32 FREE = ~0u;
+
+// One of the four slots around `slot` that is, or now becomes, this cell's; or FREE if others hold them all.
+RARE u32 claim(u32* tags, u32 slot, u32 cell) {
+    for (u32 probe = 0; probe < 4; ++probe) {
+        u32 owner = ((volatile u32*)tags)[slot ^ probe];
+        if (owner == FREE) owner = atomicCAS(tags + (slot ^ probe), FREE, cell);
+        if (owner == FREE || owner == cell) return slot ^ probe;
+    }
+    return FREE;
+}
+
+// If DENSE, each cell has `copies` bins. Otherwise bins are claimed by hash, and a cell that gets none goes
 // straight to the table; masks hold few distinct pairs, so that is rare.
 struct Counter {
-    static constexpr u32 FREE = ~0u;
     const Job& job;
     const i64* lookup;
     Amount *table, *row;
@@ -382,16 +428,7 @@ struct Counter {
     DEVICE u32* tags() const { return (u32*)(bins() + job.slots); }
 
     DEVICE void commit(u32 cell, Amount amount) const {
-        atomicAdd(table + cell, amount);
-        u32 width = u32(job.width), classes = width - 2, truth = cell / width, pred = cell % width;
-        if (truth == width - 1 || (truth < classes && pred == width - 1)) header().met_stray = 1;
-        if (!row || truth >= classes) return;
-        if (truth == pred) atomicAdd(row + truth, amount);
-        atomicAdd(row + classes + truth, amount);
-        if (pred < classes) atomicAdd(row + 2 * classes + pred, amount);
-        const u8* member = (const u8*)(lookup + job.membership);
-        for (int g = 0; g < job.groups; ++g)
-            if (member[truth * job.groups + g] & member[pred * job.groups + g]) atomicAdd(row + 3 * classes + g, amount);
+        add_to_table(table, row, (const u8*)(lookup + job.membership), u32(job.width), u32(job.groups), cell, amount);
     }
     DEVICE void add(u32 cell, Bin amount) const {
         if (!amount) return;
@@ -399,9 +436,9 @@ struct Counter {
             atomicAdd(bins() + (sizeof(Bin) == 4 ? cell : cell * u32(job.copies) + (threadIdx.x & u32(job.copies - 1))), amount);
             return;
         }
-        u32 slot = cell * 0x9E3779B1u >> 16 & u32(job.slots - 1), owner = ((volatile u32*)tags())[slot];
-        if (owner == FREE) owner = atomicCAS(tags() + slot, FREE, cell);
-        if (owner == FREE || owner == cell) atomicAdd(bins() + slot, amount);
+        u32 slot = cell * 0x9E3779B1u >> 16 & u32(job.slots - 1);
+        if (((volatile u32*)tags())[slot] != cell) slot = claim(tags(), slot, cell);
+        if (slot != FREE) atomicAdd(bins() + slot, amount);
         else commit(cell, amount);
     }
     DEVICE void operator()(const Pixels& pixels, int k, int truth, int pred) {

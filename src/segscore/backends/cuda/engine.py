@@ -73,6 +73,9 @@ class CudaEngine:
     def forget_noted(self) -> None:
         self._note[...] = 0
 
+    def take_noted(self, other: CudaEngine) -> None:
+        self._note += self.adopt(other._note) * (self._note[0] == 0)
+
     def adopt(self, array: Array) -> Array:
         with self:
             return self._runtime.adopt(array)

@@ -50,7 +50,7 @@ class Launch(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """A scheme as one array for the device, and the first five fields of `Side` for each coding in it."""
+    """A scheme as one array for the device, and the first seven fields of `Side` for each coding in it."""
 
     words: NDArray[np.int64]
     codings: dict[str, tuple[int, ...]]
@@ -75,10 +75,12 @@ def lookup_of(scheme: Scheme) -> Lookup:
         parts.append(np.asarray(words, np.int64).ravel())
         return sum(map(len, parts[:-1]))
 
-    codings = {"one-hot": (place(scheme.class_codes("truth")), scheme.width, 0, 0, 0)}
+    codings = {"one-hot": (place(scheme.class_codes("truth")), scheme.width, 0, 0, 0, 0, 0)}
     for side, coding in (("truth", scheme.truth), ("pred", scheme.pred)):
         far = hash_table(coding.far)
-        codings[side] = place(coding.near), len(coding.near), place(far), len(far) - 1, coding.otherwise
+        common = next((value for value in (*scheme.labels.ignore, *coding.far) if value in coding.far), -1)
+        tables = place(coding.near), len(coding.near), place(far), len(far) - 1
+        codings[side] = *tables, coding.otherwise, common, coding.code(common)
     flags = scheme.membership.ravel()
     membership = place(np.pad(flags, (0, -len(flags) % 8)).view(np.int64))
     return Lookup(np.concatenate(parts), codings, membership)
@@ -124,11 +126,11 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
         fields += stretch
     fields.append(plan.pred.contest.threshold if plan.pred.contest else 0.0)
     fields += (word for axis in axes for word in axis)
-    job = struct.pack(f"<28q{'2qd' * 2}d{4 * len(axes)}q", *fields)
+    job = struct.pack(f"<32q{'2qd' * 2}d{4 * len(axes)}q", *fields)
 
     macros = {
-        "TRUTH": _source_type("TRUTH_INPUT", plan.truth, tuning.lanes),
-        "PRED": _source_type("PRED_INPUT", plan.pred, tuning.lanes),
+        "TRUTH": _source_type(plan, plan.truth, tuning.lanes),
+        "PRED": _source_type(plan, plan.pred, tuning.lanes),
         "WEIGHTS": _weights_type(plan, constant),
         "RANK": len(axes),
         "PACK": tuning.pack,
@@ -150,16 +152,23 @@ def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
     scored = [each for each in operands if each.contest]
     bin_size = _bin_size(plan, constant)
     dense = plan.scheme.width <= 256 and plan.scheme.width**2 * bin_size + 4096 <= limits.shared_per_block
-    widest = 8 if constant else max(each.itemsize for each in scored or operands)
-    pack = min(max(16 // widest, 2), _power_of_two(_axes(plan)[0][0]))
-    lanes = [_lanes(each) for each in scored if _channels_last(each)]
-    if lanes or plan.pred.resize:
-        pack = 1
-    return Tuning(pack, 1 if scored else 2, 1024, 1, dense, not dense or bin_size == 8, max(lanes, default=1))
+    sizes = [8] if constant else [each.itemsize for each in scored or operands]
+    pack = min(max(16 // max(sizes), min(4, 16 // min(sizes))), _power_of_two(_axes(plan)[0][0]))
+    shared = [each for each in scored if _channels_last(each) and not _interleaved(plan, each)]
+    lanes = max(
+        (_power_of_two(min(32, each.pixel_bytes // each.itemsize // 8)) for each in shared), default=1
+    )
+    blocks = 1
+    if shared and max(each.pixel_bytes for each in shared) <= 40:
+        lanes, blocks = 1, 2  # A thread has so little to read that it takes more threads to fill the bus.
+    pack = 1 if shared or plan.pred.resize else pack
+    return Tuning(pack, 1 if scored else 2, 1024, blocks, dense, bin_size == 8, lanes)
 
 
-def _lanes(operand: Operand) -> int:
-    return _power_of_two(min(32, operand.pixel_bytes // operand.itemsize // 8))
+def _interleaved(plan: Plan, operand: Operand) -> bool:
+    """Whether an input has few channels, last, and no gaps along a row."""
+    stride = _axes(plan)[0][1 if operand is plan.truth else 2]
+    return _channels_last(operand) and stride == operand.pixel_bytes <= 8 * operand.itemsize
 
 
 def _channels_last(operand: Operand) -> bool:
@@ -203,13 +212,16 @@ def _format(dtype: str, size: int) -> str:
     return f"Format<{_KINDS[dtype.rstrip('0123456789')]}, {size}>"
 
 
-def _source_type(which: str, operand: Operand, lanes: int) -> str:
+def _source_type(plan: Plan, operand: Operand, lanes: int) -> str:
+    which = "TRUTH_INPUT" if operand is plan.truth else "PRED_INPUT"
     number, contest, resize = _format(operand.dtype, operand.itemsize), operand.contest, operand.resize
     if contest is None:
         name = f"Stored<{which}, {number}>"
     elif resize and resize.mode == "bilinear":
         real = "double" if operand.dtype == "float64" else "float"
         return f"Bilinear<{number}, {contest.scores}, {real}, {int(resize.align_corners)}>"
+    elif _interleaved(plan, operand):
+        name = f"Interleaved<{which}, {number}, {contest.scores}>"
     elif _channels_last(operand):
         name = f"Channels<{which}, {number}, {contest.scores}, {lanes}>"
     else:

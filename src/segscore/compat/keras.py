@@ -1,0 +1,150 @@
+"""The IoU metrics of `keras.metrics`, for evaluation scripts. They cannot be given to `model.compile`.
+
+>>> metric = MeanIoU(num_classes=4)
+>>> metric.update_state([0, 1, 2, 3], [0, 1, 0, 3])
+>>> float(metric.result().numpy())
+0.625
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from segscore import metrics
+from segscore.backends.options import Options
+from segscore.backends.scheme import scheme_of
+from segscore.backends.tally import Tally
+from segscore.compat.tensor import Scalar, Tensor
+from segscore.labels import as_labels
+from segscore.metrics import Array, Counts
+
+__all__ = ["BinaryIoU", "IoU", "MeanIoU", "OneHotIoU", "OneHotMeanIoU"]
+
+IgnoreClass = int | Iterable[int] | None
+
+
+class IoU:
+    """The mean IoU of `target_class_ids`. `dtype` is accepted, but counts and scores are always 64-bit."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: IgnoreClass = None,
+        sparse_y_true: bool = True,
+        sparse_y_pred: bool = True,
+        axis: int = -1,
+    ) -> None:
+        labels = as_labels(num_classes, ignore_class)
+        self.num_classes, self.ignore_class = num_classes, ignore_class
+        self.target_class_ids = [labels.index(each) for each in target_class_ids]
+        self.name = (
+            name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__.replace("IoU", "Iou")).lower()
+        )
+        self.dtype, self.axis = dtype or "float32", operator.index(axis)
+        self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
+        self._tally = Tally(scheme_of(labels))
+        self._options = Options(not sparse_y_pred, self.axis, truth="labels" if sparse_y_true else "argmax")
+
+    @property
+    def total_cm(self) -> Array:
+        """A copy of the counts. Rows are the truth."""
+        matrix = self._tally.read()[0]
+        return matrix.view(Tensor) if isinstance(matrix, np.ndarray) else matrix
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        """Count one batch. `sample_weight` is a scalar, or has the axes of the labels and broadcasts."""
+        if sample_weight is not None and self.sparse_y_true:
+            # Keras flattens its inputs, so it also takes one flat weight per pixel.
+            shape, given = tuple(np.shape(y_true)), tuple(np.shape(sample_weight))
+            if len(given) == 1 and given != shape and given[0] in (1, math.prod(shape)):
+                flat = sample_weight if hasattr(sample_weight, "reshape") else np.asarray(sample_weight)
+                sample_weight = flat.reshape(shape if given[0] > 1 else ())
+        self._tally.update(y_true, y_pred, sample_weight, self._options)
+
+    def result(self) -> Scalar:
+        """The mean over the target classes that occur in either input, and 0 if none does."""
+        iou = metrics.iou(Counts.of(*metrics.margins(*self._tally.read())))
+        return Scalar(float(metrics.mean(iou[self.target_class_ids], undefined=0.0)))
+
+    def reset_state(self) -> None:
+        self._tally.reset()
+
+    def reset_states(self) -> None:
+        """The name of `reset_state` in older versions of TensorFlow."""
+        self.reset_state()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Scalar:
+        self.update_state(*args, **kwargs)
+        return self.result()
+
+
+class MeanIoU(IoU):
+    """The mean IoU of all classes."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: IgnoreClass = None,
+        sparse_y_true: bool = True,
+        sparse_y_pred: bool = True,
+        axis: int = -1,
+    ) -> None:
+        every = range(num_classes)
+        super().__init__(num_classes, every, name, dtype, ignore_class, sparse_y_true, sparse_y_pred, axis)
+
+
+class BinaryIoU(IoU):
+    """Two classes from one score per pixel: class 1 where it is at least `threshold`."""
+
+    def __init__(
+        self,
+        target_class_ids: Sequence[int] = (0, 1),
+        threshold: float = 0.5,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(2, target_class_ids, name, dtype)
+        self.threshold = threshold
+        self._options = Options(True, -1, float(threshold), inclusive=True)
+
+
+class OneHotIoU(IoU):
+    """`IoU` for one-hot truth."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: IgnoreClass = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, target_class_ids, name, dtype, ignore_class, False, sparse_y_pred, axis)
+
+
+class OneHotMeanIoU(MeanIoU):
+    """`MeanIoU` for one-hot truth."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: IgnoreClass = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, name, dtype, ignore_class, False, sparse_y_pred, axis)

@@ -1,0 +1,77 @@
+"""`StreamSegMetrics` of VainF/DeepLabV3Plus-Pytorch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from segscore import metrics
+from segscore.backends.scheme import scheme_of
+from segscore.backends.tally import Tally
+from segscore.labels import as_labels
+from segscore.metrics import Array, Counts
+
+_HEADLINES = {
+    "Overall Acc": "pixel_accuracy",
+    "Mean Acc": "mean_accuracy",
+    "FreqW Acc": "fw_iou",
+    "Mean IoU": "miou",
+}
+
+
+class StreamSegMetrics:
+    """Truth outside the classes is dropped. A prediction outside them is an error.
+
+    >>> metric = StreamSegMetrics(2)
+    >>> metric.update([[0, 1, 1, 255]], [[0, 1, 0, 1]])
+    >>> metric.get_results()["Class IoU"]
+    {0: 0.5, 1: 0.5}
+    """
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+        self._tally = self._new_tally()
+
+    @property
+    def confusion_matrix(self) -> Array:
+        """A copy of the counts. Rows are the truth."""
+        return self._tally.export(self._tally.read()[0])
+
+    def update(self, label_trues: Any, label_preds: Any) -> None:
+        """Count a batch, or two lists of images whose sizes may vary."""
+        if not (_holds_images(label_trues) or _holds_images(label_preds)):
+            self._tally.update(label_trues, label_preds)
+            return
+        if len(label_trues) != len(label_preds):
+            raise ValueError(f"got {len(label_trues)} truths and {len(label_preds)} predictions")
+        batch = self._new_tally()  # So that a bad image leaves the counts as they were.
+        for truth, pred in zip(label_trues, label_preds, strict=True):
+            batch.update(truth, pred)
+        self._tally.add(batch)
+
+    def get_results(self) -> dict[str, Any]:
+        """The four headline scores, and the IoU by class index."""
+        counts = Counts.of(*metrics.margins(*self._tally.read()))
+        results = {title: float(metrics.headline(name, counts, "skip")) for title, name in _HEADLINES.items()}
+        return {**results, "Class IoU": dict(enumerate(metrics.iou(counts).tolist()))}
+
+    def reset(self) -> None:
+        self._tally.reset()
+
+    @staticmethod
+    def to_str(results: Mapping[str, Any]) -> str:
+        """The headline scores, one per line."""
+        return "\n" + "".join(
+            f"{title}: {value:f}\n" for title, value in results.items() if title != "Class IoU"
+        )
+
+    def _new_tally(self) -> Tally:
+        return Tally(scheme_of(as_labels(self.n_classes), True))
+
+
+def _holds_images(given: Any) -> bool:
+    if getattr(given, "dtype", None) is not None:
+        return getattr(given.dtype, "kind", "") == "O"
+    return isinstance(given, list | tuple) and any(np.ndim(each) for each in given[:1])
