@@ -62,8 +62,9 @@ def race(benchmark):
     """Time `ours` against `rivals` (name: function) in alternating rounds, and record the ratios of medians.
 
     Before any timing, `agree(answer, rival's result)` must hold for each rival, where `answer` is the result
-    of `expected()`, or else of `ours()`. A rival named "ceiling" has no result. `targets` maps a rival's name,
-    or "fastest", to the ratio wanted; a miss is printed and never fails. `wait` blocks until a device is idle.
+    of `expected()`, or else of `ours()`. A rival named "ceiling" has no result. `targets` maps a rival's
+    name, or "fastest", to the ratio wanted; a miss is printed and never fails. `wait` blocks until a device
+    is idle.
     """
 
     def run(

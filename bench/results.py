@@ -47,7 +47,8 @@ def _row(result):
         for name, wanted in result.targets.items()
     ]
     ratios = ", ".join(f"{_ratio(name, result.ratio(name))} {name}" for name in rivals)
-    return f"| {result.name} | {_quantity(result.value, result.unit)} | {ceiling} | {ratios} | {', '.join(targets)} |"
+    cells = result.name, _quantity(result.value, result.unit), ceiling, ratios, ", ".join(targets)
+    return f"| {' | '.join(cells)} |"
 
 
 def markdown(results, worst=0):

@@ -9,7 +9,8 @@ from segscore.scenes import void_for
 
 # One atomic per distinct cell in a warp, which exists only here.
 LITERAL = "if (amount) add(cell, 1);"
-MATCHED = "u32 peers = __match_any_sync(~0u, cell); if (__ffs(peers) - 1 == threadIdx.x % 32) add(cell, __popc(peers));"
+MATCHED = """u32 peers = __match_any_sync(~0u, cell);
+             if (__ffs(peers) - 1 == threadIdx.x % 32) add(cell, __popc(peers));"""
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from segscore.backends.plan import Contest, Operand, Plan, Stretch, merge
 from segscore.backends.scheme import Scheme, hash_table
 
 _KINDS = {"bool": "BOOL", "int": "SIGNED", "uint": "UNSIGNED", "float": "FLOAT", "bfloat": "BFLOAT"}
-_HASHED_SLOTS = 4096
+_HASHED_BYTES = 1 << 14
 
 
 class Limits(NamedTuple):
@@ -95,7 +95,7 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
     scheme, axes, lookup = plan.scheme, _axes(plan), lookup_of(plan.scheme)
     tuning = tuning or tune(plan, limits, constant)
     bin_size = _bin_size(plan, constant)
-    slots = scheme.width**2 if tuning.dense else _HASHED_SLOTS
+    slots = scheme.width**2 if tuning.dense else _HASHED_BYTES // bin_size
     # Wide atomics on shared memory retry when lanes meet, so with few classes each lane gets its own bins.
     copies = _power_of_two(min(32, 4096 // slots)) if tuning.dense and bin_size == 8 else 1
     codings = lookup.codings["one-hot" if plan.truth.contest else "truth"], lookup.codings["pred"]
