@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +51,9 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON, with None for what is undefined."""
-        classes = [{**each._asdict(), "interval": plain(list(each.interval))} for each in self.classes]
-        return {**asdict(self), "interval": plain(list(self.interval)), "classes": classes}
+        classes = [{**each._asdict(), "interval": plain(each.interval)} for each in self.classes]
+        pairs = {name: list(getattr(self, name)) for name in ("classes_in_mean", "encodings")}
+        return {**vars(self), **pairs, "interval": plain(self.interval), "classes": classes}
 
     def __str__(self) -> str:
         from segscore.report.table import comparison_text
@@ -93,6 +94,8 @@ def compare(
             f"compare takes a headline score such as 'miou', not {score!r}; it lists the classes too"
         )
     resampler = Resampler(tables[0].ids, clusters, level, resamples, seed)
+    if resamples < (needed := round(2 / (1 - level))):
+        raise ValueError(f"a test at level {level} needs at least {needed:,} resamples, not {resamples:,}")
     runs = [_Run.of(table, statistic, resampler) for table in tables]
     differences = runs[1].values - runs[0].values
     if math.isnan(differences[0]):

@@ -19,6 +19,8 @@ Weights: TypeAlias = NDArray[np.uint8]
 
 # The jackknife leaves out one unit at a time, or beyond this many units one of this many parts.
 _PARTS = 200
+# The tails of the bootstrap that show how a score leans, whatever the level.
+_TAIL = 0.025
 # Bytes of weights, and cells of sums, held at once. Set by the memory rows of bench/test_samples.py.
 _WEIGHT_BYTES, _SUM_CELLS = 2**24, 2**20
 
@@ -34,8 +36,8 @@ class Resampler:
     ) -> None:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
-        if operator.index(resamples) < (needed := round(2 / (1 - level))):
-            raise ValueError(f"a level of {level} needs at least {needed:,} resamples, not {resamples:,}")
+        if operator.index(resamples) < 1 / _TAIL:
+            raise ValueError(f"an interval needs at least {1 / _TAIL:.0f} resamples, not {resamples}")
         if operator.index(seed) < 0:
             raise ValueError(f"seed must not be negative, but is {seed}")
         self.level, self.resamples, self._seed = level, resamples, seed
@@ -77,7 +79,7 @@ class Resampler:
         estimate, left_out, resampled = values[0], values[1 : 1 + self._parts], values[1 + self._parts :]
         error = np.sqrt((self._parts - 1) * np.var(left_out, axis=0))
         width = 2 * t_quantile(self.level, self._parts - 1) * error
-        low, high = (_quantile(resampled, (1 + side * self.level) / 2) for side in (-1, 1))
+        low, high = _quantile(resampled, _TAIL), _quantile(resampled, 1 - _TAIL)
         below = np.clip(metrics.ratio(metrics.mean(resampled, axis=0) - low, high - low, 0.5), 0, 1)
         ends = estimate - below * width, estimate + (1 - below) * width
         return np.clip(ends[0], lowest, highest), np.clip(ends[1], lowest, highest)

@@ -21,7 +21,8 @@ _BLOCK_CELLS = 2**18
 
 def sample_ids(given: Iterable[Any]) -> list[SampleId]:
     """Ids as plain `str` and `int`, so that they compare by value."""
-    if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
+    listed = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1
+    if not listed or isinstance(given, str | bytes | set | frozenset):
         raise TypeError(f"ids must be a list with one id per sample, not {given!r}")
     if hasattr(given, "tolist"):
         if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
