@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import shutil
 import subprocess
 import sys
 import time
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import segscore
 from segscore.scenes import scene, void_for
@@ -78,6 +80,35 @@ def test_update_with_ids(race, shape, dtype):
         rounds=21,
     )
     assert named.sample_scores().support[: len(truth)].sum() == np.count_nonzero(truth != 255)
+
+
+def test_folder(race, tmp_path, monkeypatch):
+    """`evaluate` always keeps the samples, so its rival is itself with that taken out."""
+    for side, folder in enumerate((tmp_path / "truth", tmp_path / "pred")):
+        folder.mkdir()
+        for k in range(500):
+            if k < 10:
+                Image.fromarray(scene(seed=k)[side]).save(folder / f"{k}.png")
+            else:
+                shutil.copy(folder / f"{k % 10}.png", folder / f"{k}.png")
+    update = segscore.ConfusionMatrix.update
+
+    def evaluate():
+        return segscore.evaluate(truth=tmp_path / "truth", pred=tmp_path / "pred", classes=19, ignore=255)
+
+    def pooled():
+        with monkeypatch.context() as patch:
+            patch.setattr(segscore.ConfusionMatrix, "update", lambda self, ids, **rest: update(self, **rest))
+            patch.setattr("segscore.files.job.merge", lambda _, __, results: [*results])
+            return sum(part.matrix for result in evaluate() for part in result.parts)
+
+    def with_samples():
+        counts = evaluate()
+        counts.sample_scores().worst()
+        return counts.matrix
+
+    name, rivals = "`evaluate`, 500 pairs of 1024x2048", {"without ids": pooled}
+    race(name, with_samples, rivals, targets={"without ids": 1 / 1.1}, agree=np.array_equal, rounds=5)
 
 
 def run_of(samples, classes, seed):

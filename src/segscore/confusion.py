@@ -137,6 +137,11 @@ class ConfusionMatrix:
 
         `absent` says how a class that is in neither input enters a mean; by default, as the labels say.
         `mean_over` limits the class means to some classes, by name or index.
+
+        >>> cm = ConfusionMatrix(3)
+        >>> cm.update(truth=[0, 1], pred=[0, 1])
+        >>> cm.scores().miou, cm.scores("zero", mean_over=[1, 2]).miou
+        (1.0, 0.5)
         """
         tally, labels = self._tally, self.labels
         if self.backend != "cpu":  # A captured CUDA graph changes the counts unseen, so they are not lent.
@@ -151,6 +156,11 @@ class ConfusionMatrix:
         """The scores of each sample. Every update must have had `ids`.
 
         `absent` does not follow the labels: a benchmark's policy is meant for the whole set, not one image.
+
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 1], [1, 1]], pred=[[0, 1], [0, 0]], ids=["a", "b"])
+        >>> cm.sample_scores().mean("dice", first="classes")
+        0.5
         """
         return SampleScores(sample_table(self), absent, mean_over)
 
@@ -194,12 +204,18 @@ class ConfusionMatrix:
     def save(self, path: StrPath) -> None:
         """Write the counts and the labels to a file that `load` opens, in this release and every later one.
 
-        The file appears whole or not at all.
+        The file appears whole or not at all. `load` has an example.
         """
         write(path, *_in_blocks(self))
 
     def without_samples(self) -> ConfusionMatrix:
-        """A copy with the pooled counts only, which can be added to a run that has the same sample ids."""
+        """A copy with the pooled counts only, which can be added to a run that has the same sample ids.
+
+        >>> cm = ConfusionMatrix(1)
+        >>> cm.update(truth=[0], pred=[0], ids=["a"])
+        >>> (cm.without_samples() + cm.without_samples()).matrix.tolist()
+        [[2]]
+        """
         pooled = ConfusionMatrix(self.labels)
         pooled._tally.add(self._tally)
         pooled._samples.complete = self._samples.complete and not self._samples.ids

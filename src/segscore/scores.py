@@ -86,7 +86,11 @@ class ClassScores:
         return self._export(metrics.namespace(self._margins[1]).asarray(self._margins[1], copy=True))
 
     def fbeta(self, beta: float) -> Array:
-        """The F-score of each class, with recall `beta` times as important as precision."""
+        """The F-score of each class, with recall `beta` times as important as precision.
+
+        >>> Scores.from_matrix([[1, 3], [0, 0]]).fbeta(3).round(2)
+        array([0.27, 0.  ])
+        """
         return self._export(self._fbeta(beta))
 
     def mean_fbeta(self, beta: float) -> float:
@@ -154,7 +158,11 @@ class Scores(ClassScores):
         absent: Absent | None = None,
         mean_over: ClassRefs | None = None,
     ) -> Scores:
-        """The scores of a square matrix from elsewhere, whose rows are the truth."""
+        """The scores of a square matrix from elsewhere, whose rows are the truth.
+
+        >>> Scores.from_matrix([[3, 1], [1, 3]]).kappa
+        0.5
+        """
         matrix = _checked_matrix(matrix)
         labels = as_labels(matrix.shape[0] if classes is None else classes)
         if len(labels) != matrix.shape[0]:
@@ -184,6 +192,9 @@ class Scores(ClassScores):
         """The matrix as shares of each true class, of each predicted class, or of all scored pixels.
 
         Missed pixels count in a row's total, so the diagonal by row is the recall.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).normalized("row").tolist()
+        [[0.75, 0.25], [0.0, 1.0]]
         """
         return self._export(metrics.normalized(self._loan.settle(), self._missed, by)[:, :-1])
 
@@ -197,6 +208,9 @@ class Scores(ClassScores):
         """A matplotlib figure: the "matrix" as a heat map, or bars of a per-class score such as "iou".
 
         `normalize` is as in `normalized`, or None for counts. It draws on `ax` if that is given.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).plot("iou").axes[0].get_xlabel()
+        'IoU'
         """
         from segscore.report import plots, text
 
@@ -215,7 +229,11 @@ class Scores(ClassScores):
         return plots.heat_map(self.names, cells if missed.any() else cells[:, :-1], normalize or None, ax)
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything as plain data for JSON, with None for what is undefined."""
+        """Everything as plain data for JSON, with None for what is undefined.
+
+        >>> Scores.from_matrix([[4, 0], [0, 0]]).to_dict()["iou"]
+        [1.0, None]
+        """
         return {**self.summary(), **self._plain("matrix")}
 
     def summary(self) -> dict[str, Any]:

@@ -161,7 +161,7 @@ def test_shared_ids_merge_with_drop_samples(cli):
         ("report run --json out --html no/page", "there is no folder"),
         ("report run --save .", "it is a folder"),
         ("report run --csv -", "only --json"),
-        ("report run --json run", "would overwrite the counts"),
+        ("report run --json run", "would overwrite the input run"),
         ("report pooled --json out --csv rows", "--csv needs counts per sample"),
         ("compare run pooled", "pooled has no counts per sample"),
         ("compare run six", "different labels"),

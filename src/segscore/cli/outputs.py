@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -70,6 +72,14 @@ class Outputs:
             check_writable(path)
             if taken.setdefault(path.resolve(), flag) != flag:
                 raise ValueError(f"{taken[path.resolve()]} and {flag} both name {path}")
+
+    def spare(self, inputs: Iterable[str | Path | None], but: str | None = None) -> None:
+        """Refuse to write over an input, under any of its names. The option `but` may."""
+        existing = {flag: path.stat() for flag, path in self.files().items() if flag != but and path.exists()}
+        for each in filter(None, inputs if existing else ()):
+            for flag, status in existing.items():
+                if os.path.samestat(status, Path(each).stat()):
+                    raise ValueError(f"{flag} would overwrite the input {each}")
 
     def files(self) -> dict[str, Path]:
         """The files to write, by option."""

@@ -41,7 +41,7 @@ def report(
 ) -> None:
     """Merge saved counts and score them again."""
     outputs = Outputs(absent, mean_over, json, csv, html, save)
-    _spare_inputs(counts, outputs)
+    outputs.spare(counts, but="--save")
     total = _merged(counts, drop_samples)
     outputs.check(total.labels)
     outputs.write(total)
@@ -74,7 +74,7 @@ def compare(
 ) -> None:
     """Test whether two saved runs on the same samples really differ."""
     outputs = Outputs(absent, mean_over, json)
-    _spare_inputs([a, b], outputs)
+    outputs.spare([a, b])
     first, second = _with_samples(a), _with_samples(b)
     outputs.check(first.labels)
     policy, classes = outputs.conventions(first.labels)
@@ -129,11 +129,3 @@ def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
             earlier = paths[0] if path is paths[1] else "the files before it"
             raise ValueError(f"cannot merge {path} with {earlier}: {error}") from None
     return total
-
-
-def _spare_inputs(paths: Sequence[Path], outputs: Outputs) -> None:
-    """Only `--save` may take the place of saved counts."""
-    places = {path.resolve() for path in paths}
-    for flag, path in outputs.files().items():
-        if flag != "--save" and path.resolve() in places:
-            raise ValueError(f"{flag} would overwrite the counts in {path}")
