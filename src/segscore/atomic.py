@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -48,7 +48,17 @@ def check_writable(path: Path) -> None:
         raise PermissionError(f"cannot write {path}: it is read-only")
     if path.exists() and not path.is_file():
         return
+    if path.exists() and _is_printed_to(path):
+        raise OSError(f"cannot write {path}: this process prints to that file, and its text would be lost")
     if not folder.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {folder}")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise PermissionError(f"cannot write {path}: the folder {folder} is read-only")
+
+
+def _is_printed_to(path: Path) -> bool:
+    for descriptor in (1, 2):
+        with suppress(OSError):  # The stream may be closed.
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return True
+    return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,11 +20,6 @@ FORMAT, VERSION = "segscore-counts", 1
 
 _MANIFEST = "segscore.json"
 _DTYPES = ("<i4", "<i8", "<f8")
-# What zipfile, json, NumPy and Labels raise when bytes or fields are not what they should be.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ValueError, TypeError, KeyError),
-)
 
 
 class Snapshot(NamedTuple):
@@ -73,13 +67,17 @@ def read(path: StrPath) -> Snapshot:
     """Read any format up to `VERSION`."""
     with Path(path).open("rb") as file:
         try:
+            if not file.seekable():
+                raise _RefusalError("is a pipe; saved counts are read from a file")
             if file.read(2) != b"PK":
                 raise _RefusalError("is not a file of segscore counts; those come from save() or --save")
             with zipfile.ZipFile(file) as archive:
                 return _format_1(archive, _manifest(archive))
         except _RefusalError as reason:
             raise ValueError(f"{path} {reason}") from None
-        except _DAMAGE as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # On bad bytes, zipfile, json and NumPy raise a dozen kinds between them.
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             raise ValueError(f"{path} is damaged or cut short: {cause or 'it ends early'}") from None
 

@@ -127,6 +127,16 @@ def test_a_terminal_that_lacks_a_letter(tmp_path):
     assert b"\\u8def" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
+def test_the_file_behind_standard_output_is_not_replaced(tmp_path):
+    counted().save(tmp_path / "run")
+    (log := tmp_path / "log").write_text("earlier runs")
+    with log.open("a") as file:
+        command = [sys.executable, "-m", "segscore", "report", tmp_path / "run", "--json", log]
+        result = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, log.read_text()) == (1, "earlier runs")
+    assert "prints to that file" in result.stderr
+
+
 def test_report_merges_shards(cli):
     for k, name in enumerate("abc"):
         counted(5, TRUTH[k : k + 1], PRED[k : k + 1], name).save(name)

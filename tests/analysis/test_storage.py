@@ -154,6 +154,7 @@ def test_any_damage_is_an_error_that_names_the_file_or_is_harmless(tmp_path):
         ({"missed": npy(np.array([{}] * 5))}, "holds object"),
         ({"missed": npy(np.full(5, -1))}, "negative"),
         ({"missed": npy(np.full(5, np.nan))}, "NaN"),
+        ({"missed": npy(np.zeros(5)).replace(b"}", b"(")}, "damaged"),
         ({"missed": npy(np.zeros(5)) + b"x"}, "longer"),
         ({"missed": npy(np.zeros(5)).replace(b"(5,), }" + b" " * 12, b"(5000000000000,), }")}, "of shape"),
     ],

@@ -20,7 +20,7 @@ def heatmap_svg(
     rows: Sequence[str], columns: Sequence[str], counts: NDArray[Any], shares: NDArray[Any]
 ) -> str:
     """Rows are the truth. Ink grows with the square root of a share, so that small confusions show."""
-    size = min(64, max(13, 560 // len(columns)))
+    size = max(13, min(560 // len(columns), 27 + 72 // len(columns)))
     font = min(13, size - 3)
     left, top = (30 + round(0.62 * font * max(len(shorten(n)) for n in side)) for side in (rows, columns))
     width, height = size * len(columns), size * len(rows)

@@ -31,7 +31,7 @@ from segscore.report.text import (
 # From a sample's id to its truth and prediction as 2-D arrays of codes, or to None.
 Pictures: TypeAlias = Callable[[str | int], tuple[NDArray[Any], NDArray[Any]] | None]
 
-_MAP_CLASSES, _CONFUSIONS, _LEGEND_CLASSES = 150, 12, 20
+_MAP_CLASSES, _CONFUSIONS, _LEGEND_CLASSES = 150, 10, 20
 
 
 class Page(NamedTuple):
@@ -129,7 +129,7 @@ def _heatmap(page: Page) -> str:
     size = page.counts.sum(axis=1) + page.counts.sum(axis=0)[:-1]
     rows = np.sort(np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), _MAP_CLASSES)])
     columns = np.append(rows, len(size)) if page.counts[:, -1].any() else rows
-    note = "Percent of each true class. Point at a cell for its count."
+    note = "Percent of each true class, from 0.1. Point at a cell for its count."
     if len(rows) < len(size):
         which = "that occur" if len(rows) == np.count_nonzero(size) else "with the most pixels"
         note += f" Shown: the {len(rows)} of {len(size):,} classes {which}."

@@ -24,8 +24,8 @@ def class_colors(labels: Labels) -> list[Color]:
     own = {index: color for color, index in reversed(list(labels.colors.items()))}
 
     def made_up(index: int) -> Color:
-        hue, light = (0.58 + 0.381966 * index) % 1, (0.62, 0.45, 0.76)[index % 3]
-        red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, light, 0.55))
+        hue, light = (0.53 - 0.381966 * index) % 1, (0.66, 0.5, 0.58)[index % 3]
+        red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, light, 0.38))
         return red, green, blue
 
     return [own.get(index) or made_up(index) for index in range(len(labels))]
