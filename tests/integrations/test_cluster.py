@@ -66,6 +66,17 @@ def test_a_worker_with_another_version(cluster, monkeypatch):
         run(cluster)
 
 
+def test_a_worker_without_segscore(cluster):
+    name = "segscore.files.cluster"
+    with distributed.Client(cluster) as client:
+        client.run(exec, f"import sys; sys.modules[{name!r}] = None", {})
+        try:
+            with pytest.raises(ModuleNotFoundError, match=r"worker at .* cannot import segscore"):
+                run(cluster)
+        finally:
+            client.run(exec, f"import sys; del sys.modules[{name!r}]", {})
+
+
 def test_a_task_that_kills_every_worker(cluster, monkeypatch):
     monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
     with pytest.raises(ChildProcessError, match="one task killed each worker that ran it"):

@@ -92,6 +92,20 @@ def test_a_bad_label_on_one_rank_raises_on_all(seen, scenario):
     assert others == [f"ValueError: rank {len(others)} failed with {culprit}"] * len(others)
 
 
+def test_merge_brings_counts_and_noted_faults_from_any_back_end(backend):
+    from segscore.integrations.distributed import merge
+
+    cm = backend.count(2, truth=[[0, 1, 1]], pred=[[0, 1, 0]], ids=["a"])
+    merged = merge(cm)
+    assert (type(merged.matrix), merged.matrix.tolist(), cm.backend) == (
+        np.ndarray,
+        [[1, 0], [1, 1]],
+        backend.kind,
+    )
+    with pytest.raises(ValueError, match="truth holds the value 9"):
+        merge(backend.update(cm, truth=[9], pred=[0]))
+
+
 def test_any_error_raises_on_all(seen):
     *others, culprit = seen("other_error")
     assert culprit.startswith("OSError")

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import operator
 import os
+import pickle
 import socket
+import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -21,6 +24,10 @@ Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
 distributed = require("distributed", "A scheduler address", '".[dask]"')
+
+# Calls a pickled function. Dask unpickles a task while it reads its own messages, so one that named segscore
+# would bring down any worker that lacks it. This way that is an error of the task.
+_call_pickled = require("toolz", "A scheduler address").compose(operator.call, pickle.loads)
 
 _HINT = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
 _PATIENCE_SECONDS = 5
@@ -74,7 +81,7 @@ async def _require_scheduler(address: str) -> None:
 
 def _check_workers(client: Any, check: Callable[[], None]) -> None:
     """Fail before any work is done. A worker that has just died is Dask's to deal with."""
-    for address, outcome in client.run(check, on_error="return").items():
+    for address, outcome in client.run(_call_pickled, pickle.dumps(check), on_error="return").items():
         if isinstance(outcome, ImportError):
             raise ModuleNotFoundError(f"the Dask worker at {address} cannot import segscore: {outcome}")
         if isinstance(outcome, FileNotFoundError | ValueError):
@@ -92,7 +99,8 @@ def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch
             noticed = True
         # An adaptive cluster grows with its queue, so a small one is given more than it can start on.
         while batches and len(pending) < _TASKS_PER_THREAD * max(threads, 8):
-            pending.append(client.submit(partial(task, batches.popleft()), pure=False))
+            call = pickle.dumps(partial(task, batches.popleft()))
+            pending.append(client.submit(_call_pickled, call, key=f"segscore-{uuid.uuid4()}"))
         if _ends_soon(pending[0]):
             yield pending.popleft().result()
 
