@@ -12,7 +12,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -31,7 +31,7 @@ _call_pickled = require("toolz", "A scheduler address").compose(operator.call, p
 
 _HINT = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
 _PATIENCE_SECONDS = 5
-# Enough to keep each thread busy behind a slow task; see the folder row of bench/test_integrations.py.
+# Enough to keep each thread busy behind a slow task (the folder row of bench/test_integrations.py).
 _TASKS_PER_THREAD = 4
 
 
@@ -115,8 +115,20 @@ def _ends_soon(future: Any) -> bool:
 
 def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch: Batch) -> Result:
     check()  # This worker may have joined after the others were checked.
-    with alone():
+    with alone(), _room_on_the_heap():
         return work(batch)
+
+
+@contextmanager
+def _room_on_the_heap() -> Iterator[None]:
+    """Keep 2 MB free below a block that is in use, where malloc cannot hand it back to the system.
+
+    Dask starts workers with MALLOC_TRIM_THRESHOLD_ at 64 KB, so each strip of each file would be decoded into
+    fresh pages. That doubles the time of the folder row of bench/test_integrations.py.
+    """
+    blocks = [bytearray(1 << 15) for _ in range(64)]
+    del blocks[:-1]
+    yield
 
 
 def _require_setup(version: str, paths: Sequence[str]) -> None:
