@@ -115,8 +115,13 @@ def _ends_soon(future: Any) -> bool:
 
 def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch: Batch) -> Result:
     check()  # This worker may have joined after the others were checked.
-    with alone(), _room_on_the_heap():
-        return work(batch)
+    try:
+        with alone(), _room_on_the_heap():
+            return work(batch)
+    except (OSError, ValueError) as error:
+        # Dask pickles the whole chain, and sends a bare Exception if one link fails, as GDAL's errors do.
+        error.__cause__ = error.__context__ = None
+        raise
 
 
 @contextmanager
