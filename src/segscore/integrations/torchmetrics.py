@@ -162,7 +162,8 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 
     def _unchecked_score(self, counts: ConfusionMatrix) -> Any:
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
-        matrix, missed = (torch.as_tensor(counts._tally.export(each)) for each in counts._tally.read())
+        tally = counts._tally
+        matrix, missed = (torch.as_tensor(tally.export(each)) for each in tally.read(check=False))
         margins = metrics.Counts.of(*metrics.margins(matrix, missed))
         if self.score in metrics.PER_CLASS:
             return self._placed(metrics.PER_CLASS[self.score](margins))
