@@ -36,6 +36,16 @@ def race_numpy(race, name, ours, plain):
     result.targets["NumPy"] = result.rivals["NumPy"] / (result.rivals["NumPy"] + CALL_ALLOWANCE)
 
 
+def seconds(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+def median_seconds(function):
+    return float(np.median([seconds(function) for _ in range(7)]))
+
+
 def noise(shape, classes, seed=0):
     return np.random.default_rng(seed).integers(classes, size=(2, *shape), dtype=np.int16)
 
@@ -82,7 +92,7 @@ def test_update_with_ids(race, shape, dtype):
     assert named.sample_scores().support[: len(truth)].sum() == np.count_nonzero(truth != 255)
 
 
-def test_folder(race, tmp_path, monkeypatch):
+def test_folder(note, tmp_path, monkeypatch):
     """`evaluate` always keeps the samples, so its rival is itself with that taken out."""
     for side, folder in enumerate((tmp_path / "truth", tmp_path / "pred")):
         folder.mkdir()
@@ -107,8 +117,10 @@ def test_folder(race, tmp_path, monkeypatch):
         counts.sample_scores().worst()
         return counts.matrix
 
-    name, rivals = "`evaluate`, 500 pairs of 1024x2048", {"without ids": pooled}
-    race(name, with_samples, rivals, targets={"without ids": 1 / 1.1}, agree=np.array_equal, rounds=5)
+    assert np.array_equal(with_samples(), pooled())
+    # A shared machine drifts by more than the 10% in question, so each run is set against its neighbour.
+    added = np.median([seconds(with_samples) / seconds(pooled) - 1 for _ in range(11)])
+    note("`evaluate`, 500 pairs of 1024x2048: time added by the samples", 100 * added, "%", at_most=10)
 
 
 def run_of(samples, classes, seed):
@@ -117,15 +129,6 @@ def run_of(samples, classes, seed):
     right = np.random.default_rng(seed).random(truth.shape) < 0.8
     counts.update(truth=truth, pred=np.where(right, truth, guesses), ids=range(samples))
     return counts
-
-
-def median_seconds(function):
-    def once():
-        started = time.perf_counter()
-        function()
-        return time.perf_counter() - started
-
-    return float(np.median([once() for _ in range(7)]))
 
 
 def test_resampling(note):

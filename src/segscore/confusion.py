@@ -199,7 +199,7 @@ class ConfusionMatrix:
 
     def to_host(self) -> ConfusionMatrix:
         """A copy whose counts are NumPy arrays."""
-        return from_snapshot(snapshot(self))
+        return _from_blocks(*_in_blocks(self))
 
     def save(self, path: StrPath) -> None:
         """Write the counts and the labels to a file that `load` opens, in this release and every later one.
@@ -253,7 +253,7 @@ class ConfusionMatrix:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (from_snapshot, (snapshot(self),)) if self.backend else (ConfusionMatrix, (self.labels,))
+        return (_from_blocks, _in_blocks(self)) if self.backend else (ConfusionMatrix, (self.labels,))
 
     def __repr__(self) -> str:
         return f"<ConfusionMatrix: {len(self.labels)} classes, backend={self.backend}>"
@@ -294,19 +294,22 @@ def _in_blocks(counts: ConfusionMatrix) -> tuple[Snapshot, list[Array]]:
     with LOCK:
         matrix, missed = map(tally.to_host, tally.read())
         blocks = [compact(tally.to_host(block)) for block in samples.blocks()]
-        return Snapshot(counts.labels, matrix, missed, list(samples.ids), none, samples.complete), blocks or [
-            none
-        ]
+        saved = Snapshot(counts.labels, matrix, missed, list(samples.ids), none, samples.complete)
+    return saved, blocks or [none]
 
 
 def from_snapshot(saved: Snapshot) -> ConfusionMatrix:
     """The accumulator that a snapshot was taken of."""
+    return _from_blocks(saved, [saved.rows])
+
+
+def _from_blocks(saved: Snapshot, blocks: list[Array]) -> ConfusionMatrix:
     counts = ConfusionMatrix(saved.labels)
     counts._tally.add_host(saved.matrix, saved.missed)
     counts._samples.complete = saved.complete
-    if saved.ids:
-        counts._samples.reserve(saved.ids)
-        counts._samples.append(saved.ids, saved.rows)
+    counts._samples.reserve(saved.ids)
+    for number, block in enumerate(blocks):
+        counts._samples.append(() if number else saved.ids, block)
     return counts
 
 

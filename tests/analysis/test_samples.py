@@ -252,7 +252,9 @@ def test_a_large_table_is_never_copied_whole(tmp_path):
     try:
         for first in range(0, 20_000, 100):
             counts.update(truth=truth, pred=truth, ids=range(first, first + 100))
-        assert (counts + segscore.ConfusionMatrix(150)).sample_scores().mean("dice", first="classes") == 1
+        assert (counts.to_host() + segscore.ConfusionMatrix(150)).sample_scores().mean(
+            "dice", first="classes"
+        ) == 1
         counts.save(tmp_path / "run")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
