@@ -198,6 +198,12 @@ def test_compare_pairs_by_id_and_ranks_the_classes():
     assert {each.name for each in segscore.compare(a, b, mean_over=[1, 2]).classes} == {"1", "2"}
 
 
+@pytest.mark.parametrize(("samples", "verdict"), [(5, "too little data"), (6, "within chance")])
+def test_the_verdict_says_when_no_difference_could_be_found(samples, verdict):
+    run = counted(6, *random_masks(0, samples), range(samples))
+    assert verdict in str(segscore.compare(run, run))
+
+
 def test_a_run_does_not_differ_from_itself():
     result = segscore.compare(counted(), counted())
     assert (result.difference, result.interval, result.p_value, result.significant) == (0, (0, 0), 1, False)

@@ -88,7 +88,9 @@ def comparison_text(result: Mapping[str, Any]) -> str:
 
     verdict = f"B is {'better' if result['difference'] > 0 else 'worse'} than A"
     if not result["significant"]:
-        verdict = "The difference is within chance"
+        # Of the 2^n ways to swap n units, two always give the observed difference.
+        hopeless = 0.5 ** ((result["clusters"] or result["samples"]) - 1) > 1 - result["level"]
+        verdict = "There is too little data to tell" if hopeless else "The difference is within chance"
     units = f"{result['samples']:,} samples"
     if result["clusters"]:
         units += f" in {result['clusters']:,} clusters"
