@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -37,6 +39,10 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input ends with a message and status 1, Ctrl-C with status 130."""
+    if arguments is None:
+        # The process is ours. Collecting while Numba loads, and again at exit, is a tenth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="segscore")
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:

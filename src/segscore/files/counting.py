@@ -35,8 +35,8 @@ class Counted(NamedTuple):
 
 def count_tasks(rules: Rules, tasks: Iterable[Task]) -> Counted:
     """Read and count, on this thread alone."""
-    counter, reader = _Counter(rules), PieceReader(rules.resize is not None)
-    with alone():
+    counter = _Counter(rules)
+    with alone(), PieceReader(rules.resize is not None) as reader:
         for task in tasks:
             for piece in reader.read(task):
                 counter.count(task, piece)

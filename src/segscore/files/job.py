@@ -10,7 +10,7 @@ from pathlib import Path
 from segscore.backends.threads import get_num_threads
 from segscore.confusion import ConfusionMatrix
 from segscore.files.counting import Counted, count_tasks
-from segscore.files.local import run_on_threads
+from segscore.files.local import count_locally
 from segscore.files.merging import merge
 from segscore.files.pairing import Pair
 from segscore.files.pieces import Task, plan_tasks
@@ -32,8 +32,7 @@ def count_pairs(
         if scheduler is not None:
             return merge(rules, keys, _on_cluster(rules, pairs, scheduler, progress))
         tasks = plan_tasks(pairs, rules.resize is not None)
-        work, threads = partial(count_tasks, rules), threads or get_num_threads()
-        return merge(rules, keys, run_on_threads(work, tasks, threads, lambda n: progress(n, len(tasks))))
+        return merge(rules, keys, count_locally(rules, tasks, threads or get_num_threads(), progress))
 
 
 def _on_cluster(rules: Rules, pairs: Sequence[Pair], scheduler: str, progress: Progress) -> Iterator[Counted]:

@@ -13,6 +13,8 @@ from segscore.files.layer import Buffer, Grid, Layer, check_size
 
 # Labels that went through scaling or float32 come back slightly off a whole number.
 TOLERANCE = 0.05
+# Inflating a volume in one call would go through a second copy in fresh pages (bench/test_files.py).
+_STRIP = 1 << 18
 _HEADER_SIZES = {348: "Nifti1Header", 540: "Nifti2Header"}
 
 
@@ -28,9 +30,12 @@ def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> Layer:
         stream.seek(max(header.get_data_offset(), position + 4))
         size = math.prod(shape) * dtype.itemsize
         memory = buffer.take(size)[:size]
-        if stream.readinto(memory) != size:
-            raise ValueError("the NIfTI file is truncated")
-        while zipped and stream.read(1 << 20):  # The checksum comes last.
+        filled = 0
+        while filled < size:
+            if not (more := stream.readinto(memory[filled : filled + _STRIP])):
+                raise ValueError("the NIfTI file is truncated")
+            filled += more
+        while zipped and stream.read(_STRIP):  # The checksum comes last.
             pass
     while len(shape) > 3 and shape[-1] == 1:
         shape = shape[:-1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from segscore.backends.cpu.resize import nearest_indices
 from segscore.backends.plan import Resize, Stretch
 from segscore.files.counting import PieceCoder
 from segscore.files.pairing import Pair
-from segscore.files.pieces import PieceReader, Task
+from segscore.files.pieces import Piece, PieceReader, Task
 from segscore.files.rules import Rules
 from segscore.files.sides import Coded, Side
 
@@ -22,9 +22,14 @@ _SIDE = 512
 def pictures(rules: Rules, pairs: Sequence[Pair], key: object) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """Every nth pixel of a 2-D sample as class indices, with the number of classes where there is none."""
     pair = next(pair for pair in pairs if pair.key == key)
+    with PieceReader(rules.resize is not None) as reader:
+        return _thinned(rules, pair, reader.read(Task(0, pair)))
+
+
+def _thinned(rules: Rules, pair: Pair, pieces: Iterable[Piece]) -> tuple[NDArray[Any], NDArray[Any]] | None:
     coder, void = PieceCoder(rules), len(rules.labels)
     canvas = None
-    for piece in PieceReader(rules.resize is not None).read(Task(0, pair)):
+    for piece in pieces:
         if len(piece.shape) != 2 or not all(piece.shape):
             return None
         step = -(-max(piece.shape) // _SIDE)

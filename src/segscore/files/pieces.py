@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from segscore.files.grids import check_grids, reoriented
 from segscore.files.layer import Buffer, Layer
 from segscore.files.listing import TIFF_EXTENSIONS
 from segscore.files.pairing import NOUNS, Pair
 from segscore.files.reading import guarded, open_file
-from segscore.files.tiff import Tiff, Window, windows
+from segscore.files.tiff import Session, Tiff, Window, windows
 
 _NOUNS = tuple(NOUNS.values())
 # Finding a raster's windows means opening it once more, which many small files would not repay.
@@ -36,24 +36,35 @@ class Piece(NamedTuple):
 
 def plan_tasks(pairs: Sequence[Pair], resize: bool) -> list[Task]:
     """One task per pair, and one per window of a large pair of TIFFs."""
-    tasks, reader = [], PieceReader(resize)
-    for sample, pair in enumerate(pairs):
-        parts: Sequence[Window | None] = [None]
-        if all(path.lower().endswith(TIFF_EXTENSIONS) for path in pair[1:] if path) and (
-            len(pairs) <= _FEW_PAIRS
-            or guarded("truth", pair.truth, Path(pair.truth).stat).st_size > _LARGE_FILE
-        ):
-            rasters = reader.rasters(pair, reader.open(pair))
-            parts = windows(rasters) if rasters else parts
-        tasks += [Task(sample, pair, window) for window in parts]
+    tasks = []
+    with PieceReader(resize) as reader:
+        for sample, pair in enumerate(pairs):
+            rasters = reader.rasters(pair, reader.open(pair)) if _worth_splitting(pair, len(pairs)) else []
+            tasks += (
+                [Task(sample, pair, window) for window in windows(rasters)]
+                if rasters
+                else [Task(sample, pair)]
+            )
     return tasks
+
+
+def _worth_splitting(pair: Pair, pairs: int) -> bool:
+    if not (pair.truth.lower().endswith(TIFF_EXTENSIONS) and pair.pred.lower().endswith(TIFF_EXTENSIONS)):
+        return False
+    return pairs <= _FEW_PAIRS or guarded("truth", pair.truth, Path(pair.truth).stat).st_size > _LARGE_FILE
 
 
 class PieceReader:
     """One thread's buffers. A piece lasts until the next is read."""
 
     def __init__(self, resize: bool) -> None:
-        self._resize, self._buffers = resize, [Buffer() for _ in _NOUNS]
+        self._resize, self._buffers, self._session = resize, [Buffer() for _ in _NOUNS], Session()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._session.close()
 
     def read(self, task: Task) -> Iterator[Piece]:
         pair = task.pair
@@ -73,7 +84,11 @@ class PieceReader:
 
     def open(self, pair: Pair) -> list[Layer | Tiff]:
         named = zip(_NOUNS, pair[1:], self._buffers, strict=True)
-        return [guarded(noun, path, open_file, path, buffer) for noun, path, buffer in named if path]
+        return [
+            guarded(noun, path, open_file, path, buffer, self._session)
+            for noun, path, buffer in named
+            if path
+        ]
 
     def rasters(self, pair: Pair, files: Sequence[Layer | Tiff]) -> list[Tiff]:
         """The files, if they can be read in the same windows."""

@@ -13,7 +13,7 @@ from segscore.files.layer import Buffer, Layer, check_size
 from segscore.files.nifti import is_nifti, read_nifti
 from segscore.files.pillow import read_image
 from segscore.files.png import read_png
-from segscore.files.tiff import Tiff
+from segscore.files.tiff import Session, Tiff
 
 Result = TypeVar("Result")
 
@@ -45,7 +45,7 @@ def guarded(what: str, path: str, step: Callable[..., Result], *arguments: Any) 
         raise ValueError(f"cannot read the {what} {path}: {str(error) or type(error).__name__}") from error
 
 
-def open_file(path: str, buffer: Buffer) -> Layer | Tiff:
+def open_file(path: str, buffer: Buffer, session: Session) -> Layer | Tiff:
     """The stored values, which last until `buffer` is used again; or a TIFF, which is read in windows."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
         if path.lower().endswith(".label"):
@@ -57,7 +57,7 @@ def open_file(path: str, buffer: Buffer) -> Layer | Tiff:
                     data += file.read()
                 return (read_png(data, buffer) if kind == "Png" else None) or read_image(data, kind)
         if data.startswith(_TIFF):
-            return Tiff(path)
+            return Tiff(path, session)
         if data.startswith(b"\x93NUMPY"):
             return _numeric(_read_array(path))
         if (zipped := data.startswith(b"\x1f\x8b")) or is_nifti(data):

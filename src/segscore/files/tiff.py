@@ -6,6 +6,7 @@ import math
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,11 +30,25 @@ class Window(NamedTuple):
     width: int
 
 
+class Session(ExitStack):
+    """One thread's GDAL settings, which start with its first TIFF and take as long as opening one."""
+
+    _started = False
+
+    def rasterio(self) -> Any:
+        rasterio = require("rasterio", "reading TIFF")
+        if not self._started:
+            # GDAL would otherwise list the whole folder for each file. It still finds sidecars by name.
+            self.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"))
+            self._started = True
+        return rasterio
+
+
 class Tiff:
     """One file's header. Its pages make a leading axis; overviews and masks are not pages."""
 
-    def __init__(self, path: str) -> None:
-        self._path = str(Path(path).absolute())
+    def __init__(self, path: str, session: Session) -> None:
+        self._path, self._rasterio = str(Path(path).absolute()), session.rasterio()
         self._first: Any = self._open(0)
         first = self._first
         self.pages = len(first.subdatasets) or 1
@@ -51,7 +66,7 @@ class Tiff:
         check_size((window.height, window.width))
         dataset = self._first if self._first is not None and not window.page else self._open(window.page)
         self._first = None
-        with dataset, _rasterio().Env():
+        with dataset:
             if dataset.shape != self.page_shape:
                 raise ValueError(f"its pages differ in size: {self.page_shape} and {dataset.shape}")
             return _read(dataset, window)
@@ -67,11 +82,10 @@ class Tiff:
         return layer._replace(values=np.stack([page.values for page in pages]), valid=np.stack(valid))
 
     def _open(self, page: int) -> Any:
-        rasterio = _rasterio()
-        # GDAL would otherwise list the whole folder for each file. It still finds sidecar files by name.
-        with _FILTERS, warnings.catch_warnings(), rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            return rasterio.open(f"GTIFF_DIR:{page + 1}:{self._path}" if page else self._path, driver="GTiff")
+        name = f"GTIFF_DIR:{page + 1}:{self._path}" if page else self._path
+        with _FILTERS, warnings.catch_warnings():
+            warnings.simplefilter("ignore", self._rasterio.errors.NotGeoreferencedWarning)
+            return self._rasterio.open(name, driver="GTiff")
 
 
 def windows(files: Sequence[Tiff]) -> list[Window]:
@@ -87,10 +101,6 @@ def windows(files: Sequence[Tiff]) -> list[Window]:
         for top in range(0, height, rows)
         for left in range(0, width, columns)
     ]
-
-
-def _rasterio() -> Any:
-    return require("rasterio", "reading TIFF")
 
 
 def _read(dataset: Any, window: Window) -> Layer:

@@ -1,0 +1,145 @@
+"""`segscore eval` as a whole process, against the scripts that a user would write."""
+
+import io
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import segscore
+from bench.file_sets import CITYSCAPES, file_set
+from segscore.files.counting import count_tasks
+from segscore.files.layer import Buffer
+from segscore.files.pairing import find_pairs
+from segscore.files.pieces import plan_tasks
+from segscore.files.png import read_png
+from segscore.files.rules import make_rules
+from segscore.scenes import scene
+
+PLAIN = ["--classes", "19", "--ignore", "255"]
+POOL = "script in a process pool"
+# `ru_maxrss` would include the process that started this one.
+WITH_PEAK = """
+import sys, segscore.cli
+try:
+    segscore.cli.app(sys.argv[1:])
+finally:
+    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], file=sys.stderr)
+"""
+
+
+@pytest.fixture
+def folders(request):
+    return partial(file_set, request.config.cache.mkdir("file_sets"))
+
+
+def run(*arguments):
+    return json.loads(subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE).stdout)
+
+
+def ours(sides, options):
+    return partial(run, "-m", "segscore", "eval", *sides, *options, "--json", "-")
+
+
+def script(name, sides):
+    return partial(run, str(Path(__file__).with_name("file_scripts.py")), name, *sides)
+
+
+def same_matrix(mine, theirs):
+    return mine["matrix"] == theirs["matrix"]
+
+
+WORKLOADS = {
+    "pillow": ("500 PNG pairs of 2048x1024, written by Pillow", "png", PLAIN, 5),
+    "opencv": ("500 PNG pairs of 2048x1024, written by OpenCV", "png", PLAIN, 5),
+    "rgb": ("500 PNG pairs, RGB predictions", "rgb", ["--preset", "cityscapes", "--truth-ids", "index"], 8),
+    "small": ("20,000 PNG pairs of 128x128", "png", PLAIN, 1),
+    "geotiff": ("100 GeoTIFF pairs of 2048x1024", "geotiff", PLAIN, 1),
+    "small-geotiff": ("1,000 GeoTIFF pairs of 256x256", "geotiff", PLAIN, 1),
+    "large-geotiff": ("one GeoTIFF pair of 40,000x40,000", "large_geotiff", PLAIN, 1),
+    "nifti": ("16 NIfTI pairs of 512x512x200", "nifti", PLAIN, 1),
+}
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_folders(race, folders, name):
+    title, rival, options, target = WORKLOADS[name]
+    sides = folders(name)
+    rivals = {POOL: script(rival, sides)}
+    race(title, ours(sides, options), rivals, targets={POOL: target}, agree=same_matrix, rounds=3, warm=False)
+
+
+def test_cityscapes_scripts(race, folders):
+    def agree(mine, theirs):
+        groups = mine["groups"]
+        classes = [theirs["classScores"][name] for name in CITYSCAPES.names]
+        categories = [theirs["categoryScores"][name] for name in CITYSCAPES.groups]
+        return np.allclose(mine["iou"] + groups["iou"], classes + categories, rtol=0, atol=1e-12)
+
+    sides = folders("raw")
+    race(
+        "500 PNG pairs of 2048x1024, Cityscapes ids",
+        ours(sides, ["--preset", "cityscapes", "--pred-ids", "raw"]),
+        {"cityscapesScripts": script("cityscapes_scripts", sides)},
+        targets={"cityscapesScripts": 20},
+        agree=agree,
+        rounds=3,
+        warm=False,
+    )
+
+
+@pytest.mark.parametrize("kind", ["grey scene", "grey noise", "RGB noise", "grey noise of 19 labels"])
+def test_decoding(race, kind):
+    rng = np.random.default_rng(0)
+    shape = (1024, 2048, 3) if "RGB" in kind else (1024, 2048)
+    pixels = (
+        scene()[1] if "scene" in kind else rng.integers(19 if "19" in kind else 256, size=shape, dtype="u1")
+    )
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    data, buffer = file.getvalue(), Buffer()
+    race(
+        f"decoding one PNG of 2048x1024, {kind}",
+        lambda: read_png(data, buffer).values,
+        {"Pillow": lambda: np.asarray(Image.open(io.BytesIO(data)))},
+        targets={"Pillow": 1},
+        agree=np.array_equal,
+        rounds=5,
+    )
+
+
+def test_counts_per_sample(race, folders):
+    """Start-up is left out, which makes the share of the per-sample counts larger than in a whole run."""
+    rules = make_rules(classes=19, ignore=255)
+    tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None), resize=False)
+    update = segscore.ConfusionMatrix.update
+
+    def counted():
+        return count_tasks(rules, tasks).parts[0].matrix
+
+    def pooled_only():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(segscore.ConfusionMatrix, "update", lambda self, ids, **rest: update(self, **rest))
+            return counted()
+
+    name, rival = "reading and counting 500 PNG pairs per sample, one thread", "pooled counts only"
+    race(name, counted, {rival: pooled_only}, targets={rival: 1 / 1.1}, agree=np.array_equal, rounds=5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("name", "title", "limit"),
+    [
+        ("pillow-50", "50 PNG pairs", None),
+        ("pillow", "500 PNG pairs", None),
+        ("large-geotiff", "one GeoTIFF pair of 40,000x40,000", 500),
+    ],
+)
+def test_memory(note, folders, name, title, limit):
+    command = [sys.executable, "-c", WITH_PEAK, "eval", *folders(name), *PLAIN]
+    kibibytes = int(subprocess.run(command, check=True, capture_output=True).stderr.split()[-1])
+    note(f"peak memory, {title}", kibibytes * 1024 / 1e6, "MB", at_most=limit)
