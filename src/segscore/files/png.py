@@ -14,7 +14,7 @@ from segscore.files.unfilter import SLACK, unfilter_kernel
 # Bytes per pixel at 8 bits, by colour type: grey, RGB, palette, RGBA.
 _STEPS = {0: 1, 2: 3, 3: 1, 6: 4}
 # Inflating in strips keeps the residuals in the cache and out of fresh pages (bench/test_files.py).
-_STRIP = 1 << 18
+_STRIP = 1 << 19
 _BEST_DEFLATE_RATIO = 1032
 
 
@@ -66,26 +66,14 @@ def _image_data(data: bytes) -> bytes:
 
 def _strips(stream: bytes, height: int, line: int) -> Iterator[bytes]:
     """Whole rows, exactly `height` in all. Then the stream must end, which checks its own checksum."""
-    inflater, fed = zlib_ng.decompressobj(), 0
-
-    def inflate(size: int) -> bytes:
-        nonlocal fed
-        parts = []
-        while size and not inflater.eof:
-            # Each call copies the input that it leaves over, so a large stream is fed in pieces.
-            if not (piece := inflater.unconsumed_tail):
-                piece, fed = stream[fed : fed + _STRIP], fed + _STRIP
-            parts.append(inflater.decompress(piece, size))
-            size -= len(parts[-1])
-            if not (piece or parts[-1]):
-                break
-        return b"".join(parts)
-
+    # Unlike `decompressobj`, this makes a strip in one step, so it takes the GIL back once and not five times.
+    inflater = zlib_ng._ZlibDecompressor()
     rows = max(1, _STRIP // line)
     for top in range(0, height, rows):
         size = min(rows, height - top) * line
-        if len(strip := inflate(size)) < size:
+        strip, stream = b"" if inflater.eof else inflater.decompress(stream, size), b""
+        if len(strip) < size:
             raise ValueError("the PNG is damaged: it has too few pixels")
         yield strip
-    if inflate(1) or not inflater.eof:
+    if not inflater.eof and (inflater.decompress(b"", 1) or not inflater.eof):
         raise ValueError("the PNG is damaged: its pixels do not end where its header says")
