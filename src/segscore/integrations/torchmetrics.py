@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -162,8 +162,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 
     def _unchecked_score(self, counts: ConfusionMatrix) -> Any:
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
-        tally = counts._tally
-        matrix, missed = (torch.as_tensor(tally.export(each)) for each in tally.read(check=False))
+        matrix, missed = counts._tally.read(check=False)  # NumPy on the host, where it is the quicker.
         margins = metrics.Counts.of(*metrics.margins(matrix, missed))
         if self.score in metrics.PER_CLASS:
             return self._placed(metrics.PER_CLASS[self.score](margins))
@@ -188,11 +187,10 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 
     def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
         # New sums, since the members of a compute group share their parts.
-        parts: dict[Any, ConfusionMatrix] = {}
+        sums: dict[Any, ConfusionMatrix] = defaultdict(partial(ConfusionMatrix, self.labels))
         for part in (*incoming_state[_STATE], *self.pixel_counts):
-            counts = part.counts if part.device else part.counts.to_host()
-            parts[part.device] = parts[part.device] + counts if part.device in parts else copy(counts)
-        self.pixel_counts = [_Part(counts, device) for device, counts in parts.items()]
+            sums[part.device] += part.counts if part.device else part.counts.to_host()
+        self.pixel_counts = [_Part(counts, device) for device, counts in sums.items()]
         self._computed = None
 
     def _sync_dist(self, dist_sync_fn: Callable[..., Any], process_group: Any = None) -> None:
@@ -209,4 +207,6 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 @lru_cache(maxsize=64)
 def _selection(chosen: frozenset[int] | range, classes: int, device: Any) -> Any:
     """The mask of a mean's classes. Making it copies from the host, so it is kept."""
-    return metrics.selection(chosen, torch.empty(classes, device=device))
+    return metrics.selection(
+        chosen, np.empty(classes) if device == "cpu" else torch.empty(classes, device=device)
+    )
