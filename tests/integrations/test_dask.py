@@ -112,6 +112,36 @@ def test_the_zarr_recipe_and_xarray(workers_used, tmp_path):
         assert workers_used
 
 
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("opened_by", ["zarr", "dask", "xarray"])
+def test_a_zarr_store_that_the_workers_cannot_see(opened_by):
+    """Zarr reads a chunk that it cannot find as zeros, which would score as a perfect match."""
+    zarr, xarray = need("zarr"), need("xarray")
+    zarr.create_group("data.zarr").create_array(
+        "mask", data=PRED, chunks=(9, 64, 96), dimension_names=list("nyx")
+    )
+    mask = {
+        "zarr": lambda: zarr.open(Path("data.zarr/mask").absolute()),
+        "dask": lambda: da.from_zarr("data.zarr/mask") % 19,
+        "xarray": lambda: xarray.open_zarr("data.zarr", consolidated=False).mask,
+    }[opened_by]()
+    assert segscore.score(truth=TRUTH, pred=mask, classes=19, ignore=255).matrix.tolist() == MATRIX
+    Path("data.zarr").rename("elsewhere")
+    with pytest.raises(FileNotFoundError, match=r"cannot see .*data\.zarr"):
+        segscore.score(truth=mask, pred=mask, classes=19)
+
+
+@pytest.mark.usefixtures("client")
+def test_zarr_in_memory_and_under_a_path_relative_to_the_caller():
+    zarr = need("zarr")
+    in_memory, relative = (
+        zarr.create_array(store, data=PRED, chunks=(9, 64, 96)) for store in ({}, "pred.zarr")
+    )
+    assert segscore.score(truth=TRUTH, pred=in_memory, classes=19, ignore=255).matrix.tolist() == MATRIX
+    with pytest.raises(FileNotFoundError, match="same absolute path"):
+        segscore.score(truth=TRUTH, pred=relative, classes=19, ignore=255)
+
+
 def test_the_folder_recipes(cluster, folders, workers_used):
     (block,) = recipes.blocks(HEADING, "py")
     exec(block.replace(ADDRESS, cluster.scheduler_address), page := {"segscore": segscore})

@@ -10,6 +10,7 @@ import numpy as np
 from segscore.backends.arrays import lazy_array, view
 from segscore.backends.options import Options
 from segscore.backends.shapes import Axes, align
+from segscore.backends.zarr_stores import guard_stores
 from segscore.metrics import Array
 
 _FAN_IN = 8
@@ -65,10 +66,10 @@ def _as_dask(name: str, given: Any, da: Any) -> Any:
             raise ValueError(f"{name} is on {device}, but chunked inputs are counted on the CPU")
         return da.from_array(np.asarray(given), chunks=-1, name=False)
     if not isinstance(array, da.Array):
-        return da.from_zarr(array)
+        array = da.from_zarr(array)
     if np.isnan(array.size):
         raise ValueError(f"the chunks of {name} have unknown sizes; call compute_chunk_sizes() on it")
-    return array
+    return guard_stores(array)
 
 
 def _present(axes: Axes | None) -> Axes:

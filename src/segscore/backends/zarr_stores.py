@@ -1,0 +1,69 @@
+"""Making sure that a Dask worker can see the Zarr stores that it reads.
+
+Zarr gives the fill value for a chunk that it cannot find, even if the whole store is out of reach. Truth
+and prediction would then be all zeros, and agree.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from segscore.backends.arrays import is_instance
+from segscore.extras import require
+from segscore.metrics import Array
+
+
+def guard_stores(array: Any) -> Any:
+    """The same Dask array, whose chunks raise on a worker that cannot see its stores."""
+    if "distributed" not in sys.modules or not (stores := list(_stores(array))):
+        return array
+    # As a node of the graph, the guard goes to each worker once. Dask fuses its step with the read before it.
+    guard = sys.modules["dask"].delayed(_Guard(stores), traverse=False)
+    return array.map_blocks(_guarded, guard, meta=array._meta)
+
+
+class _Guard:
+    """Looks for the stores once in each process."""
+
+    def __init__(self, stores: list[Any]) -> None:
+        self._stores = stores
+        self._passed: set[tuple[str, int]] = set()
+
+    def check(self) -> None:
+        if (process := (socket.gethostname(), os.getpid())) in self._passed:
+            return
+        for store in self._stores:
+            if not _visible(store):
+                raise FileNotFoundError(
+                    f"a Dask worker on {process[0]} cannot see {store}; "
+                    "every worker needs to read it under the same absolute path"
+                )
+        self._passed.add(process)
+
+
+def _guarded(chunk: Array, guard: _Guard) -> Array:
+    guard.check()
+    return chunk
+
+
+def _visible(store: Any) -> bool:
+    with suppress(FileNotFoundError):
+        require("zarr", "reading Zarr arrays").open_array(store, mode="r")
+        return True
+    return False
+
+
+def _stores(array: Any) -> Iterator[Any]:
+    """Where the Zarr arrays lie that a Dask array reads, directly or through xarray's wrappers."""
+    for name, layer in array.dask.layers.items():
+        for source in layer.values() if str(name).startswith("original-") else ():
+            while hasattr(source, "array") and not hasattr(source, "__array_ufunc__"):
+                source = source.array
+            source = getattr(source, "_array", source)
+            if is_instance(source, "zarr", "Array") and hasattr(source, "store_path"):  # From Zarr 3.
+                yield source.store_path
