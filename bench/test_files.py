@@ -132,14 +132,15 @@ def test_counts_per_sample(race, folders):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
-    ("name", "title", "limit"),
+    ("name", "title", "options", "limit"),
     [
-        ("pillow-50", "50 PNG pairs", None),
-        ("pillow", "500 PNG pairs", None),
-        ("large-geotiff", "one GeoTIFF pair of 40,000x40,000", 500),
+        ("pillow-50", "50 PNG pairs", [], None),
+        ("pillow", "500 PNG pairs", [], None),
+        ("large-geotiff", "one GeoTIFF pair of 40,000x40,000", [], 500),
+        ("large-geotiff", "one GeoTIFF pair of 40,000x40,000, --threads 64", ["--threads", "64"], 500),
     ],
 )
-def test_memory(note, folders, name, title, limit):
-    command = [sys.executable, "-c", WITH_PEAK, "eval", *folders(name), *PLAIN]
+def test_memory(note, folders, name, title, options, limit):
+    command = [sys.executable, "-c", WITH_PEAK, "eval", *folders(name), *PLAIN, *options]
     kibibytes = int(subprocess.run(command, check=True, capture_output=True).stderr.split()[-1])
     note(f"peak memory, {title}", kibibytes * 1024 / 1e6, "MB", at_most=limit)

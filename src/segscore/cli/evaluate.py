@@ -99,7 +99,7 @@ def evaluate(
     outputs = Outputs(absent, mean_over, json, csv, html, save)
     outputs.check(rules.labels)
     pairs = find_pairs(rules, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
-    _spare_inputs(outputs, [labels, listed, *(path for pair in pairs for path in pair[1:])])
+    outputs.spare([labels, listed, *(path for pair in pairs for path in pair[1:])])
     # Numba loads only now, so that help and mistakes in the options are answered at once.
     from segscore.files.job import count_pairs
     from segscore.files.pictures import pictures
@@ -161,13 +161,6 @@ def _parse_ignore(given: Iterable[str]) -> list[int]:
         return [int(value) for text in given for value in text.split(",")]
     except ValueError:
         raise ValueError(f"--ignore takes whole numbers, not {' '.join(given)!r}") from None
-
-
-def _spare_inputs(outputs: Outputs, inputs: Iterable[str | Path | None]) -> None:
-    existing = {flag: path for flag, path in outputs.files().items() if path.exists()}
-    for flag, path in existing.items():
-        if any(str(each).endswith(path.resolve().name) and path.samefile(each) for each in inputs if each):
-            raise ValueError(f"{flag} would overwrite the input {path}")
 
 
 def _doubt_thresholds(rules: Rules, counts: ConfusionMatrix) -> None:

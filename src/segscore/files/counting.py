@@ -52,7 +52,7 @@ def learn(rules: Rules, side: str, learnt: dict[int, str], values: Iterable[Any]
     ignored = rules.labels.ignore
     known = {value: first for value, first in learnt.items() if value not in ignored}
     new = [value for value in values if value not in ignored and value not in known]
-    if len(known) + len(new) > 1 or any(isinstance(value, float) or value < 0 for value in new):
+    if len(known) + len(new) > 1 or any(isinstance(value, float) or not 0 < value < 2**63 for value in new):
         raise file_error(side, path, remedies.not_binary(side, new, known))
     for value in values:
         learnt.setdefault(value, path)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -30,12 +31,15 @@ def count_pairs(
     keys = [pair.key for pair in pairs]
     with progress_bar() as progress:
         if scheduler is not None:
-            return merge(rules, keys, _on_cluster(rules, pairs, scheduler, progress))
+            with closing(_on_cluster(rules, pairs, scheduler, progress)) as results:
+                return merge(rules, keys, results)
         tasks = plan_tasks(pairs, rules.resize is not None)
         return merge(rules, keys, count_locally(rules, tasks, threads or get_num_threads(), progress))
 
 
-def _on_cluster(rules: Rules, pairs: Sequence[Pair], scheduler: str, progress: Progress) -> Iterator[Counted]:
+def _on_cluster(
+    rules: Rules, pairs: Sequence[Pair], scheduler: str, progress: Progress
+) -> Generator[Counted, None, None]:
     from segscore.files.cluster import run_on_cluster
 
     def absolute(path: str) -> str:
@@ -46,7 +50,7 @@ def _on_cluster(rules: Rules, pairs: Sequence[Pair], scheduler: str, progress: P
     size = min(-(-len(tasks) // _BATCHES), _LARGEST_BATCH)
     batches: list[list[Task]] = [tasks[start : start + size] for start in range(0, len(tasks), size)]
     paths = list(dict.fromkeys(path for pair in (pairs[0], pairs[-1]) for path in pair[1:] if path))
-    results = run_on_cluster(scheduler, partial(count_tasks, rules), batches, paths)
-    for number, result in enumerate(results, 1):
-        progress(min(number * size, len(tasks)), len(tasks))
-        yield result
+    with closing(run_on_cluster(scheduler, partial(count_tasks, rules), batches, paths)) as results:
+        for number, result in enumerate(results, 1):
+            progress(min(number * size, len(tasks)), len(tasks))
+            yield result

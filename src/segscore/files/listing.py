@@ -62,10 +62,10 @@ def list_side(
 ) -> tuple[list[Found], bool]:
     """The files under `root` but not under `others`, and whether their names may end in anything."""
     files = list(_walk(root, "", {os.path.realpath(root)}, {os.path.realpath(other) for other in others}))
-    if naming.folder:
-        marker = f"/{naming.folder}/"
-        inside = [each for each in files if marker in f"/{each.folder}"]
-        files = [f._replace(folder=f"/{f.folder}".replace(marker, "/")[1:]) for f in inside] or files
+    for marker in (f"/{name}/" for name in (naming.folder, naming.other_folder) if name):
+        if inside := [each for each in files if marker in f"/{each.folder}"]:
+            files = [each._replace(folder=f"/{each.folder}".replace(marker, "/")[1:]) for each in inside]
+            break
     suffixes = naming.suffixes if suffix is None else (comparable(suffix),)
     if suffixes and ANY_SUFFIX not in suffixes:
         named = ((each, less_suffix(each.name, suffixes)) for each in files)

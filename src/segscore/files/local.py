@@ -22,18 +22,22 @@ Worker: TypeAlias = Callable[[Iterable[Batch]], Counted | None]
 _TICK_SECONDS = 0.1
 # After Ctrl-C, threads get this long to finish the file in hand.
 _GRACE_SECONDS = 0.4
-# A run of many tasks times its first few. The rest comes from the small files of bench/test_files.py:
+# A run of many samples times its first few. The rest comes from the small files of bench/test_files.py:
 # how long a pair holds the GIL, how much work repays starting a process, and a round trip to it.
-_MANY_TASKS, _TIMED_TASKS = 256, 8
+_MANY_SAMPLES, _TIMED_TASKS = 256, 8
 _GIL_SECONDS, _GIL_SECONDS_TIFF = 90e-6, 1.2e-3
 _PROCESS_SECONDS, _BATCH_SECONDS = 0.4, 0.01
+# Each holds about 20 MB of windows, and one pair of rasters is to stay under 500 MB (the same benchmark).
+_THREADS_PER_RASTER = 10
 
 
 def count_locally(rules: Rules, tasks: Sequence[Task], cores: int, progress: Progress) -> list[Counted]:
     """On threads, unless the files are so small that processes, or one thread, are quicker."""
     work: Worker = partial(_count_batches, rules)
     seconds: list[float] = []
-    first = [count_tasks(rules, _timed(tasks, seconds))] if len(tasks) >= _MANY_TASKS else []
+    samples = tasks[-1].sample + 1
+    first = [count_tasks(rules, _timed(tasks, seconds))] if samples >= _MANY_SAMPLES else []
+    cores = min(cores, samples * _THREADS_PER_RASTER)
     rest = tasks[len(seconds) :]
     workers, size = [work] * min(cores, len(rest)), 1
     with ExitStack() as stack:

@@ -35,11 +35,12 @@ def merge(rules: Rules, keys: Sequence[str], results: Iterable[Counted]) -> Conf
         for part in result.parts:
             matrix += part.matrix
             missed += part.missed
-            samples = np.array(result.samples)[np.array(part.ids)]
+            samples = [result.samples[int(place)] for place in part.ids]
             np.add.at(pixels, samples, part.rows.max(axis=1))
             if pixels.max() >= 2**31:  # The windows of one raster may add up to more than fits.
                 rows = rows.astype(np.int64, copy=False)
-            np.add.at(rows, samples, part.rows)
+            for sample, row in zip(samples, part.rows, strict=True):
+                rows[sample] += row
     if learnt["pred"] and set(learnt["pred"]) <= set(rules.labels.ignore):
         value, path = max(learnt["pred"].items())
         if value > 0:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from bisect import bisect
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -103,6 +102,7 @@ def _list_all(folders: Mapping[str, Place]) -> dict[str, list[Found]]:
             if beside.suffix and not place.suffix and Path(beside.root).samefile(place.root):
                 taken = {each.path for each in listings[other][0]}
                 files = [each for each in files if each.path not in taken]
+        _require_own_folder(side, folders, files)
         if not files:
             wanted = f"ends in {place.suffix!r} (--{side}-suffix)" if place.suffix else "is a mask"
             raise ValueError(f"no file in {place.root} {wanted}; the formats are {' '.join(EXTENSIONS)}")
@@ -113,13 +113,24 @@ def _list_all(folders: Mapping[str, Place]) -> dict[str, list[Found]]:
     return found
 
 
+def _require_own_folder(side: str, folders: Mapping[str, Place], files: list[Found]) -> None:
+    """With one root for both sides and no predictions in it, the truth would be scored against itself."""
+    root, _, naming = folders[side]
+    shared = side == "pred" and naming.folder and Path(root).samefile(folders["truth"].root)
+    if shared and not any(naming.folder in Path(each.path).parts for each in files):
+        raise ValueError(f"{root} has no {naming.folder} folder with masks in it")
+
+
 def _known_start(name: str, known: set[str]) -> str:
-    """The longest known name that this one starts with, without cutting a number or a word in two."""
-    for end in range(len(name), 0, -1):
-        cut = name[end - 1 : end + 1]
-        if name[:end] in known and (end == len(name) or not (cut.isdigit() or cut.isalpha())):
-            return name[:end]
-    return name
+    """The longest known name that this one starts with."""
+    ends = (end for end in range(len(name), 0, -1) if name[:end] in known and not _splits_a_word(name, end))
+    return name[: next(ends, None)]
+
+
+def _splits_a_word(name: str, place: int) -> bool:
+    """Whether a cut would fall inside a word or a number."""
+    around = name[place - 1 : place + 1]
+    return place < len(name) and (around.isdigit() or around.isalpha())
 
 
 def _by_key(found: Mapping[str, list[Found]]) -> dict[str, dict[str, list[str]]]:
@@ -169,26 +180,39 @@ def _problems(keys: list[str], keyed: Mapping[str, Mapping[str, list[str]]], lis
             shown = "; ".join(" and ".join(each[:3]) for each in twice[:3])
             problems.append(f"more than one {noun} for {len(twice):,} of {len(keys):,}: {shown}")
             remedies.append(f"--{side}-suffix chooses among them, by the end of the name or by the extension")
-        if side != "truth" and (missing or extra):
-            remedies += _remedies(side, missing or keys, sorted(paths) if missing else extra)
+        if side != "truth" and missing:
+            remedies += _remedies(side, missing, set(paths), keys)
     if problems and not listed:
         remedies.append("--list FILE scores only the names in FILE, and passes over the other files")
     return problems and problems + [f"hint: {each}" for each in dict.fromkeys(remedies)]
 
 
-def _remedies(side: str, unpaired: list[str], names: list[str]) -> list[str]:
-    """The suffixes that would make the first few unpaired keys meet the most similar names of a side."""
-    if any("/" in key for key in (*unpaired, *names)):
+def _remedies(side: str, missing: list[str], names: set[str], keys: list[str]) -> list[str]:
+    """The suffixes that would pair more keys than pair now, from the names that sort beside the first few."""
+    spare = sorted(names.difference(keys))
+    if any("/" in key for key in (*missing, *spare)) and {_last(key) for key in missing} & {
+        *map(_last, spare)
+    }:
         return ["a name that occurs in several folders is paired by its path, so use the same folders"]
-    options: Counter[str] = Counter()
-    for key in unpaired[:20]:
-        place = bisect(names, key)
-        for other in names[max(place - 1, 0) : place + 1]:
+    guesses = set()
+    for key in missing[:5]:
+        place = bisect(spare, key)
+        for other in spare[max(place - 1, 0) : place + 1]:
             shared = len(os.path.commonprefix([key, other]))  # noqa: RUF071 - these are names
-            while shared and any(name[shared : shared + 1].isalnum() for name in (key, other)):
+            while shared and (_splits_a_word(key, shared) or _splits_a_word(other, shared)):
                 shared -= 1
-            ends = {"truth": key[shared:], side: other[shared:]}
-            if shared and key != other and not any(end[1:].isdigit() for end in ends.values()):
-                options[" ".join(f"--{s}-suffix={end}" for s, end in ends.items() if end)] += 1
-    best = sorted(options, key=lambda option: (-options[option], len(option)))[:1]
-    return [f"if the names differ only in their ends, pass {option}" for option in best]
+            if shared := len(key[:shared].rstrip("_-. ")):
+                guesses.add((key[shared:], other[shared:]))
+
+    def paired(ends: tuple[str, str]) -> int:
+        return sum(key.endswith(ends[0]) and key.removesuffix(ends[0]) + ends[1] in names for key in keys)
+
+    best = max(sorted(guesses), key=paired, default=None)
+    if best is None or paired(best) <= len(keys) - len(missing):
+        return []
+    options = [f"--{each}-suffix={end}" for each, end in zip(("truth", side), best, strict=True) if end]
+    return [f"if the names differ only in their ends, pass {' '.join(options)}"]
+
+
+def _last(key: str) -> str:
+    return key.rpartition("/")[2]

@@ -146,4 +146,4 @@ def _with_axes_of(wanted: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int,
     long = tuple(length for length in shape if length != 1)
     if long == tuple(length for length in wanted if length != 1):
         return wanted
-    return long if len(long) == len(wanted) else shape
+    return long if len(long) == len(wanted) and 1 not in wanted else shape

@@ -66,8 +66,8 @@ def _image_data(data: bytes) -> bytes:
 
 def _strips(stream: bytes, height: int, line: int) -> Iterator[bytes]:
     """Whole rows, exactly `height` in all. Then the stream must end, which checks its own checksum."""
-    # Unlike `decompressobj`, this makes a strip in one step, so it takes the GIL back once and not five times.
-    inflater = zlib_ng._ZlibDecompressor()
+    # Unlike `decompressobj`, this makes a strip in one step, and so takes the GIL back only once.
+    inflater = zlib_ng._ZlibDecompressor()  # type: ignore[no-untyped-call]
     rows = max(1, _STRIP // line)
     for top in range(0, height, rows):
         size = min(rows, height - top) * line

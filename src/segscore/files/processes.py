@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from segscore.files.processes import serve; serve()"
@@ -23,6 +24,8 @@ class WorkerProcess:
 
     def __init__(self, work: Callable[[Iterable[Any]], Any]) -> None:
         self._work, self._busy = work, False
+        if not Path(sys.executable or "").name.lower().startswith("python"):
+            raise FileNotFoundError("Python is embedded in another program")
         command = [sys.executable, "-c", _START, *map(str, sys.path)]
         pipes: dict[str, Any] = {
             "stdin": subprocess.PIPE,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import mmap
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
+from numpy.lib import format as npy
 
 from segscore.files.layer import Buffer, Layer, check_size
 from segscore.files.nifti import is_nifti, read_nifti
@@ -59,7 +62,7 @@ def open_file(path: str, buffer: Buffer, session: Session) -> Layer | Tiff:
         if data.startswith(_TIFF):
             return Tiff(path, session)
         if data.startswith(b"\x93NUMPY"):
-            return _numeric(_read_array(path))
+            return _numeric(_read_array(file, data))
         if (zipped := data.startswith(b"\x1f\x8b")) or is_nifti(data):
             file.seek(0)
             return _numeric(read_nifti(file, zipped, buffer))
@@ -77,11 +80,19 @@ def _read_points(path: str) -> Layer:
     return Layer(np.fromfile(path, "<u2")[::2])
 
 
-def _read_array(path: str) -> Layer:
+def _read_array(file: BinaryIO, start: bytes) -> Layer:
+    """A large array is mapped, not copied."""
+    file.seek(0)
     with _NPY_HEADER:
-        values = np.load(path, mmap_mode="r", allow_pickle=False)
-    check_size(values.shape)
-    return Layer(np.asarray(values))
+        first = npy.read_magic(file) == (1, 0)
+        shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    check_size(shape)
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects, which are never unpickled")
+    data = start if len(start) < _FIRST_READ else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if len(data) < file.tell() + math.prod(shape) * dtype.itemsize:
+        raise ValueError("the array is truncated")
+    return Layer(np.ndarray(shape, dtype, data, file.tell(), order="F" if fortran else "C"))
 
 
 def _numeric(layer: Layer) -> Layer:

@@ -52,7 +52,7 @@ def not_binary(side: str, values: Sequence[float], known: dict[int, str]) -> str
 def foreground_is_ignored(value: int) -> str:
     return (
         f"holds {value}, which is in --ignore, and no prediction holds another positive value; "
-        "if it is the foreground, pass --threshold 0"
+        f"if it is the foreground, pass --threshold 0; if it marks void there too, --nodata {value}"
     )
 
 

@@ -55,7 +55,9 @@ def make_rules(
     unknown: frozenset[str] = frozenset()
     if isinstance(labels, Labels):
         classes, labels = labels, None
-    dataset = read_dataset(labels) if labels is not None else None if preset is None else built_in(preset)
+    dataset = (
+        read_dataset(labels) if labels is not None else None if preset is None else built_in(str(preset))
+    )
     if dataset is None:
         scheme = as_labels(["background", "foreground"] if classes is None else classes, ignore)
         dataset = built_in(scheme.preset) if scheme.preset in preset_names() else None

@@ -16,7 +16,7 @@ from segscore.extras import require
 from segscore.files.layer import Grid, Layer, check_size
 
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
-_WINDOW_BYTES = 1 << 23
+_WINDOW_BYTES = 1 << 22
 _LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
 # Python's warning filters are shared by all threads.
 _FILTERS = threading.Lock()

@@ -13,10 +13,14 @@ INDEX_VOID = 255
 
 
 class Naming(NamedTuple):
-    """How one side's files are named. Each rule holds only if some file follows it."""
+    """How one side's files are named. Each rule holds only if some file follows it.
+
+    Files that were copied from the other side are still in its folder, which is `other_folder`.
+    """
 
     suffixes: tuple[str, ...] = ()
     folder: str | None = None
+    other_folder: str | None = None
 
 
 class Dataset(NamedTuple):
@@ -107,14 +111,14 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
 def _naming(files: Any) -> dict[tuple[str, str], Naming]:
     _table("[files]", files, "truth_suffix", "pred_suffix", "truth_folder", "pred_folder")
     naming = {}
-    for side in ("truth", "pred"):
+    for side, other in (("truth", "pred"), ("pred", "truth")):
         key, folder = f"{side}_suffix", files.get(f"{side}_folder")
         if not isinstance(folder, str | None):
             raise ValueError(f"{side}_folder must be a string, not {folder!r}")
         for ids in ENCODINGS:
             given = files.get(key, [])
             given = _table(key, given, *ENCODINGS).get(ids, []) if isinstance(given, dict) else given
-            naming[side, ids] = Naming(tuple(_list(key, given, str)), folder)
+            naming[side, ids] = Naming(tuple(_list(key, given, str)), folder, files.get(f"{other}_folder"))
     return naming
 
 
