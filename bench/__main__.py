@@ -9,14 +9,24 @@ import pytest
 HERE = Path(__file__).parent
 SUITES = sorted(path.stem.removeprefix("test_") for path in HERE.glob("test_*.py"))
 
-parser = argparse.ArgumentParser(
-    "python -m bench", description=__doc__, epilog="Other options go to pytest: -k noise, --worst=5."
-)
-parser.add_argument(
-    "suites", nargs="?", default="labels,startup", help=f"with commas, from: {', '.join(SUITES)}"
-)
-known, rest = parser.parse_known_args()
-if unknown := set(known.suites.split(",")) - set(SUITES):
-    parser.error(f"no such suite: {', '.join(sorted(unknown))}")
-files = [str(HERE / f"test_{suite}.py") for suite in known.suites.split(",")]
-sys.exit(pytest.main([*files, "-q", "-W", "default", "--disable-warnings", "--benchmark-quiet", *rest]))
+
+def main():
+    parser = argparse.ArgumentParser(
+        "python -m bench",
+        description=__doc__,
+        epilog="Options after the suites go to pytest: -k noise, --worst=5.",
+    )
+    parser.add_argument(
+        "suites", nargs="?", help=f"with commas, from: {', '.join(SUITES)}; by default, the CPU headlines"
+    )
+    known, rest = parser.parse_known_args()
+    suites = (known.suites or "labels,logits,startup").split(",")
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    files = [str(HERE / f"test_{suite}.py") for suite in suites]
+    options = ["-q", "-W", "default", "--disable-warnings", "--benchmark-quiet"]
+    return pytest.main([*files, *options, *([] if known.suites else ["-k", "headline"]), *rest])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -64,16 +64,18 @@ def race(benchmark):
     Before any timing, `agree(answer, rival's result)` must hold for each rival, where `answer` is the result
     of `expected()`, or else of `ours()`. A rival named "ceiling" has no result. `targets` maps a rival's
     name, or "fastest", to the ratio wanted; a miss is printed and never fails. `wait` blocks until a device
-    is idle.
+    is idle. With `warm=False`, rivals that take seconds are not called once more beforehand.
     """
 
     def run(
         name, ours, rivals, *, targets=None, agree=operator.eq, expected=None, rounds=11, warm=True, wait=None
     ):
         wait = wait or (lambda: None)
-        us = _Runner(ours, wait, warm)
+        us = _Runner(ours, wait, True)
         answer = expected() if expected else us.answer
-        others = {rival: _Runner(function, wait, warm) for rival, function in rivals.items()}
+        others = {
+            rival: _Runner(function, wait, warm or rival == "ceiling") for rival, function in rivals.items()
+        }
         for rival, runner in others.items():
             assert rival == "ceiling" or agree(answer, runner.answer), f"{rival} gives another answer"
             runner.answer = None

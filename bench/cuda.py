@@ -4,9 +4,7 @@ from functools import cache
 
 import pytest
 
-import segscore
 from bench.workloads import IMAGE, masks
-from segscore.scenes import void_for
 
 torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
@@ -42,15 +40,3 @@ def ceiling(*tensors):
     ).random_()
     target = torch.empty_like(source)
     return lambda: target.copy_(source)
-
-
-def updater(classes, **inputs):
-    """A function that updates one accumulator, and one that gives the matrix of a single update."""
-    counts = segscore.ConfusionMatrix(classes, ignore=void_for(classes))
-
-    def once():
-        counts.reset()
-        counts.update(**inputs)
-        return counts.matrix
-
-    return lambda: counts.update(**inputs), once

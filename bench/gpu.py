@@ -15,7 +15,10 @@ KERNEL_TESTS = ["tests/kernels", "-q", "-m", "gpu", "--ignore=tests/kernels/test
 
 def steps():
     workers = str(min(8, os.cpu_count()))
-    yield "tests", [*PYTEST, "tests", "--ignore=tests/gpu", "--ignore=tests/integrations", "-m", "gpu", "-n", workers]
+    yield (
+        "tests",
+        [*PYTEST, "tests", "--ignore=tests/gpu", "--ignore=tests/integrations", "-m", "gpu", "-n", workers],
+    )
     yield "streams, graphs and loops", [*PYTEST, "tests/gpu"]
     if sanitizer := shutil.which("compute-sanitizer"):
         for tool, chosen in (("memcheck", "oracle or equals"), ("racecheck", "one_hot or 300")):

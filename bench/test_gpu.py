@@ -6,8 +6,9 @@ import timeit
 import pytest
 
 import segscore
-from bench.cuda import ceiling, device_logits, device_masks, torch, updater, wait
+from bench.cuda import ceiling, device_logits, device_masks, torch, wait
 from bench.rivals import torchmetrics_matrix
+from bench.workloads import updater
 from segscore.scenes import void_for
 
 cupy = pytest.importorskip("cupy")
@@ -15,7 +16,7 @@ interpolate = torch.nn.functional.interpolate
 
 
 def same(ours, theirs):
-    return torch.equal(ours.ravel(), torch.as_tensor(theirs).ravel()[: ours.numel()])
+    return torch.equal(ours.ravel(), torch.as_tensor(theirs).ravel()[: ours.numel()].long())
 
 
 def cells(truth, pred, classes):
@@ -24,8 +25,10 @@ def cells(truth, pred, classes):
 
 
 def index_add(truth, pred, classes):
+    """In int32, whose atomics are far faster here than those of int64."""
     where = cells(truth, pred, classes)
-    return where.new_zeros(classes * classes + 1).index_add_(0, where, torch.ones_like(where))
+    table = torch.zeros(classes * classes + 1, dtype=torch.int32, device="cuda")
+    return table.index_add_(0, where, torch.ones_like(where, dtype=torch.int32))
 
 
 def label_rivals(truth, pred, classes):

@@ -1,10 +1,10 @@
-"""The choices of `launch.tune` against the ones that it rejects."""
+"""The choices of `variant.tune` against the ones that it rejects."""
 
 import pytest
 
 import segscore
 from bench.cuda import ceiling, device_logits, device_masks, torch, wait
-from segscore.backends.cuda import engine, launch, runtime
+from segscore.backends.cuda import engine, launch, runtime, variant
 from segscore.scenes import void_for
 
 # One atomic per distinct cell in a warp, which exists only here.
@@ -16,8 +16,8 @@ MATCHED = """u32 peers = __match_any_sync(~0u, cell);
 @pytest.fixture
 def compare(race, monkeypatch):
     def source(macros):
-        assert LITERAL in launch.source(macros)
-        return launch.source(macros).replace(LITERAL, MATCHED if "MATCH" in macros else LITERAL)
+        assert LITERAL in variant.source(macros)
+        return variant.source(macros).replace(LITERAL, MATCHED if "MATCH" in macros else LITERAL)
 
     monkeypatch.setattr(runtime, "source", source)
 
@@ -28,7 +28,7 @@ def compare(race, monkeypatch):
             def plan_launch(plan, limits, constant):
                 if not launches:
                     made = launch.plan_launch(
-                        plan, limits, constant, launch.tune(plan, limits)._replace(**changes)
+                        plan, limits, constant, variant.tune(plan, limits)._replace(**changes)
                     )
                     launches.append(made._replace(macros=made.macros + "// MATCH\n" * match))
                 return launches[0]
@@ -53,18 +53,16 @@ def compare(race, monkeypatch):
 @pytest.mark.parametrize("classes", [19, 150, 847])
 def test_counter(compare, classes, kind):
     truth, pred = device_masks(kind, classes, 128)
-    variants = {
-        "merged runs": {"merge": True},
-        "match_any": {"match": True},
-        "one load in flight": {"depth": 1},
-    }
+    variants = {"match_any": {"match": True, "merge": False}, "one load in flight": {"depth": 1}}
     if classes < 200:
-        variants["hashed bins"] = {"dense": False}
+        variants |= {"merged runs": {"merge": True}, "hashed bins": {"dense": False, "merge": True}}
+    else:
+        variants |= {"literal ones": {"merge": False}}
     compare(f"counter: {kind}, {classes} classes", classes, variants, truth=truth, pred=pred)
 
 
 @pytest.mark.parametrize(
-    ("classes", "images", "lanes"), [(19, 8, (2, 4)), (150, 2, (8, 32)), (847, 1, (8, 16))]
+    ("classes", "images", "lanes"), [(19, 8, (1, 2)), (150, 2, (4, 16)), (847, 1, (8, 16))]
 )
 def test_channels_last(compare, classes, images, lanes):
     logits = device_logits("noisy", classes, images, torch.bfloat16).contiguous(

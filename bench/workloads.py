@@ -1,10 +1,11 @@
-"""Inputs for the benchmarks, as NumPy arrays."""
+"""Inputs for the benchmarks, as NumPy arrays, and our side of a race."""
 
 from functools import lru_cache
 
 import numpy as np
 
-from segscore.scenes import scene
+import segscore
+from segscore.scenes import scene, void_for
 
 IMAGE = 1024, 2048
 _DISTINCT = 16  # Enough scenes that no branch predictor learns them.
@@ -34,3 +35,23 @@ def logits(kind, pred, classes):
         scores = scores[..., :1, :1] + scores * np.float32(0.01)
         np.put_along_axis(scores, pred[:, None].astype(np.intp), 4, axis=1)
     return scores
+
+
+def typed_masks(kind, classes, images, dtypes, shape=IMAGE):
+    """`masks` with a dtype per side; None keeps the narrowest."""
+    pair = masks(kind, classes, images, shape)
+    return [each.astype(dtype or each.dtype, copy=False) for each, dtype in zip(pair, dtypes, strict=True)]
+
+
+def updater(classes, **inputs):
+    """A function that updates one accumulator, and one that gives the matrix of a single update."""
+    counts = segscore.ConfusionMatrix(
+        classes, ignore=() if isinstance(classes, segscore.Labels) else void_for(classes)
+    )
+
+    def once():
+        counts.reset()
+        counts.update(**inputs)
+        return counts.matrix
+
+    return lambda: counts.update(**inputs), once

@@ -83,9 +83,13 @@ def test_paddleseg_counts_strays_as_errors_of_the_model(backend):
         assert paddleseg.mean_iou(*areas)[1] == near(0.388384)
 
 
-def test_paddleseg_keeps_an_ignored_class_in_the_label_area():
-    areas = paddleseg.calculate_area([0, 1, 0, 1], [0, 0, 1, 1], 2, ignore_index=0)
-    assert [each.numpy().tolist() for each in areas] == [[0, 1], [1, 1], [2, 2]]
+def test_paddleseg_keeps_an_ignored_class_in_the_label_area(backend):
+    areas = paddleseg.calculate_area(backend.put([0, 1, 0, 1]), backend.put([0, 0, 1, 1]), 2, ignore_index=0)
+    assert [host(each).tolist() for each in areas] == [[0, 1], [1, 1], [2, 2]]
+
+
+def test_paddleseg_areas_act_like_its_tensors():
+    assert (0 + paddleseg.calculate_area([0, 1], [1, 1], 2)[0]).numpy().tolist() == [0, 1]
     with pytest.raises(ValueError, match="shapes differ"):
         paddleseg.calculate_area([0, 1], [0, 1, 1], 2)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 MAX_CLASSES = 4096
 
@@ -197,11 +197,9 @@ def _interned(classes: Any, ignore: tuple[int, ...]) -> Labels:
 
 def check_absent(policy: Any) -> Absent:
     """The policy, if it is one of the four."""
-    known: Absent
-    for known in get_args(Absent):
-        if policy == known:
-            return known
-    raise ValueError(f"absent must be one of {abridge(get_args(Absent))}, not {policy!r}")
+    if policy not in get_args(Absent):
+        raise ValueError(f"absent must be one of {abridge(get_args(Absent))}, not {policy!r}")
+    return cast(Absent, policy)
 
 
 def abridge(values: Iterable[Any], most: int = 8) -> str:
@@ -237,8 +235,9 @@ def _ignored(given: int | Iterable[int] | None) -> tuple[int, ...]:
 
 
 def _one_or_many(given: Any) -> Iterable[Any]:
-    many = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1)
-    return given if many else (given,)  # type: ignore[no-any-return]
+    if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0:
+        return given
+    return (given,)
 
 
 def _integer(what: str, value: Any) -> int:

@@ -20,7 +20,7 @@ def void_for(classes: int) -> int:
 
 
 def scene(
-    shape: tuple[int, int] = (1024, 2048), classes: int = 19, *, seed: int = 0, dtype: DTypeLike = None
+    shape: tuple[int, int] = (1024, 2048), classes: int = 19, *, seed: int = 0, dtype: DTypeLike | None = None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """A truth and a prediction of it, with regions, thin poles, ragged borders and some wrong objects.
 

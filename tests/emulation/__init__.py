@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from segscore.backends.arrays import view
-from segscore.backends.cuda.launch import Limits, lookup_of, source
+from segscore.backends.cuda.launch import lookup_of
+from segscore.backends.cuda.variant import Limits, source
 from segscore.backends.threads import LOCK
 
 HERE = Path(__file__).parent

@@ -17,7 +17,9 @@ namespace {
 constexpr unsigned MOST_THREADS = 1024;
 constexpr unsigned char GARBAGE = 0xA5;
 
-struct Gate { unsigned arrived, openings; };
+struct Gate {
+    unsigned arrived, openings;
+};
 struct Fiber {
     ucontext_t context;
     Gate* gate;  // Where it waits, and how often that had opened when it arrived.
@@ -64,7 +66,8 @@ bool run_block(std::mt19937& random) {
             swapcontext(&scheduler, &fiber.context);
         }
         if (!moved) return false;
-        order.erase(std::remove_if(order.begin(), order.end(), [](unsigned t) { return fibers[t].finished; }), order.end());
+        order.erase(std::remove_if(order.begin(), order.end(), [](unsigned t) { return fibers[t].finished; }),
+                    order.end());
     }
     return true;
 }
@@ -72,6 +75,8 @@ bool run_block(std::mt19937& random) {
 }  // namespace
 
 void __syncthreads() { wait_at(block_gate, block_threads); }
+
+void __syncwarp() { wait_at(warp_gates[threadIdx.x / 32], 32); }
 
 unsigned long long swap_in_warp(unsigned long long value, unsigned lane) {
     unsigned self = threadIdx.x, slot = fibers[self].swaps++ % 2;  // No lane can be two swaps ahead.
@@ -87,7 +92,9 @@ int run_grid(unsigned grid, unsigned threads, unsigned shared_bytes, unsigned se
     for (blockIdx.x = 0; blockIdx.x < grid; ++blockIdx.x) {
         std::memset(shared, GARBAGE, sizeof shared);
         if (!run_block(random)) return 1;
-        if (std::any_of(shared + shared_bytes, std::end(shared), [](unsigned char c) { return c != GARBAGE; })) return 2;
+        if (std::any_of(shared + shared_bytes, std::end(shared),
+                        [](unsigned char c) { return c != GARBAGE; }))
+            return 2;
     }
     return 0;
 }

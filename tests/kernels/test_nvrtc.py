@@ -7,7 +7,8 @@ import pytest
 
 import segscore
 from segscore.backends.arrays import ITEMSIZE
-from segscore.backends.cuda.launch import Limits, plan_launch, source
+from segscore.backends.cuda.launch import plan_launch
+from segscore.backends.cuda.variant import Limits, source
 from segscore.backends.options import Options
 from segscore.backends.plan import make_plan
 from segscore.backends.scheme import scheme_of
@@ -108,7 +109,6 @@ def test_the_variants_cover_every_source_weight_format_and_counter():
     assert {*re.findall(r"DENSE (\d)\n#define MERGE (\d)", macros)} == {
         ("1", "0"),
         ("1", "1"),
-        ("0", "0"),
         ("0", "1"),
     }
 

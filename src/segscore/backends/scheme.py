@@ -1,6 +1,7 @@
 """Which row or column of the table each stored value falls in.
 
 The table has C + 2 rows and columns: the classes, then *ignored*, then *stray*. Kernels only fill it.
+What the ignored row holds means nothing: a kernel may put masked pixels and padding there.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from segscore.labels import Labels
 
-# Fibonacci hashing. Both back ends find a far value at `(value * HASH >> 40) & mask`, probing upwards.
+# Fibonacci hashing. Both back ends look for a far value at the top bits of `value * HASH`, then upwards.
 HASH = 0x9E3779B97F4A7C15
 
 
@@ -52,7 +53,7 @@ def hash_table(entries: Mapping[int, int]) -> NDArray[np.int64]:
     """Rows of (value, result), a power of two of them, with -1 as the result of an empty one."""
     table = np.full((4 << len(entries).bit_length(), 2), -1, np.int64)
     for value, result in entries.items():
-        slot = value * HASH % 2**64 >> 40
+        slot = (value * HASH % 2**64 >> 32) * len(table) >> 32
         while table[slot % len(table), 1] >= 0:
             slot += 1
         table[slot % len(table)] = value, result

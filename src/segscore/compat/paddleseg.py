@@ -29,15 +29,15 @@ def calculate_area(
 
     A label outside the classes makes a false positive, and such a prediction a miss.
     """
-    tally, classes = Tally(scheme_of(as_labels(num_classes, ignore_index)), checked=False), num_classes
+    # PaddleSeg masks the ignored pixels out of the first two areas only, so an ignored class is counted.
+    is_class = ignore_index in range(num_classes)
+    tally = Tally(scheme_of(as_labels(num_classes, None if is_class else ignore_index)), checked=False)
     tally.update(label, pred)
     table = tally.table(check=False)
-    intersect, label_area, pred_area = metrics.margins(
-        table[:classes, :classes], table[:classes, classes:].sum(1)
-    )
-    if ignore_index is not None and 0 <= ignore_index < classes:
-        label_area[ignore_index] = table[classes].sum()  # PaddleSeg does not mask this one area.
-    areas = intersect + 0, pred_area + table[classes + 1, :classes], label_area
+    label_area = table[:-2].sum(1)
+    for row in (-2, ignore_index) if is_class else (-2,):
+        table[row] = 0
+    areas = table.diagonal()[:-2] + 0, table[:, :-2].sum(0), label_area
     first, second, third = (
         a.view(Tensor) if isinstance(a, np.ndarray) else a for a in map(tally.export, areas)
     )

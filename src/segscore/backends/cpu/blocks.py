@@ -50,7 +50,7 @@ class Bins(NamedTuple):
 
 
 @helper
-def _cell(keys: Keys, i: int) -> Any:
+def _cell(keys: Keys, i: Any) -> Any:
     return np.int64(keys.rows[keys.truth[i]] + keys.columns[keys.pred[i]])
 
 
@@ -99,7 +99,7 @@ def count_runs(keys: Keys, count: int, table: Table, scratch: int) -> bool:
                 break
     ends[found], previous = count - 1, -1
     for k in range(found + 1):
-        end = np.int64(ends[k])
+        end = int(ends[k])
         add(table, _cell(keys, end), end - previous)
         previous = end
     return True

@@ -60,14 +60,15 @@ def diagnose(plan: Plan, program: Program, bases: Sequence[int]) -> ValueError:
 
 
 def _values(plan: Plan, operand: Operand, base: int, pixels: NDArray[np.intp]) -> NDArray[Any]:
-    index, strides = list(np.unravel_index(pixels, plan.shape or (1,))), list(operand.strides or (0,))
+    index: list[NDArray[Any]] = list(np.unravel_index(pixels, plan.shape or (1,)))
+    strides = list(operand.strides or (0,))
     if operand.resize:
         for axis, stretch in ((-2, operand.resize.y), (-1, operand.resize.x)):
             index[axis] = nearest_indices(operand.resize, stretch, plan.shape[axis])[index[axis]]
             strides[axis] = stretch.stride
     offsets = np.array(strides) @ np.array(index, np.int64)
     span = _memory(base + int(offsets.min()), int(np.ptp(offsets)) + operand.itemsize)
-    raw = span[
+    raw: NDArray[np.uint8] = span[
         (offsets - offsets.min())[:, None] + np.arange(operand.itemsize)[:: -1 if operand.swapped else 1]
     ]
     if operand.dtype == "bfloat16":

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
+from numba.core import caching
 
 from segscore.backends.threads import LOCK
 
@@ -43,11 +45,32 @@ def _compile(decorator: Any, function: Any, variant: tuple[object, ...], options
     tag = hashlib.sha256(repr((variant, _fingerprint(function.__module__))).encode()).hexdigest()[:16]
     function.__qualname__ = f"{function.__name__}_{tag}"
     signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
-    with LOCK:
+    with LOCK, _quick_loads(function):
         try:
             return decorator(signature, cache=True, **options)(function)
         except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
             return decorator(signature, **options)(function)
+
+
+@contextmanager
+def _quick_loads(function: Any) -> Iterator[None]:
+    """Before it looks in its cache, Numba imports all that it can compile, SciPy included: 0.2 s.
+
+    These kernels call none of it, and a miss imports it anyway. Other functions load as they always do.
+    """
+    usual, quick = caching.Cache.load_overload, getattr(caching.Cache, "_load_overload", None)
+
+    def load(self: Any, *arguments: Any) -> Any:
+        if quick is not None and getattr(self, "_py_func", None) is function:
+            with suppress(OSError):
+                return quick(self, *arguments)
+        return usual(self, *arguments)
+
+    caching.Cache.load_overload = load
+    try:
+        yield
+    finally:
+        caching.Cache.load_overload = usual
 
 
 @cache

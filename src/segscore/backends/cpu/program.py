@@ -11,7 +11,7 @@ from segscore.backends.cpu.blocks import BLOCK_SCRATCH, WAYS, bin_dtype
 from segscore.backends.cpu.counter import Job, counter, pourer
 from segscore.backends.cpu.sources import Keying, Sources, keying
 from segscore.backends.cpu.table import SEGMENT, table_bytes
-from segscore.backends.plan import Operand, Plan
+from segscore.backends.plan import Plan
 
 # Waking a worker costs about as much as reading this many bytes, so each thread must get that many.
 _BYTES_PER_THREAD = 1 << 20
@@ -36,7 +36,9 @@ class Program:
 
         samples = plan.samples or 1
         sample_pixels = plan.pixels // samples
-        pixel_bytes = _cost(plan.truth) + _cost(plan.pred) + (2 * weights.itemsize if weights else 0)
+        pixel_bytes = (
+            plan.truth.pixel_bytes + plan.pred.pixel_bytes + (2 * weights.itemsize if weights else 0)
+        )
         piece = -(-_PIECE_BYTES // (pixel_bytes * self.tile)) * self.tile
         parts = -(-sample_pixels // piece)
 
@@ -98,11 +100,6 @@ def _keyings(plan: Plan, masked: bool) -> list[Keying]:
         for (side, o), keys in zip(sides, translated, strict=True)
     ]
     return raw if all(len(keys.codes) <= 256 for keys in raw) else translated
-
-
-def _cost(operand: Operand) -> int:
-    """The work per pixel, in bytes of plain reading."""
-    return operand.pixel_bytes
 
 
 def _tile(plan: Plan) -> int:

@@ -64,12 +64,14 @@ def nearest_indices(resize: Resize, axis: Stretch, count: int) -> NDArray[np.int
     return np.minimum(centres * np.float32(axis.scale), axis.length - 1).astype(np.int32)
 
 
-def bilinear_taps(resize: Resize, axis: Stretch, count: int, dtype: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The lower indices followed by the upper ones, and their weights likewise.
+def bilinear_taps(
+    resize: Resize, axis: Stretch, count: int, dtype: str, spare: int = 0
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The lower indices followed by the upper ones, and their weights likewise, each `spare` too long.
 
     A tap of weight 0 is replaced by half of the other, so that an infinite logit does not turn into NaN.
     """
-    steps = np.arange(count, dtype=dtype)
+    steps = np.minimum(np.arange(count + spare, dtype=dtype), count - 1)
     position = steps * axis.scale if resize.align_corners else np.maximum((steps + 0.5) * axis.scale - 0.5, 0)
     lower = np.minimum(np.floor(position), axis.length - 1)
     between = (position > lower) & (lower < axis.length - 1)

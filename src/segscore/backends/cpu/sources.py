@@ -161,18 +161,23 @@ class Sources:
     def _bilinear(self, operand: Operand, how: Resize, contest: Contest) -> int:
         dtype = "float64" if operand.dtype == "float64" else "float32"
         (height, width), size = self._plan.shape[-2:], ITEMSIZE[dtype]
-        y_taps = resize.bilinear_taps(how, how.y, height, dtype)
-        x_taps = resize.bilinear_taps(how, how.x, width, dtype)
+        ys, y_weights = resize.bilinear_taps(how, how.y, height, dtype)
+        xs, x_weights = resize.bilinear_taps(how, how.x, width, dtype, resize.BLEND)
         strip = min(max(_STRIP_BYTES // (2 * size * contest.scores), 256), self._span(how))
         with np.errstate(over="ignore"):
             floor = np.array(contest.threshold, dtype)
         spec = resize.Bilinear(
-            resize.bilinear(dtype, self._key).address,
-            self.numbers(operand, dtype),
-            self._key_buffer(),
-            *(height, width, how.y.length, how.x.length),
-            *map(self.keep, y_taps),
-            *(self.keep(np.pad(taps, ((0, 0), (0, resize.BLEND)), "edge")) for taps in x_taps),
+            function=resize.bilinear(dtype, self._key).address,
+            inner=self.numbers(operand, dtype),
+            out=self._key_buffer(),
+            height=height,
+            width=width,
+            source_height=how.y.length,
+            source_width=how.x.length,
+            ys=self.keep(ys),
+            y_weights=self.keep(y_weights),
+            xs=self.keep(xs),
+            x_weights=self.keep(x_weights),
             strip=strip,
             rows=self.reserve(2 * contest.scores * strip * size + 256),
             line=self._key_buffer(),

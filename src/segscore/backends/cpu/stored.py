@@ -38,7 +38,7 @@ class Stored(NamedTuple):
 
 @helper
 def _far_key(s: Stored, value: int) -> int:
-    table, slot = at(s.table, np.int64), value * _MULTIPLIER >> 40
+    table, slot = at(s.table, np.int64), (value * _MULTIPLIER >> 32 & 0xFFFFFFFF) * s.slots >> 32
     while True:
         slot &= s.slots - 1
         if table[2 * slot + 1] < 0:
@@ -84,4 +84,4 @@ def stored(dtype: str, key_dtype: str) -> Any:
                     out[lane] = _far_key(s, np.int64(value))  # type: ignore[arg-type]
         return int(scratch + s.out)
 
-    return callback(translate, dtype, key_dtype)
+    return callback(translate, dtype, key_dtype, HASH)

@@ -38,7 +38,7 @@ def table_at(address: int, size: int, dtype: Any) -> Table:
 
 
 @helper
-def add(table: Table, cell: int, amount: Any) -> None:
+def add(table: Table, cell: Any, amount: Any) -> None:
     table.flags[cell >> _SHIFT] = 1
     before = table.cells[cell]
     table.cells[cell] = after = before + amount

@@ -9,11 +9,13 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Any
 
 from segscore.backends.arrays import View, view
-from segscore.backends.cuda.launch import Launch, Limits, lookup_of, source
+from segscore.backends.cuda.launch import Launch, lookup_of
+from segscore.backends.cuda.variant import Limits, source
 from segscore.backends.scheme import Scheme
 from segscore.backends.threads import LOCK
 from segscore.extras import require
@@ -139,7 +141,7 @@ class Runtime:
 
     def _import(self, foreign: View) -> View:
         array = foreign.owner.detach() if foreign.library == "torch" else foreign.owner
-        with self._stream:
+        with self._stream if self._torch else nullcontext():
             return view("the input", cupy.from_dlpack(array))
 
     def _release_finished(self) -> None:
@@ -150,8 +152,12 @@ class Runtime:
 @cache
 def _limits(index: int) -> Limits:
     found = cupy.cuda.Device(index).attributes
-    names = "MultiProcessorCount MaxThreadsPerMultiProcessor MaxSharedMemoryPerBlockOptin"
-    return Limits(*(found[name] for name in names.split()), found["MaxSharedMemoryPerMultiprocessor"])
+    return Limits(
+        found["MultiProcessorCount"],
+        found["MaxThreadsPerMultiProcessor"],
+        found["MaxSharedMemoryPerBlockOptin"],
+        found["MaxSharedMemoryPerMultiprocessor"],
+    )
 
 
 @cache

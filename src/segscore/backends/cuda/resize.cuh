@@ -1,0 +1,72 @@
+// Sources that resize on the fly. They follow torch's coordinate rules, as cpu/resize.py does.
+
+// One pixel per thread.
+template <class Inner, bool EXACT>
+struct Nearest : Inner {
+    static DEVICE i64 offset(const Stretch& axis, i64 index) {
+        return lesser(i64((float(index) + (EXACT ? 0.5f : 0.0f)) * float(axis.scale)), axis.length - 1) *
+               axis.stride;
+    }
+    DEVICE void load(const Job& job, Place place) {
+        place.at[PRED_INPUT] += offset(job.y, place.y) + offset(job.x, place.x);
+        Inner::load(job, place);
+    }
+};
+
+// A pack's pixels lie between COLUMNS source columns. Those are blended along y once for all of them.
+// STRIDE is the bytes from one column to the next in the usual layouts, and 0 in the others.
+template <class F, int SCORES, class Real, bool ALIGN_CORNERS, int COLUMNS, int STRIDE>
+struct Bilinear : Labelled<PRED_INPUT> {
+    static DEVICE Real position(const Stretch& axis, i64 index) {
+        Real scale = Real(axis.scale),
+             found = ALIGN_CORNERS ? index * scale : (index + Real(0.5)) * scale - Real(0.5);
+        return found < 0 ? 0 : lesser(found, Real(axis.length - 1));
+    }
+    static DEVICE Real tap(Real distance) { return 1 - lesser(distance < 0 ? -distance : distance, Real(1)); }
+    // If CAREFUL, a tap of weight 0 is left out, so that an infinite logit beside it does not turn into NaN.
+    template <bool CAREFUL>
+    static DEVICE Real times(Real score, Real weight) {
+        return CAREFUL && weight == 0 ? 0 : score * weight;
+    }
+
+    // Returns whether every score was finite.
+    template <bool CAREFUL>
+    DEVICE bool scan(const Job& job, const Place& place) {
+        const Side& side = job.side[PRED_INPUT];
+        Real y = position(job.y, place.y), down = y - i64(y), weight[PACK][COLUMNS], best[PACK], probe = 0;
+        i64 left = lesser(i64(position(job.x, place.x)), job.x.length - COLUMNS),
+            stride = STRIDE ? STRIDE : job.x.stride;
+        const char* above =
+            place.at[PRED_INPUT] + lesser(i64(y), job.y.length - 1) * job.y.stride + left * stride;
+        const char* below = above + (down > 0 ? job.y.stride : 0);
+        UNROLLED
+        for (int k = 0; k < PACK; ++k) {
+            best[k] = Real(job.threshold), label[k] = 0;
+            UNROLLED
+            for (int j = 0; j < COLUMNS; ++j) weight[k][j] = tap(position(job.x, place.x + k) - left - j);
+        }
+        UNROLLED_BY(2)
+        for (int c = 0; c < SCORES; ++c, above += side.class_stride, below += side.class_stride) {
+            Real blend[COLUMNS];
+            UNROLLED
+            for (int j = 0; j < COLUMNS; ++j) {
+                blend[j] =
+                    F::template number<Real>(element<F::SIZE>(above + j * stride)) * (1 - down) +
+                    times<CAREFUL>(F::template number<Real>(element<F::SIZE>(below + j * stride)), down);
+                probe += blend[j] * 0;
+            }
+            UNROLLED
+            for (int k = 0; k < PACK; ++k) {
+                Real value = times<CAREFUL>(blend[0], weight[k][0]);
+                UNROLLED
+                for (int j = 1; j < COLUMNS; ++j) value += times<CAREFUL>(blend[j], weight[k][j]);
+                if (value > best[k]) best[k] = value, label[k] = int(side.first) + c;
+                if (CAREFUL && value != value) best[k] = value, label[k] = int(job.width) - 1;
+            }
+        }
+        return probe == 0;
+    }
+    DEVICE void load(const Job& job, const Place& place) {
+        if (!scan<false>(job, place)) scan<true>(job, place);
+    }
+};

@@ -1,0 +1,165 @@
+"""Which variant of `count.cu` suits a plan, and that variant's source."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from segscore.backends.plan import Operand, Plan, merge
+
+_KINDS = {"bool": "BOOL", "int": "SIGNED", "uint": "UNSIGNED", "float": "FLOAT", "bfloat": "BFLOAT"}
+
+
+class Limits(NamedTuple):
+    """What a device offers. Shared memory is in bytes."""
+
+    multiprocessors: int
+    threads_per_multiprocessor: int
+    shared_per_block: int
+    shared_per_multiprocessor: int
+
+
+class Tuning(NamedTuple):
+    """The choices that change only the speed. `blocks` is per multiprocessor."""
+
+    pack: int
+    depth: int
+    threads: int
+    blocks: int
+    dense: bool
+    merge: bool
+    lanes: int
+
+
+@cache
+def _kernel_source() -> str:
+    """The includes are pasted in, because CuPy's cache would not notice that one of them changed."""
+    folder = Path(__file__).parent
+    text = (folder / "count.cu").read_text(encoding="utf-8")
+    return re.sub(r'#include "(.+)"', lambda found: (folder / found[1]).read_text(encoding="utf-8"), text)
+
+
+def source(macros: str) -> str:
+    """The whole source of one variant."""
+    return macros + _kernel_source()
+
+
+def macros_for(plan: Plan, tuning: Tuning, constant: bool, near: int) -> str:
+    """The lines that select a variant. `near` is the room for each side's near codes."""
+    values = {
+        "TRUTH": _source_type(plan, plan.truth, tuning),
+        "PRED": _source_type(plan, plan.pred, tuning),
+        "WEIGHTS": _weights_type(plan, constant),
+        "RANK": len(walk_axes(plan)),
+        "NEAR": near,
+        "PACK": tuning.pack,
+        "DEPTH_IN_FLIGHT": tuning.depth,
+        "THREADS": tuning.threads,
+        "BLOCKS": tuning.blocks,
+        "DENSE": int(tuning.dense),
+        "MERGE": int(tuning.merge),
+    }
+    return "".join(f"#define {name} {value}\n" for name, value in values.items())
+
+
+def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
+    """The winners of `python -m bench variants` on an H100. `constant` is a scalar weight from the host."""
+    operands = [each for each in (plan.truth, plan.pred, plan.weights) if each]
+    scored = [each for each in operands if each.contest]
+    teamed = [each for each in scored if _channels_last(each) and not _interleaved(plan, each)]
+    width, size, resize = plan.scheme.width, bin_size(plan, constant), plan.pred.resize
+    dense = width <= 256 and width**2 * size + 4096 <= limits.shared_per_block
+
+    sizes = [8] if constant else [each.itemsize for each in scored or operands]
+    pack, depth, threads, blocks = (
+        max(16 // max(sizes), min(4, 16 // min(sizes))),
+        1 if scored else 2,
+        1024,
+        1,
+    )
+    if not dense and not scored and pack == 8:
+        pack, depth = 16, 1  # Longer runs to merge.
+    if resize and resize.mode == "bilinear" and resize.x.scale <= 1 and plan.truth not in teamed:
+        pack, threads = 4, 768 if width < 64 else 1024  # Fewer threads get more registers.
+    elif resize or teamed:
+        pack = 1
+    lanes = power_of_two(
+        min(32, max((each.pixel_bytes // max(each.itemsize, 4) for each in teamed), default=0) // 8)
+    )
+    if teamed and not resize and max(each.pixel_bytes for each in teamed) <= 40:
+        lanes, blocks = 1, 2  # A thread has so little to read that it takes more threads to fill the bus.
+    pack = min(pack, power_of_two(walk_axes(plan)[0][0]))
+    return Tuning(pack, depth, threads, blocks, dense, not dense or size == 8, lanes)
+
+
+def walk_axes(plan: Plan) -> list[tuple[int, ...]]:
+    """(length, three strides), innermost first. Height, width and samples are never merged with others."""
+    weights = plan.weights.strides if plan.weights else (0,) * len(plan.shape)
+    columns = plan.shape, plan.truth.strides, plan.pred.strides, weights
+    single = list(zip(*columns, strict=True))
+    if plan.pred.resize:
+        outer = merge(*(column[:-2] for column in columns))
+        return [single[-1], single[-2], *(axis for axis in outer if axis[0] > 1)]
+    if (plan.samples or 0) > 1:
+        return [*merge(*(column[1:] for column in columns)), single[0]]
+    return merge(*columns)
+
+
+def bin_size(plan: Plan, constant: bool) -> int:
+    """The bytes of a bin in shared memory."""
+    return 8 if plan.weights and (constant or plan.weights.dtype != "bool") else 4
+
+
+def power_of_two(at_most: int) -> int:
+    return 1 << max(at_most, 1).bit_length() - 1
+
+
+def _channels_last(operand: Operand) -> bool:
+    contest = operand.contest
+    return contest is not None and contest.scores > 1 and contest.stride == operand.itemsize
+
+
+def _interleaved(plan: Plan, operand: Operand) -> bool:
+    """Whether an input has few channels, last, and no gaps along a row."""
+    stride = walk_axes(plan)[0][1 if operand is plan.truth else 2]
+    return _channels_last(operand) and stride == operand.pixel_bytes <= 8 * operand.itemsize
+
+
+def _format(dtype: str, size: int) -> str:
+    return f"Format<{_KINDS[dtype.rstrip('0123456789')]}, {size}>"
+
+
+def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
+    which = "TRUTH_INPUT" if operand is plan.truth else "PRED_INPUT"
+    number, contest, resize = _format(operand.dtype, operand.itemsize), operand.contest, operand.resize
+    if contest is None:
+        name = f"Stored<{which}, {number}>"
+    elif resize and resize.mode == "bilinear":
+        real = "double" if operand.dtype == "float64" else "float"
+        # The last term allows for rounding in the coordinates.
+        columns = 2 + math.ceil((tuning.pack - 1) * (resize.x.scale + resize.x.length * 2**-22))
+        stride = resize.x.stride if resize.x.stride in (operand.itemsize, operand.pixel_bytes) else 0
+        rest = int(resize.align_corners), min(columns, resize.x.length), stride
+        return f"Bilinear<{number}, {contest.scores}, {real}, {', '.join(map(str, rest))}>"
+    elif _interleaved(plan, operand):
+        name = f"Interleaved<{which}, {number}, {contest.scores}>"
+    elif _channels_last(operand):
+        name = f"Channels<{which}, {number}, {contest.scores}, {tuning.lanes}>"
+    else:
+        name = f"Planes<{which}, {number}, {contest.scores}>"
+    return f"Nearest<{name}, {int(resize.mode == 'nearest-exact')}>" if resize else name
+
+
+def _weights_type(plan: Plan, constant: bool) -> str:
+    if plan.weights is None:
+        return "Unweighted"
+    if constant:
+        return f"Constant<{_format('float64' if plan.fractional else 'int64', 8)}>"
+    return (
+        "Mask"
+        if plan.weights.dtype == "bool"
+        else f"Weighted<{_format(plan.weights.dtype, plan.weights.itemsize)}>"
+    )
