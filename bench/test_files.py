@@ -2,8 +2,10 @@
 
 import io
 import json
+import signal
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -144,3 +146,18 @@ def test_memory(note, folders, name, title, options, limit):
     command = [sys.executable, "-c", WITH_PEAK, "eval", *folders(name), *PLAIN, *options]
     kibibytes = int(subprocess.run(command, check=True, capture_output=True).stderr.split()[-1])
     note(f"peak memory, {title}", kibibytes * 1024 / 1e6, "MB", at_most=limit)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_ctrl_c(note, folders):
+    """While importing Numba, on threads, in processes, and inside GDAL."""
+    waits = []
+    for name, delay in (("rgb", 0.2), ("rgb", 0.45), ("small", 0.8), ("large-geotiff", 0.6), ("nifti", 0.5)):
+        command = [sys.executable, "-m", "segscore", "eval", *folders(name), *WORKLOADS[name][2]]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            time.sleep(delay)
+            process.send_signal(signal.SIGINT)
+            started = time.perf_counter()
+            if process.wait():  # A faster machine may have finished already.
+                waits.append(time.perf_counter() - started)
+    note(f"from Ctrl-C to exit, the worst of {len(waits)} runs", max(waits), "s", at_most=1)

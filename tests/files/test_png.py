@@ -120,7 +120,8 @@ def damaged(rng, pixels, kind):
 
 
 def test_a_damaged_file_is_an_error_that_names_it(tmp_path):
-    rng, path, refused = np.random.default_rng(5), tmp_path / "broken.png", 0
+    rng, path = np.random.default_rng(5), tmp_path / "broken.png"
+    refused = harmless = 0
     for round_ in range(ROUNDS):
         if round_ % 10 == 0:
             kind, shape = rng.choice(list(STEPS)), tuple(rng.integers(1, 150, 2))
@@ -130,10 +131,13 @@ def test_a_damaged_file_is_an_error_that_names_it(tmp_path):
             values = guarded("truth", str(path), stored, path)
         except ValueError as error:
             refused += "broken.png" in str(error)
-        else:  # Deflate has a few bits that mean nothing.
-            assert np.array_equal(values, pixels)
-            refused += 0.5
-    assert refused > 0.99 * ROUNDS
+        else:  # Deflate has bits that mean nothing, and Adler-32 has collisions: the file is then valid.
+            data = path.read_bytes()
+            assert len(zlib.decompress(data[41:-16])) == pixels.size + len(pixels)
+            assert data == png_of(shape, kind, data[41:-16])
+            assert np.array_equal(values, np.asarray(Image.open(io.BytesIO(data))))
+            harmless += 1
+    assert refused == ROUNDS - harmless > 0.98 * ROUNDS
 
 
 class Fenced:
