@@ -65,7 +65,7 @@ def _kernel(step: int, name: str) -> Callable[..., int]:
             first = i * step
             color = np.int64(pixels[first]) | np.int64(pixels[first + 1]) << 8
             color |= np.int64(pixels[first + 2]) << 16
-            slot = color * _MULTIPLIER >> 40 & 0xFFFFFF & slots - 1
+            slot = (color * _MULTIPLIER >> 32 & 0xFFFFFFFF) * slots >> 32  # As `hash_table` placed it.
             while entries[2 * slot + 1] >= 0 and entries[2 * slot] != color:
                 slot = slot + 1 & slots - 1
             code = entries[2 * slot + 1]
@@ -82,4 +82,4 @@ def _kernel(step: int, name: str) -> Callable[..., int]:
                 i += 64 // step
         return unknown
 
-    return entry(color_codes, step, name)
+    return entry(color_codes, step, name, HASH)
