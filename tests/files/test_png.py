@@ -133,8 +133,9 @@ def test_a_damaged_file_is_an_error_that_names_it(tmp_path):
             refused += "broken.png" in str(error)
         else:  # Deflate has bits that mean nothing, and Adler-32 has collisions: the file is then valid.
             data = path.read_bytes()
-            assert len(zlib.decompress(data[41:-16])) == pixels.size + len(pixels)
-            assert data == png_of(shape, kind, data[41:-16])
+            stream = data[data.index(b"IDAT") + 4 : -16]
+            assert len(zlib.decompress(stream)) == pixels.size + len(pixels)
+            assert data == png_of(shape, kind, stream)
             assert np.array_equal(values, np.asarray(Image.open(io.BytesIO(data))))
             harmless += 1
     assert refused == ROUNDS - harmless > 0.98 * ROUNDS

@@ -21,7 +21,7 @@ def describe(batch):
 
 
 def run(cluster, work=describe, batches=range(200), paths=()):
-    return list(run_on_cluster(cluster.scheduler_address, work, batches, paths))
+    return list(run_on_cluster(cluster.scheduler_address, work, lambda _: batches, paths))
 
 
 def test_batches_come_back_in_order_from_both_workers_on_one_thread_each(cluster):
@@ -39,7 +39,10 @@ def test_each_batch_comes_back_once_when_a_worker_is_killed(cluster):
 
 def test_the_callers_client_and_event_loop_are_left_alone(cluster):
     async def in_a_notebook():
-        return [distributed.default_client() for _ in run_on_cluster(cluster.scheduler_address, abs, [1], [])]
+        return [
+            distributed.default_client()
+            for _ in run_on_cluster(cluster.scheduler_address, abs, lambda _: [1], [])
+        ]
 
     with distributed.Client(cluster) as client:
         assert asyncio.run(in_a_notebook()) == [client]
@@ -92,7 +95,7 @@ def test_a_port_with_no_scheduler(listening, monkeypatch):
             held.listen()
         address = f"127.0.0.1:{held.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=f"no Dask scheduler answered at {address} within"):
-            next(run_on_cluster(address, abs, [1], []))
+            next(run_on_cluster(address, abs, lambda _: [1], []))
 
 
 def test_the_clusters_other_addresses(cluster, monkeypatch):
@@ -100,7 +103,7 @@ def test_the_clusters_other_addresses(cluster, monkeypatch):
     dashboard = f"127.0.0.1:{cluster.scheduler.http_server.port}"
     for address in (dashboard, f"http://{dashboard}/status", next(iter(cluster.scheduler.workers))):
         with pytest.raises(ConnectionError, match="give the address"):
-            next(run_on_cluster(address, abs, [1], []))
+            next(run_on_cluster(address, abs, lambda _: [1], []))
 
 
 def test_a_run_waits_for_the_first_worker_and_checks_it(caplog, tmp_path):

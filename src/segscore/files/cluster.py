@@ -38,11 +38,12 @@ _TASKS_PER_THREAD = 4
 def run_on_cluster(
     scheduler: str,
     work: Callable[[Batch], Result],
-    batches: Iterable[Batch],
+    batches: Callable[[int], Iterable[Batch]],
     paths: Iterable[str | os.PathLike[str]],
 ) -> Generator[Result, None, None]:
     """Yield `work(batch)` for each batch, in order and once each, however often Dask has to run it.
 
+    `batches` is told how many threads the cluster has, which may be 0 for now.
     `work` must be picklable and pure. Every worker must be able to see the absolute `paths`.
     """
     # On a thread of its own, since a notebook already runs an event loop on this one.
@@ -53,7 +54,8 @@ def run_on_cluster(
     with closing(distributed.Client(scheduler, set_as_default=False, name="segscore")) as client:
         _check_workers(client, check)
         try:
-            yield from _in_order(client, partial(_run_task, work, check), deque(batches))
+            waiting = deque(batches(sum(client.nthreads().values())))
+            yield from _in_order(client, partial(_run_task, work, check), waiting)
         except distributed.KilledWorker as error:
             raise ChildProcessError(
                 f"one task killed each worker that ran it, the last being {error.last_worker.address}; "

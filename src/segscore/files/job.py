@@ -18,8 +18,8 @@ from segscore.files.pieces import Task, plan_tasks
 from segscore.files.progress import Progress, progress_bar
 from segscore.files.rules import Rules
 
-# A batch costs a cluster a few milliseconds, and there should be enough of them for a large one.
-_BATCHES, _LARGEST_BATCH = 64, 128
+# A batch costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
+_BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
 
 
 def count_pairs(
@@ -47,10 +47,15 @@ def _on_cluster(
 
     pairs = [Pair(p.key, absolute(p.truth), absolute(p.pred), p.mask and absolute(p.mask)) for p in pairs]
     tasks = plan_tasks(pairs, rules.resize is not None)
-    size = min(-(-len(tasks) // _BATCHES), _LARGEST_BATCH)
-    batches: list[list[Task]] = [tasks[start : start + size] for start in range(0, len(tasks), size)]
     paths = list(dict.fromkeys(path for pair in (pairs[0], pairs[-1]) for path in pair[1:] if path))
-    with closing(run_on_cluster(scheduler, partial(count_tasks, rules), batches, paths)) as results:
+    work, size = partial(count_tasks, rules), 1
+
+    def batches(threads: int) -> list[list[Task]]:
+        nonlocal size
+        size = min(-(-len(tasks) // max(_BATCHES_PER_THREAD * threads, _FEWEST_BATCHES)), _LARGEST_BATCH)
+        return [tasks[start : start + size] for start in range(0, len(tasks), size)]
+
+    with closing(run_on_cluster(scheduler, work, batches, paths)) as results:
         for number, result in enumerate(results, 1):
             progress(min(number * size, len(tasks)), len(tasks))
             yield result

@@ -22,7 +22,7 @@ Worker: TypeAlias = Callable[[Iterable[Batch]], Counted | None]
 _TICK_SECONDS = 0.1
 # After Ctrl-C, threads get this long to finish the file in hand.
 _GRACE_SECONDS = 0.4
-# A run of many samples times its first few. The rest comes from the small files of bench/test_files.py:
+# A run of many samples times a few first. The rest comes from the small files of bench/test_files.py:
 # how long a pair holds the GIL, how much work repays starting a process, and a round trip to it.
 _MANY_SAMPLES, _TIMED_TASKS = 256, 8
 _GIL_SECONDS, _GIL_SECONDS_TIFF = 90e-6, 1.2e-3
@@ -36,9 +36,11 @@ def count_locally(rules: Rules, tasks: Sequence[Task], cores: int, progress: Pro
     work: Worker = partial(_count_batches, rules)
     seconds: list[float] = []
     samples = tasks[-1].sample + 1
-    first = [count_tasks(rules, _timed(tasks, seconds))] if samples >= _MANY_SAMPLES else []
+    spread = range(0, len(tasks), len(tasks) // _TIMED_TASKS + 1)
+    first = [count_tasks(rules, _timed(tasks, spread, seconds))] if samples >= _MANY_SAMPLES else []
+    timed = spread[: len(seconds)]
     cores = min(cores, samples * _THREADS_PER_RASTER)
-    rest = tasks[len(seconds) :]
+    rest = [task for number, task in enumerate(tasks) if number not in timed]
     workers, size = [work] * min(cores, len(rest)), 1
     with ExitStack() as stack:
         if first:
@@ -55,10 +57,10 @@ def _count_batches(rules: Rules, batches: Iterable[Batch]) -> Counted:
     return count_tasks(rules, itertools.chain.from_iterable(batches))
 
 
-def _timed(tasks: Sequence[Task], seconds: list[float]) -> Iterator[Task]:
-    for task in tasks[:_TIMED_TASKS]:
+def _timed(tasks: Sequence[Task], numbers: range, seconds: list[float]) -> Iterator[Task]:
+    for number in numbers:
         started = time.perf_counter()
-        yield task
+        yield tasks[number]
         seconds.append(time.perf_counter() - started)
         if sum(seconds[1:]) > _BATCH_SECONDS:
             return
@@ -86,7 +88,7 @@ def _with_processes(work: Worker, count: int, stack: ExitStack) -> list[Worker]:
 def _run(workers: Sequence[Worker], batches: Sequence[Batch], tick: Callable[[int], None]) -> list[Counted]:
     """Call each worker on a thread, with whichever batches it gets to first.
 
-    Of several errors the earliest batch's is raised, so a run fails the same way each time.
+    Of several errors the earliest batch's is raised, whichever thread met it.
     """
     numbers, stopping = iter(range(len(batches))), threading.Event()
     results: list[Counted] = []
