@@ -29,7 +29,8 @@ def rivals_for(truth, pred, classes, names):
 
 
 def title(kind, classes, truth, pred, size):
-    return f"{kind}, {classes} classes, {' and '.join(dict.fromkeys([truth.dtype.name, pred.dtype.name]))}, {size}"
+    dtypes = " and ".join(dict.fromkeys([truth.dtype.name, pred.dtype.name]))
+    return f"{kind}, {classes} classes, {dtypes}, {size}"
 
 
 def images_for(classes, dtypes):

@@ -164,12 +164,12 @@ def test_fractional_weights(backend):
     assert host(backend.update(counts, truth=[0], pred=[0]).matrix).dtype == np.int64
 
 
-@pytest.mark.parametrize("run", [1, 1000])
-def test_many_equal_float_weights_add_up(kernels, run, monkeypatch):
+@pytest.mark.parametrize(("classes", "run"), [(2, 1), (2, 1000), (1500, 1)])
+def test_many_equal_float_weights_add_up(kernels, classes, run, monkeypatch):
     monkeypatch.setattr(EmulatedRuntime, "optimise", "-O1")
     labels = np.arange(4_000_000) // run % 2
-    counts = kernels.count(2, truth=labels, pred=labels, weights=np.full(labels.shape, 0.1))
-    assert host(counts.matrix).diagonal() == pytest.approx([200_000] * 2, rel=1e-12)
+    counts = kernels.count(classes, truth=labels, pred=labels, weights=np.full(labels.shape, 0.1))
+    assert host(counts.matrix).diagonal()[:2] == pytest.approx([200_000] * 2, rel=1e-12)
 
 
 def test_logits_are_interpolated_before_the_argmax(backend):

@@ -30,8 +30,8 @@ class Engine(Protocol):
     def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
         """A new int64 or float64 array, and its address."""
 
-    def count(self, plan: Plan, views: Sequence[View], table: int, sample_rows: int) -> None:
-        """Add the inputs to the arrays at these addresses."""
+    def count(self, plan: Plan, views: Sequence[View], table: int) -> Array | None:
+        """Add at least one pixel to the table at this address. Returns the samples' rows, if any."""
 
     def raise_noted(self) -> None:
         """Raise the fault that an earlier count could not."""
@@ -61,17 +61,19 @@ class Store:
 
     def count(self, views: list[View], options: Options) -> Array | None:
         """Add one update. Returns a row per sample, if the options ask for them."""
-        engine, rows, address = self.engine, None, 0
+        engine = self.engine
         with engine:
             views = engine.resolve(views)
             weights = views[2].layout if len(views) > 2 else None
             plan = make_plan(self._scheme, views[0].layout, views[1].layout, weights, options)
-            if plan.samples is not None:
-                rows, address = engine.zeros((plan.samples, self._scheme.sample_width), plan.fractional)
             if plan.pixels:
                 table = self._tables.get(plan.fractional) or self._table(plan.fractional)
-                engine.count(plan, views, table[1], address)
-        return rows
+                return engine.count(plan, views, table[1])
+            return (
+                None
+                if plan.samples is None
+                else engine.zeros((plan.samples, self._scheme.sample_width), False)[0]
+            )
 
     def table(self, check: bool = True) -> Array:
         """The counts, perhaps not as a copy. They are float64 if float weights added anything.

@@ -10,12 +10,13 @@ import numpy as np
 from segscore.backends.arrays import ITEMSIZE
 from segscore.backends.cpu.elements import Walk, locate, step_back, storage
 from segscore.backends.cpu.jit import callback, helper
-from segscore.backends.cpu.memory import at, prefetch, read, unpack
-from segscore.backends.cpu.vectors import convert, greatest, lane_numbers, least, load, splat, store, where
+from segscore.backends.cpu.memory import at, choose, lowest_bit, prefetch, read, unpack
+from segscore.backends.cpu.vectors import bits, convert, greatest, load, splat, store, where
 from segscore.backends.order import INFINITY, key_bias, key_range
 
 PLANES = 4
-_AHEAD = 2048
+# How many bytes ahead to fetch, in one stream and in each of several (bench logits).
+_AHEAD, _PLANE_AHEAD = 4096, 1024
 
 
 class Argmax(NamedTuple):
@@ -86,7 +87,7 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
                 label = load(labels, i, lanes) if done else splat(s.fallback, key, lanes)
                 for plane in range(planes):
                     scores = at((a, b, c, d)[plane], raw)
-                    prefetch(scores, i + _AHEAD // size)
+                    prefetch(scores, i + _PLANE_AHEAD // size)
                     keys = _keys(convert(load(scores, i, lanes), key), rule)
                     best, label = _challenge(best, label, keys, s.first + k + plane)
                 if done + planes < s.scores:
@@ -104,32 +105,36 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
 
 
 @cache
-def along_pixel(dtype: str, key_dtype: str, lanes: int) -> Any:
-    """For channels last: vectors run along one pixel's scores, of which there are at least `lanes`."""
+def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int) -> Any:
+    """For channels last: vectors run along one pixel's scores, of which there are at least `lanes`.
+
+    `unrolled` is the number of vectors in a pixel if they are few, and otherwise 0.
+    """
     (raw, key, rule, top), out_type = _types(dtype), storage(key_dtype)
     size = ITEMSIZE[dtype]
 
     def argmax_pixels(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Argmax)
-        walk, out = unpack(s.inner, Walk), at(scratch + s.out, out_type)
-        stride, numbers = at(walk.axes, np.int64)[1], lane_numbers(key, lanes)
-        offset = left = 0
-        for pixel in range(count):
-            if not left:
-                offset, left = locate(walk, start + pixel)
-            scores = at(base + offset, raw)
-            prefetch(scores, _AHEAD // size)
-            best, label = _keys(convert(load(scores, 0, lanes), key), rule), numbers
-            for index in range(lanes, s.scores, lanes):
-                k = min(index, s.scores - lanes)
-                prefetch(scores, k + _AHEAD // size)
-                best, label = _challenge(
-                    best, label, _keys(convert(load(scores, k, lanes), key), rule), numbers + k
-                )
-            most = greatest(best)
-            winner = least(where(best == most, label, s.stray)) if most > s.floor else s.fallback
-            out[pixel] = s.stray if most > top else winner
-            offset, left = offset + stride, left - 1
+        walk, vectors, done = unpack(s.inner, Walk), unrolled if unrolled else -(-s.scores // lanes), 0
+        stride, out, last = at(walk.axes, np.int64)[1], at(scratch + s.out, out_type), s.scores - lanes
+        while done < count:
+            offset, left = locate(walk, start + done)
+            for pixel in range(min(left, count - done)):
+                scores = at(base + offset + pixel * stride, raw)
+                prefetch(scores, last + _AHEAD // size)
+                best = final = _keys(convert(load(scores, last, lanes), key), rule)
+                for k in range(vectors - 1):
+                    prefetch(scores, k * lanes + _AHEAD // size)
+                    keys = _keys(convert(load(scores, k * lanes, lanes), key), rule)
+                    best = where(keys > best, keys, best)
+                most = greatest(best)
+                first, equal = last, bits(final == most)
+                for k in range(vectors - 2, -1, -1):
+                    found = bits(_keys(convert(load(scores, k * lanes, lanes), key), rule) == most)
+                    first, equal = choose(found != 0, k * lanes, first), choose(found != 0, found, equal)
+                winner = first + lowest_bit(equal | 1 << lanes - 1)
+                out[done + pixel] = s.stray if most > top else winner if most > s.floor else s.fallback
+            done += left
         return int(scratch + s.out)
 
-    return callback(argmax_pixels, dtype, key_dtype, lanes)
+    return callback(argmax_pixels, dtype, key_dtype, lanes, unrolled)

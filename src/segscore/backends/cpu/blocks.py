@@ -168,11 +168,13 @@ def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: in
     for start in range(0, count, 16):
         if start + 16 <= count:
             vector = load(weights, start, 16)
-            same = (load(keys.truth, start, 16) == keys.truth[start]) & (
-                load(keys.pred, start, 16) == keys.pred[start]
-            )
-            if bits(same & (vector >= 0) & (vector - vector == 0)) == 0xFFFF:
-                add(table, _cell(keys, start), total(vector))
+            if bits((vector >= 0) & (vector - vector == 0)) == 0xFFFF:
+                same_truth = load(keys.truth, start, 16) == keys.truth[start]
+                if bits(same_truth & (load(keys.pred, start, 16) == keys.pred[start])) == 0xFFFF:
+                    add(table, _cell(keys, start), total(vector))
+                else:
+                    for k in range(16):
+                        add(table, _cell(keys, start + k), weights[start + k])
                 continue
         for i in range(start, min(start + 16, count)):
             weight = weights[i]

@@ -41,8 +41,7 @@ def diagnose(plan: Plan, program: Program, bases: Sequence[int]) -> ValueError:
         pred = program.codes[1][read(job.pred, bases[1], start, program.key_dtype)]
         weights: Any = 1
         if plan.weights:
-            dtype = "uint8" if job.mask else "float64" if plan.fractional else "int64"
-            weights = read(job.mask or job.weights, bases[2], start, dtype)
+            weights = read(job.weights, bases[2], start, program.weight_dtype or "uint8")
         scored = (truth != ignored) & (weights != 0)
         for which, wrong in enumerate(
             (truth == stray, pred == stray, ~(np.isfinite(weights) & (weights >= 0)))

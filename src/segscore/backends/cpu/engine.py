@@ -14,7 +14,7 @@ from segscore.metrics import Array
 
 
 @cache
-def _runner() -> Callable[..., None]:
+def _runner() -> Callable[..., Array | None]:
     from segscore.backends.cpu.run import run  # Loads Numba, which reading saved counts does not need.
 
     return run
@@ -41,10 +41,10 @@ class HostEngine:
         array = np.zeros(shape, np.float64 if fractional else np.int64)
         return array, array.ctypes.data
 
-    def count(self, plan: Plan, views: Sequence[View], table: int, sample_rows: int) -> None:
+    def count(self, plan: Plan, views: Sequence[View], table: int) -> Array | None:
         weights = views[2].address + plan.weights.offset if plan.weights else 0
         bases = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, weights
-        _runner()(plan, bases, sample_rows, table, self._checked)
+        return _runner()(plan, bases, table, self._checked)
 
     def raise_noted(self) -> None:
         pass

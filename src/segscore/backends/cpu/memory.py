@@ -90,6 +90,18 @@ def rarely(_: Any, condition: Any) -> Any:
     return types.boolean(types.boolean), emit
 
 
+@primitive
+def choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, and never as a branch, which random data would mispredict."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
 def _bit_operation(emit_bits: Callable[[Any, Any], Any]) -> Any:
     @primitive
     def operation(_: Any, bits: Any) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 from segscore.backends.arrays import ITEMSIZE
 from segscore.backends.cpu.blocks import BLOCK_SCRATCH, WAYS, bin_dtype
 from segscore.backends.cpu.counter import Job, counter, pourer
-from segscore.backends.cpu.sources import Keying, Sources, keying
-from segscore.backends.cpu.table import SEGMENT, table_bytes
+from segscore.backends.cpu.sources import Sources, keyings
+from segscore.backends.cpu.table import SEGMENT, journal_bytes, table_bytes
 from segscore.backends.plan import Plan
 
 # Waking a worker costs about as much as reading this many bytes, so each thread must get that many.
@@ -19,6 +19,8 @@ _BYTES_PER_THREAD = 1 << 20
 _PIECE_BYTES = 1 << 20
 # All threads' private tables together stay under this, unless one alone is larger.
 _TABLES_BYTES = 1 << 30
+# From here on a table outgrows the cache, and a short update keeps a journal (bench sweep, classes).
+_JOURNAL_CELLS = 1 << 18
 
 
 class Program:
@@ -27,8 +29,9 @@ class Program:
     def __init__(self, plan: Plan) -> None:
         scheme, weights = plan.scheme, plan.weights
         mask = weights if weights and weights.dtype == "bool" else None
-        weight_dtype = None if mask or not weights else "float64" if plan.fractional else "int64"
-        truth_keys, pred_keys = _keyings(plan, masked=mask is not None)
+        self.weight_dtype = None if mask or not weights else "float64" if plan.fractional else "int64"
+        truth, pred = (None if each.contest else each.dtype for each in (plan.truth, plan.pred))
+        truth_keys, pred_keys = keyings(scheme, truth, pred, mask is not None)
         self.key_dtype = "uint8" if max(len(truth_keys.codes), len(pred_keys.codes)) <= 256 else "uint16"
         self.tile = _tile(plan)
         self.codes = truth_keys.codes, pred_keys.codes
@@ -42,14 +45,17 @@ class Program:
         piece = -(-_PIECE_BYTES // (pixel_bytes * self.tile)) * self.tile
         parts = -(-sample_pixels // piece)
 
-        self.cells = scheme.cells
-        table_size = table_bytes(self.cells, plan.fractional)
+        # A float row is summed without care for rounding if it comes from a journal, so it must be short.
+        long_float_rows = plan.fractional and plan.samples and sample_pixels > 1 << 14
+        journaled = scheme.cells >= _JOURNAL_CELLS and plan.pixels <= 2 * scheme.cells and not long_float_rows
+        entries = 2 * scheme.cells if journaled else 0
+        table_size = table_bytes(scheme.cells, plan.fractional)
         pitch = 256 + 16 if self.key_dtype == "uint8" else len(pred_keys.codes)
         bin_size = -(-len(truth_keys.codes) * pitch // 64) * 64
         way = bin_size + 256 + 64 if scheme.width <= 16 else 0
-        if weight_dtype or sample_pixels < max((bin_size + WAYS * way) // 4, 4 * scheme.width**2):
+        if self.weight_dtype or sample_pixels <= max((bin_size + WAYS * way) // 4, 2 * scheme.cells):
             bin_size = way = 0
-        table = table_size if plan.samples else 0
+        table = table_size if plan.samples and not journaled else 0
         bins = table + table_size
         sums = bins + (bin_size + (WAYS - 1) * way) * ITEMSIZE[bin_dtype(self.key_dtype)]
         self.zeroed_bytes = sums + 8 * (scheme.sample_width + SEGMENT)
@@ -57,13 +63,12 @@ class Program:
         self.job = Job(
             truth=sources.keys(plan.truth, truth_keys),
             pred=sources.keys(plan.pred, pred_keys),
-            mask=sources.numbers(mask, "bool") if mask else 0,
-            weights=sources.numbers(weights, weight_dtype) if weights and weight_dtype else 0,
-            rows=sources.keep(truth_keys.codes * np.int32(scheme.width)),
-            columns=sources.keep(pred_keys.codes),
-            membership=sources.keep(scheme.membership),
+            weights=sources.numbers(weights, self.weight_dtype or "bool") if weights else 0,
+            rows=truth_keys.offsets_address,
+            columns=pred_keys.offsets_address,
+            membership=sources.keep(scheme.membership) if plan.samples else 0,
             width=scheme.width,
-            cells=self.cells,
+            cells=scheme.cells,
             groups=len(scheme.labels.groups),
             samples=samples,
             sample_pixels=sample_pixels,
@@ -78,28 +83,19 @@ class Program:
             bins=bins,
             sums=sums,
             block_scratch=sources.reserve(BLOCK_SCRATCH),
+            journal=sources.reserve(journal_bytes(entries)),
+            entries=entries,
         )
         self.address, self.scratch_bytes = sources.place(self.job), sources.scratch_bytes
-        self.count = counter(self.key_dtype, weight_dtype, bool(plan.samples))
+        narrow = "int32" if sample_pixels < 2**31 else "int64"
+        self.row_dtype = (self.weight_dtype or narrow) if plan.samples else None
+        self.count = counter(self.key_dtype, self.weight_dtype, self.row_dtype, journaled)
         self.hand_in = pourer(plan.fractional)
         useful = min(plan.pixels * pixel_bytes // _BYTES_PER_THREAD, samples * parts)
-        self.threads = max(1, min(useful, _TABLES_BYTES // self.zeroed_bytes))
+        self.threads = max(1, min(useful, _TABLES_BYTES // (self.zeroed_bytes + self.scratch_bytes)))
 
 
 program_for = lru_cache(maxsize=256)(Program)
-
-
-def _keyings(plan: Plan, masked: bool) -> list[Keying]:
-    """One-byte labels are their own keys, and are counted in place, if the other side's keys fit a byte."""
-    sides = ("truth", plan.truth), ("pred", plan.pred)
-    translated = [keying(plan.scheme, side, None if o.contest else o.dtype) for side, o in sides]
-    raw = [
-        keying(plan.scheme, side, o.dtype, True)
-        if o.itemsize == 1 and not o.contest and not (masked and side == "truth")
-        else keys
-        for (side, o), keys in zip(sides, translated, strict=True)
-    ]
-    return raw if all(len(keys.codes) <= 256 for keys in raw) else translated
 
 
 def _tile(plan: Plan) -> int:
@@ -107,8 +103,8 @@ def _tile(plan: Plan) -> int:
     if plan.pred.resize:
         return 1 << 17  # Many rows, since each tile interpolates its first source row again.
     if plan.pred.contest or plan.truth.contest:
-        return 1 << 13
+        return 1 << 15  # Memory is fastest in long streams, and the running best still fits in the cache.
     if plan.truth.itemsize == plan.pred.itemsize == 1:
-        return 1 << 16
+        return 1 << 12 if plan.weights else 1 << 16
     # Short, so that both inputs stream at once: each fetches its next tile while it reads this one.
     return 1 << 9 if plan.truth.itemsize == plan.pred.itemsize == 8 else 1 << 10

@@ -11,6 +11,7 @@ from segscore.backends.cpu.diagnosis import diagnose
 from segscore.backends.cpu.program import Program, program_for
 from segscore.backends.plan import Plan
 from segscore.backends.threads import LOCK, get_num_threads, share
+from segscore.metrics import Array
 
 
 class _Workspace:
@@ -38,9 +39,12 @@ def _workspace(program: Program) -> _Workspace:
     return space
 
 
-def run(plan: Plan, bases: Sequence[int], sample_rows: int, target: int, checked: bool) -> None:
-    """Count the inputs at `bases` into the flat table at `target`, and the rows at `sample_rows`."""
-    program = program_for(plan)
+def run(plan: Plan, bases: Sequence[int], target: int, checked: bool) -> Array | None:
+    """Count the inputs at `bases` into the flat table at `target`. Returns the samples' rows, if any."""
+    program, rows, sample_rows = program_for(plan), None, 0
+    if plan.samples:
+        rows = np.zeros((plan.samples, plan.scheme.sample_width), program.row_dtype)
+        sample_rows = rows.ctypes.data
     threads = program.threads if program.threads == 1 else min(program.threads, get_num_threads())
     if threads == 1:
         space = _workspace(program)
@@ -54,8 +58,9 @@ def run(plan: Plan, bases: Sequence[int], sample_rows: int, target: int, checked
         raise diagnose(plan, program, bases)  # The workspaces are no longer zero, so they are let go.
     with LOCK:
         for space in spaces:
-            program.hand_in(space.zeroed, program.cells, target)
+            program.hand_in(program.address, space.zeroed, space.scratch, target)
     _idle.extend(spaces)
+    return rows
 
 
 def _in_parallel(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,33 +22,49 @@ _FEW_CHANNELS = 8
 _STRIP_BYTES = 1 << 17
 
 
-class Keying(NamedTuple):
-    """How one side's values become keys. `codes` has each key's row or column."""
+class Keying:
+    """How one side's values become keys. `codes` has each key's row or column.
 
-    codes: NDArray[np.int32]
-    raw_bytes: bool = False
-    settings: tuple[int, ...] = ()
-    table: NDArray[np.int64] | None = None
+    `dtype` is that of stored labels, or None for an argmax. With `raw_bytes`, each byte is its own key.
+    """
+
+    def __init__(self, scheme: Scheme, side: str, dtype: str | None, raw_bytes: bool = False) -> None:
+        coding: Coding = getattr(scheme, side)
+        if dtype is None:
+            codes = scheme.class_codes(side)
+        elif raw_bytes:
+            codes = coding.byte_codes(dtype)
+        else:
+            codes = self._translate(coding, np.dtype(_label_dtype(dtype)), ignored=scheme.width - 2)
+        self.codes, self.raw_bytes = np.array(codes, np.int32), raw_bytes
+        self._offsets = self.codes * np.int32(scheme.width if side == "truth" else 1)
+        self.offsets_address = self._offsets.ctypes.data
+
+    def _translate(self, coding: Coding, number: np.dtype[Any], ignored: int) -> list[int]:
+        """Work out the `settings` of a `Stored` source. Far values share one key per code."""
+        far = {value: code for value, code in coding.far.items() if _holds(number, value)}
+        extra = sorted({*far.values(), coding.otherwise, ignored})
+        key = {code: len(coding.near) + rank for rank, code in enumerate(extra)}
+        keys = {value: key[code] for value, code in far.items()}
+        self._table = hash_table(keys)
+        first, second, *_ = *keys.items(), (0, 0), (0, 0)
+        last = len(coding.near) - 1 if number.kind == "f" else min(len(coding.near) - 1, np.iinfo(number).max)
+        slots = len(self._table) if len(keys) > 2 else 0
+        self.settings = last, *first, *second, key[coding.otherwise], self._table.ctypes.data, slots
+        return coding.near + extra
 
 
 @lru_cache(maxsize=256)
-def keying(scheme: Scheme, side: str, dtype: str | None, raw_bytes: bool = False) -> Keying:
-    """The keys of stored labels of `dtype`, or of an argmax if that is None."""
-    coding: Coding = getattr(scheme, side)
-    if dtype is None:
-        return Keying(np.array(scheme.class_codes(side), np.int32))
-    if raw_bytes:
-        return Keying(np.array(coding.byte_codes(dtype), np.int32), True)
-    number = np.dtype(_label_dtype(dtype))
-    far = {value: code for value, code in coding.far.items() if _holds(number, value)}
-    extra = sorted({*far.values(), coding.otherwise, scheme.width - 2})
-    key = {code: len(coding.near) + rank for rank, code in enumerate(extra)}
-    keys = {value: key[code] for value, code in far.items()}
-    table, last = hash_table(keys), len(coding.near) - 1
-    first, second, *_ = *keys.items(), (0, 0), (0, 0)
-    last = last if number.kind == "f" else min(last, int(np.iinfo(number).max))
-    settings = (last, *first, *second, key[coding.otherwise], table.ctypes.data, len(table) * (len(keys) > 2))
-    return Keying(np.array(coding.near + extra, np.int32), False, settings, table)
+def keyings(scheme: Scheme, truth: str | None, pred: str | None, masked: bool) -> list[Keying]:
+    """One-byte labels are counted in place if the other side's keys fit a byte, and no mask must change them."""
+    sides = {"truth": truth, "pred": pred}
+    in_place = [
+        Keying(scheme, side, dtype, bool(dtype and ITEMSIZE[dtype] == 1 and not (masked and side == "truth")))
+        for side, dtype in sides.items()
+    ]
+    if all(len(keys.codes) <= 256 for keys in in_place):
+        return in_place
+    return [Keying(scheme, side, dtype) for side, dtype in sides.items()]
 
 
 def _label_dtype(dtype: str) -> str:
@@ -140,7 +156,8 @@ class Sources:
         size = argmax.key_size(operand.dtype)
         if contest.stride == operand.itemsize and contest.scores >= _FEW_CHANNELS and not operand.swapped:
             lanes = min(1 << contest.scores.bit_length() - 1, 64 // size)
-            function = argmax.along_pixel(operand.dtype, self._key, lanes)
+            vectors = -(-contest.scores // lanes)
+            function = argmax.along_pixel(operand.dtype, self._key, lanes, vectors if vectors <= 4 else 0)
         else:
             function = argmax.across_planes(operand.dtype, self._key, min(contest.scores, argmax.PLANES))
         inner = self._walk(operand, self._buffer(size, argmax.PLANES))

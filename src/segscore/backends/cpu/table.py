@@ -1,8 +1,8 @@
-"""One thread's private table, and moving its counts elsewhere.
+"""One thread's private counts, and moving them elsewhere.
 
-A table is three addresses: the cells, their rounding errors (used for floats only), and a flag for each
-`SEGMENT` cells that says they were touched. The flags make the cost of emptying a table follow what an
-update touched and not the square of the number of classes.
+A private table has a flag for each `SEGMENT` cells that says they were touched, so the cost of emptying it
+follows what an update touched and not the square of the number of classes. Where the table is larger than
+the input, even that is too much, and additions go to a *journal* that is replayed into the accumulator.
 """
 
 from __future__ import annotations
@@ -12,40 +12,82 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.backends.cpu.jit import helper
-from segscore.backends.cpu.memory import at, atomic_add, lowest_bit
+from segscore.backends.cpu.memory import at, atomic_add, lowest_bit, prefetch
 from segscore.backends.cpu.vectors import bits, load, splat, store
 
 _SHIFT = 4
 SEGMENT = 1 << _SHIFT
+_TOUCHED, _HAS_ERRORS = 1, 2
 
 
 def table_bytes(cells: int, fractional: bool) -> int:
     """The size of a private table of `Scheme.cells` cells, which fill whole vectors of flags."""
-    return cells // SEGMENT + cells * (16 if fractional else 8)
+    return 64 + cells // SEGMENT + cells * (16 if fractional else 8)
+
+
+def journal_bytes(entries: int) -> int:
+    return 12 * entries
 
 
 class Table(NamedTuple):
+    """`errors` holds what rounding took from float cells. `written[0]` is the length of the journal."""
+
     flags: Any
     cells: Any
     errors: Any
     size: int
+    journaled: bool
+    written: Any
+    entry_cells: Any
+    entry_amounts: Any
+
+
+class Samples(NamedTuple):
+    """What it takes to make a sample's row. `sums` is a zeroed row and a segment more."""
+
+    width: int
+    groups: int
+    membership: Any
+    sums: Any
 
 
 @helper
-def table_at(address: int, size: int, dtype: Any) -> Table:
-    cells = address + size // SEGMENT
-    return Table(at(address, np.uint8), at(cells, dtype), at(cells + 8 * size, dtype), size)
+def table_at(address: int, size: int, dtype: Any, journaled: bool, journal: int, entries: int) -> Table:
+    cells = address + 64 + size // SEGMENT
+    flags, errors = at(address + 64, np.uint8), at(cells + 8 * size, dtype)
+    entry_cells, entry_amounts = at(journal + 8 * entries, np.int32), at(journal, dtype)
+    return Table(
+        flags, at(cells, dtype), errors, size, journaled, at(address, np.int64), entry_cells, entry_amounts
+    )
 
 
 @helper
 def add(table: Table, cell: Any, amount: Any) -> None:
-    table.flags[cell >> _SHIFT] = 1
-    before = table.cells[cell]
-    table.cells[cell] = after = before + amount
-    if isinstance(before, np.float64):
-        # Knuth's two-sum. A plain sum of a million equal weights is already off by 1e-11.
-        taken = after - before
-        table.errors[cell] += (before - (after - taken)) + (amount - taken)
+    if table.journaled:
+        entry = table.written[0]
+        table.entry_cells[entry], table.entry_amounts[entry], table.written[0] = cell, amount, entry + 1
+        return
+    if isinstance(table.cells[0], np.float64):
+        table.flags[cell >> _SHIFT] |= _TOUCHED
+    else:
+        table.flags[cell >> _SHIFT] = _TOUCHED
+    _accumulate(table, table.cells, cell, amount)
+
+
+@helper
+def _accumulate(table: Table, cells: Any, cell: Any, amount: Any) -> bool:
+    """Returns whether a rounding error was recorded.
+
+    A plain sum of a million equal weights is off by 1e-11. This keeps what is lost from each amount that is
+    small beside the sum; the others together lose at most 1e-13 of it.
+    """
+    before = cells[cell]
+    cells[cell] = after = before + amount
+    if isinstance(before, np.float64) and before > 1024 * amount:
+        table.errors[cell] += amount - (after - before)
+        table.flags[cell >> _SHIFT] |= _HAS_ERRORS
+        return True
+    return False
 
 
 @helper
@@ -54,17 +96,22 @@ def _take(table: Table, segment: int) -> Any:
     first = segment * SEGMENT
     counts, zeros = load(table.cells, first, SEGMENT), splat(0, np.int64, SEGMENT)
     store(table.cells, first, zeros)
-    table.flags[segment] = 0
-    if isinstance(table.cells[0], np.float64):
+    if table.flags[segment] & _HAS_ERRORS:
         counts = counts + load(table.errors, first, SEGMENT)
         store(table.errors, first, zeros)
+    table.flags[segment] = 0
     return counts
 
 
 @helper
 def pour(table: Table, target: Any) -> None:
-    """Empty the table into a flat array of the same size."""
-    for group in range(0, table.size // SEGMENT, 64):
+    """Empty the table, or replay the journal, into a flat array of the table's size."""
+    entries, flagged = table.written[0], not table.journaled
+    for entry in range(entries):
+        prefetch(target, table.entry_cells[min(entry + 32, entries - 1)])
+        flagged |= _accumulate(table, target, table.entry_cells[entry], table.entry_amounts[entry])
+    table.written[0] = 0
+    for group in range(0, table.size // SEGMENT if flagged else 0, 64):
         touched = bits(load(table.flags, group, 64) != 0)
         while touched:
             segment = group + lowest_bit(touched)
@@ -75,46 +122,65 @@ def pour(table: Table, target: Any) -> None:
 @helper
 def has_strays(table: Table, width: int) -> bool:
     """Whether the stray row, or the stray column of a class, holds anything."""
-    found = False
+    found, ignored_row = False, (width - 2) * width
+    if table.journaled:
+        for entry in range(table.written[0]):
+            cell = table.entry_cells[entry]
+            in_column = (cell < ignored_row) & (np.int32((cell + 1.5) * (1 / width)) * width == cell + 1)
+            found |= (in_column | (cell >= ignored_row + width)) & (table.entry_amounts[entry] != 0)
+        return found
     for k in range(width):
-        for cell in ((width - 1) * width + k, min(k, width - 3) * width + width - 1):
+        for cell in (ignored_row + width + k, min(k, width - 3) * width + width - 1):
             if table.flags[cell >> _SHIFT]:
                 found |= table.cells[cell] != 0
     return found
 
 
 @helper
+def _add_to_row(samples: Samples, cell: Any, amount: Any) -> None:
+    classes, groups, sums = samples.width - 2, samples.groups, samples.sums
+    truth = int((cell + 0.5) * (1 / samples.width))  # Exact for any table, and faster than dividing.
+    pred = cell - truth * samples.width
+    if truth < classes:
+        sums[truth] += amount * (truth == pred)
+        sums[classes + truth] += amount
+        if pred < classes:
+            sums[2 * classes + pred] += amount
+        for k in range(groups):
+            sums[3 * classes + k] += amount * (
+                samples.membership[truth * groups + k] & samples.membership[pred * groups + k]
+            )
+
+
+@helper
 def close_sample(
-    table: Table, staged: Table, width: int, membership: Any, groups: int, sums: Any, row: Any
+    table: Table, staged: Table, first_entry: int, samples: Samples, row: Any, shared: bool
 ) -> None:
-    """Empty one sample's table into `staged`, and add its margins to its row, which threads share."""
-    classes = width - 2
-    spare = 3 * classes + groups  # One segment after the sums, to pick lanes from.
-    for group in range(0, table.size // SEGMENT, 64):
+    """Add a sample's counts to its row: the journal from `first_entry`, or the table, which moves to `staged`."""
+    length, sums = 3 * (samples.width - 2) + samples.groups, samples.sums
+    for entry in range(first_entry, table.written[0]):
+        _add_to_row(samples, table.entry_cells[entry], table.entry_amounts[entry])
+    for group in range(0, 0 if table.journaled else table.size // SEGMENT, 64):
         touched = bits(load(table.flags, group, 64) != 0)
         while touched:
             segment = group + lowest_bit(touched)
             touched &= touched - 1
             counts = _take(table, segment)
-            store(sums, spare, counts)
+            store(sums, length, counts)
             filled = bits(counts != 0)
             while filled:
                 lane = lowest_bit(filled)
                 filled &= filled - 1
-                amount, cell = sums[spare + lane], segment * SEGMENT + lane
-                add(staged, cell, amount)
-                truth, pred = divmod(cell, width)
-                if truth < classes:
-                    sums[truth] += amount * (truth == pred)
-                    sums[classes + truth] += amount
-                    if pred < classes:
-                        sums[2 * classes + pred] += amount
-                    for k in range(groups):
-                        sums[3 * classes + k] += amount * (
-                            membership[truth * groups + k] & membership[pred * groups + k]
-                        )
-    store(sums, spare, splat(0, np.int64, SEGMENT))
-    for k in range(spare):
-        if sums[k]:
-            atomic_add(row, k, sums[k])
+                add(staged, segment * SEGMENT + lane, sums[length + lane])
+                _add_to_row(samples, segment * SEGMENT + lane, sums[length + lane])
+    store(sums, length, splat(0, np.int64, SEGMENT))
+    for first in range(0, length, SEGMENT):  # Only what is not zero, since fresh pages are dear.
+        filled = bits(load(sums, first, SEGMENT) != 0)
+        while filled:
+            k = first + lowest_bit(filled)
+            filled &= filled - 1
+            if shared:
+                atomic_add(row, k, sums[k])
+            else:
+                row[k] = sums[k]
             sums[k] = 0

@@ -200,5 +200,5 @@ def _reduction(name: str) -> Any:
     return reduce
 
 
-# The least and the greatest lane of signed integers, and the sum of any lanes.
-least, greatest, total = _reduction("smin"), _reduction("smax"), _reduction("add")
+# The greatest lane of signed integers, and the sum of any lanes.
+greatest, total = _reduction("smax"), _reduction("add")

@@ -46,7 +46,7 @@ class CudaEngine:
     def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
         return self._runtime.zeros(shape, fractional)
 
-    def count(self, plan: Plan, views: Sequence[View], table: int, sample_rows: int) -> None:
+    def count(self, plan: Plan, views: Sequence[View], table: int) -> Array | None:
         truth, pred, weights = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, 0
         constant = views[-1].device != views[0].device
         misaligned = truth % plan.truth.itemsize or pred % plan.pred.itemsize
@@ -59,8 +59,12 @@ class CudaEngine:
         if misaligned:
             raise ValueError("a GPU array must start at a multiple of its item size; pass a copy")
         launch = plan_launch(plan, self._runtime.limits, constant)
+        rows, sample_rows = None, 0
+        if plan.samples:
+            rows, sample_rows = self.zeros((plan.samples, plan.scheme.sample_width), plan.fractional)
         addresses = truth, pred, weights, self._lookup_address, table, sample_rows, self._note_address
         self._runtime.launch(launch, addresses, views)
+        return rows
 
     def raise_noted(self) -> None:
         note = self.to_host(self._note)
