@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from segscore.backends.cpu.jit import entry
 from segscore.backends.cpu.memory import at, lowest_bit
+from segscore.backends.cpu.stored import look_up
 from segscore.backends.cpu.vectors import bits, load, splat, store
 from segscore.backends.scheme import HASH, hash_table
 from segscore.files.layer import Buffer
 from segscore.labels import Color
-
-_MULTIPLIER = HASH - 2**64
 
 
 class ColorTable:
@@ -59,16 +58,13 @@ def _kernel(step: int, name: str) -> Callable[..., int]:
 
     def color_codes(source: int, target: int, count: int, table: int, slots: int, otherwise: int) -> int:
         """Writes up to 64 codes past the last. Returns 1 if a colour was not in the table."""
-        pixels, codes, entries = at(source, np.uint8), at(target, dtype), at(table, np.int64)
+        pixels, codes = at(source, np.uint8), at(target, dtype)
         i = unknown = 0
         while i < count:
             first = i * step
             color = np.int64(pixels[first]) | np.int64(pixels[first + 1]) << 8
             color |= np.int64(pixels[first + 2]) << 16
-            slot = (color * _MULTIPLIER >> 32 & 0xFFFFFFFF) * slots >> 32  # As `hash_table` placed it.
-            while entries[2 * slot + 1] >= 0 and entries[2 * slot] != color:
-                slot = slot + 1 & slots - 1
-            code = entries[2 * slot + 1]
+            code = look_up(table, slots, color, -1)
             if code < 0:
                 code, unknown = otherwise, 1
             codes[i] = code

@@ -56,7 +56,7 @@ class Keying:
 
 @lru_cache(maxsize=256)
 def keyings(scheme: Scheme, truth: str | None, pred: str | None, masked: bool) -> list[Keying]:
-    """One-byte labels are counted in place if the other side's keys fit a byte, and no mask must change them."""
+    """One-byte labels are counted in place unless the other side needs wider keys or there is a mask."""
     sides = {"truth": truth, "pred": pred}
     in_place = [
         Keying(scheme, side, dtype, bool(dtype and ITEMSIZE[dtype] == 1 and not (masked and side == "truth")))

@@ -37,15 +37,14 @@ class Stored(NamedTuple):
 
 
 @helper
-def _far_key(s: Stored, value: int) -> int:
-    table, slot = at(s.table, np.int64), (value * _MULTIPLIER >> 32 & 0xFFFFFFFF) * s.slots >> 32
-    while True:
-        slot &= s.slots - 1
-        if table[2 * slot + 1] < 0:
-            return s.otherwise
+def look_up(address: int, slots: int, value: Any, otherwise: int) -> int:
+    """Search a table that `scheme.hash_table` made."""
+    table, slot = at(address, np.int64), (value * _MULTIPLIER >> 32 & 0xFFFFFFFF) * slots >> 32
+    while table[2 * slot + 1] >= 0:
         if table[2 * slot] == value:
             return int(table[2 * slot + 1])
-        slot += 1
+        slot = slot + 1 & slots - 1
+    return otherwise
 
 
 @cache
@@ -81,7 +80,7 @@ def stored(dtype: str, key_dtype: str) -> Any:
                 if is_float and not (-(2.0**63) <= value < 2.0**63 and value == np.int64(value)):
                     continue
                 if not (is_uint64 and np.int64(value) < 0):
-                    out[lane] = _far_key(s, np.int64(value))  # type: ignore[arg-type]
+                    out[lane] = look_up(s.table, s.slots, np.int64(value), s.otherwise)
         return int(scratch + s.out)
 
     return callback(translate, dtype, key_dtype, HASH)

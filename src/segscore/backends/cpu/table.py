@@ -156,7 +156,7 @@ def _add_to_row(samples: Samples, cell: Any, amount: Any) -> None:
 def close_sample(
     table: Table, staged: Table, first_entry: int, samples: Samples, row: Any, shared: bool
 ) -> None:
-    """Add a sample's counts to its row: the journal from `first_entry`, or the table, which moves to `staged`."""
+    """Add to a sample's row the journal from `first_entry`, or else the table, which moves to `staged`."""
     length, sums = 3 * (samples.width - 2) + samples.groups, samples.sums
     for entry in range(first_entry, table.written[0]):
         _add_to_row(samples, table.entry_cells[entry], table.entry_amounts[entry])
