@@ -82,6 +82,19 @@ def test_grids_must_agree_within_a_hundredth_of_a_pixel(rasters):
             rasters(mask, mask, UTM, other, classes=2)
 
 
+def test_one_coordinate_system_in_two_spellings(rasters):
+    mask = [0, 1]
+    for code in (32633, 4326, 3035):
+        esri = rasterio.crs.CRS.from_epsg(code).to_wkt(version="WKT1_ESRI")
+        first, second = {**UTM, "crs": f"EPSG:{code}"}, {**UTM, "crs": esri}
+        assert rasters(mask, mask, first, second, classes=2).scores().miou == 1
+
+
+def test_complex_pixels_are_refused(rasters):
+    with pytest.raises(ValueError, match=r"gt\.tif: it holds complex64"):
+        rasters([0, 1], [0, 1], dtype=np.complex64, classes=2)
+
+
 def test_resize_needs_the_same_extent(rasters):
     coarse = {**UTM, "transform": (20, 0, 300000, 0, -10, 5000000)}
     assert rasters([0, 0, 1, 1], [0, 1], UTM, coarse, classes=2, resize="nearest").scores().miou == 1

@@ -18,7 +18,7 @@ def check_grids(truth: Grid | None, other: Grid | None, noun: str, resized: bool
     """Refuse grids that differ. Under `resized` they need only the same extent."""
     if truth is None or other is None or len(truth.shape) != len(other.shape):
         return
-    same_crs = not truth.crs or not other.crs or truth.crs == other.crs
+    same_crs = not truth.crs or not other.crs or _same_crs(truth.crs, other.crs)
     if same_crs and truth.shape == other.shape and np.array_equal(truth.affine, other.affine):
         return
     if same_crs and (resized or truth.shape == other.shape):
@@ -50,6 +50,11 @@ def reoriented(layer: Layer, truth: Grid | None) -> Layer:
             affine[:, 3] += affine[:, axis] * values.shape[axis]
             affine[:, axis] *= -1
     return layer._replace(values=values, grid=Grid(values.shape[:3], affine))
+
+
+def _same_crs(first: Any, second: Any) -> bool:
+    """Writers spell one system in different ways. Finding its code is slow, and so comes second."""
+    return bool(first == second or ((code := first.to_epsg()) is not None and code == second.to_epsg()))
 
 
 def _to_truth(truth: Grid, other: Grid) -> NDArray[Any]:

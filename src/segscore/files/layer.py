@@ -51,6 +51,11 @@ class Buffer:
         return self._memory
 
 
+def check_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise ValueError(f"it holds {dtype}, not numbers that could be labels")
+
+
 def check_size(shape: Sequence[int]) -> None:
     """Refuse a header that claims too much, before anything is allocated."""
     if math.prod(shape) > MAX_PIXELS:

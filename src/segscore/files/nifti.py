@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from zlib_ng import gzip_ng
 
 from segscore.extras import require
-from segscore.files.layer import Buffer, Grid, Layer, check_size
+from segscore.files.layer import Buffer, Grid, Layer, check_dtype, check_size
 
 # Labels that went through scaling or float32 come back slightly off a whole number.
 TOLERANCE = 0.05
@@ -27,6 +27,7 @@ def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> Layer:
         if min(shape) < 1:
             raise ValueError(f"its header claims the shape {shape}")
         check_size(shape)
+        check_dtype(dtype)
         stream.seek(max(header.get_data_offset(), position + 4))
         size = math.prod(shape) * dtype.itemsize
         memory = buffer.take(size)[:size]

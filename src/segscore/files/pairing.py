@@ -190,9 +190,7 @@ def _problems(keys: list[str], keyed: Mapping[str, Mapping[str, list[str]]], lis
 def _remedies(side: str, missing: list[str], names: set[str], keys: list[str]) -> list[str]:
     """The suffixes that would pair more keys than pair now, from the names that sort beside the first few."""
     spare = sorted(names.difference(keys))
-    if any("/" in key for key in (*missing, *spare)) and {_last(key) for key in missing} & {
-        *map(_last, spare)
-    }:
+    if not set(map(_last, missing)).isdisjoint(map(_last, spare)):
         return ["a name that occurs in several folders is paired by its path, so use the same folders"]
     guesses = set()
     for key in missing[:5]:

@@ -40,11 +40,8 @@ def plan_tasks(pairs: Sequence[Pair], resize: bool) -> list[Task]:
     with PieceReader(resize) as reader:
         for sample, pair in enumerate(pairs):
             rasters = reader.rasters(pair, reader.open(pair)) if _worth_splitting(pair, len(pairs)) else []
-            tasks += (
-                [Task(sample, pair, window) for window in windows(rasters)]
-                if rasters
-                else [Task(sample, pair)]
-            )
+            parts: Sequence[Window | None] = windows(rasters) if rasters else [None]
+            tasks += [Task(sample, pair, window) for window in parts]
     return tasks
 
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
-from segscore.files.layer import Buffer, Layer, check_size
+from segscore.files.layer import Buffer, Layer, check_dtype, check_size
 from segscore.files.nifti import is_nifti, read_nifti
 from segscore.files.pillow import read_image
 from segscore.files.png import read_png
@@ -62,10 +62,10 @@ def open_file(path: str, buffer: Buffer, session: Session) -> Layer | Tiff:
         if data.startswith(_TIFF):
             return Tiff(path, session)
         if data.startswith(b"\x93NUMPY"):
-            return _numeric(_read_array(file, data))
+            return _read_array(file, data)
         if (zipped := data.startswith(b"\x1f\x8b")) or is_nifti(data):
             file.seek(0)
-            return _numeric(read_nifti(file, zipped, buffer))
+            return read_nifti(file, zipped, buffer)
     if data.startswith(b"version https://git-lfs"):
         raise ValueError("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")
     raise ValueError("it is not PNG, GIF, BMP, WebP, JPEG, TIFF, NIfTI or .npy" if data else "it is empty")
@@ -89,13 +89,8 @@ def _read_array(file: BinaryIO, start: bytes) -> Layer:
     check_size(shape)
     if dtype.hasobject:
         raise ValueError("it holds Python objects, which are never unpickled")
+    check_dtype(dtype)
     data = start if len(start) < _FIRST_READ else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if len(data) < file.tell() + math.prod(shape) * dtype.itemsize:
         raise ValueError("the array is truncated")
     return Layer(np.ndarray(shape, dtype, data, file.tell(), order="F" if fortran else "C"))
-
-
-def _numeric(layer: Layer) -> Layer:
-    if layer.values.dtype.kind not in "biuf":
-        raise ValueError(f"it holds {layer.values.dtype}, not numbers that could be labels")
-    return layer

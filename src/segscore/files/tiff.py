@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.extras import require
-from segscore.files.layer import Grid, Layer, check_size
+from segscore.files.layer import Grid, Layer, check_dtype, check_size
 
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
 _WINDOW_BYTES = 1 << 22
@@ -39,7 +39,9 @@ class Session(ExitStack):
         rasterio = require("rasterio", "reading TIFF")
         if not self._started:
             # GDAL would otherwise list the whole folder for each file. It still finds sidecars by name.
-            self.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"))
+            # Checking a file's own keys against the EPSG registry would double the time to open it.
+            settings = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GTIFF_SRS_SOURCE": "GEOKEYS"}
+            self.enter_context(rasterio.Env(**settings))
             self._started = True
         return rasterio
 
@@ -116,6 +118,7 @@ def _read(dataset: Any, window: Window) -> Layer:
     else:
         values = np.empty((window.height, window.width, 3), dataset.dtypes[0])
         dataset.read([1, 2, 3], window=place, out=values.transpose(2, 0, 1))
+    check_dtype(values.dtype)
     valid = None
     if any(flag.name == "per_dataset" for flag in dataset.mask_flag_enums[0]):
         valid = dataset.read_masks(1, window=place) != 0
