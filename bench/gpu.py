@@ -17,7 +17,17 @@ def steps():
     workers = str(min(8, os.cpu_count()))
     yield (
         "tests",
-        [*PYTEST, "tests", "--ignore=tests/gpu", "--ignore=tests/integrations", "-m", "gpu", "-n", workers],
+        [
+            *PYTEST,
+            "tests",
+            "--ignore=tests/gpu",
+            "--ignore=tests/integrations",
+            "--ignore=tests/files",
+            "-m",
+            "gpu",
+            "-n",
+            workers,
+        ],
     )
     yield "streams, graphs and loops", [*PYTEST, "tests/gpu"]
     if sanitizer := shutil.which("compute-sanitizer"):

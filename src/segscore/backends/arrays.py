@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,6 +17,14 @@ ITEMSIZE = {
     **{"bool": 1, "bfloat16": 2},
     **{f"{kind}{8 * size}": size for kind in ("int", "uint") for size in (1, 2, 4, 8)},
     **{f"float{8 * size}": size for size in (2, 4, 8)},
+}
+
+_LIBRARIES = {
+    ("torch", "Tensor"): "torch",
+    ("cupy", "ndarray"): "cupy",
+    ("jax.core", "Tracer"): "tracer",
+    ("jax", "Array"): "jax",
+    **dict.fromkeys([("dask.array", "Array"), ("xarray", "DataArray"), ("zarr", "Array")], "lazy"),
 }
 
 # DLPack's device types. Pinned host memory is 3 and managed CUDA memory is 13.
@@ -38,20 +46,34 @@ def view(name: str, array: Any) -> View:
     if type(array) is np.ndarray:
         layout = _dtype_name(name, array.dtype), array.shape, array.strides
         return View(array.ctypes.data, layout, "cpu", "numpy", array)
-    if is_instance(array, "torch", "Tensor"):
+    library = _library(type(array))
+    if library == "torch":
         return _torch_view(name, array)
-    if is_instance(array, "cupy", "ndarray"):
+    if library == "cupy":
         layout = _dtype_name(name, array.dtype), array.shape, array.strides
         return View(array.data.ptr, layout, f"cuda:{array.data.device_id}", "cupy", array)
-    if lazy_array(array) is not None:
-        return View(0, ("", (), ()), "chunks", "dask", array)
-    if is_instance(array, "xarray", "DataArray"):
-        return view(name, array.data)
+    if library == "lazy":
+        if lazy_array(array) is not None:
+            return View(0, ("", (), ()), "chunks", "dask", array)
+        if is_instance(array, "xarray", "DataArray"):
+            return view(name, array.data)
+    if library == "tracer":
+        raise TypeError(f"{name} is a JAX tracer; call update outside jit, vmap and grad")
+    if library == "jax" and len(array.devices()) > 1:
+        raise ValueError(f"{name} is sharded over {len(array.devices())} devices; pass one shard at a time")
     device = _device(name, array)
     if device != "cpu":
         # The CUDA back end takes it through DLPack once it knows the stream to launch on.
         return View(0, ("", (), ()), device, "dlpack", array)
     return view(name, _to_numpy(name, array))
+
+
+@lru_cache(maxsize=64)
+def _library(kind: type) -> str | None:
+    for (module, name), library in _LIBRARIES.items():
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return library
+    return None
 
 
 def lazy_array(array: Any) -> Any:
@@ -104,15 +126,11 @@ def _torch_device(name: str, device: Any) -> str:
 def _dtype_name(name: str, dtype: Any) -> str:
     plain = dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
     if plain not in ITEMSIZE:
-        raise TypeError(f"{name} must hold bools, integers or floats of up to 64 bits, not {plain}")
+        raise TypeError(f"{name} must hold bools, integers or floats of 16 to 64 bits, not {plain}")
     return plain if getattr(dtype, "isnative", True) else "~" + plain
 
 
 def _device(name: str, array: Any) -> str:
-    if is_instance(array, "jax.core", "Tracer"):
-        raise TypeError(f"{name} is a JAX tracer; call update outside jit, vmap and grad")
-    if is_instance(array, "jax", "Array") and len(array.devices()) > 1:
-        raise ValueError(f"{name} is sharded over {len(array.devices())} devices; pass one shard at a time")
     if not hasattr(array, "__dlpack_device__"):
         return "cpu"
     kind, index = array.__dlpack_device__()

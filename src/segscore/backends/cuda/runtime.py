@@ -9,11 +9,11 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Any
 
-from segscore.backends.arrays import View, view
+from segscore.backends.arrays import View
+from segscore.backends.cuda.dlpack import describe
 from segscore.backends.cuda.launch import Launch, lookup_of
 from segscore.backends.cuda.variant import Limits, source
 from segscore.backends.scheme import Scheme
@@ -23,6 +23,7 @@ from segscore.metrics import Array
 
 cupy = require("cupy", "counting on a GPU", '"cupy-cuda13x[ctk]" (for CUDA 12, "cupy-cuda12x[ctk]")')
 _cuda = cupy.cuda.runtime
+_LEGACY_DEFAULT_STREAM = 1  # How DLPack writes stream 0.
 
 # Per device: events after launches, each with the arrays that must outlive it; and events for reuse.
 _in_flight: dict[int, deque[tuple[Any, Any]]] = {}
@@ -141,8 +142,8 @@ class Runtime:
 
     def _import(self, foreign: View) -> View:
         array = foreign.owner.detach() if foreign.library == "torch" else foreign.owner
-        with self._stream if self._torch else nullcontext():
-            return view("the input", cupy.from_dlpack(array))
+        capsule = array.__dlpack__(stream=self._stream.ptr or _LEGACY_DEFAULT_STREAM)
+        return View(*describe(capsule), self.device, "dlpack", capsule)
 
     def _release_finished(self) -> None:
         while self._in_flight and self._in_flight[0][0].done:
