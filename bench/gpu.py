@@ -14,24 +14,11 @@ KERNEL_TESTS = ["tests/kernels", "-q", "-m", "gpu", "--ignore=tests/kernels/test
 
 
 def steps():
-    workers = str(min(8, os.cpu_count()))
-    yield (
-        "tests",
-        [
-            *PYTEST,
-            "tests",
-            "--ignore=tests/gpu",
-            "--ignore=tests/integrations",
-            "--ignore=tests/files",
-            "-m",
-            "gpu",
-            "-n",
-            workers,
-        ],
-    )
+    elsewhere = [f"--ignore=tests/{folder}" for folder in ("gpu", "integrations", "files")]
+    yield "tests", [*PYTEST, "tests", *elsewhere, "-m", "gpu", "-n", str(min(8, os.cpu_count()))]
     yield "streams, graphs and loops", [*PYTEST, "tests/gpu"]
     if sanitizer := shutil.which("compute-sanitizer"):
-        for tool, chosen in (("memcheck", "oracle or equals"), ("racecheck", "one_hot or 300")):
+        for tool, chosen in (("memcheck", "oracle or equals or strips"), ("racecheck", "one_hot or 300")):
             command = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kne=count"]
             yield tool, [*command, sys.executable, "-c", UNPOOLED, *KERNEL_TESTS, chosen]
     yield "benchmarks", [sys.executable, "-m", "bench", "gpu,variants"]

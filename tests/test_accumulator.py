@@ -101,6 +101,7 @@ def test_labels_are_values():
     )
     assert dict(labels.colors) == {(1, 2, 3): 0, (4, 5, 6): 0, (0, 0, 0): None}
     assert {labels, pickle.loads(pickle.dumps(labels)), labels.replace()} == {labels}
+    assert Labels(2).replace(truth_map={5: 0}) == Labels(2, truth_map={5: 0})
     assert ConfusionMatrix(labels, ignore=[9]).labels.ignore == (9, 255)
     with pytest.raises(AttributeError, match="replace"):
         labels.ignore = ()

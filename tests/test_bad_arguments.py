@@ -24,6 +24,7 @@ Z = np.zeros
         ({"truth": Z(8), "logits": Z((8, 3)), "axis": 2}, "axis=2 is not an axis"),
         ({"truth": Z(3), "pred": Z(3), "logits": Z((3, 3))}, "both"),
         ({"truth": Z(3)}, "neither"),
+        ({"truth": Z((8, 3)), "logits": Z((8, 3))}, "one_hot_truth=True"),
         ({"truth": Z(3), "logits": Z(3), "threshold": 0}, "two classes"),
         ({"truth": Z(3), "pred": Z(3), "threshold": 0}, "logits="),
         ({"truth": Z((4, 4)), "pred": Z((2, 2)), "resize": "bilinear"}, "cannot be interpolated"),
@@ -106,3 +107,27 @@ def test_bad_labels(arguments, error, message):
 def test_bad_thread_count():
     with pytest.raises(ValueError, match="at least 1"):
         segscore.set_num_threads(0)
+
+
+def test_bools_are_no_classes():
+    torch, counts = need("torch"), ConfusionMatrix(3)
+    counts.update(truth=[0, 1, 2], pred=[0, 1, 2])
+    for mask in ([False, True, True], np.array([False, True, True]), torch.tensor([False, True, True])):
+        with pytest.raises(TypeError, match="bool"):
+            counts.scores(mean_over=mask)
+    with pytest.raises(TypeError, match="bool"):
+        ConfusionMatrix(3, ignore=False)
+    assert len(ConfusionMatrix(torch.tensor(3)).labels) == 3
+
+
+def test_nothing_slips_in_through_a_list_or_a_copy_to_the_host():
+    class OnGpu:
+        __cuda_array_interface__ = None
+
+    for truth, message in (
+        ([np.ma.masked_equal([1], 1)], "masked"),
+        ([DeviceArray(Z(1))], "cuda:0"),
+        (OnGpu(), "GPU"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=message):
+            ConfusionMatrix(2).update(truth=truth, pred=[[0]])

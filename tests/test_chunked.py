@@ -61,3 +61,10 @@ def test_zarr_and_xarray(tmp_path):
     np.testing.assert_equal(counted(truth=truth, pred=pred), wanted)
     with pytest.raises(ValueError, match="transpose"):
         counted(truth=truth[..., :12], pred=pred[..., :12].transpose("t", "x", "y"))
+
+
+def test_one_sample_of_more_than_2_to_the_31_pixels():
+    zeros = da.from_array(np.broadcast_to(np.uint8(0), (1, 3 * 2**15, 2**15)), (1, 2**14, 2**15), name=False)
+    counts = ConfusionMatrix(2)
+    counts.update(truth=zeros, pred=zeros, ids=["a"])
+    assert counts.sample_scores().support.tolist() == [[3 * 2**30, 0]]

@@ -148,3 +148,32 @@ def test_keras_state_and_subclassing():
     assert metric([0], [[1, 0]]) == 1
     with pytest.raises(ValueError, match="value 2"):
         metric([2], [[1, 0]])
+
+
+def test_stream_matrix_is_an_attribute_as_in_the_original():
+    metric = StreamSegMetrics(2)
+    metric.update([0, 1], [1, 1])
+    metric.confusion_matrix += np.eye(2)
+    metric.confusion_matrix[0, 1] = 0
+    metric.update(np.zeros((2, 1, 2)), np.zeros((2, 2)))
+    assert metric.confusion_matrix.tolist() == [[5, 0], [0, 2]]
+    assert metric.get_results()["Mean IoU"] == 1
+
+
+def test_keras_takes_flat_inputs_and_follows_its_attributes():
+    assert keras.MeanIoU(2)(np.zeros((2, 3, 3)), np.zeros(18), [2.0]) == 1
+    one_hot = keras.OneHotMeanIoU(2)
+    one_hot.update_state(np.eye(2)[[[0, 1]]], np.eye(2)[[[0, 0]]], [3, 5])
+    assert one_hot.get_weights()[0].tolist() == [[3, 0], [5, 0]]
+    binary = keras.BinaryIoU()
+    binary.threshold = 0.9
+    assert binary([0, 1], [0.6, 0.95]) == 1
+
+
+def test_errors_name_the_arguments_of_the_drop_in():
+    with pytest.raises(ValueError, match=r"shapes differ.*sparse_y_pred=False"):
+        keras.MeanIoU(3).update_state([0, 1], np.eye(3)[:2])
+    with pytest.raises(ValueError, match=r"value 255.*ignore_class"):
+        keras.MeanIoU(3).update_state([255], [0])
+    with pytest.raises(ValueError, match=r"value 3.*below n_classes"):
+        StreamSegMetrics(3).update([0], [3])

@@ -216,3 +216,23 @@ def test_4096_classes(kernels):
     counts = kernels.count(4096, ignore=-1, truth=truth, pred=pred)
     matrix = host(counts.matrix)
     assert (matrix[4095, 4095], matrix[0, 4094], matrix.sum(), host(counts.missed)[17]) == (2, 1, 3, 1)
+
+
+def test_a_last_channel_is_not_taken_for_the_width():
+    truth, pred = np.random.default_rng(0).integers(3, size=(2, 1, 4, 4))
+    matrices = [
+        segscore.score(
+            truth=truth[where], pred=pred[where], classes=3, resize="nearest", input_size=(8, 8)
+        ).matrix
+        for where in (..., (..., None))
+    ]
+    np.testing.assert_array_equal(*matrices)
+
+
+def test_changing_a_returned_array_changes_no_score(backend):
+    s = backend.scores(Labels(5, ignore=255, groups={"g": [0, 1]}), truth=TRUTH, pred=corner(PRED, 255))
+    before = backend.scores(s.labels, truth=TRUTH, pred=corner(PRED, 255))
+    for array in (s.matrix, s.missed, s.iou, s.support):
+        array[...] = 7
+    assert s.to_dict() == before.to_dict()
+    np.testing.assert_array_equal(host(s.normalized()), host(before.normalized()))

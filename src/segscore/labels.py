@@ -85,7 +85,7 @@ class Labels:
             if name not in self._index_of:
                 raise ValueError(f"no class is named {name!r}; the classes are {abridge(self.names)}")
             return self._index_of[name]
-        index = _integer("a class", name)
+        index = _number("a class", name)
         if not 0 <= index < len(self):
             raise ValueError(f"class index {index} is outside 0..{len(self) - 1}")
         return index
@@ -108,7 +108,8 @@ class Labels:
         >>> Labels(3).replace(ignore=255).ignore
         (255,)
         """
-        return Labels(**{**self.arguments(), **changes})
+        stale = {f"{side}_ids": None for side in ("truth", "pred") if f"{side}_map" in changes}
+        return Labels(**{**self.arguments(), **stale, **changes})
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that make an equal scheme."""
@@ -182,8 +183,10 @@ class Labels:
 
 def as_labels(classes: int | Iterable[str] | Labels, ignore: int | Iterable[int] | None = ()) -> Labels:
     """The scheme that the `classes=` and `ignore=` arguments of the public functions stand for."""
-    if not isinstance(classes, Labels | int | str) and isinstance(classes, Iterable):
-        classes = _in_order(classes)
+    if not isinstance(classes, Labels | int):
+        classes = (
+            _in_order(classes) if _is_collection(classes) else _integer("the number of classes", classes)
+        )
     return _interned(classes, (ignore,) if type(ignore) is int else _ignored(ignore))
 
 
@@ -209,14 +212,14 @@ def abridge(values: Iterable[Any], most: int = 8) -> str:
     return ", ".join(map(repr, listed[:most])) + rest
 
 
-def _in_order(names: Iterable[str]) -> tuple[str, ...]:
+def _in_order(names: Any) -> tuple[str, ...]:
     if isinstance(names, str | bytes | Mapping | set | frozenset):
         raise TypeError(f"classes must be a number or a list of names in class order, not {names!r}")
     return tuple(names)
 
 
 def _names(given: int | Iterable[str]) -> tuple[str, ...]:
-    names = _in_order(given) if isinstance(given, Iterable) else None
+    names = _in_order(given) if _is_collection(given) else None
     count = _integer("the number of classes", given) if names is None else len(names)
     if not 1 <= count <= MAX_CLASSES:
         raise ValueError(f"the number of classes must be from 1 to {MAX_CLASSES:,}, not {count:,}")
@@ -231,13 +234,23 @@ def _names(given: int | Iterable[str]) -> tuple[str, ...]:
 
 def _ignored(given: int | Iterable[int] | None) -> tuple[int, ...]:
     values = () if given is None else _one_or_many(given)
-    return tuple(sorted({_integer("an ignored value", value) for value in values}))
+    return tuple(sorted({_number("an ignored value", value) for value in values}))
 
 
 def _one_or_many(given: Any) -> Iterable[Any]:
-    if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0:
-        return given
-    return (given,)
+    many: Iterable[Any] = given if _is_collection(given) and not isinstance(given, str) else (given,)
+    return many
+
+
+def _is_collection(given: Any) -> bool:
+    return isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+
+
+def _number(what: str, value: Any) -> int:
+    """An integer that is no bool, since a mask over the classes or `ignore=False` would pass for 0 and 1."""
+    if isinstance(value, bool) or "bool" in str(getattr(value, "dtype", "")):
+        raise TypeError(f"{what} must be a whole number, not the bool {value!r}")
+    return _integer(what, value)
 
 
 def _integer(what: str, value: Any) -> int:

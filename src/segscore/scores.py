@@ -55,11 +55,10 @@ class _Score(Generic[Value]):
     def __get__(self, scores: ClassScores | None, owner: type) -> Any:
         if scores is None:
             return self
-        if self._name in metrics.PER_CLASS:
-            value = scores._export(metrics.PER_CLASS[self._name](scores._counts))
-        else:
-            value = float(metrics.headline(self._name, scores._counts, scores.absent, scores._chosen))
-        return vars(scores).setdefault(self._name, value)
+        value = scores._compute(self._name)
+        return vars(scores).setdefault(
+            self._name, value if isinstance(value, float) else scores._export(value)
+        )
 
 
 class ClassScores:
@@ -83,7 +82,7 @@ class ClassScores:
 
     @cached_property
     def support(self) -> Array:
-        return self._export(metrics.namespace(self._margins[1]).asarray(self._margins[1], copy=True))
+        return self._export(_copy(self._margins[1]))
 
     def fbeta(self, beta: float) -> Array:
         """The F-score of each class, with recall `beta` times as important as precision.
@@ -116,8 +115,15 @@ class ClassScores:
     def _in_mean(self, values: Array) -> Array:
         return metrics.under_policy(values, self._counts, self.absent, self._chosen)
 
-    def _plain(self, *names: str) -> dict[str, Any]:
-        return {name: plain(getattr(self, name)) for name in names}
+    def _compute(self, name: str) -> Any:
+        if name in metrics.PER_CLASS:
+            return metrics.PER_CLASS[name](self._counts)
+        return float(metrics.headline(name, self._counts, self.absent, self._chosen))
+
+    def _plain(self, headlines: Iterable[str]) -> dict[str, Any]:
+        """Computed afresh, since the user may have changed the arrays that were handed out."""
+        scores = {name: plain(self._compute(name)) for name in (*headlines, *metrics.PER_CLASS)}
+        return {**scores, "support": plain(self._margins[1]), "classes_in_mean": self.classes_in_mean}
 
 
 class Scores(ClassScores):
@@ -135,7 +141,7 @@ class Scores(ClassScores):
     def __init__(
         self, labels: Labels, matrix: Loan, missed: Array, absent: Absent | None, mean_over: ClassRefs | None
     ) -> None:
-        self.labels, self.missed, self._loan = labels, missed, matrix
+        self.labels, self._loan = labels, matrix
         self._missed = on_host(missed) if isinstance(matrix.array, np.ndarray) else missed
         self._mean_classes = mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
@@ -147,7 +153,12 @@ class Scores(ClassScores):
     @cached_property
     def matrix(self) -> Array:
         """The counts, classes by classes. Rows are the truth."""
-        return self._export(self._loan.settle())
+        return self._export(_copy(self._loan.settle()))
+
+    @cached_property
+    def missed(self) -> Array:
+        """Per true class, the pixels that were predicted as no class."""
+        return self._export(_copy(self._missed))
 
     @classmethod
     def from_matrix(
@@ -222,7 +233,7 @@ class Scores(ClassScores):
             return plots.bars(self.names, on_host(values), text.score_title(what), mean, note, ax)
         if what != "matrix":
             raise ValueError(f"plot one of {abridge(['matrix', *metrics.PER_CLASS])}, not {what!r}")
-        matrix, missed = on_host(self.matrix), on_host(self.missed)
+        matrix, missed = on_host(self._loan.settle()), on_host(self._missed)
         cells = (
             metrics.normalized(matrix, missed, normalize) if normalize else np.column_stack([matrix, missed])
         )
@@ -234,25 +245,23 @@ class Scores(ClassScores):
         >>> Scores.from_matrix([[4, 0], [0, 0]]).to_dict()["iou"]
         [1.0, None]
         """
-        return {**self.summary(), **self._plain("matrix")}
+        return {**self.summary(), "matrix": plain(self._loan.settle())}
 
     def summary(self) -> dict[str, Any]:
         """`to_dict` without the matrix."""
-        labels, per_class = self.labels, (*metrics.PER_CLASS, "support", "classes_in_mean")
+        labels = self.labels
         result = {
             "classes": list(labels.names),
             "absent": self.absent,
             "encodings": encodings(labels),
             "ignore": list(labels.ignore),
             "mean_over": [labels.names[index] for index in sorted(self._mean_classes)],
-            **self._plain(*metrics.HEADLINES, *per_class, "missed"),
+            **self._plain(metrics.HEADLINES),
+            "missed": plain(self._missed),
             "hint": self._hint(),
         }
         if labels.groups:
-            result["groups"] = {
-                "names": list(labels.groups),
-                **self.groups._plain(*metrics.CLASS_MEANS, *per_class),
-            }
+            result["groups"] = {"names": list(labels.groups), **self.groups._plain(metrics.CLASS_MEANS)}
         return result
 
     def __str__(self) -> str:
@@ -276,6 +285,10 @@ class Scores(ClassScores):
                     "Does one side count from 0 and the other from 1?"
                 )
         return None
+
+
+def _copy(array: Array) -> Array:
+    return metrics.namespace(array).asarray(array, copy=True)
 
 
 def on_host(array: Array) -> Any:

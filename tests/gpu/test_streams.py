@@ -179,3 +179,14 @@ def test_more_than_2_to_the_32_real_pixels(torch):
     counts = segscore.ConfusionMatrix(2)
     counts.update(truth=truth, pred=truth)
     assert counts.matrix.tolist() == [[1, 0], [0, 2**32 + 2**30 + 4]]
+
+
+def test_a_cupy_input_is_ordered_before_a_torch_accumulator(torch, cupy):
+    truth, pred, late = torch.tensor(TRUTH).cuda(), cupy.asarray(PRED), cupy.full(PRED.shape, 77, cupy.uint8)
+    counts = warmed(truth=truth, pred=pred)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        cupy.RawKernel(SPIN, "spin")((1,), (1,), (CYCLES,))
+        late[...] = pred
+        counts.update(truth=truth, pred=late)
+    np.testing.assert_array_equal(host(counts.matrix), MATRIX)

@@ -91,7 +91,7 @@ def test_threshold_equals_a_comparison(kernels, dtype):
     run()
 
 
-sizes = st.tuples(st.integers(1, 40), st.integers(1, 90) | st.sampled_from([257, 700]))
+sizes = st.tuples(st.integers(1, 40), st.integers(1, 90) | st.sampled_from([257, 700, 1801]))
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
@@ -181,3 +181,15 @@ def test_one_hot_truth_with_weights_and_an_ignored_class(kernels, dtype, axis):
     counts = kernels.count(labels, **arguments, axis=axis, one_hot_truth=True, weights=weights)
     assert_same(table_of(counts), expected(labels, truth, logits.argmax(-1), weights, pred_is_index=True))
     kernels.refuses(counts, "no positive entry", **arguments, axis=axis, one_hot_truth=True)
+
+
+@pytest.mark.parametrize(
+    ("classes", "dtype"), [(5, "float32"), (19, "float32"), (21, "float64"), (70, "float32")]
+)
+def test_bilinear_over_several_strips(kernels, classes, dtype):
+    torch = need("torch")
+    logits = np.random.default_rng(0).normal(size=(1, classes, 16, 1024)).astype(dtype)
+    full = torch.nn.functional.interpolate(torch.from_numpy(logits), scale_factor=4, mode="bilinear")
+    best, labels = full.topk(2, dim=1)
+    wanted = torch.where(best[:, 0] - best[:, 1] > 1e-5, labels[:, 0], -1).numpy()
+    assert_labels(kernels, classes, wanted, logits=logits, resize="bilinear")

@@ -46,7 +46,8 @@ def view(name: str, array: Any) -> View:
     if type(array) is np.ndarray:
         layout = _dtype_name(name, array.dtype), array.shape, array.strides
         return View(array.ctypes.data, layout, "cpu", "numpy", array)
-    library = _library(type(array))
+    kind: Any = type(array)
+    library = _library(kind)
     if library == "torch":
         return _torch_view(name, array)
     if library == "cupy":
@@ -132,6 +133,8 @@ def _dtype_name(name: str, dtype: Any) -> str:
 
 def _device(name: str, array: Any) -> str:
     if not hasattr(array, "__dlpack_device__"):
+        if hasattr(array, "__cuda_array_interface__"):
+            raise TypeError(f"{name} is a GPU array without DLPack; wrap it with cupy.asarray")
         return "cpu"
     kind, index = array.__dlpack_device__()
     if kind in _CUDA_TYPES:
@@ -144,6 +147,9 @@ def _device(name: str, array: Any) -> str:
 def _to_numpy(name: str, array: Any) -> Any:
     if is_instance(array, "numpy.ma", "MaskedArray") and array.mask.any():
         raise TypeError(f"{name} is a masked array; pass its .data, and weights=~{name}.mask")
+    if isinstance(array, list | tuple) and array and hasattr(array[0], "shape") and array[0].shape:
+        for device in {view(name, item).device for item in array} - {"cpu"}:
+            raise ValueError(f"{name} is a list of arrays on {device}; stack them, or pass them one by one")
     only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
     try:
         return np.from_dlpack(array) if only_dlpack else np.asarray(array)

@@ -87,7 +87,9 @@ def _blocks(array: Any, axes: Axes, grid: list[tuple[int, ...]]) -> Callable[[tu
 
 def _count_part(count: Callable[..., Any], first: int, options: dict[str, Any], *chunks: Any) -> Part:
     table, rows = count(Options(**options), *chunks)
-    return Part(table, {} if rows is None or not len(rows) else {first: rows})
+    if rows is None or not len(rows):
+        return Part(table, {})
+    return Part(table, {first: rows.astype(np.result_type(rows, np.int64))})  # Chunks add up past int32.
 
 
 def _add(*parts: Part) -> Part:

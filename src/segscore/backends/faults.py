@@ -22,7 +22,9 @@ class LabelError(ValueError):
 def describe(labels: Labels, which: int, values: Sequence[float] | None) -> ValueError:
     """The error for input `which` (truth, prediction, weights). `values` is None if it holds scores."""
     if values is not None and which == 2:
-        return ValueError(f"weights must be finite, not negative and below 2**63, but hold {abridge(values)}")
+        return ValueError(
+            f"weights must be finite and not negative, and fit an int64 if whole, but hold {abridge(values)}"
+        )
     if values is not None:
         return _bad_labels(labels, ("truth", "pred")[which], values)
     if which == 1:

@@ -46,6 +46,10 @@ class Contest(NamedTuple):
     fallback: int
     threshold: float = -math.inf
 
+    def words(self) -> tuple[int, int, int, int]:
+        """In the order in which both back ends' kernels take them."""
+        return self.stride, self.floor, self.first, self.fallback
+
 
 class Operand(NamedTuple):
     """One input. Its pixel at an index lies `offset + sum(index * strides)` bytes from its address."""
@@ -61,6 +65,10 @@ class Operand(NamedTuple):
     @property
     def itemsize(self) -> int:
         return ITEMSIZE[self.dtype]
+
+    def all_strides(self) -> tuple[int, ...]:
+        resized = (self.resize.y.stride, self.resize.x.stride) if self.resize else ()
+        return *self.strides, *resized, self.contest.stride if self.contest else 0
 
     @property
     def pixel_bytes(self) -> int:

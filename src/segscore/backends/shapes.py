@@ -45,7 +45,7 @@ def align(
         fixed = len(a.shape) - free
         if fixed >= 0 and a.shape[:fixed] == b.shape[:fixed]:
             return a, b, w if w is None or drop_truth is None else w.without(drop_truth)
-    raise ValueError(_mismatch(given, t.shape, p.shape, options))
+    raise ValueError(_mismatch(given, t.shape, p.shape, options, classes))
 
 
 def _split(name: str, axes: Axes, axis: int, classes: int) -> Axes:
@@ -95,8 +95,10 @@ def _channel_axes(
     if len(truth) != len(pred):
         return []
     last = len(truth) - 1
-    channels_last = options.resize and truth[-1:] == pred[-1:] == (1,)
-    return [(None, None), (last, last)] if channels_last else [(None, None)]
+    if not options.resize or not truth[-1:] == pred[-1:] == (1,):
+        return [(None, None)]
+    # Three axes may be a batch of images that are one pixel wide. With more, the last is a channel.
+    return [(last, last)] if last > 2 else [(None, None), (last, last)]
 
 
 def _broadcast(weights: Axes, truth: Axes, options: Options) -> Axes:
@@ -123,9 +125,15 @@ def _broadcast(weights: Axes, truth: Axes, options: Options) -> Axes:
 
 
 def _mismatch(
-    given: tuple[tuple[int, ...], ...], truth: tuple[int, ...], pred: tuple[int, ...], options: Options
+    given: tuple[tuple[int, ...], ...],
+    truth: tuple[int, ...],
+    pred: tuple[int, ...],
+    options: Options,
+    classes: int,
 ) -> str:
     message = f"the shapes differ: truth is {given[0]} and {options.pred_name} is {given[1]}"
+    if len(truth) > len(pred) and options.truth == "labels" and classes in truth:
+        return f"{message}; if the truth is one-hot, pass one_hot_truth=True"
     if options.resize:
         return f"{message}; resize changes only the height and width, which are the last two pixel axes"
     if len(pred) > len(truth) and not options.logits:

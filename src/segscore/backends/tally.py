@@ -74,6 +74,8 @@ class Tally:
     def read(self, check: bool = True) -> tuple[Array, Array]:
         """Copies of the matrix and of the missed pixels per class. Only `check` waits for a device."""
         classes, store = self.scheme.width - 2, self._readable()
+        if check:
+            store.engine.raise_noted()  # Waits for the device before taking the lock.
         with LOCK, store.engine:
             table = store.table(check)
             xp = namespace(table)

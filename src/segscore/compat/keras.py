@@ -8,7 +8,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import re
 from collections.abc import Iterable, Sequence
@@ -20,6 +19,7 @@ from segscore import metrics
 from segscore.backends.options import Options
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
+from segscore.compat.arguments import Reworded, same_axes, unflattened
 from segscore.compat.tensor import Scalar, Tensor
 from segscore.labels import as_labels
 from segscore.metrics import Array, Counts
@@ -27,6 +27,11 @@ from segscore.metrics import Array, Counts
 __all__ = ["BinaryIoU", "IoU", "MeanIoU", "OneHotIoU", "OneHotMeanIoU"]
 
 IgnoreClass = int | Iterable[int] | None
+
+_WORDS = Reworded(
+    "check num_classes, ignore_class and axis. One-hot truth needs sparse_y_true=False, scores per class "
+    "need sparse_y_pred=False, and one score per pixel needs BinaryIoU"
+)
 
 
 class IoU:
@@ -52,27 +57,33 @@ class IoU:
         self.dtype, self.axis = dtype or "float32", operator.index(axis)
         self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
         self._tally = Tally(scheme_of(labels))
-        self._options = Options(not sparse_y_pred, self.axis, truth="labels" if sparse_y_true else "argmax")
 
     @property
     def total_cm(self) -> Array:
         """A copy of the counts. Rows are the truth."""
-        matrix = self._tally.read()[0]
+        matrix = self._read()[0]
         return matrix.view(Tensor) if isinstance(matrix, np.ndarray) else matrix
 
+    def get_weights(self) -> list[Array]:
+        return [self.total_cm]
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Count one batch. `sample_weight` is a scalar, or has the axes of the labels and broadcasts."""
-        if sample_weight is not None and self.sparse_y_true:
-            # Keras flattens its inputs, so it also takes one flat weight per pixel.
-            shape, given = tuple(np.shape(y_true)), tuple(np.shape(sample_weight))
-            if len(given) == 1 and given != shape and given[0] in (1, math.prod(shape)):
-                flat = sample_weight if hasattr(sample_weight, "reshape") else np.asarray(sample_weight)
-                sample_weight = flat.reshape(shape if given[0] > 1 else ())
-        self._tally.update(y_true, y_pred, sample_weight, self._options)
+        """Count one batch. `sample_weight` is a scalar, is flat, or has the labels' axes and broadcasts."""
+        options = self._options()
+        with _WORDS:
+            if self.sparse_y_true and self.sparse_y_pred:
+                y_true, y_pred = same_axes(y_true, y_pred)
+            if sample_weight is not None:
+                pixels = list(np.shape(y_true))
+                if not self.sparse_y_true and -len(pixels) <= self.axis < len(pixels):
+                    del pixels[self.axis]
+                one = np.shape(sample_weight) == (1,)
+                sample_weight = unflattened(sample_weight, (1,) * len(pixels) if one else tuple(pixels))
+            self._tally.update(y_true, y_pred, sample_weight, options)
 
     def result(self) -> Scalar:
         """The mean over the target classes that occur in either input, and 0 if none does."""
-        iou = metrics.iou(Counts.of(*metrics.margins(*self._tally.read())))
+        iou = metrics.iou(Counts.of(*metrics.margins(*self._read())))
         return Scalar(float(metrics.mean(iou[self.target_class_ids], undefined=0.0)))
 
     def reset_state(self) -> None:
@@ -85,6 +96,13 @@ class IoU:
     def __call__(self, *args: Any, **kwargs: Any) -> Scalar:
         self.update_state(*args, **kwargs)
         return self.result()
+
+    def _options(self) -> Options:
+        return Options(not self.sparse_y_pred, self.axis, truth="labels" if self.sparse_y_true else "argmax")
+
+    def _read(self) -> tuple[Array, Array]:
+        with _WORDS:
+            return self._tally.read()
 
 
 class MeanIoU(IoU):
@@ -116,7 +134,9 @@ class BinaryIoU(IoU):
     ) -> None:
         super().__init__(2, target_class_ids, name, dtype)
         self.threshold = threshold
-        self._options = Options(True, -1, float(threshold), inclusive=True)
+
+    def _options(self) -> Options:
+        return Options(True, -1, float(self.threshold), inclusive=True)
 
 
 class OneHotIoU(IoU):

@@ -10,6 +10,8 @@ import numpy as np
 from segscore import metrics
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
+from segscore.backends.threads import LOCK
+from segscore.compat.arguments import Reworded, same_axes
 from segscore.labels import as_labels
 from segscore.metrics import Array, Counts
 
@@ -19,6 +21,7 @@ _HEADLINES = {
     "FreqW Acc": "fw_iou",
     "Mean IoU": "miou",
 }
+_WORDS = Reworded("predictions must be class indices below n_classes, in the shape of the truth")
 
 
 class StreamSegMetrics:
@@ -33,32 +36,48 @@ class StreamSegMetrics:
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
         self._tally = self._new_tally()
+        self._matrix: Array | None = None
 
     @property
     def confusion_matrix(self) -> Array:
-        """A copy of the counts. Rows are the truth."""
-        return self._tally.export(self._tally.read()[0])
+        """The counts in float64, rows being the truth. As in the original, it may be changed or replaced."""
+        with LOCK, _WORDS:
+            fresh = self._tally.read()[0]
+            self._tally.reset()
+            xp = metrics.namespace(fresh)
+            if self._matrix is None or (type(self._matrix) is not type(fresh) and not self._matrix.any()):
+                self._matrix = xp.astype(fresh, xp.float64)
+            elif fresh.any():
+                self._matrix += fresh
+            return self._matrix
+
+    @confusion_matrix.setter
+    def confusion_matrix(self, matrix: Array) -> None:
+        self._tally.reset()
+        self._matrix = matrix
 
     def update(self, label_trues: Any, label_preds: Any) -> None:
         """Count a batch, or two lists of images whose sizes may vary."""
-        if not (_holds_images(label_trues) or _holds_images(label_preds)):
-            self._tally.update(label_trues, label_preds)
-            return
-        if len(label_trues) != len(label_preds):
-            raise ValueError(f"got {len(label_trues)} truths and {len(label_preds)} predictions")
-        batch = self._new_tally()  # So that a bad image leaves the counts as they were.
-        for truth, pred in zip(label_trues, label_preds, strict=True):
-            batch.update(truth, pred)
-        self._tally.add(batch)
+        with _WORDS:
+            if not (_holds_images(label_trues) or _holds_images(label_preds)):
+                self._tally.update(*same_axes(label_trues, label_preds))
+                return
+            if len(label_trues) != len(label_preds):
+                raise ValueError(f"got {len(label_trues)} truths and {len(label_preds)} predictions")
+            batch = self._new_tally()  # So that a bad image leaves the counts as they were.
+            for truth, pred in zip(label_trues, label_preds, strict=True):
+                batch.update(*same_axes(truth, pred))
+            self._tally.add(batch)
 
     def get_results(self) -> dict[str, Any]:
         """The four headline scores, and the IoU by class index."""
-        counts = Counts.of(*metrics.margins(*self._tally.read()))
+        matrix = self.confusion_matrix
+        counts = Counts.of(*metrics.margins(matrix, 0 * matrix[0]))
         results = {title: float(metrics.headline(name, counts, "skip")) for title, name in _HEADLINES.items()}
         return {**results, "Class IoU": dict(enumerate(metrics.iou(counts).tolist()))}
 
     def reset(self) -> None:
-        self._tally.reset()
+        self.confusion_matrix = None
 
     @staticmethod
     def to_str(results: Mapping[str, Any]) -> str:

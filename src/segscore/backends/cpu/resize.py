@@ -15,7 +15,7 @@ from segscore.backends.cpu.memory import at, read, unpack
 from segscore.backends.cpu.vectors import bits, load, permute, splat, store, where
 from segscore.backends.plan import Resize, Stretch
 
-# Columns per step of the blend; every strip is a multiple of it.
+# Columns per step of the blend. Vectors run past the end of a strip, so its `pitch` is a multiple of this.
 BLEND = 32
 
 
@@ -49,6 +49,7 @@ class Bilinear(NamedTuple):
     xs: int
     x_weights: int
     strip: int
+    pitch: int
     rows: int
     line: int
     scores: int
@@ -145,7 +146,7 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
                         scores = at(
                             read(s.inner, base + k * s.stride, first, right - left + 1, scratch), real
                         )
-                        out = at(scratch + s.rows + ((source & 1) * s.scores + k) * s.strip * size, real)
+                        out = at(scratch + s.rows + ((source & 1) * s.scores + k) * s.pitch * size, real)
                         for i in range(0, length, lanes):
                             window = max(min(xs[x + i] - left, right - left + 1 - lanes), 0)
                             lower = load(xs, x + i, lanes) - (left + window)
@@ -162,14 +163,14 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
                                     i,
                                     low + permute(taps, upper) * load(x_weights, upper_x + x + i, lanes),
                                 )
-                above = at(scratch + s.rows + (top & 1) * s.scores * s.strip * size, real)
-                below = at(scratch + s.rows + (bottom & 1) * s.scores * s.strip * size, real)
+                above = at(scratch + s.rows + (top & 1) * s.scores * s.pitch * size, real)
+                below = at(scratch + s.rows + (bottom & 1) * s.scores * s.pitch * size, real)
                 weight_above, weight_below = y_weights[y], y_weights[s.height + y]
                 for i in range(begin // BLEND * BLEND, end, BLEND):
                     best, label = splat(at(s.floor, real)[0], real, BLEND), splat(0, np.int32, BLEND)
                     broken = label != 0
                     for k in range(s.scores):
-                        j = k * s.strip + i
+                        j = k * s.pitch + i
                         value = load(above, j, BLEND) * weight_above + load(below, j, BLEND) * weight_below
                         wins, broken = value > best, broken | (value != value)
                         best, label = where(wins, value, best), where(wins, s.first + k, label)

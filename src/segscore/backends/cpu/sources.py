@@ -162,7 +162,11 @@ class Sources:
             function = argmax.across_planes(operand.dtype, self._key, min(contest.scores, argmax.PLANES))
         inner = self._walk(operand, self._buffer(size, argmax.PLANES))
         rest = self._plan.scheme.width - 1, self._step(size), self._buffer(size, 2)
-        return self.place(argmax.Argmax(function.address, inner, self._key_buffer(), *contest[:5], *rest))
+        return self.place(
+            argmax.Argmax(
+                function.address, inner, self._key_buffer(), contest.scores, *contest.words(), *rest
+            )
+        )
 
     def _span(self, how: Resize) -> int:
         """The most output columns whose source columns fit in a tile."""
@@ -180,7 +184,7 @@ class Sources:
         (height, width), size = self._plan.shape[-2:], ITEMSIZE[dtype]
         ys, y_weights = resize.bilinear_taps(how, how.y, height, dtype)
         xs, x_weights = resize.bilinear_taps(how, how.x, width, dtype, resize.BLEND)
-        strip = min(max(_STRIP_BYTES // (2 * size * contest.scores), 256), self._span(how))
+        pitch = max(_STRIP_BYTES // (2 * size * contest.scores) // resize.BLEND * resize.BLEND, 256)
         with np.errstate(over="ignore"):
             floor = np.array(contest.threshold, dtype)
         spec = resize.Bilinear(
@@ -195,8 +199,9 @@ class Sources:
             y_weights=self.keep(y_weights),
             xs=self.keep(xs),
             x_weights=self.keep(x_weights),
-            strip=strip,
-            rows=self.reserve(2 * contest.scores * strip * size + 256),
+            strip=min(pitch, self._span(how)),
+            pitch=pitch,
+            rows=self.reserve(2 * contest.scores * pitch * size),
             line=self._key_buffer(),
             scores=contest.scores,
             stride=contest.stride,

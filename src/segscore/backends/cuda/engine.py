@@ -89,4 +89,5 @@ class CudaEngine:
 
     def to_host(self, array: Array) -> Array:
         with self:
-            return self._runtime.to_host(array)
+            pass  # Only orders the streams. Waiting in here would hold up every other thread.
+        return self._runtime.to_host(array)

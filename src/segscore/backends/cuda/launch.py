@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.cuda.variant import Limits, Tuning, bin_size, macros_for, power_of_two, tune, walk_axes
-from segscore.backends.plan import Contest, Operand, Plan, Stretch
+from segscore.backends.plan import Operand, Plan, Stretch
 from segscore.backends.scheme import Scheme, hash_table
 
 _HASHED_BYTES = 1 << 14
@@ -57,6 +57,8 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
     for operand in (plan.truth, plan.pred, None if constant else plan.weights):
         if operand and operand.swapped:
             raise TypeError(f"{operand.name} has swapped bytes, which only the CPU back end reads")
+        if operand and any(stride % operand.itemsize for stride in operand.all_strides()):
+            raise ValueError(f"the strides of {operand.name} must be multiples of its item size on a GPU")
     tuning, width, size = tuning or tune(plan, limits, constant), plan.scheme.width, bin_size(plan, constant)
     if tuning.dense:
         # Wide atomics on shared memory retry when lanes meet, so with few classes there are several copies.
@@ -101,7 +103,7 @@ def _job(plan: Plan, *sizes: int) -> NDArray[np.void]:
         fields += (
             *lookup.codings[side],
             *_common(scheme, operand),
-            *(operand.contest or Contest(0, 0, 0, 0, 0))[1:5],
+            *(operand.contest.words() if operand.contest else (0,) * 4),
         )
     for stretch in (resize.y, resize.x) if resize else (Stretch(0, 0, 0.0),) * 2:
         fields += stretch

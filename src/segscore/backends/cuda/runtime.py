@@ -121,7 +121,8 @@ class Runtime:
 
     def to_host(self, array: Array) -> Array:
         host = array.cpu().numpy() if self._torch else array.get()
-        self._release_finished()
+        with LOCK:
+            self._release_finished()
         return host
 
     def _follow_stream(self) -> None:
