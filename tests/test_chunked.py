@@ -68,3 +68,25 @@ def test_one_sample_of_more_than_2_to_the_31_pixels():
     counts = ConfusionMatrix(2)
     counts.update(truth=zeros, pred=zeros, ids=["a"])
     assert counts.sample_scores().support.tolist() == [[3 * 2**30, 0]]
+
+
+def test_xarray_coordinates_must_agree():
+    xarray = need("xarray")
+    truth = xarray.DataArray(TRUTH[0], {"y": np.arange(12.0), "x": list("abcdefghijklmn")})
+    np.testing.assert_equal(
+        counted(truth=truth.chunk(5).variable, pred=truth),
+        counted(truth=truth, pred=truth.assign_coords(y=truth.y + 1e-3)),
+    )
+    for name in "yx":
+        with pytest.raises(ValueError, match=f"different coordinates along '{name}'"):
+            counted(truth=truth, pred=truth.sortby(name, ascending=False))
+
+
+def test_empty_chunks_and_tensors_that_require_grad():
+    truth, logits = (
+        da.from_array(TRUTH[:1], ((0, 1), 12, 14)),
+        need("torch").tensor(LOGITS[:1], requires_grad=True),
+    )
+    np.testing.assert_equal(
+        counted(truth=truth, logits=logits, ids=[0]), counted(truth=TRUTH[:1], logits=LOGITS[:1], ids=[0])
+    )

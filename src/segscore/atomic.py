@@ -21,7 +21,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         with given.open("wb") as file:
             yield file
         return
-    target = given.resolve()
+    target = real_path(given)
     draft = target.with_name(f".segscore-{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:
@@ -39,9 +39,14 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def real_path(path: Path) -> Path:
+    """Unlike `resolve` in some versions of Python, this does not raise for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def check_writable(path: Path) -> None:
     """Say why `replacing` would fail, without touching anything."""
-    folder = path.resolve().parent
+    folder = real_path(path).parent
     if path.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
     if path.exists() and not os.access(path, os.W_OK):

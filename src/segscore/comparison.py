@@ -145,7 +145,10 @@ def _p_value(observed: float, runs: list[_Run], statistic: Statistic, resampler:
         a, b = runs[0].sums - of_a + of_b, runs[1].sums - of_b + of_a
         # The margin keeps rounding from breaking a tie.
         milder += int(np.sum(abs(statistic.value(b) - statistic.value(a)) < abs(observed) - 1e-12))
-    return (1 + resampler.resamples - milder) / (1 + resampler.resamples)
+    # Swapping none and swapping all always tie, which chance draws among few units could miss.
+    return max(
+        (1 + resampler.resamples - milder) / (1 + resampler.resamples), math.ldexp(2, -resampler.units)
+    )
 
 
 def _class_changes(runs: list[_Run], statistic: Statistic, resampler: Resampler) -> list[ClassChange]:

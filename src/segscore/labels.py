@@ -174,7 +174,7 @@ class Labels:
         table: dict[Color, int | None] = {}
         for key, value in (given or {}).items():
             name, colors = (value, key) if isinstance(key, tuple) else (key, value)
-            single = not isinstance(colors, Iterable) or any(not isinstance(c, Iterable) for c in colors)
+            single = isinstance(colors, str) or not all(map(_is_collection, _one_or_many(colors)))
             for color in map(_color, [colors] if single else colors):
                 if table.setdefault(color, self._target(name)) != self._target(name):
                     raise ValueError(f"the colour {color} is given to two classes")
@@ -264,7 +264,7 @@ def _integer(what: str, value: Any) -> int:
 
 
 def _color(given: Any) -> Color:
-    parts = [_integer("a colour component", part) for part in _one_or_many(given)]
+    parts = [] if isinstance(given, str) else [_integer("a colour component", c) for c in _one_or_many(given)]
     if len(parts) != 3 or not all(0 <= part <= 255 for part in parts):
         raise ValueError(f"a colour is three numbers from 0 to 255, not {given!r}")
     return parts[0], parts[1], parts[2]

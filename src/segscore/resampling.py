@@ -147,7 +147,8 @@ def _cluster_keys(ids: Sequence[SampleId], clusters: Clusters | None) -> Sequenc
             f"not a {type(clusters).__name__}"
         )
     keys = list(map(clusters.get if isinstance(clusters, Mapping) else clusters, ids))
-    if unplaced := [each for each, key in zip(ids, keys, strict=True) if key is None]:
-        raise ValueError(f"these samples are in no cluster: {abridge(unplaced)}")
     # A tensor hashes by identity, which would make each sample a cluster of its own.
-    return [key.item() if hasattr(key, "item") else key for key in keys]
+    keys = [key.item() if hasattr(key, "item") else key for key in keys]
+    if unplaced := [each for each, key in zip(ids, keys, strict=True) if key is None or key != key]:
+        raise ValueError(f"these samples are in no cluster: {abridge(unplaced)}")
+    return keys

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -38,7 +39,7 @@ def _on_host(ids: Any) -> None:
 
 def _sample_id(given: Any) -> SampleId:
     if isinstance(given, str) or hasattr(given, "__fspath__"):
-        return str(given)
+        return str(os.fsdecode(given))
     if hasattr(given, "__dlpack__"):
         _on_host(given)
     try:

@@ -38,6 +38,8 @@ class Statistic:
         self.absent = check_absent(
             ("skip" if self.per_sample else labels.absent) if absent is None else absent
         )
+        if self._of_groups and mean_over is not None:
+            raise ValueError(f"mean_over names classes, and does not apply to {name}")
         self.names = tuple(labels.groups) if self._of_groups else labels.names
         self.members = mean_groups(labels) if self._of_groups else mean_classes(labels, mean_over)
         self._chosen = metrics.selection(self.members, np.empty(len(self.names)))

@@ -132,7 +132,8 @@ def test_every_score_has_an_interval_around_it(absent):
         "group_sample_miou": samples.groups.mean("iou", first="classes"),
     }
     for name, value in expected.items():
-        low, high = counts.interval(name, level=0.01, **options)
+        own = {"absent": absent} if name.startswith("group_") else options
+        low, high = counts.interval(name, level=0.01, **own)
         assert type(low) is type(value)
         assert_allclose([low, high], [value, value], atol=0.002)
         assert np.all(np.isnan(value) | ((low < value) & (value < high)))

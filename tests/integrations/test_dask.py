@@ -113,7 +113,7 @@ def test_the_zarr_recipe_and_xarray(workers_used, tmp_path):
 
 
 @pytest.mark.usefixtures("client")
-@pytest.mark.parametrize("opened_by", ["zarr", "dask", "xarray"])
+@pytest.mark.parametrize("opened_by", ["zarr", "dask", "inline", "optimized", "xarray", "variable"])
 def test_a_zarr_store_that_the_workers_cannot_see(opened_by):
     """Zarr reads a chunk that it cannot find as zeros, which would score as a perfect match."""
     zarr, xarray = need("zarr"), need("xarray")
@@ -123,6 +123,9 @@ def test_a_zarr_store_that_the_workers_cannot_see(opened_by):
     mask = {
         "zarr": lambda: zarr.open(Path("data.zarr/mask").absolute()),
         "dask": lambda: da.from_zarr("data.zarr/mask") % 19,
+        "inline": lambda: da.from_zarr("data.zarr/mask", inline_array=True),
+        "optimized": lambda: need("dask").optimize(da.from_zarr("data.zarr/mask"))[0],
+        "variable": lambda: xarray.open_zarr("data.zarr", consolidated=False).mask.variable,
         "xarray": lambda: xarray.open_zarr("data.zarr", consolidated=False).mask,
     }[opened_by]()
     assert segscore.score(truth=TRUTH, pred=mask, classes=19, ignore=255).matrix.tolist() == MATRIX

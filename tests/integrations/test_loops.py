@@ -191,3 +191,13 @@ def test_compute_metrics_on_labels_one_channel_and_bad_input():
         ComputeMetrics(3, resize="cubic")
     binary = ComputeMetrics(2, ignore=255, threshold=0)
     assert binary((np.ones((1, 1, 1, 1), "float32"), truth))["per_category_accuracy"] == [0, 1]
+
+
+def test_compute_metrics_over_two_whole_loaders():
+    accelerator, compute_metrics = need("accelerate").Accelerator(cpu=True), ComputeMetrics(2)
+    masks = torch.ones(3, 2, 2, dtype=torch.long)
+    for _ in range(2):
+        for batch in accelerator.prepare(torch.utils.data.DataLoader(masks, batch_size=2)):
+            compute_metrics((batch, batch), compute_result=False)
+    compute_metrics((masks[:0], masks[:0]))
+    assert compute_metrics.counts.matrix[1, 1] == 2 * masks.numel()

@@ -24,7 +24,8 @@ _LIBRARIES = {
     ("cupy", "ndarray"): "cupy",
     ("jax.core", "Tracer"): "tracer",
     ("jax", "Array"): "jax",
-    **dict.fromkeys([("dask.array", "Array"), ("xarray", "DataArray"), ("zarr", "Array")], "lazy"),
+    **dict.fromkeys([("dask.array", "Array"), ("zarr", "Array")], "lazy"),
+    **dict.fromkeys([("xarray", "DataArray"), ("xarray", "Variable")], "lazy"),
 }
 
 # DLPack's device types. Pinned host memory is 3 and managed CUDA memory is 13.
@@ -56,7 +57,7 @@ def view(name: str, array: Any) -> View:
     if library == "lazy":
         if lazy_array(array) is not None:
             return View(0, ("", (), ()), "chunks", "dask", array)
-        if is_instance(array, "xarray", "DataArray"):
+        if _is_xarray(array):
             return view(name, array.data)
     if library == "tracer":
         raise TypeError(f"{name} is a JAX tracer; call update outside jit, vmap and grad")
@@ -79,23 +80,44 @@ def _library(kind: type) -> str | None:
 
 def lazy_array(array: Any) -> Any:
     """The Dask array that this is or wraps, or the Zarr array if Dask is there to read it; else None."""
-    if is_instance(array, "xarray", "DataArray"):
+    if _is_xarray(array):
         return None if array.chunks is None else array.data
     if is_instance(array, "dask.array", "Array"):
         return array
     return array if is_instance(array, "zarr", "Array") and find_spec("dask") else None
 
 
-def check_dimension_names(truth: Any, *others: Any) -> None:
-    """Axes are paired by position, so xarray inputs that name them in another order are refused."""
-    for other in others:
-        if is_instance(other, "xarray", "DataArray") and (
-            [name for name in other.dims if name in truth.dims]
-            != [name for name in truth.dims if name in other.dims]
-        ):
+def check_coordinates(truth: Any, *others: Any) -> None:
+    """Pixels are paired by position, so xarray inputs whose axes say otherwise are refused."""
+    for other in filter(_is_xarray, others):
+        shared = [name for name in truth.dims if name in other.dims]
+        if shared != [name for name in other.dims if name in truth.dims]:
             raise ValueError(
                 f"truth has the dimensions {truth.dims}, but another input has {other.dims}; transpose it"
             )
+        for name in shared:
+            first, second = (
+                np.asarray(getattr(each, "indexes", {}).get(name, ())) for each in (truth, other)
+            )
+            if len(first) == len(second) > 1 and not _same_places(first, second):
+                raise ValueError(
+                    f"the inputs have different coordinates along {name!r}, {first[0]} to {first[-1]} "
+                    f"against {second[0]} to {second[-1]}; line them up, as with pred.reindex_like(truth), "
+                    "or pass their .data"
+                )
+
+
+def _same_places(first: Any, second: Any) -> bool:
+    """Numbers may differ by a hundredth of a step, as the grids of files may."""
+    if first.dtype.kind in "iuf" and second.dtype.kind in "iuf":
+        return bool(
+            np.allclose(first, second, rtol=0, atol=0.01 * np.abs(np.diff(first.astype(float))).min())
+        )
+    return np.array_equal(first, second)
+
+
+def _is_xarray(array: Any) -> bool:
+    return is_instance(array, "xarray", "DataArray") or is_instance(array, "xarray", "Variable")
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -149,7 +171,8 @@ def _to_numpy(name: str, array: Any) -> Any:
         raise TypeError(f"{name} is a masked array; pass its .data, and weights=~{name}.mask")
     if isinstance(array, list | tuple) and array and hasattr(array[0], "shape") and array[0].shape:
         for device in {view(name, item).device for item in array} - {"cpu"}:
-            raise ValueError(f"{name} is a list of arrays on {device}; stack them, or pass them one by one")
+            where = "in chunks" if device == "chunks" else f"on {device}"
+            raise ValueError(f"{name} is a list of arrays {where}; stack them, or pass them one by one")
     only_dlpack = hasattr(array, "__dlpack__") and not hasattr(array, "__array__")
     try:
         return np.from_dlpack(array) if only_dlpack else np.asarray(array)

@@ -38,7 +38,7 @@ def count_chunks(
     axes = align(layouts[0], layouts[1], layouts[2] if len(given) > 2 else None, options, classes)
     leader = next(k for k, each in enumerate(inputs) if lazy_array(each) is not None)
     grid = [
-        given[leader].chunks[number - 1] if number else (length,)
+        (tuple(filter(None, given[leader].chunks[number - 1])) if number else ()) or (length,)
         for number, length in zip(_present(axes[leader]).strides, axes[0].shape, strict=True)
     ]
     if options.resize:
@@ -64,7 +64,9 @@ def _as_dask(name: str, given: Any, da: Any) -> Any:
     if array is None:
         if (device := view(name, given).device) != "cpu":
             raise ValueError(f"{name} is on {device}, but chunked inputs are counted on the CPU")
-        return da.from_array(np.asarray(given), chunks=-1, name=False)
+        return da.from_array(
+            np.asarray(given.detach() if hasattr(given, "detach") else given), chunks=-1, name=False
+        )
     if not isinstance(array, da.Array):
         array = da.from_zarr(array)
     if np.isnan(array.size):

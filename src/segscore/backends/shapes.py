@@ -59,7 +59,7 @@ def _split(name: str, axes: Axes, axis: int, classes: int) -> Axes:
             if classes in shape
             else ""
         )
-        if not hint and classes == 2 and name == "logits":
+        if (not hint or shape[axis] == 1) and classes == 2 and name == "logits":
             hint = "; for one score per pixel, pass threshold="
         raise ValueError(
             f"the class axis ({axis}) of {name} with shape {shape} has length {shape[axis]}, "

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from segscore.backends.arrays import View, check_dimension_names, view
+from segscore.backends.arrays import View, check_coordinates, view
 from segscore.backends.chunked import count_chunks
 from segscore.backends.cpu.engine import HostEngine
 from segscore.backends.options import PLAIN, Options
@@ -47,7 +47,7 @@ class Tally:
         if weights is not None:
             views.append(view("weights", weights))
         if hasattr(truth, "dims"):
-            check_dimension_names(truth, pred, weights)
+            check_coordinates(truth, pred, weights)
         store = self.store
         if store is not None and views[0].device == views[1].device == views[-1].device == store.device:
             return store.count(views, options)

@@ -6,12 +6,15 @@ and prediction would then be all zeros, and agree.
 
 from __future__ import annotations
 
+import io
 import os
+import pickle
 import socket
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from segscore.backends.arrays import is_instance
 from segscore.extras import require
@@ -20,7 +23,7 @@ from segscore.metrics import Array
 
 def guard_stores(array: Any) -> Any:
     """The same Dask array, whose chunks raise on a worker that cannot see its stores."""
-    if "distributed" not in sys.modules or not (stores := list(_stores(array))):
+    if not {"distributed", "zarr"} <= sys.modules.keys() or not (stores := _stores(array)):
         return array
     # As a node of the graph, the guard goes to each worker once. Dask fuses its step with the read before it.
     guard = sys.modules["dask"].delayed(_Guard(stores), traverse=False)
@@ -58,12 +61,16 @@ def _visible(store: Any) -> bool:
     return False
 
 
-def _stores(array: Any) -> Iterator[Any]:
-    """Where the Zarr arrays lie that a Dask array reads, directly or through xarray's wrappers."""
-    for name, layer in array.dask.layers.items():
-        for source in layer.values() if str(name).startswith("original-") else ():
-            while hasattr(source, "array") and not hasattr(source, "__array_ufunc__"):
-                source = source.array
-            source = getattr(source, "_array", source)
-            if is_instance(source, "zarr", "Array") and hasattr(source, "store_path"):  # From Zarr 3.
-                yield source.store_path
+def _stores(array: Any) -> list[Any]:
+    """Where the Zarr arrays lie that a Dask array reads: all that pickling its graph would meet."""
+    found = {}
+
+    class Finder(require("cloudpickle", "Dask").Pickler):  # type: ignore[misc]
+        def persistent_id(self, part: Any) -> int | None:
+            if is_instance(part, "zarr", "Array") and hasattr(part, "store_path"):  # From Zarr 3.
+                found[id(part)] = part
+            return 0 if id(part) in found or isinstance(part, np.ndarray) else None
+
+    with suppress(TypeError, pickle.PicklingError):  # Then the graph cannot go to another process either.
+        Finder(io.BytesIO()).dump(array.dask)
+    return [each.store_path for each in found.values()]

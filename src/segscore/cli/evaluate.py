@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv as csv_format
 import sys
 from collections.abc import Iterable
 from functools import partial
@@ -19,6 +18,7 @@ from segscore.cli.outputs import (
     MeanOverOption,
     Outputs,
     SaveOption,
+    comma_list,
 )
 from segscore.confusion import ConfusionMatrix
 from segscore.files.pairing import find_pairs
@@ -141,9 +141,7 @@ def demo(
 def _parse_classes(text: str) -> int | list[str]:
     if text.strip().removeprefix("-").isdecimal():
         return int(text)
-    names = [
-        name.strip() for name in next(csv_format.reader([text.replace("\n", " ")], skipinitialspace=True), [])
-    ]
+    names = comma_list(text)
     if len(names) < 2 or not all(names):
         raise ValueError(f"--classes takes a number, or two or more names with commas between, not {text!r}")
     if all(name.removeprefix("-").isdecimal() for name in names) and names != list(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from segscore.atomic import check_writable, replacing
+from segscore.atomic import check_writable, real_path, replacing
 from segscore.confusion import ConfusionMatrix, sample_count, sample_table
 from segscore.labels import Absent, Labels, check_absent
 from segscore.report.spreadsheet import csv_chunks
@@ -70,8 +70,8 @@ class Outputs:
             if str(path) == "-":
                 raise ValueError(f"{flag} takes a file name; only --json writes to standard output")
             check_writable(path)
-            if taken.setdefault(path.resolve(), flag) != flag:
-                raise ValueError(f"{taken[path.resolve()]} and {flag} both name {path}")
+            if taken.setdefault(real_path(path), flag) != flag:
+                raise ValueError(f"{taken[real_path(path)]} and {flag} both name {path}")
 
     def spare(self, inputs: Iterable[str | Path | None], but: str | None = None) -> None:
         """Refuse to write over an input, under any of its names. The option `but` may."""
@@ -94,8 +94,8 @@ class Outputs:
             return absent, None
         if self.mean_over in labels.names:
             return absent, [self.mean_over]
-        words = [word.strip() for row in csv.reader([self.mean_over], skipinitialspace=True) for word in row]
-        return absent, [int(w) if w.isdecimal() and w not in labels.names else w for w in words if w]
+        words = filter(None, comma_list(self.mean_over))
+        return absent, [int(w) if w.isdecimal() and w not in labels.names else w for w in words]
 
     def write(self, counts: ConfusionMatrix, pictures: Pictures | None = None) -> None:
         """Write the files, then print."""
@@ -137,6 +137,15 @@ class Outputs:
         else:
             with replacing(str(self.json)) as file:
                 file.write(text.encode())
+
+
+def comma_list(text: str) -> list[str]:
+    """Words with commas between. One that has a comma of its own is in double quotes."""
+    return [
+        word.strip()
+        for row in csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+        for word in row
+    ]
 
 
 def show(*blocks: str) -> None:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from segscore import comparison
+from segscore.atomic import real_path
 from segscore.cli.outputs import (
     AbsentOption,
     CsvOption,
@@ -117,7 +118,7 @@ def _cluster_by(expression: str) -> Callable[[object], str | None]:
 
 
 def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
-    places = [path.resolve() for path in paths]
+    places = [real_path(path) for path in paths]
     if twice := [path for k, path in enumerate(paths) if places[k] in places[:k]]:
         raise ValueError(f"{twice[0]} is given twice, and would be counted twice")
     runs = (load(path).without_samples() if drop_samples else load(path) for path in paths)

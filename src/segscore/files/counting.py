@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,11 +14,11 @@ from segscore.backends.threads import alone
 from segscore.confusion import ConfusionMatrix, snapshot
 from segscore.files import remedies
 from segscore.files.colors import is_colored
-from segscore.files.layer import Layer
+from segscore.files.layer import Layer, both
 from segscore.files.pairing import NOUNS, Pair
 from segscore.files.pieces import Piece, PieceReader, Task
 from segscore.files.rules import SIDES, Rules
-from segscore.files.sides import Coded, Side, both, inside
+from segscore.files.sides import Coded, Side, inside
 from segscore.labels import Labels
 from segscore.storage import Snapshot
 
@@ -25,12 +26,16 @@ Result = TypeVar("Result")
 
 
 class Counted(NamedTuple):
-    """The counts of some tasks. A snapshot's ids are places in `samples`, which holds sample numbers."""
+    """The counts of some tasks. A snapshot's ids are places in `samples`, which holds sample numbers.
+
+    Under --binary, `tagged` has a side's nodata value, if that may be its foreground, and a file with it.
+    """
 
     parts: list[Snapshot]
     samples: list[int]
     kinds: dict[str, set[str]]
     learnt: dict[str, dict[int, str]]
+    tagged: dict[str, tuple[float, str]]
 
 
 def count_tasks(rules: Rules, tasks: Iterable[Task]) -> Counted:
@@ -62,6 +67,7 @@ class PieceCoder:
     """One thread's two sides."""
 
     def __init__(self, rules: Rules) -> None:
+        self._inside = partial(inside, obey_tag=rules.nodata != "none")
         self.sides = {name: Side(name, rules) for name in SIDES}
 
     def code(self, pair: Pair, piece: Piece) -> tuple[Coded, Coded]:
@@ -70,7 +76,7 @@ class PieceCoder:
         pred = _about("pred", pair.pred, self.sides["pred"].code, piece.layers[1])
         if pair.mask:
             truth = truth._replace(
-                valid=both(truth.valid, _about("mask", pair.mask, inside, piece.layers[2]))
+                valid=both(truth.valid, _about("mask", pair.mask, self._inside, piece.layers[2]))
             )
         return truth, pred
 
@@ -83,6 +89,7 @@ class _Counter:
         self._sides = self._coder.sides
         self._counts: dict[tuple[Any, ...], ConfusionMatrix] = {}
         self._samples: list[int] = []
+        self._tagged: dict[str, tuple[float, str]] = {}
 
     def count(self, task: Task, piece: Piece) -> None:
         truth, pred = self._coder.code(task.pair, piece)
@@ -102,11 +109,25 @@ class _Counter:
             which = SIDES.index(fault.side)
             self._explain(fault, task.pair[1 + which], piece.layers[which], (truth, pred)[which])
         self._samples.append(task.sample)
+        if self._rules.binary and self._rules.nodata is None:
+            for side, path, layer in zip(self._sides.values(), task.pair[1:3], piece.layers, strict=False):
+                tag, settled = (
+                    layer.nodata or 0,
+                    side.learnt or side.threshold is not None or side.name in self._tagged,
+                )
+                if (
+                    tag > 0
+                    and tag not in self._rules.labels.ignore
+                    and not settled
+                    and (layer.values == tag).any()
+                ):
+                    self._tagged[side.name] = tag, path
 
     def result(self) -> Counted:
         parts = [snapshot(counts) for counts in self._counts.values() if counts.backend]
         kinds = {name: side.kinds for name, side in self._sides.items()}
-        return Counted(parts, self._samples, kinds, {name: side.learnt for name, side in self._sides.items()})
+        learnt = {name: side.learnt for name, side in self._sides.items()}
+        return Counted(parts, self._samples, kinds, learnt, self._tagged)
 
     def _accumulator(self, truth: Coded, pred: Coded) -> ConfusionMatrix:
         first, second = self._sides.values()

@@ -14,7 +14,9 @@ from segscore.files.layer import Grid, Layer
 TOLERANCE = 0.01
 
 
-def check_grids(truth: Grid | None, other: Grid | None, noun: str, resized: bool = False) -> None:
+def check_grids(
+    truth: Grid | None, other: Grid | None, noun: str, resized: bool = False, first: str = "truth"
+) -> None:
     """Refuse grids that differ. Under `resized` they need only the same extent."""
     if truth is None or other is None or len(truth.shape) != len(other.shape):
         return
@@ -28,8 +30,8 @@ def check_grids(truth: Grid | None, other: Grid | None, noun: str, resized: bool
         if np.abs(places - corners * truth.shape).max() <= TOLERANCE:
             return
     raise ValueError(
-        f"the grids differ, so resample the {noun} onto the truth's with nearest neighbours:"
-        f"\n  truth: {_describe(truth)}\n  {noun}: {_describe(other)}"
+        f"the grids differ, so resample the {noun} onto the {first}'s with nearest neighbours:"
+        f"\n  {first}: {_describe(truth)}\n  {noun}: {_describe(other)}"
     )
 
 

@@ -26,6 +26,8 @@ class Layer(NamedTuple):
 
     `valid` is false where the file marks a pixel as having no data, apart from its `nodata` value.
     `lossy` names a compression that changes values. Floats within `tolerance` of a whole number are that.
+    If the values are indices, `palette` has their colours as RGB bytes; `renumbered` says that the file's
+    writer may have changed the indices to drop unused ones.
     """
 
     values: NDArray[Any]
@@ -35,6 +37,8 @@ class Layer(NamedTuple):
     grid: Grid | None = None
     lossy: str | None = None
     tolerance: float = 0.0
+    palette: bytes = b""
+    renumbered: bool = False
 
 
 class Buffer:
@@ -49,6 +53,22 @@ class Buffer:
             self._memory = np.empty(size, np.uint8)
             self.address = self._memory.ctypes.data
         return self._memory
+
+
+def both(first: NDArray[np.bool_] | None, second: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+    """Where two masks hold. None holds everywhere."""
+    return second if first is None else first if second is None else first & second
+
+
+def check_alpha(pixels: NDArray[Any]) -> None:
+    """Refuse an image whose last channel, which is not read, is all that varies."""
+    for some in (pixels[::37, ::37], pixels):  # The sample settles most images.
+        if (some[..., :-1] != pixels[0, 0, :-1]).any():
+            return
+    if (pixels[..., -1] != pixels[0, 0, -1]).any():
+        raise ValueError(
+            "it has one colour, and varies only in alpha, which is not read; save that channel as grey"
+        )
 
 
 def check_dtype(dtype: np.dtype[Any]) -> None:

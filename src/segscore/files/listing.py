@@ -57,22 +57,46 @@ def less_suffix(name: str, suffixes: Collection[str]) -> str | None:
     return None
 
 
-def list_side(
-    root: str, suffix: str | None, naming: Naming, others: Collection[str]
-) -> tuple[list[Found], bool]:
-    """The files under `root` but not under `others`, and whether their names may end in anything."""
+class Listing(NamedTuple):
+    """`selected` says that a rule chose the files, and `open_ended` that their names may end in anything."""
+
+    files: list[Found]
+    selected: bool
+    open_ended: bool
+
+
+def list_side(root: str, suffix: str | None, naming: Naming, others: Collection[str]) -> Listing:
+    """The files under `root` but not under `others`."""
     files = list(_walk(root, "", {os.path.realpath(root)}, {os.path.realpath(other) for other in others}))
-    for marker in (f"/{name}/" for name in (naming.folder, naming.other_folder) if name):
-        if inside := [each for each in files if marker in f"/{each.folder}"]:
-            files = [each._replace(folder=f"/{each.folder}".replace(marker, "/")[1:]) for each in inside]
-            break
-    suffixes = naming.suffixes if suffix is None else (comparable(suffix),)
+    selected, suffixes = False, naming.suffixes
+    if suffix is not None and stem(suffix) != suffix and not stem(suffix):
+        # A bare extension chooses among formats, and leaves the dataset's own naming in force.
+        files, selected, suffix = (
+            [each for each in files if each.name.lower().endswith(suffix.lower())],
+            True,
+            None,
+        )
+    elif suffix is not None:
+        suffixes = (comparable(suffix),)
+    if own := _within(files, naming.folder):
+        files, selected = own, True
+    elif len(copied := _within(files, naming.other_folder)) == len(files):
+        files = copied
     if suffixes and ANY_SUFFIX not in suffixes:
         named = ((each, less_suffix(each.name, suffixes)) for each in files)
         chosen = [Found(each.path, each.folder, name) for each, name in named if name is not None]
         if chosen or suffix is not None:
-            return chosen, False
-    return [Found(path, folder, stem(name)) for path, folder, name in files], ANY_SUFFIX in suffixes
+            return Listing(chosen, True, False)
+    return Listing(
+        [Found(path, folder, stem(name)) for path, folder, name in files], selected, ANY_SUFFIX in suffixes
+    )
+
+
+def _within(files: list[Found], folder: str | None) -> list[Found]:
+    """The files that lie in a folder of this name, with the name taken out of their paths."""
+    marker = f"/{folder}/"
+    inside = (each for each in files if folder and marker in f"/{each.folder}")
+    return [each._replace(folder=f"/{each.folder}".replace(marker, "/")[1:]) for each in inside]
 
 
 def _walk(path: str, folder: str, above: set[str], others: set[str]) -> Iterator[Found]:

@@ -27,7 +27,9 @@ def merge(rules: Rules, keys: Sequence[str], results: Iterable[Counted]) -> Conf
     pixels = np.zeros(len(keys), np.int64)
     kinds: dict[str, set[str]] = {side: set() for side in SIDES}
     learnt: dict[str, dict[int, str]] = {side: {} for side in SIDES}
+    tagged: dict[str, tuple[float, str]] = {}
     for result in results:
+        tagged |= result.tagged
         for side in SIDES:
             kinds[side] |= result.kinds[side]
             for value, path in result.learnt[side].items():
@@ -41,6 +43,9 @@ def merge(rules: Rules, keys: Sequence[str], results: Iterable[Counted]) -> Conf
                 rows = rows.astype(np.int64, copy=False)
             for sample, row in zip(samples, part.rows, strict=True):
                 rows[sample] += row
+    for side, (tag, path) in tagged.items():
+        if set(learnt[side]) <= set(rules.labels.ignore):
+            raise file_error(side, path, remedies.foreground_is_nodata(tag))
     if learnt["pred"] and set(learnt["pred"]) <= set(rules.labels.ignore):
         value, path = max(learnt["pred"].items())
         if value > 0:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segscore.atomic import StrPath
-from segscore.files.listing import EXTENSIONS, Found, comparable, less_suffix, list_side, stem
+from segscore.files.listing import EXTENSIONS, Found, Listing, comparable, less_suffix, list_side, stem
 from segscore.files.rules import Rules
 from segscore.labels import abridge
 from segscore.presets.dataset import Naming, read_text
@@ -95,14 +95,8 @@ def _list_all(folders: Mapping[str, Place]) -> dict[str, list[Found]]:
     found: dict[str, list[Found]] = {}
     roots = [place.root for place in folders.values()]
     listings = {side: list_side(*place, roots) for side, place in folders.items()}
-    for side, (files, open_ended) in listings.items():
-        place = folders[side]
-        for other, beside in folders.items():
-            # In a shared folder, a side with no suffix of its own takes what the others leave.
-            if beside.suffix and not place.suffix and Path(beside.root).samefile(place.root):
-                taken = {each.path for each in listings[other][0]}
-                files = [each for each in files if each.path not in taken]
-        _require_own_folder(side, folders, files)
+    for side, (_, _, open_ended) in listings.items():
+        place, files = folders[side], _own_files(side, folders, listings)
         if not files:
             wanted = f"ends in {place.suffix!r} (--{side}-suffix)" if place.suffix else "is a mask"
             raise ValueError(f"no file in {place.root} {wanted}; the formats are {' '.join(EXTENSIONS)}")
@@ -113,12 +107,18 @@ def _list_all(folders: Mapping[str, Place]) -> dict[str, list[Found]]:
     return found
 
 
-def _require_own_folder(side: str, folders: Mapping[str, Place], files: list[Found]) -> None:
-    """With one root for both sides and no predictions in it, the truth would be scored against itself."""
-    root, _, naming = folders[side]
-    shared = side == "pred" and naming.folder and Path(root).samefile(folders["truth"].root)
-    if shared and not any(naming.folder in Path(each.path).parts for each in files):
+def _own_files(side: str, folders: Mapping[str, Place], listings: Mapping[str, Listing]) -> list[Found]:
+    """In a shared folder, a side with no rule of its own takes what the others leave."""
+    (root, suffix, naming), (files, selected, _) = folders[side], listings[side]
+    beside = [other for other in folders if other != side and Path(folders[other].root).samefile(root)]
+    if selected or not beside:
+        return files
+    if naming.folder and any(listings[other].selected for other in beside):
         raise ValueError(f"{root} has no {naming.folder} folder with masks in it")
+    taken = {each.path for other in beside if listings[other].selected for each in listings[other].files}
+    left = [each for each in files if each.path not in taken]
+    # A folder of nothing but truth, given twice with no suffix, is a check that it scores 1.
+    return left if left or suffix or any(folders[other].suffix for other in beside) else files
 
 
 def _known_start(name: str, known: set[str]) -> str:

@@ -19,15 +19,15 @@ _FEW_PAIRS, _LARGE_FILE = 64, 1 << 20
 
 
 class Task(NamedTuple):
-    """Sample number `sample`, or one window of it."""
+    """Sample number `sample`, or one part of it: a window in each of its files."""
 
     sample: int
     pair: Pair
-    window: Window | None = None
+    part: tuple[Window, ...] | None = None
 
 
 class Piece(NamedTuple):
-    """The truth, the prediction and perhaps the mask. `shape` is that of the whole truth."""
+    """The truth, the prediction and perhaps the mask. `shape` is that of the truth, or of its page."""
 
     layers: Sequence[Layer]
     shape: tuple[int, ...]
@@ -40,8 +40,8 @@ def plan_tasks(pairs: Sequence[Pair], resize: bool) -> list[Task]:
     with PieceReader(resize) as reader:
         for sample, pair in enumerate(pairs):
             rasters = reader.rasters(pair, reader.open(pair)) if _worth_splitting(pair, len(pairs)) else []
-            parts: Sequence[Window | None] = windows(rasters) if rasters else [None]
-            tasks += [Task(sample, pair, window) for window in parts]
+            parts: Sequence[tuple[Window, ...] | None] = windows(rasters) if rasters else [None]
+            tasks += [Task(sample, pair, part) for part in parts]
     return tasks
 
 
@@ -66,17 +66,23 @@ class PieceReader:
     def read(self, task: Task) -> Iterator[Piece]:
         pair = task.pair
         files = self.open(pair)
-        if rasters := self.rasters(pair, files):
-            for window in [task.window] if task.window else windows(rasters):
-                named = zip(_NOUNS, pair[1:], rasters, strict=False)
-                layers = [guarded(noun, str(path), file.read, window) for noun, path, file in named]
-                yield Piece(layers, rasters[0].shape, window)
+        # A task's part comes from files that `plan_tasks` has checked.
+        rasters = (
+            [file for file in files if isinstance(file, Tiff)] if task.part else self.rasters(pair, files)
+        )
+        if rasters:
+            shape = rasters[0].page_shape if task.part else rasters[0].shape
+            for part in [task.part] if task.part else windows(rasters):
+                named = zip(_NOUNS, pair[1:], rasters, part, strict=False)
+                layers = [guarded(noun, str(path), file.read, window) for noun, path, file, window in named]
+                yield Piece(layers, shape, part[0])
             return
         truth, *others = (
             guarded(noun, str(path), file.whole) if isinstance(file, Tiff) else file
             for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)
         )
         layers = [truth, *(self._fitted(pair, which, truth, other) for which, other in enumerate(others, 1))]
+        _check_mask(pair, layers)
         yield Piece(layers, _shape(truth))
 
     def open(self, pair: Pair) -> list[Layer | Tiff]:
@@ -94,6 +100,7 @@ class PieceReader:
             return []
         for which, other in enumerate(rasters[1:], 1):
             self._check(pair, which, rasters[0], other, rasters[0].shape, other.shape)
+        _check_mask(pair, rasters)
         return rasters if rasters[0].shape == rasters[1].shape else []
 
     def _fitted(self, pair: Pair, which: int, truth: Layer, other: Layer) -> Layer:
@@ -119,7 +126,7 @@ class PieceReader:
         wanted: tuple[int, ...],
         shape: tuple[int, ...],
     ) -> None:
-        scalable = which == 1 and len(shape) == len(wanted) == 2
+        scalable = which == 1 and len(shape) == len(wanted) >= 2 and {*shape[:-2], *wanted[:-2]} <= {1}
         try:
             check_grids(truth.grid, other.grid, _NOUNS[which], scalable)
             if shape != wanted and not (scalable and self._resize):
@@ -132,6 +139,17 @@ class PieceReader:
         except ValueError as error:
             files = f"the truth {pair.truth} and the {_NOUNS[which]} {pair[1 + which]}"
             raise ValueError(f"{files} do not line up: {error}") from None
+
+
+def _check_mask(pair: Pair, files: Sequence[Layer | Tiff]) -> None:
+    """Where the truth has no grid, the prediction's and the mask's must still agree."""
+    if len(files) > 2 and files[0].grid is None:
+        try:
+            check_grids(files[1].grid, files[2].grid, "mask", resized=True, first="prediction")
+        except ValueError as error:
+            raise ValueError(
+                f"the prediction {pair.pred} and the mask {pair.mask} do not line up: {error}"
+            ) from None
 
 
 def _shape(layer: Layer) -> tuple[int, ...]:

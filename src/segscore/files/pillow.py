@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.files.layer import Layer, check_size
+from segscore.files.layer import Layer, check_alpha, check_size
 
 # Pillow stretches small greys to 0..255.
 _STRETCHED = {"L;2": 85, "L;4": 17}
@@ -30,6 +30,8 @@ def read_image(data: bytes, kind: str) -> Layer:
     if stored_as == "LA;16B":
         return Layer(_decode_as(data, "RGBA").view(">u2")[..., 0])
     values = np.asarray(image)
+    if image.mode in ("LA", "RGBA"):
+        check_alpha(values)
     if image.mode == "1":
         values = values.view(np.uint8) != 0
     elif image.mode in ("LA", "PA"):
@@ -39,7 +41,8 @@ def read_image(data: bytes, kind: str) -> Layer:
     elif values.ndim == 3 and image.mode not in ("RGB", "RGBA", "RGBX"):
         raise ValueError(f"its pixels are {image.mode}, which is neither grey nor RGB")
     lossy = "JPEG" if kind == "Jpeg" else "lossy WebP" if kind == "WebP" and _is_lossy_webp(data) else None
-    return Layer(values, values.ndim == 3, lossy=lossy)
+    palette = bytes(image.getpalette() or ()) if image.mode == "P" and kind != "Bmp" else b""
+    return Layer(values, values.ndim == 3, lossy=lossy, palette=palette, renumbered=kind == "Gif")
 
 
 def _open(data: bytes, kind: str) -> Any:

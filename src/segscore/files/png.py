@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from zlib_ng import zlib_ng
 
-from segscore.files.layer import Buffer, Layer, check_size
+from segscore.files.layer import Buffer, Layer, check_alpha, check_size
 from segscore.files.unfilter import SLACK, unfilter_kernel
 
 # Bytes per pixel at 8 bits, by colour type: grey, RGB, palette, RGBA.
@@ -24,7 +24,7 @@ def read_png(data: bytes, buffer: Buffer) -> Layer | None:
         raise ValueError("the PNG has no header")
     width, height, depth, kind, *methods = struct.unpack_from(">IIBBBBB", data, 16)
     check_size((height, width))
-    stream = _image_data(data)
+    stream, palette = _image_data(data)
     if not 0 < width * height * depth <= 8 * len(stream) * _BEST_DEFLATE_RATIO:
         raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
     if depth != 8 or kind not in _STEPS or any(methods):
@@ -41,12 +41,16 @@ def read_png(data: bytes, buffer: Buffer) -> Layer | None:
             raise ValueError("the PNG has a row with an unknown filter")
         target += rows * size
     pixels = memory[start : start + height * size]
-    return Layer(pixels.reshape((height, width) if step == 1 else (height, width, step)), step > 1)
+    if step == 1:
+        return Layer(pixels.reshape(height, width), palette=palette if kind == 3 else b"")
+    if step == 4:
+        check_alpha(pixels.reshape(height, width, step))
+    return Layer(pixels.reshape(height, width, step), colors=True)
 
 
-def _image_data(data: bytes) -> bytes:
-    """The deflated pixels, once every chunk has passed its checksum."""
-    view, position, parts = memoryview(data), 8, []
+def _image_data(data: bytes) -> tuple[bytes, bytes]:
+    """The deflated pixels and the palette, once every chunk has passed its checksum."""
+    view, position, parts, palette = memoryview(data), 8, [], b""
     while position + 12 <= len(data):
         length, name = struct.unpack_from(">I4s", data, position)
         end = position + 8 + length
@@ -56,8 +60,10 @@ def _image_data(data: bytes) -> bytes:
             raise ValueError(f"the PNG is damaged: the chunk at byte {position:,} fails its checksum")
         if name == b"IDAT":
             parts.append(view[position + 8 : end])
+        elif name == b"PLTE":
+            palette = data[position + 8 : end]
         elif name == b"IEND":
-            return b"".join(parts)
+            return b"".join(parts), palette
         elif name == b"acTL" and int.from_bytes(view[position + 8 : position + 12]) > 1:
             raise ValueError("it is an animation, not one mask")
         position = end + 4

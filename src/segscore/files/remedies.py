@@ -85,10 +85,24 @@ def ids_unknown(labels: Labels) -> str:
     )
 
 
-def nodata_is_a_class(value: int, name: str) -> str:
+def nodata_is_a_class(value: int, name: str, can_ignore: bool) -> str:
     return (
         f"is tagged with the nodata value {value}, which is also the class {name!r}; "
-        f"pass --nodata none to score those pixels, or --ignore {value} to drop them"
+        f"pass --nodata none to score those pixels{f', or --ignore {value} to drop them' * can_ignore}"
+    )
+
+
+def foreground_is_nodata(value: float) -> str:
+    return (
+        f"is tagged with the nodata value {value:g}, and no file on its side holds another positive value; "
+        f"if it is the foreground, pass --nodata none; if it marks no data, --nodata {value:g}"
+    )
+
+
+def threshold_above_all(flag: str, threshold: float, top: int) -> str:
+    return (
+        f"can store only 0 to {top}, whatever it shows, so nothing in it lies above {flag} {threshold:g}; "
+        f"for masks that hold 0 and one other value, pass {flag} 0"
     )
 
 

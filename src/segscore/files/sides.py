@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from segscore.backends.scheme import scheme_of
 from segscore.files import remedies
 from segscore.files.colors import ColorTable, grey_values, is_colored
-from segscore.files.layer import Buffer, Layer
+from segscore.files.layer import Buffer, Layer, both
+from segscore.files.palettes import PaletteCheck
 from segscore.files.rules import Rules, threshold_flag
 
 # Stands for "no data" among floats and wide integers, and is exact as a float32.
@@ -50,6 +51,8 @@ class Side:
         values, kind, valid = layer.values, "ids", layer.valid
         if layer.lossy and self.threshold is None:
             raise ValueError(remedies.lossy(self.name, layer.lossy))
+        if layer.palette:
+            self._check_palette(layer)
         if layer.colors:
             values, kind = self._from_colors(values)
         if self.threshold is not None:
@@ -61,9 +64,9 @@ class Side:
             if kind == "ids" and values.dtype.kind != "f" and nodata.is_integer() and abs(nodata) < 2**53:
                 void = int(nodata)
             else:
-                valid = both(valid, _differs(layer.values, nodata, layer.colors))
+                valid = both(valid, self._is_not(layer, nodata))
         if self.threshold is not None:
-            values, valid = self._above(values, valid, self.threshold)
+            values, valid = self._above(layer._replace(values=values, colors=False), valid, self.threshold)
         elif layer.tolerance and values.dtype.kind == "f":
             values = _rounded(values, layer.tolerance)
         self.kinds.add(kind)
@@ -95,6 +98,10 @@ class Side:
         return (scheme.truth if self.name == "truth" else scheme.pred).listed
 
     @cached_property
+    def _check_palette(self) -> PaletteCheck:
+        return PaletteCheck(self.name, self.rules, self._listed)
+
+    @cached_property
     def _colors(self) -> ColorTable:
         classes = len(self.labels)
         codes = {color: classes if index is None else index for color, index in self.labels.colors.items()}
@@ -116,22 +123,43 @@ class Side:
             return None if self.rules.nodata == "none" else float(self.rules.nodata)
         if tag is None or math.isnan(tag):
             return None
-        if tag.is_integer() and (value := int(tag)) not in self.labels.ignore:
+        if tag.is_integer():
+            value, truth = int(tag), self.name == "truth"
             if kind == "colors":
                 index = self.labels.colors.get((value, value, value))
             elif kind == "threshold" or self.rules.binary:
                 index = value if value in (0, 1) else None
             else:
                 index = self.table(kind, None).get(value)
-            if index is not None:
-                raise ValueError(remedies.nodata_is_a_class(value, self.labels.names[index]))
+            # `ignore` lists the truth's values, which in a prediction may stand for another class.
+            same_ids = truth or self.labels.truth_map == self.labels.pred_map
+            if (
+                index is not None
+                and not (same_ids and value in self.labels.ignore)
+                and index not in self.labels.ignored_classes
+            ):
+                raise ValueError(remedies.nodata_is_a_class(value, self.labels.names[index], same_ids))
         return tag
 
+    def _is_not(self, layer: Layer, number: float) -> NDArray[np.bool_]:
+        """Scores between 0 and 1 are compared exactly, and all else within the format's tolerance."""
+        exact = not layer.tolerance or (self.threshold is not None and 0 <= number <= 1)
+        values = (
+            layer.values
+            if exact or layer.values.dtype.kind != "f"
+            else _rounded(layer.values, layer.tolerance)
+        )
+        return _differs(values, number, layer.colors)
+
     def _above(
-        self, values: NDArray[Any], valid: NDArray[np.bool_] | None, threshold: float
+        self, layer: Layer, valid: NDArray[np.bool_] | None, threshold: float
     ) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | None]:
-        for value in self.labels.ignore if self.name == "truth" else ():
-            valid = both(valid, values != value)
+        values, levels = layer.values, 2 if layer.values.dtype == bool else len(layer.palette) // 3
+        if 1 < levels <= threshold + 1:
+            raise ValueError(remedies.threshold_above_all(threshold_flag(self.name), threshold, levels - 1))
+        for value, code in self._listed.items() if self.name == "truth" else ():
+            if code == len(self.labels):
+                valid = both(valid, self._is_not(layer, value))
         kept: Any = True if valid is None else valid
         if values.dtype.kind == "f":
             with np.errstate(over="ignore"):
@@ -147,19 +175,18 @@ class Side:
         return (whole > math.floor(threshold)).view(np.uint8), valid
 
 
-def both(first: NDArray[np.bool_] | None, second: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
-    """Where two masks hold. None holds everywhere."""
-    return second if first is None else first if second is None else first & second
-
-
-def inside(mask: Layer) -> NDArray[np.bool_] | None:
+def inside(mask: Layer, obey_tag: bool) -> NDArray[np.bool_] | None:
     """Where a --mask file keeps pixels."""
     if mask.lossy:
         raise ValueError(remedies.lossy("mask", mask.lossy))
     kept = both(mask.valid, _differs(mask.values, 0, mask.colors))
     if mask.values.dtype.kind == "f" and not mask.colors:
         kept = both(kept, np.abs(mask.values) > mask.tolerance)
-    return kept if not mask.nodata else both(kept, _differs(mask.values, mask.nodata, mask.colors))
+    return (
+        kept
+        if not (obey_tag and mask.nodata)
+        else both(kept, _differs(mask.values, mask.nodata, mask.colors))
+    )
 
 
 def _differs(values: NDArray[Any], number: float, colors: bool) -> NDArray[np.bool_]:

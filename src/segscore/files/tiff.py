@@ -7,13 +7,14 @@ import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from segscore.extras import require
-from segscore.files.layer import Grid, Layer, check_dtype, check_size
+from segscore.files.layer import Grid, Layer, both, check_dtype, check_size
 
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
 _WINDOW_BYTES = 1 << 22
@@ -23,7 +24,9 @@ _FILTERS = threading.Lock()
 
 
 class Window(NamedTuple):
-    page: int
+    """`directory` is GDAL's number of the page. Overviews and masks have numbers too."""
+
+    directory: int
     top: int
     left: int
     height: int
@@ -51,23 +54,34 @@ class Tiff:
 
     def __init__(self, path: str, session: Session) -> None:
         self._path, self._rasterio = str(Path(path).absolute()), session.rasterio()
-        self._first: Any = self._open(0)
+        self._first: Any = self._open(1)
         first = self._first
-        self.pages = len(first.subdatasets) or 1
         self.page_shape: tuple[int, int] = first.shape
-        self.shape = self.page_shape if self.pages == 1 else (self.pages, *self.page_shape)
         self.block: tuple[int, int] = first.block_shapes[0]
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
         self.grid = None
-        if not first.transform.is_identity:
-            affine = np.array(first.transform).reshape(3, 3)[:, [1, 0, 2]]
-            self.grid = Grid(self.page_shape, affine, first.crs)
+        transform, crs = first.transform, None
+        if not transform.is_identity:
+            crs = first.crs
+        elif len(first.gcps[0]) >= 3:
+            transform, crs = self._rasterio.transform.from_gcps(first.gcps[0]), first.gcps[1]
+        if not transform.is_identity:
+            self.grid = Grid(self.page_shape, np.array(transform).reshape(3, 3)[:, [1, 0, 2]], crs)
+
+    @cached_property
+    def directories(self) -> list[int]:
+        """Of the pages. Listing them reads the header of each, so a task that has its window does not."""
+        return [int(name.split(":")[1]) for name in self._first.subdatasets] or [1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.page_shape if len(self.directories) == 1 else (len(self.directories), *self.page_shape)
 
     def read(self, window: Window) -> Layer:
         """One window of one page."""
         check_size((window.height, window.width))
-        dataset = self._first if self._first is not None and not window.page else self._open(window.page)
-        self._first = None
+        reuse = window.directory == 1 and not self._first.closed
+        dataset = self._first if reuse else self._open(window.directory)
         with dataset:
             if dataset.shape != self.page_shape:
                 raise ValueError(f"its pages differ in size: {self.page_shape} and {dataset.shape}")
@@ -76,30 +90,30 @@ class Tiff:
     def whole(self) -> Layer:
         """Every page, for pairing with a format that has no windows."""
         check_size(self.shape)
-        pages = [self.read(Window(page, 0, 0, *self.page_shape)) for page in range(self.pages)]
+        pages = [self.read(Window(each, 0, 0, *self.page_shape)) for each in self.directories]
         layer = pages[0]._replace(grid=self.grid)
-        if self.pages == 1:
+        if len(pages) == 1:
             return layer
         valid = [np.ones(self.page_shape, bool) if page.valid is None else page.valid for page in pages]
         return layer._replace(values=np.stack([page.values for page in pages]), valid=np.stack(valid))
 
-    def _open(self, page: int) -> Any:
-        name = f"GTIFF_DIR:{page + 1}:{self._path}" if page else self._path
+    def _open(self, directory: int) -> Any:
+        name = f"GTIFF_DIR:{directory}:{self._path}" if directory > 1 else self._path
         with _FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", self._rasterio.errors.NotGeoreferencedWarning)
             return self._rasterio.open(name, driver="GTiff")
 
 
-def windows(files: Sequence[Tiff]) -> list[Window]:
-    """Windows that cover files of one shape, in whole blocks of each where their blocks nest."""
+def windows(files: Sequence[Tiff]) -> list[tuple[Window, ...]]:
+    """Windows that cover files of one shape, one for each file, in whole blocks where their blocks nest."""
     height, width = files[0].page_shape
     tall, wide = (max(file.block[axis] for file in files) for axis in (0, 1))
     blocks = max(1, _WINDOW_BYTES // max(file.pixel_bytes for file in files) // (tall * wide))
     across = min(blocks, math.ceil(width / wide))
     rows, columns = blocks // across * tall, across * wide
     return [
-        Window(page, top, left, min(rows, height - top), min(columns, width - left))
-        for page in range(files[0].pages)
+        tuple(Window(each, top, left, min(rows, height - top), min(columns, width - left)) for each in page)
+        for page in zip(*(file.directories for file in files), strict=True)
         for top in range(0, height, rows)
         for left in range(0, width, columns)
     ]
@@ -107,10 +121,11 @@ def windows(files: Sequence[Tiff]) -> list[Window]:
 
 def _read(dataset: Any, window: Window) -> Layer:
     place = (window.top, window.top + window.height), (window.left, window.left + window.width)
-    bands = dataset.count
+    bands, alpha = dataset.count, False
     if bands > 1:
         meanings = [meaning.name for meaning in dataset.colorinterp]
-        bands -= meanings[-1] == "alpha"
+        alpha = meanings[-1] == "alpha"
+        bands -= alpha or meanings == ["red", "green", "blue", "undefined"]  # As OpenCV writes RGBA.
         if bands not in (1, 3):
             raise ValueError(f"it has {bands} bands, but a mask has one, or three for colours")
     if bands == 1:
@@ -119,14 +134,16 @@ def _read(dataset: Any, window: Window) -> Layer:
         values = np.empty((window.height, window.width, 3), dataset.dtypes[0])
         dataset.read([1, 2, 3], window=place, out=values.transpose(2, 0, 1))
     check_dtype(values.dtype)
-    valid = None
-    if any(flag.name == "per_dataset" for flag in dataset.mask_flag_enums[0]):
-        valid = dataset.read_masks(1, window=place) != 0
+    # GDAL's own mask leaves the alpha band out if there is also a nodata tag, or the dtype is wide.
+    valid = dataset.read(dataset.count, window=place) != 0 if alpha else None
+    if {flag.name for flag in dataset.mask_flag_enums[0]} == {"per_dataset"}:
+        valid = both(valid, dataset.read_masks(1, window=place) != 0)
     if values.dtype.kind == "f" and bands == 1:
-        valid = values == values if valid is None else valid & (values == values)
+        valid = both(valid, values == values)
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
-    lossy = structure.get("COMPRESSION") in _LOSSY and "LOSSLESS" not in structure.get(
-        "COMPRESSION_REVERSIBILITY", ""
-    )
+    reversible = "LOSSLESS" in structure.get("COMPRESSION_REVERSIBILITY", "")
+    lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or float(
+        structure.get("MAX_Z_ERROR", 0)
+    ) > 0.5
     name = f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
     return Layer(values, bands == 3, valid, dataset.nodata, lossy=name)

@@ -12,6 +12,9 @@ from segscore.backends.options import Options
 from segscore.confusion import ConfusionMatrix
 from segscore.labels import Labels
 
+# A pass that ran to its end without a result being asked for goes on in the next.
+_ENDED = object()
+
 
 class ComputeMetrics:
     """Scores a `Trainer`'s logits, resized to the labels, under the keys of Hugging Face's `mean_iou`.
@@ -47,14 +50,14 @@ class ComputeMetrics:
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, Any]:
         """Count an `EvalPrediction`. With `compute_result`, return the scores and start afresh."""
         # An evaluation that was cut short, here or in the model, must leave nothing in the next one.
-        this_pass, unfinished, self._unfinished = _current_pass(), self._unfinished, None
-        counts = unfinished[1] if unfinished and unfinished[0] == this_pass else self._fresh()
+        (this_pass, ending), unfinished, self._unfinished = _current_pass(), self._unfinished, None
+        counts = unfinished[1] if unfinished and unfinished[0] in (this_pass, _ENDED) else self._fresh()
         outputs, truth = prediction[0], prediction[1]
         # With eval_do_concat_batches=False, both are lists of batches.
         for batch in zip(outputs, truth, strict=True) if isinstance(truth, list) else [(outputs, truth)]:
             self._count(counts, *batch)
         if not compute_result:
-            self._unfinished = this_pass, counts
+            self._unfinished = _ENDED if ending else this_pass, counts
             return {}
         scores, self.counts = counts.scores(), counts
         return {
@@ -82,9 +85,11 @@ class ComputeMetrics:
             counts.update(truth=truth, pred=predicted, resize=None if resize == "bilinear" else resize)
 
 
-def _current_pass() -> object:
-    """Tells one pass over a data loader from the next. The Trainer announces only a pass's last batch."""
+def _current_pass() -> tuple[object, bool]:
+    """What tells one pass over a data loader from the next, and whether this is its last batch."""
     state = sys.modules.get("accelerate.state")
     # Accelerate lists a loader when a pass begins, and strikes it out only when the pass runs to its end.
     loaders = state.GradientState().dataloader_references if state else [None]
-    return None if loaders[-1] is None else (weakref.ref(loaders[-1]), loaders.count(loaders[-1]))
+    if loaders[-1] is None:
+        return None, False
+    return (weakref.ref(loaders[-1]), loaders.count(loaders[-1])), loaders[-1].end_of_dataloader

@@ -92,6 +92,8 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
             if (owner := raw.setdefault(value, index)) != index:
                 raise ValueError(f"id {value} is given to both {classes[owner or 0]['name']!r} and {name!r}")
         colors[index] = each.get("colors", [])
+    for group, members in data["groups"].items() if numbered and isinstance(data.get("groups"), dict) else ():
+        _list(f"the members of {group!r}, since a number could be an id or an index,", members, str)
     labels = Labels(
         [each["name"] for each in classes],
         truth_map=raw,
@@ -103,7 +105,7 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
     )
     pred_ids = check_encoding("pred", data["pred_ids"]) if "pred_ids" in data else None
     indices = range(len(labels))
-    confusable = all(i in raw for i in indices) and any(raw[i] != i for i in indices)
+    confusable = any(raw.get(i) not in (i, None) for i in indices)
     pred_ids = pred_ids or (None if confusable else "raw")
     return Dataset(labels, str(data.get("description", "")), pred_ids, _naming(data.get("files", {})))
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Also after a semicolon, where spreadsheets in many countries begin a new cell.
+_FORMULA_START = re.compile(r"(?:^|(?<=;))(?= *[-=+@\t\r\n])")
 
 
 def csv_chunks(
@@ -29,5 +33,4 @@ def csv_chunks(
 
 def _inert(cell: str | int) -> str | int:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return f"'{cell}" if risky else cell
+    return cell if isinstance(cell, int) else _FORMULA_START.sub("'", cell)

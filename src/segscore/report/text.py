@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,12 @@ COLUMN_TITLES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall
 
 def printable(text: object) -> str:
     """Users' text with control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    return "".join(c if _is_text(c) else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def _is_text(character: str) -> bool:
+    """Python calls spaces other than the ASCII one unprintable, and the joiners that Persian needs."""
+    return character.isprintable() or character in "\u200c\u200d" or unicodedata.category(character) == "Zs"
 
 
 def shorten(name: str) -> str:

@@ -70,14 +70,15 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
     by_memory = limits.shared_per_multiprocessor // (shared_bytes + 1024)
     blocks = max(1, min(tuning.blocks, by_memory, limits.threads_per_multiprocessor // tuning.threads))
     resident = blocks * limits.multiprocessors
-    pieces = _pieces(plan, tuning, resident)
+    # Bins of four bytes must not overflow, and short sums of floats stay accurate.
+    pieces = _pieces(plan, tuning, resident, copies << 15 if plan.fractional else 1 << 31)
     macros = macros_for(plan, tuning._replace(blocks=blocks), constant, near)
     return Launch(
         macros, min(pieces[0], resident), tuning.threads, shared_bytes, _job(plan, *pieces, slots, copies)
     )
 
 
-def _pieces(plan: Plan, tuning: Tuning, resident: int) -> tuple[int, int, int, int, int]:
+def _pieces(plan: Plan, tuning: Tuning, resident: int, most_pixels: int) -> tuple[int, int, int, int, int]:
     """The number of pieces, how many of them make a sample, and the packs in a piece, a sample and a row."""
     samples, row = plan.samples or 1, walk_axes(plan)[0][0]
     row_packs = -(-row // tuning.pack)
@@ -88,9 +89,9 @@ def _pieces(plan: Plan, tuning: Tuning, resident: int) -> tuple[int, int, int, i
         return -(-samples * parts // resident) / parts * (1 + 0.02 * samples * parts / resident)
 
     parts = min((max(1, waves * resident // samples) for waves in (1, 2, 3, 4)), key=duration)
-    # Bins of four bytes must not overflow, and short sums of floats stay accurate.
-    longest = (1 << 18 if plan.fractional else 1 << 31) // tuning.pack
-    piece = max(min(-(-sample_packs // (parts * 32)) * 32, longest), tuning.threads * tuning.depth)
+    piece = max(
+        min(-(-sample_packs // (parts * 32)) * 32, most_pixels // tuning.pack), tuning.threads * tuning.depth
+    )
     parts = -(-sample_packs // piece)
     return samples * parts, parts, piece, sample_packs, row_packs
 
