@@ -130,6 +130,8 @@ def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int) -> Any:
                 most = greatest(best)
                 first, equal = last, bits(final == most)
                 for k in range(vectors - 2, -1, -1):
+                    if not unrolled:  # Keep memory busy during this pass too.
+                        prefetch(scores, s.scores + (last - k * lanes) // 2 + _AHEAD // size)
                     found = bits(_keys(convert(load(scores, k * lanes, lanes), key), rule) == most)
                     first, equal = choose(found != 0, k * lanes, first), choose(found != 0, found, equal)
                 winner = first + lowest_bit(equal | 1 << lanes - 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from segscore.backends.cpu.jit import helper
 from segscore.backends.cpu.memory import at, count_bits, lowest_bit, prefetch, rarely
-from segscore.backends.cpu.table import Table, add
+from segscore.backends.cpu.table import Table, add, add_as, reserve
 from segscore.backends.cpu.vectors import bits, convert, lane_numbers, load, store, total
 
 # Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
@@ -158,8 +158,9 @@ def empty_bins(keys: Keys, table: Table, bins: Bins) -> None:
 
 @helper
 def count_each(keys: Keys, start: int, count: int, table: Table) -> None:
+    entry = reserve(table, count - start)
     for i in range(start, count):
-        add(table, _cell(keys, i), 1)
+        add_as(table, entry + i - start, _cell(keys, i), 1)
 
 
 @helper
@@ -173,8 +174,9 @@ def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: in
                 if bits(same_truth & (load(keys.pred, start, 16) == keys.pred[start])) == 0xFFFF:
                     add(table, _cell(keys, start), total(vector))
                 else:
+                    entry = reserve(table, 16)
                     for k in range(16):
-                        add(table, _cell(keys, start + k), weights[start + k])
+                        add_as(table, entry + k, _cell(keys, start + k), weights[start + k])
                 continue
         for i in range(start, min(start + 16, count)):
             weight = weights[i]

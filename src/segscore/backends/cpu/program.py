@@ -10,7 +10,7 @@ from segscore.backends.arrays import ITEMSIZE
 from segscore.backends.cpu.blocks import BLOCK_SCRATCH, WAYS, bin_dtype
 from segscore.backends.cpu.counter import Job, counter, pourer
 from segscore.backends.cpu.sources import Sources, keyings
-from segscore.backends.cpu.table import SEGMENT, journal_bytes, table_bytes
+from segscore.backends.cpu.table import LARGE_TABLE, SEGMENT, journal_bytes, table_bytes
 from segscore.backends.plan import Plan
 
 # Waking a worker costs about as much as reading this many bytes, so each thread must get that many.
@@ -19,8 +19,6 @@ _BYTES_PER_THREAD = 1 << 20
 _PIECE_BYTES = 1 << 20
 # All threads' private tables together stay under this, unless one alone is larger.
 _TABLES_BYTES = 1 << 30
-# From here on a table outgrows the cache, and a short update keeps a journal (bench sweep, classes).
-_JOURNAL_CELLS = 1 << 18
 
 
 class Program:
@@ -47,7 +45,7 @@ class Program:
 
         # A float row is summed without care for rounding if it comes from a journal, so it must be short.
         long_float_rows = plan.fractional and plan.samples and sample_pixels > 1 << 14
-        journaled = scheme.cells >= _JOURNAL_CELLS and plan.pixels <= 2 * scheme.cells and not long_float_rows
+        journaled = scheme.cells >= LARGE_TABLE and plan.pixels <= 2 * scheme.cells and not long_float_rows
         entries = 2 * scheme.cells if journaled else 0
         table_size = table_bytes(scheme.cells, plan.fractional)
         pitch = 256 + 16 if self.key_dtype == "uint8" else len(pred_keys.codes)
@@ -92,7 +90,9 @@ class Program:
         self.count = counter(self.key_dtype, self.weight_dtype, self.row_dtype, journaled)
         self.hand_in = pourer(plan.fractional)
         useful = min(plan.pixels * pixel_bytes // _BYTES_PER_THREAD, samples * parts)
-        self.threads = max(1, min(useful, _TABLES_BYTES // (self.zeroed_bytes + self.scratch_bytes)))
+        self.threads = max(
+            1, min(useful, _TABLES_BYTES // (journal_bytes(plan.pixels) if journaled else self.zeroed_bytes))
+        )
 
 
 program_for = lru_cache(maxsize=256)(Program)
@@ -100,10 +100,11 @@ program_for = lru_cache(maxsize=256)(Program)
 
 def _tile(plan: Plan) -> int:
     """Pixels per call of a source (bench labels and logits)."""
+    share = plan.pixels // (8 * 4096) * 4096  # Few pixels of many classes must still keep the threads busy.
     if plan.pred.resize:
-        return 1 << 17  # Many rows, since each tile interpolates its first source row again.
+        return min(max(share, 1 << 14), 1 << 17)  # Many rows, since each tile interpolates its first again.
     if plan.pred.contest or plan.truth.contest:
-        return 1 << 15  # Memory is fastest in long streams, and the running best still fits in the cache.
+        return min(max(share, 1 << 12), 1 << 15)  # Long streams, while the running best fits in the cache.
     if plan.truth.itemsize == plan.pred.itemsize == 1:
         return 1 << 12 if plan.weights else 1 << 16
     # Short, so that both inputs stream at once: each fetches its next tile while it reads this one.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -20,6 +22,8 @@ from segscore.backends.scheme import Coding, Scheme, hash_table
 _FEW_CHANNELS = 8
 # The bytes of x-interpolated scores that one strip of the bilinear resize aims at.
 _STRIP_BYTES = 1 << 17
+# Room for three inputs of 64 axes, and all else.
+_Specs = ctypes.c_int64 * 512
 
 
 class Keying:
@@ -83,15 +87,15 @@ class Sources:
     def __init__(self, plan: Plan, key_dtype: str, tile: int) -> None:
         self._plan, self._key, self._tile = plan, key_dtype, tile
         self._kept: list[Any] = []
-        self._words: NDArray[np.int64] = np.empty(512, np.int64)
-        self._address, self._used = self._words.ctypes.data, 0
+        self._specs = _Specs()
+        self._address, self._used = ctypes.addressof(self._specs), 0
         self.scratch_bytes = 0
 
     def place(self, words: Sequence[int]) -> int:
         """Store a spec and return its address."""
-        start, self._used = self._used, self._used + len(words)
-        self._words[start : self._used] = words
-        return self._address + 8 * start
+        start, self._used = self._used, self._used + 8 * len(words)
+        struct.pack_into(f"{len(words)}q", self._specs, start, *words)
+        return self._address + start
 
     def keep(self, array: NDArray[Any]) -> int:
         """Keep an array alive and return its address."""

@@ -13,10 +13,12 @@ import numpy as np
 
 from segscore.backends.cpu.jit import helper
 from segscore.backends.cpu.memory import at, atomic_add, lowest_bit, prefetch
-from segscore.backends.cpu.vectors import bits, load, splat, store
+from segscore.backends.cpu.vectors import bits, convert, load, splat, store
 
 _SHIFT = 4
 SEGMENT = 1 << _SHIFT
+# From this many cells on, a table outgrows the cache (bench sweep, classes).
+LARGE_TABLE = 1 << 18
 _TOUCHED, _HAS_ERRORS = 1, 2
 
 
@@ -26,6 +28,7 @@ def table_bytes(cells: int, fractional: bool) -> int:
 
 
 def journal_bytes(entries: int) -> int:
+    """`entries` is a multiple of 16, so a vector may be read across the last one written."""
     return 12 * entries
 
 
@@ -63,9 +66,22 @@ def table_at(address: int, size: int, dtype: Any, journaled: bool, journal: int,
 
 @helper
 def add(table: Table, cell: Any, amount: Any) -> None:
+    add_as(table, reserve(table, 1), cell, amount)
+
+
+@helper
+def reserve(table: Table, additions: int) -> int:
+    """The first of as many journal entries. A loop that takes them at once need not wait for each."""
+    if not table.journaled:
+        return 0
+    table.written[0] += additions
+    return int(table.written[0] - additions)
+
+
+@helper
+def add_as(table: Table, entry: int, cell: Any, amount: Any) -> None:
     if table.journaled:
-        entry = table.written[0]
-        table.entry_cells[entry], table.entry_amounts[entry], table.written[0] = cell, amount, entry + 1
+        table.entry_cells[entry], table.entry_amounts[entry] = cell, amount
         return
     if isinstance(table.cells[0], np.float64):
         table.flags[cell >> _SHIFT] |= _TOUCHED
@@ -78,12 +94,12 @@ def add(table: Table, cell: Any, amount: Any) -> None:
 def _accumulate(table: Table, cells: Any, cell: Any, amount: Any) -> bool:
     """Returns whether a rounding error was recorded.
 
-    A plain sum of a million equal weights is off by 1e-11. This keeps what is lost from each amount that is
-    small beside the sum; the others together lose at most 1e-13 of it.
+    A plain sum of a million equal weights is off by 1e-11. This keeps what each addition loses. In a large
+    table, that costs a cache miss, and is left out for amounts that can together lose only 1e-13 of the sum.
     """
     before = cells[cell]
     cells[cell] = after = before + amount
-    if isinstance(before, np.float64) and before > 1024 * amount:
+    if isinstance(before, np.float64) and (table.size < LARGE_TABLE or before > 1024 * amount):
         table.errors[cell] += amount - (after - before)
         table.flags[cell >> _SHIFT] |= _HAS_ERRORS
         return True
@@ -108,7 +124,7 @@ def pour(table: Table, target: Any) -> None:
     """Empty the table, or replay the journal, into a flat array of the table's size."""
     entries, flagged = table.written[0], not table.journaled
     for entry in range(entries):
-        prefetch(target, table.entry_cells[min(entry + 32, entries - 1)])
+        prefetch(target, table.entry_cells[min(entry + 64, entries - 1)])
         flagged |= _accumulate(table, target, table.entry_cells[entry], table.entry_amounts[entry])
     table.written[0] = 0
     for group in range(0, table.size // SEGMENT if flagged else 0, 64):
@@ -124,10 +140,17 @@ def has_strays(table: Table, width: int) -> bool:
     """Whether the stray row, or the stray column of a class, holds anything."""
     found, ignored_row = False, (width - 2) * width
     if table.journaled:
-        for entry in range(table.written[0]):
-            cell = table.entry_cells[entry]
-            in_column = (cell < ignored_row) & (np.int32((cell + 1.5) * (1 / width)) * width == cell + 1)
-            found |= (in_column | (cell >= ignored_row + width)) & (table.entry_amounts[entry] != 0)
+        entries = table.written[0]
+        for first in range(0, entries, 16):
+            cells = load(table.entry_cells, first, 16)
+            next_row = convert((convert(cells, np.float64) + 1.5) * (1 / width), np.int32)
+            suspects = bits(
+                (cells < ignored_row) & (next_row * width == cells + 1) | (cells >= ignored_row + width)
+            )
+            while suspects:
+                entry = first + lowest_bit(suspects)
+                found |= entry < entries and table.entry_amounts[entry] != 0
+                suspects &= suspects - 1
         return found
     for k in range(width):
         for cell in (ignored_row + width + k, min(k, width - 3) * width + width - 1):
