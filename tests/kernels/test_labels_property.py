@@ -125,3 +125,15 @@ def test_swapped_bytes(dtype):
     assert_same(table_of(counts), expected(counts.labels, truth, pred, pred))
     with pytest.raises(ValueError, match="pred holds the value 301,"):
         counts.update(truth=[0], pred=np.array([301], dtype))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("pixels", [300_001, 900_001], ids=["journal", "table"])
+def test_many_classes_on_several_threads(pixels, weighted):
+    rng, counts = np.random.default_rng(0), segscore.ConfusionMatrix(800)
+    truth, pred = rng.integers(800, size=(2, 2, pixels))
+    weights = rng.choice([1e-6, 0.1, 30], truth.shape) if weighted else None
+    segscore.set_num_threads(3)
+    for _ in range(3):
+        counts.update(truth=truth, pred=pred, weights=weights)
+    assert_same(table_of(counts), 3 * expected(counts.labels, truth, pred, weights))

@@ -96,7 +96,7 @@ def counter(
             at(job.columns, np.int32),
             scratch + job.block_scratch,
         )
-        item, current, binned, first_entry = -1, -1, 0, 0
+        item, current, binned, first_entry, table.written[0] = -1, -1, 0, 0, 0
         while current < job.samples:
             item = atomic_add(at(cursor, np.int64), 0, 1) if cursor else item + 1
             sample, part = divmod(item, job.parts)
@@ -138,16 +138,15 @@ def counter(
 
 
 @cache
-def pourer(fractional: bool) -> Callable[[int, int, int, int], int]:
-    """The kernel that moves a thread's counts into the accumulator's table."""
+def pourer(fractional: bool) -> Callable[..., int]:
+    """The kernel that moves one of `parts` ranges of a thread's cells into the accumulator's table."""
     amount = np.float64 if fractional else np.int64
 
-    def hand_in(spec: int, zeroed: int, scratch: int, target: int) -> int:
+    def hand_in(spec: int, zeroed: int, scratch: int, target: int, part: int, parts: int) -> int:
         job = unpack(spec, Job)
-        pour(
-            table_at(zeroed, job.cells, amount, job.entries > 0, scratch + job.journal, job.entries),
-            at(target, amount),
-        )
+        table = table_at(zeroed, job.cells, amount, job.entries > 0, scratch + job.journal, job.entries)
+        units = job.cells // 1024
+        pour(table, at(target, amount), units * part // parts * 1024, units * (part + 1) // parts * 1024)
         return 0
 
     return entry(hand_in, fractional)

@@ -9,6 +9,7 @@ import numpy as np
 
 from segscore.backends.cpu.diagnosis import diagnose
 from segscore.backends.cpu.program import Program, program_for
+from segscore.backends.cpu.table import LARGE_TABLE
 from segscore.backends.plan import Plan
 from segscore.backends.threads import LOCK, get_num_threads, share
 from segscore.metrics import Array
@@ -57,8 +58,11 @@ def run(plan: Plan, bases: Sequence[int], target: int, checked: bool) -> Array |
     if strays and checked:
         raise diagnose(plan, program, bases)  # The workspaces are no longer zero, so they are let go.
     with LOCK:
-        for space in spaces:
-            program.hand_in(program.address, space.zeroed, space.scratch, target)
+        if len(spaces) > 1 and plan.scheme.cells >= LARGE_TABLE:
+            _hand_in_parallel(program, spaces, target)
+        else:
+            for space in spaces:
+                program.hand_in(program.address, space.zeroed, space.scratch, target, 0, 1)
     _idle.extend(spaces)
     return rows
 
@@ -76,3 +80,15 @@ def _in_parallel(
 
     share(work, threads)
     return spaces, any(strays)
+
+
+def _hand_in_parallel(program: Program, spaces: list[_Workspace], target: int) -> None:
+    """Adding to a large table waits on memory, so each thread takes a range of its cells."""
+    parts = iter(range(len(spaces)))
+
+    def work() -> None:
+        for part in parts:
+            for space in spaces:
+                program.hand_in(program.address, space.zeroed, space.scratch, target, part, len(spaces))
+
+    share(work, len(spaces))

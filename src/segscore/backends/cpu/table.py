@@ -24,12 +24,12 @@ _TOUCHED, _HAS_ERRORS = 1, 2
 
 def table_bytes(cells: int, fractional: bool) -> int:
     """The size of a private table of `Scheme.cells` cells, which fill whole vectors of flags."""
-    return 64 + cells // SEGMENT + cells * (16 if fractional else 8)
+    return cells // SEGMENT + cells * (16 if fractional else 8)
 
 
 def journal_bytes(entries: int) -> int:
-    """`entries` is a multiple of 16, so a vector may be read across the last one written."""
-    return 12 * entries
+    """`entries` is a multiple of 64, so a vector may be read across the last one written."""
+    return 64 + 12 * entries
 
 
 class Table(NamedTuple):
@@ -56,11 +56,11 @@ class Samples(NamedTuple):
 
 @helper
 def table_at(address: int, size: int, dtype: Any, journaled: bool, journal: int, entries: int) -> Table:
-    cells = address + 64 + size // SEGMENT
-    flags, errors = at(address + 64, np.uint8), at(cells + 8 * size, dtype)
-    entry_cells, entry_amounts = at(journal + 8 * entries, np.int32), at(journal, dtype)
+    cells = address + size // SEGMENT
+    flags, errors = at(address, np.uint8), at(cells + 8 * size, dtype)
+    entry_cells, entry_amounts = at(journal + 64 + 8 * entries, np.int32), at(journal + 64, dtype)
     return Table(
-        flags, at(cells, dtype), errors, size, journaled, at(address, np.int64), entry_cells, entry_amounts
+        flags, at(cells, dtype), errors, size, journaled, at(journal, np.int64), entry_cells, entry_amounts
     )
 
 
@@ -120,14 +120,33 @@ def _take(table: Table, segment: int) -> Any:
 
 
 @helper
-def pour(table: Table, target: Any) -> None:
-    """Empty the table, or replay the journal, into a flat array of the table's size."""
-    entries, flagged = table.written[0], not table.journaled
-    for entry in range(entries):
-        prefetch(target, table.entry_cells[min(entry + 64, entries - 1)])
-        flagged |= _accumulate(table, target, table.entry_cells[entry], table.entry_amounts[entry])
-    table.written[0] = 0
-    for group in range(0, table.size // SEGMENT if flagged else 0, 64):
+def _entries_within(table: Table, first: int, low: int, high: int) -> int:
+    """Bit k is set if journal entry `first + k` exists and its cell is in the range."""
+    left = table.written[0] - first
+    if left <= 0:
+        return 0
+    cells = load(table.entry_cells, first, 64)
+    return int(bits((cells >= low) & (cells < high)) & (-1 if left >= 64 else (1 << left) - 1))
+
+
+@helper
+def pour(table: Table, target: Any, low: int, high: int) -> None:
+    """Move the counts of a range of cells, in whole vectors of flags, into a flat array of the table's size.
+
+    Threads may pour different ranges at once.
+    """
+    flagged, following = not table.journaled, _entries_within(table, 0, low, high)
+    for first in range(0, table.written[0], 64):
+        mine, following = following, _entries_within(table, first + 64, low, high)
+        ahead = following
+        while ahead:
+            prefetch(target, table.entry_cells[first + 64 + lowest_bit(ahead)])
+            ahead &= ahead - 1
+        while mine:
+            entry = first + lowest_bit(mine)
+            flagged |= _accumulate(table, target, table.entry_cells[entry], table.entry_amounts[entry])
+            mine &= mine - 1
+    for group in range(low // SEGMENT, high // SEGMENT if flagged else 0, 64):
         touched = bits(load(table.flags, group, 64) != 0)
         while touched:
             segment = group + lowest_bit(touched)
