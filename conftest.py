@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 _NEEDS = {"distributed": "torch", "torchmetrics": "torchmetrics"}
 
-# The CuPy glue has no doctests.
-collect_ignore = ["src/segscore/backends/cuda/runtime.py"]
+# These have no doctests, and need CuPy and torch.
+collect_ignore = ["src/segscore/backends/cuda/runtime.py", "tests/integrations/ranks.py"]
 if not os.environ.get("SEGSCORE_REQUIRE_ALL"):
     collect_ignore += [
         f"src/segscore/integrations/{name}.py" for name, needs in _NEEDS.items() if not find_spec(needs)
