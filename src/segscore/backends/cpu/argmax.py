@@ -16,7 +16,7 @@ from segscore.backends.order import INFINITY, key_bias, key_range
 
 PLANES = 4
 # How many bytes ahead to fetch, in one stream and in each of several (bench logits).
-_AHEAD, _PLANE_AHEAD = 4096, 2048
+_AHEAD, _PLANE_AHEAD = 8192, 2048
 
 
 class Argmax(NamedTuple):

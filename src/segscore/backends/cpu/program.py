@@ -104,7 +104,7 @@ def _tile(plan: Plan) -> int:
     if plan.pred.resize:
         return min(max(share, 1 << 14), 1 << 17)  # Many rows, since each tile interpolates its first again.
     if plan.pred.contest or plan.truth.contest:
-        return min(max(share, 1 << 12), 1 << 15)  # Long streams, while the running best fits in the cache.
+        return min(max(share, 1 << 12), 1 << 16)  # Long streams, while the running best fits in the cache.
     if plan.truth.itemsize == plan.pred.itemsize == 1:
         return 1 << 12 if plan.weights else 1 << 16
     # Short, so that both inputs stream at once: each fetches its next tile while it reads this one.
