@@ -265,8 +265,10 @@ MICRO: dict[str, Formula] = {f"micro_{f.__name__}": f for f in (iou, dice, preci
 HEADLINES = (*CLASS_MEANS, *OVERALL, *MICRO)
 
 
-def headline(name: str, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
-    """One of `HEADLINES`."""
+def by_name(name: str, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
+    """One of `HEADLINES`, or of `PER_CLASS`, which `absent` and `chosen` do not change."""
+    if name in PER_CLASS:
+        return PER_CLASS[name](counts)
     if name in CLASS_MEANS:
         return mean(under_policy(CLASS_MEANS[name](counts), counts, absent, chosen))
     if name in MICRO:

@@ -116,9 +116,8 @@ class ClassScores:
         return metrics.under_policy(values, self._counts, self.absent, self._chosen)
 
     def _compute(self, name: str) -> Any:
-        if name in metrics.PER_CLASS:
-            return metrics.PER_CLASS[name](self._counts)
-        return float(metrics.headline(name, self._counts, self.absent, self._chosen))
+        value = metrics.by_name(name, self._counts, self.absent, self._chosen)
+        return value if name in metrics.PER_CLASS else float(value)
 
     def _plain(self, headlines: Iterable[str]) -> dict[str, Any]:
         """Computed afresh, since the user may have changed the arrays that were handed out."""

@@ -58,7 +58,7 @@ class Statistic:
             return self.by_class(sums)
         if self.per_sample:
             return _averages(sums)[..., -1]
-        return metrics.headline(self._score, self._counts(sums), self.absent, self._chosen)
+        return metrics.by_name(self._score, self._counts(sums), self.absent, self._chosen)
 
     def by_class(self, sums: Floats) -> Any:
         """The per-class score behind the headline; IoU where it has none of its own."""

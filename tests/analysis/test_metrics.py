@@ -142,7 +142,7 @@ def test_leading_axes_pass_through(library):
     counts = Counts.of(*metrics.margins(library(stack), library(np.zeros((3, 6), int))))
     for name in metrics.HEADLINES:
         expected = [getattr(Scores.from_matrix(each, absent="zero"), name) for each in stack]
-        assert_allclose(np.asarray(metrics.headline(name, counts, "zero")), expected)
+        assert_allclose(np.asarray(metrics.by_name(name, counts, "zero")), expected)
 
 
 @pytest.mark.parametrize("absent", POLICIES)
@@ -156,7 +156,7 @@ def test_nothing_is_read_back_from_the_device(absent):
     counts = Counts.of(*metrics.margins(matrix, missed))
     samples = SampleScores(SampleTable(labels, list(range(18)), [rows, rows]), absent, [1, 2])
     results = [
-        *(metrics.headline(name, counts, absent, chosen) for name in metrics.HEADLINES),
+        *(metrics.by_name(name, counts, absent, chosen) for name in metrics.HEADLINES),
         *(formula(counts) for formula in metrics.PER_CLASS.values()),
         *(metrics.normalized(matrix, missed, by) for by in ("row", "column", "total")),
         *(metrics.fbeta(counts, 2), metrics.mean_of_lowest(counts.hits, 50)),

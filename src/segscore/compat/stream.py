@@ -73,7 +73,7 @@ class StreamSegMetrics:
         """The four headline scores, and the IoU by class index."""
         matrix = self.confusion_matrix
         counts = Counts.of(*metrics.margins(matrix, 0 * matrix[0]))
-        results = {title: float(metrics.headline(name, counts, "skip")) for title, name in _HEADLINES.items()}
+        results = {title: float(metrics.by_name(name, counts, "skip")) for title, name in _HEADLINES.items()}
         return {**results, "Class IoU": dict(enumerate(metrics.iou(counts).tolist()))}
 
     def reset(self) -> None:

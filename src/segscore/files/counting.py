@@ -111,23 +111,21 @@ class _Counter:
         self._samples.append(task.sample)
         if self._rules.binary and self._rules.nodata is None:
             for side, path, layer in zip(self._sides.values(), task.pair[1:3], piece.layers, strict=False):
-                tag, settled = (
-                    layer.nodata or 0,
-                    side.learnt or side.threshold is not None or side.name in self._tagged,
-                )
-                if (
-                    tag > 0
-                    and tag not in self._rules.labels.ignore
-                    and not settled
-                    and (layer.values == tag).any()
-                ):
-                    self._tagged[side.name] = tag, path
+                self._note_tag(side, path, layer)
 
     def result(self) -> Counted:
         parts = [snapshot(counts) for counts in self._counts.values() if counts.backend]
         kinds = {name: side.kinds for name, side in self._sides.items()}
         learnt = {name: side.learnt for name, side in self._sides.items()}
         return Counted(parts, self._samples, kinds, learnt, self._tagged)
+
+    def _note_tag(self, side: Side, path: str, layer: Layer) -> None:
+        """Until a side shows a foreground, a positive nodata value that it holds may be that foreground."""
+        if side.learnt or side.threshold is not None or side.name in self._tagged:
+            return
+        tag = layer.nodata or 0
+        if tag > 0 and tag not in self._rules.labels.ignore and (layer.values == tag).any():
+            self._tagged[side.name] = tag, path
 
     def _accumulator(self, truth: Coded, pred: Coded) -> ConfusionMatrix:
         first, second = self._sides.values()

@@ -164,10 +164,8 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
         matrix, missed = counts._tally.read(check=False)  # NumPy on the host, where it is the quicker.
         margins = metrics.Counts.of(*metrics.margins(matrix, missed))
-        if self.score in metrics.PER_CLASS:
-            return self._placed(metrics.PER_CLASS[self.score](margins))
         chosen = _selection(self._in_mean, len(missed), missed.device)
-        return self._placed(metrics.headline(self.score, margins, self._absent, chosen))
+        return self._placed(metrics.by_name(self.score, margins, self._absent, chosen))
 
     def _placed(self, score: Any) -> Any:
         """A score as a tensor on the metric's GPU, if it has one. Other accelerators may lack float64."""

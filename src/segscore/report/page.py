@@ -18,6 +18,7 @@ from segscore.report.pictures import NO_CLASS, WRONG, class_colors, triptych
 from segscore.report.text import (
     COLUMN_TITLES,
     HEADLINE_TITLES,
+    MISSED,
     SAMPLE_MEANS,
     amount,
     conventions,
@@ -125,7 +126,7 @@ def _score_table(
 
 
 def _heatmap(page: Page) -> str:
-    names = [*page.labels.names, "no class"]
+    names = [*page.labels.names, MISSED]
     size = page.counts.sum(axis=1) + page.counts.sum(axis=0)[:-1]
     rows = np.sort(np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), _MAP_CLASSES)])
     columns = np.append(rows, len(size)) if page.counts[:, -1].any() else rows
@@ -141,7 +142,7 @@ def _heatmap(page: Page) -> str:
 
 
 def _confusions(page: Page) -> str:
-    names = [*page.labels.names, "no class"]
+    names = [*page.labels.names, MISSED]
     cells = np.argwhere(page.counts)
     cells = cells[cells[:, 0] != cells[:, 1]]
     largest = cells[np.argsort(-page.counts[tuple(cells.T)], kind="stable")[:_CONFUSIONS]]
@@ -176,7 +177,7 @@ def _figures(truth: NDArray[Any], pred: NDArray[Any], names: Sequence[str], colo
     codes, pixels = np.unique([truth, pred], return_counts=True)
     largest = sorted(codes[np.argsort(-pixels)[:_LEGEND_CLASSES]].tolist())
     key = [(colors[k], names[k]) for k in largest if k < len(names)]
-    legend = " ".join(_swatch(*entry) for entry in [*key, (NO_CLASS, "no class"), (WRONG, "error")])
+    legend = " ".join(_swatch(*entry) for entry in [*key, (NO_CLASS, MISSED), (WRONG, "error")])
     return f'<div class="figures">{figures}</div><p class="legend">{legend}</p>'
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.extras import require
-from segscore.report.text import amount, percent_label, shorten
+from segscore.report.text import MISSED, amount, percent_label, shorten
 
 # Beyond these many classes, cells go without numbers, and then only every n-th class is named.
 _NUMBERED, _NAMED = 30, 160
@@ -36,7 +36,7 @@ def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, 
     bar = ax.figure.colorbar(image, ax=ax, label=_SCALES[normalize], shrink=min(0.8, 6 / side))
     if normalize:
         bar.formatter = ticker.FuncFormatter(lambda share, _: f"{100 * share:g}")
-    columns = [*names, "no class"][: values.shape[1]]
+    columns = [*names, MISSED][: values.shape[1]]
     slant = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         if len(names) <= _NUMBERED

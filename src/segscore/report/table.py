@@ -8,6 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from segscore.report.text import (
+    MISSED,
     SAMPLE_MEANS,
     amount,
     class_rows,
@@ -47,7 +48,7 @@ def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
     """The confusion matrix as one block, or as none if it is too wide. Digits are bare, for copying."""
     if 3 * len(names) > _WIDTH:
         return []
-    extra = ["no class"] * bool(missed.any())
+    extra = [MISSED] * bool(missed.any())
     rows = [
         [amount(count).replace(",", "") for count in [*row, lost][: len(names) + len(extra)]]
         for row, lost in zip(matrix.tolist(), missed.tolist(), strict=True)

@@ -15,6 +15,8 @@ HEADLINE_TITLES = {
     "kappa": "kappa",
     "mcc": "MCC",
 }
+# The title of the column of missed pixels.
+MISSED = "no class"
 SAMPLE_MEANS = ("sample_miou", "sample_mean_dice")
 COLUMN_TITLES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
 

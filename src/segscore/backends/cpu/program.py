@@ -33,7 +33,7 @@ class Program:
         self.key_dtype = "uint8" if max(len(truth_keys.codes), len(pred_keys.codes)) <= 256 else "uint16"
         self.tile = _tile(plan)
         self.codes = truth_keys.codes, pred_keys.codes
-        self._sources = sources = Sources(plan, self.key_dtype, self.tile)
+        self._sources = sources = Sources(plan, self.key_dtype, self.tile)  # Owns what the job points at.
 
         samples = plan.samples or 1
         sample_pixels = plan.pixels // samples

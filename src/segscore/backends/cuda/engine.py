@@ -29,6 +29,7 @@ class CudaEngine:
         self.device, self.library = runtime.device, runtime.library
         self._labels, self._runtime = scheme.labels, runtime
         with self:
+            # The array is held only so that its address stays valid.
             self._lookup, self._lookup_address = runtime.lookup(scheme)
             # The input at fault plus 1, the type of its value (3 for scores), and the value's bits.
             self._note, address = runtime.zeros((3,), False)
