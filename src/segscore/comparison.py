@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.confusion import ConfusionMatrix, sample_table
-from segscore.labels import Absent, ClassRefs, abridge
-from segscore.resampling import Clusters, Resampler
-from segscore.sample_log import SampleTable
+from segscore.confusion import ConfusionMatrix, provenance, sample_table
+from segscore.labels import PRESENTATION, Absent, ClassRefs, abridge
+from segscore.resampling import Clusters, Method, Resampler
+from segscore.sample_log import SampleTable, changed_truth
 from segscore.scores import encodings, plain
 from segscore.statistic import Floats, Statistic
 
 # Two models may store their predictions differently, and still be scored on the same thing.
-_MAY_DIFFER = ("pred_map", "pred_ids", "colors")
+_MAY_DIFFER = ("pred_map", "pred_ids", *PRESENTATION)
 
 
 class ClassChange(NamedTuple):
@@ -48,11 +48,12 @@ class Comparison:
     encodings: tuple[dict[str, Any], dict[str, Any]]
     samples: int
     clusters: int | None
+    coverage: tuple[dict[str, Any] | None, dict[str, Any] | None] = (None, None)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON, with None for what is undefined."""
         classes = [{**each._asdict(), "interval": plain(each.interval)} for each in self.classes]
-        pairs = {name: list(getattr(self, name)) for name in ("classes_in_mean", "encodings")}
+        pairs = {name: list(getattr(self, name)) for name in ("classes_in_mean", "encodings", "coverage")}
         return {**vars(self), **pairs, "interval": plain(self.interval), "classes": classes}
 
     def __str__(self) -> str:
@@ -74,6 +75,7 @@ def compare(
     clusters: Clusters | None = None,
     absent: Absent | None = None,
     mean_over: ClassRefs | None = None,
+    method: Method = "jackknife",
 ) -> Comparison:
     """The change in a headline score from run `a` to run `b`, with its interval and a paired test.
 
@@ -89,11 +91,13 @@ def compare(
     """
     tables = _paired(a, b)
     statistic = Statistic(score, a.labels, absent, mean_over)
+    known = provenance(a), provenance(b)
+    statistic.require_decided(known[0].undecided.union(known[1].undecided, a.labels.differences(b.labels)))
     if not statistic.is_headline:
         raise ValueError(
             f"compare takes a headline score such as 'miou', not {score!r}; it lists the classes too"
         )
-    resampler = Resampler(tables[0].ids, clusters, level, resamples, seed)
+    resampler = Resampler(tables[0].ids, clusters, level, resamples, seed, method)
     if resamples < (needed := round(2 / (1 - level))):
         raise ValueError(f"a test at level {level} needs at least {needed:,} resamples, not {resamples:,}")
     runs = [_Run.of(table, statistic, resampler) for table in tables]
@@ -119,7 +123,13 @@ def compare(
         encodings=(encodings(a.labels), encodings(b.labels)),
         samples=len(tables[0].ids),
         clusters=None if clusters is None else resampler.units,
+        coverage=(_coverage(a), _coverage(b)),
     )
+
+
+def _coverage(run: ConfusionMatrix) -> dict[str, Any] | None:
+    coverage = provenance(run).coverage
+    return coverage.to_dict() if coverage else None
 
 
 class _Run(NamedTuple):
@@ -171,24 +181,14 @@ def _paired(a: ConfusionMatrix, b: ConfusionMatrix) -> tuple[SampleTable, Sample
     ]:
         raise ValueError(f"the runs have different labels ({'; '.join(differing)})")
     first, second = sample_table(a, on_host=True), sample_table(b, on_host=True)
-    marks = _truth_marks(first), _truth_marks(second)
-    only = [[each for each in marks[k] if each not in marks[1 - k]] for k in (0, 1)]
+    ids = dict.fromkeys(first.ids), dict.fromkeys(second.ids)
+    only = [[each for each in ids[k] if each not in ids[1 - k]] for k in (0, 1)]
     if any(only):
         sides = [f"only {run} has {abridge(ids)}" for run, ids in zip("AB", only, strict=True) if ids]
         raise ValueError(f"the runs have different samples: {'; '.join(sides)}")
-    if changed := [
-        each for each, mark in marks[0].items() if not math.isclose(mark, marks[1][each], rel_tol=1e-11)
-    ]:
+    if changed := changed_truth(first, second):
         raise ValueError(
             f"the runs have different truth in the samples {abridge(changed)}: the pixels per class differ. "
             "Score both against the same masks, at the same size and with the same weights"
         )
     return first, second
-
-
-def _truth_marks(table: SampleTable) -> dict[Any, float]:
-    """Per id, one number that changes when the sample's truth counts do."""
-    classes = len(table.labels)
-    mix = np.random.default_rng(0).uniform(1, 2, classes)
-    marks = np.concatenate([block[:, classes : 2 * classes] @ mix for block in table.blocks])
-    return dict(zip(table.ids, marks.tolist(), strict=True))

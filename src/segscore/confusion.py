@@ -3,25 +3,44 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from segscore.atomic import StrPath
+from segscore.backends.commit import Step, assign
 from segscore.backends.options import PLAIN, Options
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.backends.threads import LOCK
-from segscore.labels import Absent, ClassRefs, Labels, as_labels
+from segscore.errors import Remedy
+from segscore.hints import ignored_foreground, may_ignore_foreground
+from segscore.labels import PRESENTATION, Absent, ClassRefs, Labels, as_labels
 from segscore.loan import Lender, Loan
 from segscore.metrics import Array, namespace
-from segscore.resampling import Clusters, Resampler, intervals
-from segscore.sample_log import SampleId, SampleLog, SampleTable, compact, joined, sample_ids
+from segscore.provenance import Provenance, require_decided
+from segscore.resampling import Clusters, Method, Resampler, intervals
+from segscore.sample_log import (
+    RepeatedIdsError,
+    SampleId,
+    SampleLog,
+    SampleTable,
+    changed_truth,
+    compact,
+    joined,
+    sample_ids,
+)
 from segscore.samples import SampleScores
 from segscore.scores import NOTHING_SCORED, Scores
 from segscore.statistic import Statistic
 from segscore.storage import Snapshot, read, write
+
+# For runs that cannot be added because they share sample ids. The command has its own words for both.
+DROP_SAMPLES = Remedy("their truth differs, so to merge different samples, add the runs' without_samples()")
+COMPARE = Remedy("the runs have the same truth, so to set two models side by side, use segscore.compare")
 
 
 class ConfusionMatrix:
@@ -42,12 +61,14 @@ class ConfusionMatrix:
         self, classes: int | Iterable[str] | Labels, *, ignore: int | Iterable[int] | None = ()
     ) -> None:
         self._tally = Tally(scheme_of(as_labels(classes, ignore)))
-        self._samples, self._lender = SampleLog(), Lender()
+        self._labels = self._tally.scheme.labels
+        self._samples, self._provenance, self._lender = SampleLog(), Provenance(), Lender()
+        self._may_ignore_foreground = may_ignore_foreground(self._labels)
 
     @property
     def labels(self) -> Labels:
         """The label scheme."""
-        return self._tally.scheme.labels
+        return self._labels
 
     @property
     def backend(self) -> str | None:
@@ -107,50 +128,56 @@ class ConfusionMatrix:
                 "one-hot" if one_hot_truth else "labels",
                 None if names is None else len(names),
             )
-        predicted, lender = pred if logits is None else logits, self._lender
-        lender.writers.append(None)
-        try:
-            if lender.loans:
-                lender.recall()
-            if names is None:
-                self._tally.update(truth, predicted, weights, options)
-                self._samples.complete = False
-            else:
-                self._update_samples(names, truth, predicted, weights, options)
-        finally:
-            lender.writers.pop()
+        record = self._record if names is None else partial(self._record, ids=names)
+        self._tally.update(truth, pred if logits is None else logits, weights, options, record)
 
-    def _update_samples(self, ids: list[SampleId], *inputs: Any) -> None:
-        samples = self._samples
-        with LOCK:
-            samples.reserve(ids)
-        try:
-            rows = self._tally.update(*inputs)
-        except BaseException:
-            samples.release(ids)
-            raise
-        with LOCK:
-            samples.append(ids, rows)
+    def _record(self, rows: Array | None, pixels: float, ids: list[SampleId] | None = None) -> list[Step]:
+        """The steps that go with the counts of an update."""
+        if self._lender.loans:
+            self._lender.recall()
+        steps, samples, known = [], self._samples, self._provenance
+        if ids is not None:
+            steps.append(assign(self, "_samples", samples.with_samples(ids, rows) if ids else samples))
+        elif samples.complete:
+            steps.append(assign(self, "_samples", samples._replace(complete=False)))
+        if known.coverage or self._may_ignore_foreground:
+            more = Provenance(None, known.sample_absent, known.undecided, known.pixels + pixels)
+            steps.append(assign(self, "_provenance", more))
+        return steps
 
     def scores(self, absent: Absent | None = None, mean_over: ClassRefs | None = None) -> Scores:
         """The scores of everything counted so far.
 
-        `absent` says how a class that is in neither input enters a mean; by default, as the labels say.
-        `mean_over` limits the class means to some classes, by name or index.
+        `absent` says how a class that is in neither input enters a mean. `mean_over` limits the class means
+        to some classes, by name or index. By default, both are as the labels say.
 
         >>> cm = ConfusionMatrix(3)
         >>> cm.update(truth=[0, 1], pred=[0, 1])
         >>> cm.scores().miou, cm.scores("zero", mean_over=[1, 2]).miou
         (1.0, 0.5)
         """
-        tally, labels = self._tally, self.labels
-        if self.backend != "cpu":  # A captured CUDA graph changes the counts unseen, so they are not lent.
-            matrix, missed = map(tally.export, tally.read())
-            return Scores(labels, Loan(matrix), missed, absent, mean_over)
+        return self._scores(absent, mean_over)
+
+    def _scores(self, absent: Absent | None, mean_over: ClassRefs | None) -> Scores:
+        """Apart from `scores`, so that a warning points at the caller of `score` too."""
+        tally = self._tally
+        if self.backend == "cuda":
+            tally.wait()
         with LOCK:
-            rows = tally.table()[:-2]
-            missed = tally.export(rows[:, -2].copy())
-            return Scores(labels, self._lender.lend(rows[:, :-2]), missed, absent, mean_over)
+            labels, known = self.labels, self._provenance
+            require_decided(known.undecided - {"sample_absent"}, absent, mean_over, len(labels))
+            if self.backend == "cpu":
+                rows = tally.table()[:-2]
+                loan, missed = self._lender.lend(rows[:, :-2]), tally.export(rows[:, -2].copy())
+            else:  # A captured CUDA graph changes the counts unseen, so they are not lent.
+                matrix, missed = map(tally.export, tally.read())
+                loan = Loan(matrix)
+            scores = Scores(labels, loan, missed, absent, mean_over, known.coverage)
+        if self._may_ignore_foreground and (
+            doubt := ignored_foreground(labels, scores.support, known.pixels)
+        ):
+            warnings.warn(str(doubt), stacklevel=3)
+        return scores
 
     def sample_scores(self, absent: Absent = "skip", mean_over: ClassRefs | None = None) -> SampleScores:
         """The scores of each sample. Every update must have had `ids`.
@@ -162,6 +189,7 @@ class ConfusionMatrix:
         >>> cm.sample_scores().mean("dice", first="classes")
         0.5
         """
+        require_decided(self._provenance.undecided, absent, mean_over, len(self.labels))
         return SampleScores(sample_table(self), absent, mean_over)
 
     def interval(
@@ -174,28 +202,33 @@ class ConfusionMatrix:
         clusters: Clusters | None = None,
         absent: Absent | None = None,
         mean_over: ClassRefs | None = None,
+        method: Method = "jackknife",
     ) -> tuple[Any, Any]:
         """The (low, high) confidence interval of a score, by resampling the samples.
 
         `score` names a headline score, which gives floats, or a per-class one, which gives NumPy arrays.
         `clusters`, a dict or a function of the id, keeps samples together that are not independent.
+        The default `method` allows for rare classes, and for a failure that the samples happen not to hold.
+        "percentile" is the plain bootstrap, which does neither.
 
         >>> cm = ConfusionMatrix(2)
         >>> cm.update(truth=[[0, 1]] * 100, pred=[[0, 1], [0, 0]] * 50, ids=range(100))
-        >>> [round(end, 2) for end in cm.interval("pixel_accuracy")]
+        >>> [round(end, 1) for end in cm.interval("pixel_accuracy")]
         [0.7, 0.8]
         """
         statistic = Statistic(score, self.labels, absent, mean_over)
+        statistic.require_decided(self._provenance.undecided)
         table = sample_table(self, on_host=True)
-        [(low, high)] = intervals(table, [statistic], Resampler(table.ids, clusters, level, resamples, seed))
+        resampler = Resampler(table.ids, clusters, level, resamples, seed, method)
+        [(low, high)] = intervals(table, [statistic], resampler)
         return (float(low), float(high)) if statistic.is_headline else (low, high)
 
     def reset(self) -> None:
         """Zero the counts in place. They stay on their device."""
         with LOCK:
             self._lender.recall()
-            self._tally.reset()
-            self._samples = SampleLog()
+            kept = Provenance(None, self._provenance.sample_absent, self._provenance.undecided)
+            self._tally.reset([assign(self, "_samples", SampleLog()), assign(self, "_provenance", kept)])
 
     def to_host(self) -> ConfusionMatrix:
         """A copy whose counts are NumPy arrays."""
@@ -216,28 +249,39 @@ class ConfusionMatrix:
         >>> (cm.without_samples() + cm.without_samples()).matrix.tolist()
         [[2]]
         """
-        pooled = ConfusionMatrix(self.labels)
-        pooled._tally.add(self._tally)
-        pooled._samples.complete = self._samples.complete and not self._samples.ids
+        pooled = self.__copy__()
+        pooled._samples = SampleLog(complete=pooled._is_blank())
+        if coverage := pooled._provenance.coverage:
+            pooled._provenance = pooled._provenance._replace(coverage=coverage.pooled())
         return pooled
 
     def __iadd__(self, other: ConfusionMatrix) -> ConfusionMatrix:
         if not isinstance(other, ConfusionMatrix):
             return NotImplemented
-        if other.labels != self.labels:
-            differences = "; ".join(self.labels.differences(other.labels).values())
-            raise ValueError(f"counts with different labels cannot be added ({differences})")
         with LOCK:
-            self._lender.recall()
-            self._samples.reserve(other._samples.ids)
+            differences = self.labels.differences(other.labels)
+            if blocking := [text for field, text in differences.items() if field not in PRESENTATION]:
+                raise ValueError(f"counts with different labels cannot be added ({'; '.join(blocking)})")
+            self._tally.require_device_of(other._tally)
             try:
-                self._tally.add(other._tally)
-            except BaseException:
-                self._samples.release(other._samples.ids)
-                raise
-            if self._tally.store is not None:
-                self._samples.extend(other._samples, self._tally.store.adopt)
+                steps = [assign(self, "_samples", self._samples.with_log(other._samples, self._tally.adopt))]
+            except RepeatedIdsError as error:
+                raise _shared_ids(self, other, error) from None
+            if self._is_blank() and not _has_defaults(self.labels):
+                defaults = self.labels.replace(**_defaults(other.labels)) if differences else self.labels
+                steps += assign(self, "_labels", defaults), assign(self, "_provenance", other._provenance)
+            elif self._is_blank() or not other._is_blank():
+                differing = frozenset(differences.keys() - {"colors"})
+                known = other._provenance if self._is_blank() else self._provenance.plus(other._provenance)
+                steps.append(
+                    assign(self, "_provenance", known._replace(undecided=known.undecided | differing))
+                )
+            self._lender.recall()
+            self._tally.add(other._tally, steps)
         return self
+
+    def _is_blank(self) -> bool:
+        return self._samples.complete and not self._samples.size
 
     def __add__(self, other: ConfusionMatrix) -> ConfusionMatrix:
         return self.__copy__().__iadd__(other)
@@ -259,26 +303,69 @@ class ConfusionMatrix:
         return f"<ConfusionMatrix: {len(self.labels)} classes, backend={self.backend}>"
 
 
+def _defaults(labels: Labels) -> dict[str, Any]:
+    return {"absent": labels.absent, "mean_over": labels.mean_over}
+
+
+def _has_defaults(labels: Labels) -> bool:
+    """A new accumulator without any takes those of the first run that is added to it."""
+    return labels.absent != "skip" or labels.mean_over is not None
+
+
+def _shared_ids(first: ConfusionMatrix, second: ConfusionMatrix, error: RepeatedIdsError) -> RepeatedIdsError:
+    """Whether the samples that share ids have the same truth tells other samples from other models."""
+    tables = [
+        SampleTable(run.labels, saved.ids, blocks)
+        for run in (first, second)
+        for saved, blocks in [_in_blocks(run)]
+    ]
+    if changed_truth(*tables):
+        return RepeatedIdsError(error.ids, [DROP_SAMPLES])
+    if len(error.ids) == len(tables[0].ids) == len(tables[1].ids):
+        return RepeatedIdsError(error.ids, [COMPARE])
+    return RepeatedIdsError(error.ids, [Remedy("they have the same truth in both runs"), *error.remedies[1:]])
+
+
 def sample_count(counts: ConfusionMatrix) -> int:
     """How many samples there are to score: 0 unless every update had ids."""
-    return len(counts._samples.ids) if counts._samples.complete else 0
+    return counts._samples.size if counts._samples.complete else 0
+
+
+def provenance(counts: ConfusionMatrix) -> Provenance:
+    """What is known of the run besides its counts."""
+    return counts._provenance
+
+
+def with_defaults(
+    counts: ConfusionMatrix, absent: Absent | None, mean_over: ClassRefs | None
+) -> ConfusionMatrix:
+    """A copy whose defaults are those that are given here, for the command's per-sample means too."""
+    copy, known = counts.__copy__(), counts._provenance
+    require_decided(known.undecided, absent, mean_over, len(counts.labels))
+    given = {
+        name: value for name, value in (("absent", absent), ("mean_over", mean_over)) if value is not None
+    }
+    copy._labels = counts.labels.replace(**given)
+    copy._provenance = known._replace(sample_absent=absent or known.sample_absent, undecided=frozenset())
+    return copy
 
 
 def sample_table(counts: ConfusionMatrix, on_host: bool = False) -> SampleTable:
     """The counts per sample, in the user's array library or in NumPy."""
-    tally, samples = counts._tally, counts._samples
+    tally = counts._tally
     with LOCK:
         table = tally.table()  # On a GPU this waits for the updates, and raises for a bad label.
+        samples = counts._samples = counts._samples.pack()
         if not samples.complete:
             raise ValueError(
-                f"there are no counts per sample, because {'some' if samples.ids else 'the'} pixels were "
+                f"there are no counts per sample, because {'some' if samples.size else 'the'} pixels were "
                 "counted without ids or their samples were dropped; pass ids= to every update"
             )
         blocks = samples.blocks()
         if not any(namespace(table).any(block > 0) for block in blocks):
             raise ValueError(NOTHING_SCORED)
         convert = tally.to_host if on_host else tally.export
-        return SampleTable(counts.labels, list(samples.ids), [convert(block) for block in blocks])
+        return SampleTable(counts.labels, samples.ids(), [convert(block) for block in blocks])
 
 
 def snapshot(counts: ConfusionMatrix) -> Snapshot:
@@ -289,12 +376,15 @@ def snapshot(counts: ConfusionMatrix) -> Snapshot:
 
 def _in_blocks(counts: ConfusionMatrix) -> tuple[Snapshot, list[Array]]:
     """A snapshot without its rows, and the rows in blocks. Joining those doubles their memory."""
-    tally, samples = counts._tally, counts._samples
+    tally = counts._tally
     none = np.zeros((0, tally.scheme.sample_width), np.int32)
     with LOCK:
         matrix, missed = map(tally.to_host, tally.read())
+        samples = counts._samples = counts._samples.pack()
         blocks = [compact(tally.to_host(block)) for block in samples.blocks()]
-        saved = Snapshot(counts.labels, matrix, missed, list(samples.ids), none, samples.complete)
+        saved = Snapshot(
+            counts.labels, matrix, missed, samples.ids(), none, samples.complete, counts._provenance
+        )
     return saved, blocks or [none]
 
 
@@ -306,10 +396,10 @@ def from_snapshot(saved: Snapshot) -> ConfusionMatrix:
 def _from_blocks(saved: Snapshot, blocks: list[Array]) -> ConfusionMatrix:
     counts = ConfusionMatrix(saved.labels)
     counts._tally.add_host(saved.matrix, saved.missed)
-    counts._samples.complete = saved.complete
-    counts._samples.reserve(saved.ids)
+    samples = SampleLog(saved.complete)
     for number, block in enumerate(blocks):
-        counts._samples.append(() if number else saved.ids, block)
+        samples = samples.with_samples(() if number else saved.ids, block)
+    counts._samples, counts._provenance = samples, saved.provenance
     return counts
 
 
@@ -342,4 +432,4 @@ def score(
     """
     counts = ConfusionMatrix(classes, ignore=ignore)
     counts.update(**inputs)
-    return counts.scores(absent, mean_over)
+    return counts._scores(absent, mean_over)

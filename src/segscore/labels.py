@@ -10,15 +10,19 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeAlias, cast, get_args
 
 MAX_CLASSES = 4096
+SIDES = ("truth", "pred")
+ONE_BASED = "one-based"
 
 Absent: TypeAlias = Literal["skip", "zero", "one", "skip-empty-truth"]
 Color: TypeAlias = tuple[int, int, int]
 ClassRefs: TypeAlias = int | str | Iterable[int | str]
 
 _FIELDS = (
-    *("names", "ignore", "truth_map", "pred_map", "groups", "colors", "absent"),
+    *("names", "ignore", "truth_map", "pred_map", "groups", "colors", "absent", "mean_over"),
     *("preset", "truth_ids", "pred_ids"),
 )
+# These say how counts are averaged or shown, and not what they are, so runs that differ in them can be merged.
+PRESENTATION = ("absent", "mean_over", "colors")
 
 
 class Labels:
@@ -27,7 +31,8 @@ class Labels:
     `names` is a list of names or a number of classes. `ignore` lists values as the truth stores them.
     A map takes one side's stored values to a class (its index or name) or to None. `groups` names sets
     of classes, which may overlap. `colors` gives each class a colour or several, or maps colours to
-    classes and None. `preset`, `truth_ids` and `pred_ids` only say in outputs where the scheme came from.
+    classes and None. `absent` and `mean_over` are the defaults of every class mean. `preset`, `truth_ids`
+    and `pred_ids` only say in outputs where the scheme came from.
 
     >>> labels = Labels(["road", "car"], truth_map={7: "road", 26: "car", 0: None})
     >>> dict(labels.truth_map)
@@ -41,6 +46,7 @@ class Labels:
     groups: Mapping[str, tuple[int, ...]]
     colors: Mapping[Color, int | None]
     absent: Absent
+    mean_over: tuple[int, ...] | None
     preset: str | None
     truth_ids: str
     pred_ids: str
@@ -55,6 +61,7 @@ class Labels:
         colors: Mapping[Any, Any] | Sequence[Any] | None = None,
         absent: Absent = "skip",
         *,
+        mean_over: ClassRefs | None = None,
         preset: str | None = None,
         truth_ids: str | None = None,
         pred_ids: str | None = None,
@@ -67,6 +74,7 @@ class Labels:
             groups=self._groups(groups),
             colors=self._colors(colors),
             absent=check_absent(absent),
+            mean_over=self._mean_over(mean_over),
             preset=preset,
             truth_ids=truth_ids or ("index" if truth_map is None else "raw"),
             pred_ids=pred_ids or ("index" if pred_map is None else "raw"),
@@ -118,13 +126,15 @@ class Labels:
 
     def differences(self, other: Labels) -> dict[str, str]:
         """For each argument in which two schemes differ, a phrase that shows how."""
+        if self is other:
+            return {}
         mine, theirs = self.arguments(), other.arguments()
         if self.groups == other.groups:  # Their order matters too: it is the order of per-group counts.
             mine["groups"], theirs["groups"] = tuple(self.groups), tuple(other.groups)
         return {f: f"{f}: {_contrast(mine[f], theirs[f])}" for f in _FIELDS if mine[f] != theirs[f]}
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Labels) and not self.differences(other))
+        return isinstance(other, Labels) and not self.differences(other)
 
     def __hash__(self) -> int:
         return self._hash
@@ -157,6 +167,12 @@ class Labels:
             raise TypeError(f"{what} must be a dict from stored values to classes, not {given!r}")
         pairs = {_integer(f"a key of {what}", value): self._target(name) for value, name in given.items()}
         return MappingProxyType(dict(sorted(pairs.items())))
+
+    def _mean_over(self, given: ClassRefs | None) -> tuple[int, ...] | None:
+        indices = None if given is None else self.indices(given)
+        if indices == ():
+            raise ValueError("the means must be over at least one class")
+        return None if indices == tuple(range(len(self))) else indices
 
     def _groups(self, given: Mapping[str, ClassRefs] | None) -> Mapping[str, tuple[int, ...]]:
         if given is not None and not isinstance(given, Mapping):
@@ -196,6 +212,12 @@ def _interned(classes: Any, ignore: tuple[int, ...]) -> Labels:
     if not isinstance(classes, Labels):
         return Labels(classes, ignore)
     return classes.replace(ignore=classes.ignore + ignore) if ignore else classes
+
+
+def one_based(labels: Labels, side: str) -> Labels:
+    """The scheme for a side, "truth" or "pred", that numbers the classes from 1 and has 0 for void."""
+    shifted = {0: None} | {index + 1: index for index in range(len(labels))}
+    return labels.replace(**{f"{side}_map": shifted, f"{side}_ids": ONE_BASED})
 
 
 def check_absent(policy: Any) -> Absent:
@@ -275,7 +297,7 @@ def _contrast(mine: Any, theirs: Any) -> str:
     if isinstance(mine, dict) and isinstance(theirs, dict):
         key = next(k for k in (*mine, *theirs) if mine.get(k, "unlisted") != theirs.get(k, "unlisted"))
         return f"{key!r} is {mine.get(key, 'unlisted')} against {theirs.get(key, 'unlisted')}"
-    if isinstance(mine, tuple) and max(len(mine), len(theirs)) > 8:
+    if isinstance(mine, tuple) and isinstance(theirs, tuple) and max(len(mine), len(theirs)) > 8:
         if len(mine) != len(theirs):
             return f"{len(mine)} entries against {len(theirs)}"
         mine, theirs = next(pair for pair in zip(mine, theirs, strict=True) if pair[0] != pair[1])

@@ -23,23 +23,18 @@ class Loan:
 
 
 class Lender:
-    """Whoever changes the counts without `LOCK` first joins `writers`, and everyone first calls `recall`."""
+    """Whoever changes the counts first calls `recall`. Call both methods with `LOCK` held."""
 
     def __init__(self) -> None:
         self.loans: list[weakref.ref[Loan]] = []
-        self.writers: list[None] = []
 
     def lend(self, view: Array) -> Loan:
-        """Call with `LOCK` held."""
         loan = Loan(view, live=True)
         self.loans = [*(each for each in self.loans if each()), weakref.ref(loan)]
-        if self.writers:  # They may have looked at `loans` already.
-            loan.settle()
         return loan
 
     def recall(self) -> None:
-        with LOCK:
-            for each in self.loans:
-                if loan := each():
-                    loan.settle()
-            self.loans = []
+        for each in self.loans:
+            if loan := each():
+                loan.settle()
+        self.loans = []

@@ -215,9 +215,16 @@ def shifted(matrix: Array, counts: Counts, step: int) -> Array:
     return (moved >= 2) & ((2 * moved > present) | (2 * xp.sum(beside) > counts.scored[0]))
 
 
-def under_policy(values: Array, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
-    """Per-class scores as they enter a mean: NaN for each class that the mean skips."""
+def under_policy(formula: Formula, counts: Counts, absent: Absent, chosen: Array | None = None) -> Array:
+    """Per-class scores as they enter a mean: NaN for each class that the mean skips.
+
+    Where an error makes a score 0/0, it enters as 0. Otherwise a wrong pixel could take a class that scores
+    low out of the mean, and so raise it.
+    """
+    values = formula(counts)
     xp = namespace(values)
+    if formula is precision or (formula is recall and absent in ("zero", "one")):
+        values = xp.where(xp.isnan(values), 0.0, values)
     if absent == "skip-empty-truth":
         values = xp.where(counts.truth > 0, values, nan)
     else:
@@ -270,7 +277,7 @@ def by_name(name: str, counts: Counts, absent: Absent, chosen: Array | None = No
     if name in PER_CLASS:
         return PER_CLASS[name](counts)
     if name in CLASS_MEANS:
-        return mean(under_policy(CLASS_MEANS[name](counts), counts, absent, chosen))
+        return mean(under_policy(CLASS_MEANS[name], counts, absent, chosen))
     if name in MICRO:
         return MICRO[name](pooled(counts, chosen))
     return OVERALL[name](counts)

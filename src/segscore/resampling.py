@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from segscore.sample_log import SampleId, SampleTable
 from segscore.statistic import Floats, Statistic
 
 Clusters: TypeAlias = Mapping[Any, Hashable] | Callable[[Any], Hashable]
+Method: TypeAlias = Literal["jackknife", "percentile"]
 Weights: TypeAlias = NDArray[np.uint8]
 
 # The jackknife leaves out one unit at a time, or beyond this many units one of this many parts.
@@ -32,15 +33,23 @@ class Resampler:
     """
 
     def __init__(
-        self, ids: Sequence[SampleId], clusters: Clusters | None, level: float, resamples: int, seed: int
+        self,
+        ids: Sequence[SampleId],
+        clusters: Clusters | None,
+        level: float,
+        resamples: int,
+        seed: int,
+        method: Method = "jackknife",
     ) -> None:
+        if method not in get_args(Method):
+            raise ValueError(f"the method must be 'jackknife' or 'percentile', not {method!r}")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
         if operator.index(resamples) < 1 / _TAIL:
             raise ValueError(f"an interval needs at least {1 / _TAIL:.0f} resamples, not {resamples}")
         if operator.index(seed) < 0:
             raise ValueError(f"seed must not be negative, but is {seed}")
-        self.level, self.resamples, self._seed = level, resamples, seed
+        self.level, self.resamples, self._seed, self.method = level, resamples, seed, method
         ordered = sorted(ids, key=lambda each: (isinstance(each, str), each))
         numbers: dict[Hashable, int] = {}
         keys = zip(ordered, _cluster_keys(ordered, clusters), strict=True)
@@ -77,12 +86,26 @@ class Resampler:
         each side. Those quantiles alone are far too narrow when some classes occur in only a few samples.
         """
         estimate, left_out, resampled = values[0], values[1 : 1 + self._parts], values[1 + self._parts :]
+        if self.method == "percentile":
+            return self.percentiles(values)
         error = np.sqrt((self._parts - 1) * np.var(left_out, axis=0))
         width = 2 * t_quantile(self.level, self._parts - 1) * error
         low, high = _quantile(resampled, _TAIL), _quantile(resampled, 1 - _TAIL)
         below = np.clip(metrics.ratio(metrics.mean(resampled, axis=0) - low, high - low, 0.5), 0, 1)
         ends = estimate - below * width, estimate + (1 - below) * width
         return np.clip(ends[0], lowest, highest), np.clip(ends[1], lowest, highest)
+
+    def percentiles(self, values: Floats) -> tuple[Floats, Floats]:
+        """The plain bootstrap's ends, from a score of each row of `bootstrap`."""
+        resampled, tail = values[1 + self._parts :], (1 - self.level) / 2
+        return _quantile(resampled, tail), _quantile(resampled, 1 - tail)
+
+    def unseen_weights(self) -> Floats:
+        """For each row of `bootstrap`, the weights of two units that were not seen: a failure and a success.
+
+        Each counts as half a unit on average, as in Jeffreys' interval for a proportion.
+        """
+        return np.random.default_rng([self._seed, 2]).gamma(0.5, size=(1 + self._parts + self.resamples, 2))
 
     def _sums(
         self, table: SampleTable, statistic: Statistic, weights: Callable[[int], NDArray[Any]], rows: int
@@ -100,13 +123,33 @@ class Resampler:
 def intervals(
     table: SampleTable, statistics: Sequence[Statistic], resampler: Resampler
 ) -> list[tuple[Floats, Floats]]:
-    """The interval of each statistic. They must have the same terms, as all pooled ones do."""
-    batches = [
-        [each.value(sums) for each in statistics] for sums in resampler.bootstrap(table, statistics[0])
+    """The interval of each statistic. They must have the same terms, as all pooled ones do.
+
+    No resampling of the samples alone shows a failure that they happen not to hold. So the default method
+    also resamples them with an unseen failure and success, and takes whichever ends lie further out.
+    """
+    allows_unseen, classes = resampler.method != "percentile", len(table.labels)
+    holders: Any = sum(np.count_nonzero(block[:, classes : 2 * classes], axis=0) for block in table.blocks)
+    weights = resampler.unseen_weights()
+    extremes: list[Floats] = []
+    seen: list[list[Floats]] = [[] for _ in statistics]
+    widened: list[list[Floats]] = [[] for _ in statistics]
+    for sums in resampler.bootstrap(table, statistics[0]):
+        extremes = extremes or [each.extremes(sums[0], resampler.units, holders) for each in statistics]
+        for k, statistic in enumerate(statistics):
+            seen[k].append(statistic.value(sums))
+            if allows_unseen:
+                widened[k].append(statistic.value(sums + weights[: len(sums)] @ extremes[k]))
+        weights = weights[len(sums) :]
+    ends = [
+        resampler.interval(np.concatenate(seen[k]), each.lowest, 1.0) for k, each in enumerate(statistics)
     ]
+    if not allows_unseen:
+        return ends
+    wider = (resampler.percentiles(np.concatenate(values)) for values in widened)
     return [
-        resampler.interval(np.concatenate(values), each.lowest, 1.0)
-        for each, values in zip(statistics, zip(*batches, strict=True), strict=True)
+        (np.minimum(low, lower), np.maximum(high, higher))
+        for (low, high), (lower, higher) in zip(ends, wider, strict=True)
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from segscore.backends.arrays import view
+from segscore.errors import InputError, Remedy
 from segscore.labels import Labels, abridge
 from segscore.metrics import Array, namespace
 
@@ -70,64 +72,116 @@ class SampleTable(NamedTuple):
     blocks: list[Array]
 
 
-class SampleLog:
+def _truth_marks(table: SampleTable) -> dict[SampleId, float]:
+    """Per id of a table on the host, one number that changes when the sample's truth counts do."""
+    classes = len(table.labels)
+    mix = np.random.default_rng(0).uniform(1, 2, classes)
+    marks = np.concatenate([block[:, classes : 2 * classes] @ mix for block in table.blocks])
+    return dict(zip(table.ids, marks.tolist(), strict=True))
+
+
+def changed_truth(first: SampleTable, second: SampleTable) -> list[SampleId]:
+    """The ids that both tables have, but with other pixels per class in the truth."""
+    mine, theirs = _truth_marks(first), _truth_marks(second)
+    return [
+        each for each in mine if each in theirs and not math.isclose(mine[each], theirs[each], rel_tol=1e-11)
+    ]
+
+
+class RepeatedIdsError(InputError):
+    """Some sample ids would occur twice."""
+
+    def __init__(self, ids: Sequence[SampleId], remedies: Iterable[Remedy]) -> None:
+        super().__init__(f"these sample ids occur twice: {abridge(ids)}", remedies)
+        self.ids = ids
+
+
+_ON_REPEATS = (
+    Remedy("give each sample an id of its own"),
+    Remedy(
+        "a DistributedSampler pads the ranks by repeating samples, which would count them twice, and "
+        "segscore.integrations.distributed.ShardSampler does not"
+    ),
+)
+
+# The newest entry, and before it the chain of the earlier ones; or None for no entry.
+_Chain: TypeAlias = tuple[Any, Any] | None
+
+
+def _entries(chain: _Chain) -> list[Any]:
+    """Oldest first."""
+    entries = []
+    while chain is not None:
+        chain, entry = chain
+        entries.append(entry)
+    return entries[::-1]
+
+
+class SampleLog(NamedTuple):
     """Ids, and blocks of rows in the same order: hits, truth and predicted per class, then hits per group.
 
-    `complete` turns false when pixels are counted that belong to no sample.
+    A log never changes. Adding to it gives a new one that shares its memory, so an accumulator records an
+    update in one assignment, and is copied at no cost. `complete` is false if some pixels are in no sample.
     """
 
-    def __init__(self) -> None:
-        self.ids: list[SampleId] = []
-        self.complete = True
-        self._packed: list[Array] = []
-        self._loose: list[Array] = []
-        self._loose_cells = 0
-        self._taken: set[SampleId] = set()
+    complete: bool = True
+    size: int = 0
+    id_lists: _Chain = None
+    packed: tuple[Array, ...] = ()
+    loose: _Chain = None
+    loose_cells: int = 0
+    # The set of the ids, which is handed on to the next log and then grows. It is ours while it has our size.
+    taken: set[SampleId] | None = None
 
-    def reserve(self, ids: Sequence[SampleId]) -> None:
-        """Claim ids before counting, so that a repeat changes nothing."""
-        fresh = set(ids)
-        if len(fresh) < len(ids) or not self._taken.isdisjoint(fresh):
-            repeated = [each for each, times in Counter(ids).items() if times > 1 or each in self._taken]
-            raise ValueError(
-                f"these sample ids occur twice: {abridge(repeated)}. A DistributedSampler pads the ranks by "
-                "repeating samples, which would count them twice; "
-                "segscore.integrations.distributed.ShardSampler does not. "
-                "To merge different samples that share ids, use without_samples() (--drop-samples)."
-            )
-        self._taken |= fresh
-
-    def release(self, ids: Sequence[SampleId]) -> None:
-        self._taken.difference_update(ids)
-
-    def append(self, ids: Sequence[SampleId], rows: Array) -> None:
-        """Record reserved ids. The rows must never be changed, since logs share them."""
-        self.ids.extend(ids)
-        self._loose.append(rows)
-        self._loose_cells += rows.shape[0] * rows.shape[1]
-        # On a device, packing waits for a read: only then are the rows sure to be written.
-        if self._loose_cells >= _BLOCK_CELLS and isinstance(rows, np.ndarray):
-            self._pack()
-
-    def extend(self, other: SampleLog, convert: Callable[[Array], Array]) -> None:
-        """Record another log, whose ids are reserved."""
-        if other._packed:  # Whole blocks are shared, not copied.
-            self._pack()
-            self._packed += map(convert, other._packed)
-        for block in list(other._loose):
-            self.append((), convert(block))
-        self.ids.extend(other.ids)
-        self.complete &= other.complete
+    def ids(self) -> list[SampleId]:
+        return [each for ids in _entries(self.id_lists) for each in ids]
 
     def blocks(self) -> list[Array]:
         """All rows, in blocks of about `_BLOCK_CELLS` cells."""
-        self._pack()
-        return list(self._packed)
+        return list(self.pack().packed)
 
-    def _pack(self) -> None:
-        if self._loose_cells:
-            rows = compact(joined(self._loose))
-            count = rows.shape[0]
-            step = -(-count // max(1, self._loose_cells // _BLOCK_CELLS))
-            self._packed += [rows[start : min(start + step, count), :] for start in range(0, count, step)]
-        self._loose, self._loose_cells = [], 0
+    def with_samples(self, ids: Sequence[SampleId], rows: Array) -> SampleLog:
+        """The log with more samples, whose rows must never be changed. Hold `LOCK`."""
+        return self._with_ids(ids)._with_rows(rows)
+
+    def with_log(self, other: SampleLog, convert: Callable[[Array], Array]) -> SampleLog:
+        """The log with the samples of another. Hold `LOCK`."""
+        if not self.size and all(convert(rows) is rows for rows in other._some_rows()):
+            return other._replace(complete=self.complete and other.complete)
+        log = self._with_ids(other.ids())._replace(complete=self.complete and other.complete)
+        if other.packed:  # Whole blocks are shared, not copied.
+            log = log.pack()
+            log = log._replace(packed=(*log.packed, *map(convert, other.packed)))
+        for rows in _entries(other.loose):
+            log = log._with_rows(convert(rows))
+        return log
+
+    def pack(self) -> SampleLog:
+        """The same log, with all its rows in blocks."""
+        if not self.loose_cells:
+            return self
+        rows = compact(joined(_entries(self.loose)))
+        count = rows.shape[0]
+        step = -(-count // max(1, self.loose_cells // _BLOCK_CELLS))
+        blocks = (rows[start : min(start + step, count), :] for start in range(0, count, step))
+        return self._replace(packed=(*self.packed, *blocks), loose=None, loose_cells=0)
+
+    def _some_rows(self) -> list[Array]:
+        return [*self.packed[:1], *([self.loose[1]] if self.loose else [])]
+
+    def _with_ids(self, ids: Sequence[SampleId]) -> SampleLog:
+        taken = self.taken if self.taken is not None and len(self.taken) == self.size else set(self.ids())
+        fresh = set(ids)
+        if len(fresh) < len(ids) or not taken.isdisjoint(fresh):
+            repeated = [each for each, times in Counter(ids).items() if times > 1 or each in taken]
+            raise RepeatedIdsError(repeated, _ON_REPEATS)
+        taken |= fresh
+        return SampleLog(self.complete, len(taken), (self.id_lists, ids), *self[3:6], taken)
+
+    def _with_rows(self, rows: Array) -> SampleLog:
+        if not rows.shape[0]:
+            return self
+        # On a device, packing waits for a read: only then are the rows sure to be written.
+        cells = self.loose_cells + rows.shape[0] * rows.shape[1]
+        log = SampleLog(*self[:4], (self.loose, rows), cells, self.taken)
+        return log.pack() if cells >= _BLOCK_CELLS and isinstance(rows, np.ndarray) else log

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from array_api_compat import device
 
 from segscore import metrics
 from segscore.labels import Absent, ClassRefs, abridge, check_absent
 from segscore.metrics import Array, Counts
+from segscore.provenance import DROP_REASONS, Coverage
 from segscore.sample_log import SampleId, SampleTable
 from segscore.scores import mean_classes, mean_groups, plain
 
@@ -131,7 +133,7 @@ class SampleScores:
         if score not in metrics.PER_CLASS:
             raise ValueError(f"the score must be one of {abridge(metrics.PER_CLASS)}, not {score!r}")
         formula = metrics.PER_CLASS[score]
-        return lambda counts: metrics.under_policy(formula(counts), counts, self.absent, self._chosen)
+        return lambda counts: metrics.under_policy(formula, counts, self.absent, self._chosen)
 
     def _counts(self) -> Iterator[Counts]:
         return (metrics.row_counts(b, self._table.labels, self._of_groups) for b in self._table.blocks)
@@ -152,13 +154,24 @@ class SampleScores:
         return result
 
 
-def sample_columns(table: SampleTable) -> Iterator[dict[str, Array]]:
-    """For each block of a table on the host, the scores and the counts by name, as samples by classes."""
+def sample_columns(table: SampleTable, coverage: Coverage | None) -> Iterator[dict[str, Array]]:
+    """For each block of a table on the host, the scores and the counts by name, as samples by classes.
+
+    What was left out of a sample, or of the run, is the same for each of its classes.
+    """
+    start = 0
     for block in table.blocks:
         counts = metrics.row_counts(block, table.labels)
-        scores = {name: metrics.PER_CLASS[name](counts) for name in ("iou", "dice", "precision", "recall")}
+        columns = {name: metrics.PER_CLASS[name](counts) for name in ("iou", "dice", "precision", "recall")}
         pixels = zip(("intersection", "truth", "pred"), counts[:3], strict=True)
-        yield scores | {name: values.astype(block.dtype) for name, values in pixels}
+        columns |= {name: values.astype(block.dtype) for name, values in pixels}
+        if coverage:
+            dropped = coverage.dropped[start : start + len(block)].T[..., None]
+            left_out = {f"dropped_{why}": each for why, each in zip(DROP_REASONS, dropped, strict=True)}
+            left_out["files_passed_over"] = np.array(sum(coverage.passed_over.values()))
+            columns |= {name: np.broadcast_to(each, counts.hits.shape) for name, each in left_out.items()}
+        start += len(block)
+        yield columns
 
 
 def _checked_order(first: First) -> First:

@@ -11,9 +11,12 @@ import numpy as np
 from array_api_compat import device, is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
 
 from segscore import metrics
+from segscore.errors import PYTHON, Spelling
+from segscore.hints import misreading
 from segscore.labels import Absent, ClassRefs, Labels, abridge, as_labels, check_absent
 from segscore.loan import Loan
 from segscore.metrics import Array, Counts
+from segscore.provenance import Coverage
 
 Value = TypeVar("Value")
 
@@ -21,12 +24,13 @@ NOTHING_SCORED = "no pixel was scored: nothing was counted, or all of it was ign
 
 
 def mean_classes(labels: Labels, mean_over: ClassRefs | None) -> frozenset[int] | range:
-    """The classes that may enter a mean."""
+    """The classes that may enter a mean: those that are given, or else those that the labels name."""
+    mean_over = labels.mean_over if mean_over is None else mean_over
     if mean_over is None and not labels.ignored_classes:
         return range(len(labels))
     asked = range(len(labels)) if mean_over is None else labels.indices(mean_over)
     if not (chosen := frozenset(asked) - labels.ignored_classes) and mean_over is not None:
-        raise ValueError(f"mean_over={mean_over!r} names no class that is scored")
+        raise ValueError(f"the means are over {mean_over!r}, which names no class that is scored")
     return chosen
 
 
@@ -94,12 +98,24 @@ class ClassScores:
 
     def mean_fbeta(self, beta: float) -> float:
         """The class mean of `fbeta`."""
-        return float(metrics.mean(self._in_mean(self._fbeta(beta))))
+        return float(metrics.mean(self._in_mean(lambda _: self._fbeta(beta))))
 
     @property
     def classes_in_mean(self) -> int:
         """How many classes stand behind `miou`."""
-        return int(metrics.sum_defined(self._in_mean(metrics.iou(self._counts)))[1])
+        return self._classes_behind(metrics.iou)
+
+    @property
+    def classes_in_means(self) -> dict[str, int]:
+        """How many classes stand behind each class mean. Recall skips one that is only predicted.
+
+        >>> Scores.from_matrix([[1, 1], [0, 0]]).classes_in_means["mean_accuracy"]
+        1
+        """
+        return {name: self._classes_behind(formula) for name, formula in metrics.CLASS_MEANS.items()}
+
+    def _classes_behind(self, formula: metrics.Formula) -> int:
+        return int(metrics.sum_defined(self._in_mean(formula))[1])
 
     def _fbeta(self, beta: float) -> Array:
         if not 0 < beta < math.inf:
@@ -112,8 +128,8 @@ class ClassScores:
             return array
         return metrics.namespace(self._like).asarray(array, device=device(self._like))
 
-    def _in_mean(self, values: Array) -> Array:
-        return metrics.under_policy(values, self._counts, self.absent, self._chosen)
+    def _in_mean(self, formula: metrics.Formula) -> Array:
+        return metrics.under_policy(formula, self._counts, self.absent, self._chosen)
 
     def _compute(self, name: str) -> Any:
         value = metrics.by_name(name, self._counts, self.absent, self._chosen)
@@ -122,7 +138,8 @@ class ClassScores:
     def _plain(self, headlines: Iterable[str]) -> dict[str, Any]:
         """Computed afresh, since the user may have changed the arrays that were handed out."""
         scores = {name: plain(self._compute(name)) for name in (*headlines, *metrics.PER_CLASS)}
-        return {**scores, "support": plain(self._margins[1]), "classes_in_mean": self.classes_in_mean}
+        sizes = {"classes_in_mean": self.classes_in_mean, "classes_in_means": self.classes_in_means}
+        return {**scores, "support": plain(self._margins[1]), **sizes}
 
 
 class Scores(ClassScores):
@@ -137,10 +154,18 @@ class Scores(ClassScores):
     micro_iou, micro_dice = _Score[float](), _Score[float]()
     micro_precision, micro_recall = _Score[float](), _Score[float]()
 
+    _coverage: Coverage | None = None
+
     def __init__(
-        self, labels: Labels, matrix: Loan, missed: Array, absent: Absent | None, mean_over: ClassRefs | None
+        self,
+        labels: Labels,
+        matrix: Loan,
+        missed: Array,
+        absent: Absent | None,
+        mean_over: ClassRefs | None,
+        coverage: Coverage | None = None,
     ) -> None:
-        self.labels, self._loan = labels, matrix
+        self.labels, self._loan, self._coverage = labels, matrix, coverage
         self._missed = on_host(missed) if isinstance(matrix.array, np.ndarray) else missed
         self._mean_classes = mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
@@ -181,7 +206,7 @@ class Scores(ClassScores):
             )
         xp = metrics.namespace(matrix)
         if labels.ignored_classes:
-            kept = metrics.selection(mean_classes(labels, None), matrix)
+            kept = metrics.selection(set(range(len(labels))) - labels.ignored_classes, matrix)
             matrix = xp.where(xp.expand_dims(kept, axis=1), matrix, xp.zeros_like(matrix))
         return cls(labels, Loan(matrix), xp.zeros_like(matrix[0, :]), absent, mean_over)
 
@@ -226,7 +251,7 @@ class Scores(ClassScores):
 
         if what in metrics.PER_CLASS:
             values = metrics.PER_CLASS[what](self._counts)
-            entering = self._in_mean(values)
+            entering = self._in_mean(metrics.PER_CLASS[what])
             note = f"over {int(metrics.sum_defined(entering)[1])} classes; absent: {self.absent}"
             mean = float(metrics.mean(entering))
             return plots.bars(self.names, on_host(values), text.score_title(what), mean, note, ax)
@@ -238,17 +263,18 @@ class Scores(ClassScores):
         )
         return plots.heat_map(self.names, cells if missed.any() else cells[:, :-1], normalize or None, ax)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything as plain data for JSON, with None for what is undefined.
+    def to_dict(self, spelling: Spelling = PYTHON) -> dict[str, Any]:
+        """Everything as plain data for JSON, with None for what is undefined. `spelling` is that of the hint.
 
         >>> Scores.from_matrix([[4, 0], [0, 0]]).to_dict()["iou"]
         [1.0, None]
         """
-        return {**self.summary(), "matrix": plain(self._loan.settle())}
+        return {**self.summary(spelling), "matrix": plain(self._loan.settle())}
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, spelling: Spelling = PYTHON) -> dict[str, Any]:
         """`to_dict` without the matrix."""
         labels = self.labels
+        hint = misreading(labels, self._loan.settle(), self._counts, self._coverage)
         result = {
             "classes": list(labels.names),
             "absent": self.absent,
@@ -257,7 +283,8 @@ class Scores(ClassScores):
             "mean_over": [labels.names[index] for index in sorted(self._mean_classes)],
             **self._plain(metrics.HEADLINES),
             "missed": plain(self._missed),
-            "hint": self._hint(),
+            "coverage": self._coverage and self._coverage.to_dict(),
+            "hint": hint and hint.text(spelling),
         }
         if labels.groups:
             result["groups"] = {"names": list(labels.groups), **self.groups._plain(metrics.CLASS_MEANS)}
@@ -275,15 +302,6 @@ class Scores(ClassScores):
         from segscore.report.markup import notebook_html
 
         return notebook_html(self.summary())
-
-    def _hint(self) -> str | None:
-        for step, side in ((1, "above"), (-1, "below")):
-            if metrics.shifted(self._loan.settle(), self._counts, step):
-                return (
-                    f"the labels look shifted by one: most predictions are one class {side} the truth. "
-                    "Does one side count from 0 and the other from 1?"
-                )
-        return None
 
 
 def _copy(array: Array) -> Array:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from segscore import metrics
 from segscore.labels import Absent, ClassRefs, Labels, check_absent
+from segscore.provenance import require_decided
 from segscore.scores import mean_classes, mean_groups
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -43,6 +44,29 @@ class Statistic:
         self.names = tuple(labels.groups) if self._of_groups else labels.names
         self.members = mean_groups(labels) if self._of_groups else mean_classes(labels, mean_over)
         self._chosen = metrics.selection(self.members, np.empty(len(self.names)))
+        self._given = "skip" if self.per_sample else absent, () if self._of_groups else mean_over
+
+    def require_decided(self, undecided: frozenset[str]) -> None:
+        """Raise if the score rests on a default on which runs disagree."""
+        require_decided(undecided - {"sample_absent"}, *self._given, len(self._labels))
+
+    def extremes(self, sums: Floats, units: int, holders: Floats) -> Floats:
+        """Two rows of terms: of a typical unit that is all wrong, and of one that is all right.
+
+        `sums` is over all `units`. `holders` says, per class, how many of them have it in their truth. A
+        class's own score meets a unit that has the class, and a headline score an average one.
+        """
+        if self.per_sample:
+            defined = np.split(sums, 2)[1]
+            size = np.maximum(defined / units, defined > 0)
+            return np.array([[*(0 * size), *size], [*size, *size]])
+        classes = len(self._labels)
+        truth = sums[classes : 2 * classes] / (units if self.is_headline else np.clip(holders, 1, units))
+        groups = metrics.group_totals(truth, self._labels.groups) if self._labels.groups else ()
+        # Missing everything costs no precision and no specificity; false alarms do.
+        alarms = truth * self._score.endswith(("precision", "specificity"))
+        wrong = [*(0 * truth), *truth, *alarms, *(0 for _ in groups)]
+        return np.array([wrong, [*truth, *truth, *truth, *groups]])
 
     def terms(self, rows: NDArray[Any]) -> Floats:
         """The counts themselves, or each class's score and their mean, then whether each is defined."""
@@ -77,7 +101,7 @@ class Statistic:
         return metrics.row_counts(sums, self._labels, self._of_groups)
 
     def _entering(self, counts: metrics.Counts) -> Any:
-        return metrics.under_policy(self.formula(counts), counts, self.absent, self._chosen)
+        return metrics.under_policy(self.formula, counts, self.absent, self._chosen)
 
 
 def _averages(sums: Floats) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from segscore.atomic import StrPath, replacing
-from segscore.labels import Labels
+from segscore.labels import Labels, check_absent
+from segscore.provenance import DROP_REASONS, PASS_REASONS, Coverage, Provenance
 from segscore.sample_log import SampleId
 
 FORMAT, VERSION = "segscore-counts", 1
@@ -31,6 +33,7 @@ class Snapshot(NamedTuple):
     ids: list[SampleId]
     rows: NDArray[Any]
     complete: bool
+    provenance: Provenance = Provenance()
 
 
 class _RefusalError(Exception):
@@ -39,13 +42,21 @@ class _RefusalError(Exception):
 
 def write(path: StrPath, saved: Snapshot, rows: Sequence[NDArray[Any]]) -> None:
     """Write the newest format. The rows come in blocks, in place of `saved.rows`."""
-    manifest = {
+    manifest: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
         "labels": _labels_to_json(saved.labels),
         "samples": {"complete": saved.complete, "ids": saved.ids},
+        "defaults": {
+            "sample_absent": saved.provenance.sample_absent,
+            "undecided": sorted(saved.provenance.undecided),
+        },
     }
     arrays = {"matrix": [saved.matrix], "missed": [saved.missed], "samples": rows}
+    if coverage := saved.provenance.coverage:
+        passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
+        manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
+        arrays["dropped"] = [coverage.dropped]
     with (
         replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -65,10 +76,10 @@ def write(path: StrPath, saved: Snapshot, rows: Sequence[NDArray[Any]]) -> None:
 
 def read(path: StrPath) -> Snapshot:
     """Read any format up to `VERSION`."""
+    if Path(path).is_fifo():  # Opening it would wait for a writer.
+        raise ValueError(f"{path} is a pipe; saved counts are read from a file")
     with Path(path).open("rb") as file:
         try:
-            if not file.seekable():
-                raise _RefusalError("is a pipe; saved counts are read from a file")
             if file.read(2) != b"PK":
                 raise _RefusalError("is not a file of segscore counts; those come from save() or --save")
             with zipfile.ZipFile(file) as archive:
@@ -103,7 +114,18 @@ def _format_1(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Snapshot:
     classes = len(labels)
     matrix, missed = _array(archive, "matrix", (classes, classes)), _array(archive, "missed", (classes,))
     rows = _array(archive, "samples", (len(ids), 3 * classes + len(labels.groups)))
-    return Snapshot(labels, matrix, missed, ids, rows, complete)
+    return Snapshot(labels, matrix, missed, ids, rows, complete, _provenance(archive, manifest))
+
+
+def _provenance(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Provenance:
+    """Both keys are optional."""
+    coverage, defaults = None, manifest.get("defaults", {})
+    if stored := manifest.get("coverage"):
+        passed_over = {why: operator.index(stored["passed_over"][why]) for why in PASS_REASONS}
+        dropped = _array(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
+        coverage = Coverage(operator.index(stored["files"]), passed_over, dropped)
+    policy = check_absent(defaults.get("sample_absent", "skip"))
+    return Provenance(coverage, policy, frozenset(defaults.get("undecided", ())))
 
 
 def _array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -133,7 +155,7 @@ def _labels_to_json(labels: Labels) -> dict[str, Any]:
     """Mappings become lists of pairs, since JSON's keys are unordered strings."""
     fields = labels.arguments()
     pairs = {name: None if fields[name] is None else list(fields[name].items()) for name in _PAIR_FIELDS}
-    return {name: fields[name] for name in _PLAIN_FIELDS} | pairs
+    return {name: fields[name] for name in (*_PLAIN_FIELDS, "mean_over")} | pairs
 
 
 def _labels_from_json(stored: dict[str, Any]) -> Labels:
@@ -141,4 +163,4 @@ def _labels_from_json(stored: dict[str, Any]) -> Labels:
     for name in _PAIR_FIELDS:
         if stored[name] is not None:
             fields[name] = {tuple(key) if name == "colors" else key: value for key, value in stored[name]}
-    return Labels(**fields)
+    return Labels(**fields, mean_over=stored.get("mean_over"))

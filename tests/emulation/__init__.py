@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 import subprocess
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +82,10 @@ class EmulatedRuntime:
         words = lookup_of(scheme).words
         return words, words.ctypes.data
 
-    def launch(self, launch, addresses, views):
+    def launch_steps(self, launch, addresses, views):
+        return [partial(self._launch, launch, addresses)]
+
+    def _launch(self, launch, addresses):
         assert launch.shared_bytes <= self.limits.shared_per_block
         sizes = launch.grid, launch.threads, launch.shared_bytes, next(_seeds)
         pointers, job = (ctypes.c_int64 * 7)(*addresses), launch.job.tobytes()

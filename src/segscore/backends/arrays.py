@@ -5,9 +5,12 @@ from __future__ import annotations
 import sys
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from segscore.errors import InputError, Remedy
 
 # The dtype's name (after a "~" if its bytes are swapped), the shape, and the strides in bytes. A plain
 # tuple, because one is built and hashed for each input of each update.
@@ -57,7 +60,7 @@ def view(name: str, array: Any) -> View:
     if library == "lazy":
         if lazy_array(array) is not None:
             return View(0, ("", (), ()), "chunks", "dask", array)
-        if _is_xarray(array):
+        if is_xarray(array):
             return view(name, array.data)
     if library == "tracer":
         raise TypeError(f"{name} is a JAX tracer; call update outside jit, vmap and grad")
@@ -67,7 +70,7 @@ def view(name: str, array: Any) -> View:
     if device != "cpu":
         # The CUDA back end takes it through DLPack once it knows the stream to launch on.
         return View(0, ("", (), ()), device, "dlpack", array)
-    return view(name, _to_numpy(name, array))
+    return _converted(name, array)
 
 
 @lru_cache(maxsize=64)
@@ -80,49 +83,43 @@ def _library(kind: type) -> str | None:
 
 def lazy_array(array: Any) -> Any:
     """The Dask array that this is or wraps, or the Zarr array if Dask is there to read it; else None."""
-    if _is_xarray(array):
+    if is_xarray(array):
         return None if array.chunks is None else array.data
     if is_instance(array, "dask.array", "Array"):
         return array
     return array if is_instance(array, "zarr", "Array") and find_spec("dask") else None
 
 
-def check_coordinates(truth: Any, *others: Any) -> None:
-    """Pixels are paired by position, so xarray inputs whose axes say otherwise are refused."""
-    for other in filter(_is_xarray, others):
-        shared = [name for name in truth.dims if name in other.dims]
-        if shared != [name for name in other.dims if name in truth.dims]:
-            raise ValueError(
-                f"truth has the dimensions {truth.dims}, but another input has {other.dims}; transpose it"
-            )
-        for name in shared:
-            first, second = (
-                np.asarray(getattr(each, "indexes", {}).get(name, ())) for each in (truth, other)
-            )
-            if len(first) == len(second) > 1 and not _same_places(first, second):
-                raise ValueError(
-                    f"the inputs have different coordinates along {name!r}, {first[0]} to {first[-1]} "
-                    f"against {second[0]} to {second[-1]}; line them up, as with pred.reindex_like(truth), "
-                    "or pass their .data"
-                )
-
-
-def _same_places(first: Any, second: Any) -> bool:
-    """Numbers may differ by a hundredth of a step, as the grids of files may."""
-    if first.dtype.kind in "iuf" and second.dtype.kind in "iuf":
-        return bool(
-            np.allclose(first, second, rtol=0, atol=0.01 * np.abs(np.diff(first.astype(float))).min())
-        )
-    return np.array_equal(first, second)
-
-
-def _is_xarray(array: Any) -> bool:
+def is_xarray(array: Any) -> bool:
     return is_instance(array, "xarray", "DataArray") or is_instance(array, "xarray", "Variable")
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
     """`isinstance` against a class of a library that may not be imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def as_numpy(host: View) -> Any:
+    """An input on the host as a read-only NumPy array, with bfloat16 as its bits."""
+    dtype, shape, strides = host.layout
+    plain = np.dtype(dtype.lstrip("~").replace("bfloat", "int"))
+    interface = {
+        "data": (host.address, True),
+        "typestr": (plain.newbyteorder() if dtype[0] == "~" else plain).str,
+        "shape": tuple(shape),
+        "strides": strides,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=host.owner))
+
+
+def has_back_end(device: Any) -> bool:
+    """Whether tensors on a torch device can be counted there. ROCm calls its devices "cuda" too."""
+    return bool(device.type == "cpu" or (device.type == "cuda" and not sys.modules["torch"].version.hip))
+
+
+def countable(array: Any) -> Any:
+    """The array, or its copy on the host if it is a torch tensor on a device that has no back end."""
+    return array.cpu() if is_instance(array, "torch", "Tensor") and not has_back_end(array.device) else array
 
 
 def _torch_view(name: str, tensor: Any) -> View:
@@ -133,15 +130,27 @@ def _torch_view(name: str, tensor: Any) -> View:
         address = tensor.data_ptr()
     except RuntimeError as error:
         raise TypeError(f"{name} must be a dense tensor with memory of its own: {error}") from None
-    if tensor.is_neg() or (not address and tensor.numel()):
-        raise TypeError(f"{name} is a {type(tensor).__name__} whose memory does not hold its values")
+    # A tensor that only wraps others, or whose memory was freed, has its offset for an address.
+    if tensor.is_neg() or (address <= size * tensor.storage_offset() and tensor.numel()):
+        return _unwrapped(name, tensor)
     return View(address, (dtype, tensor.shape, strides), device, "torch", tensor)
+
+
+def _unwrapped(name: str, tensor: Any) -> View:
+    kind = type(tensor).__name__
+    if kind == "AsyncCollectiveTensor":
+        return view(name, tensor.wait())
+    remedy = f"; pass {name}.full_tensor(), or {name}.to_local() for this rank's share"
+    raise TypeError(f"{name} is a {kind} whose memory does not hold its values{remedy * (kind == 'DTensor')}")
 
 
 @cache
 def _torch_device(name: str, device: Any) -> str:
-    if device.type not in ("cpu", "cuda"):
-        raise _no_back_end(name, device)
+    if device.type == "meta":
+        raise InputError(f"{name} is on the device 'meta', where tensors have no values")
+    if not has_back_end(device):
+        place = f"the ROCm device '{device}'" if device.type == "cuda" else f"the device '{device}'"
+        raise _no_back_end(name, place, "call .cpu() on each input")
     return "cpu" if device.type == "cpu" else str(device)
 
 
@@ -162,13 +171,31 @@ def _device(name: str, array: Any) -> str:
     if kind in _CUDA_TYPES:
         return f"cuda:{index}"
     if kind not in _HOST_TYPES:
-        raise _no_back_end(name, getattr(array, "device", kind))
+        raise _no_back_end(
+            name, f"the device '{getattr(array, 'device', kind)}'", "copy the inputs to the host"
+        )
     return "cpu"
+
+
+def _converted(name: str, array: Any) -> View:
+    """Paddle gives NumPy the bits of a float that NumPy lacks as integers, which sort in another order."""
+    found, first = view(name, _to_numpy(name, array)), array
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    dtype = str(getattr(first, "dtype", "")).lower()
+    if "int" in found.layout[0] and ("float" in dtype or "bf16" in dtype or "fp8" in dtype):
+        if found.layout[0] != "uint16":
+            raise TypeError(f"{name} must hold bools, integers or floats of 16 to 64 bits, not {dtype}")
+        return found._replace(layout=("bfloat16", *found.layout[1:]))
+    return found
 
 
 def _to_numpy(name: str, array: Any) -> Any:
     if is_instance(array, "numpy.ma", "MaskedArray") and array.mask.any():
-        raise TypeError(f"{name} is a masked array; pass its .data, and weights=~{name}.mask")
+        remedy = f"to drop the masked pixels, pass {name}={name}.data, weights=~{name}.mask"
+        raise TypeError(
+            f"{name} is a masked array; {remedy if name == 'truth' else 'fill it with .filled()'}"
+        )
     if isinstance(array, list | tuple) and array and hasattr(array[0], "shape") and array[0].shape:
         for device in {view(name, item).device for item in array} - {"cpu"}:
             where = "in chunks" if device == "chunks" else f"on {device}"
@@ -180,5 +207,6 @@ def _to_numpy(name: str, array: Any) -> Any:
         raise ValueError(f"{name} is not one array; pass images of different sizes one by one") from error
 
 
-def _no_back_end(name: str, device: Any) -> ValueError:
-    return ValueError(f"{name} is on the device '{device}'; segscore counts on the CPU and on CUDA")
+def _no_back_end(name: str, place: str, remedy: str) -> InputError:
+    cause = f"{name} is on {place}, but segscore counts on the CPU and on NVIDIA GPUs"
+    return InputError(cause, [Remedy(remedy)])

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends.arrays import lazy_array, view
+from segscore.backends import one_hot
+from segscore.backends.arrays import as_numpy, lazy_array, view
 from segscore.backends.options import Options
+from segscore.backends.overflow import LARGE_WEIGHT, check_total, whole_total
 from segscore.backends.shapes import Axes, align
 from segscore.backends.zarr_stores import guard_stores
 from segscore.metrics import Array
@@ -23,10 +26,19 @@ class Part(NamedTuple):
     rows: dict[int, Array]
 
 
+class Chunked(NamedTuple):
+    """The counts of a whole update, its pixels as `Record` takes them, and any axis that is one-hot."""
+
+    table: Array
+    rows: Array | None
+    pixels: float
+    one_hot_axis: int | None
+
+
 def count_chunks(
     count: Callable[..., tuple[Array, Array | None]], inputs: list[Any], options: Options, classes: int
-) -> tuple[Array, Array | None]:
-    """The table and the sample rows of inputs of which some are lazy. `count` does that for one chunk."""
+) -> Chunked:
+    """The counts of inputs of which some are lazy. `count` does that for one chunk."""
     import dask
     import dask.array as da
 
@@ -56,17 +68,23 @@ def count_chunks(
     while len(parts) > 1:
         parts = [dask.delayed(_add)(*parts[k : k + _FAN_IN]) for k in range(0, len(parts), _FAN_IN)]
     table, rows = parts[0].compute()
-    return table, np.concatenate([rows[first] for first in sorted(rows)]) if rows else None
+    matrix, axis = table[:-2, :-2], None
+    suspects = one_hot.suspect_axes(given[0].shape, given[1].shape, options, classes)
+    if suspects and one_hot.counts_look_one_hot(matrix.sum(1), matrix.sum(0)):
+        axis = one_hot.confirmed_axis(given[0], given[1], suspects, options.threshold)
+    joined = np.concatenate([rows[first] for first in sorted(rows)]) if rows else None
+    return Chunked(table, joined, math.inf if len(given) > 2 else math.prod(axes[0].shape), axis)
 
 
 def _as_dask(name: str, given: Any, da: Any) -> Any:
     array = lazy_array(given)
     if array is None:
-        if (device := view(name, given).device) != "cpu":
-            raise ValueError(f"{name} is on {device}, but chunked inputs are counted on the CPU")
-        return da.from_array(
-            np.asarray(given.detach() if hasattr(given, "detach") else given), chunks=-1, name=False
-        )
+        if (host := view(name, given)).device != "cpu":
+            raise ValueError(f"{name} is on {host.device}, but chunked inputs are counted on the CPU")
+        values = as_numpy(host)
+        if host.layout[0] == "bfloat16":
+            values = (values.astype(np.int32) << 16).view(np.float32)
+        return da.from_array(values, chunks=-1, name=False)
     if not isinstance(array, da.Array):
         array = da.from_zarr(array)
     if np.isnan(array.size):
@@ -99,4 +117,6 @@ def _add(*parts: Part) -> Part:
     for part in parts:
         for first, block in part.rows.items():
             rows[first] = rows.get(first, 0) + block
+    if parts[0].table.dtype.kind == "i" and max(part.table.max() for part in parts) >= LARGE_WEIGHT:
+        check_total(sum(whole_total(part.table[:-2]) for part in parts))
     return Part(sum(part.table for part in parts), rows)

@@ -1,63 +1,97 @@
-"""The errors for values that cannot be counted."""
+"""The errors for values that cannot be counted, with their remedies in the words of `update`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from segscore.labels import Labels, abridge
+from segscore.backends.strays import THRESHOLDS, Survey, likely_readings, stray_cause, whole_numbers
+from segscore.errors import Code, InputError, Remedy
+from segscore.labels import ONE_BASED, SIDES, Labels, abridge
+from segscore.presets import dataset_of
+
+_OVERLAP = "channels that overlap (several are equal at the top)"
+_PER_CHANNEL = Remedy("if a pixel can have several classes, score each channel alone, as two classes")
 
 
-class LabelError(ValueError):
+class LabelError(InputError):
     """A scored pixel holds a value that is no class. `side` is "truth" or "pred"."""
 
-    def __init__(self, message: str, side: str, values: Sequence[float]) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, remedies: Sequence[Remedy], side: str, values: Sequence[float]) -> None:
+        super().__init__(cause, remedies)
         self.side, self.values = side, tuple(values)
 
-    def __reduce__(self) -> tuple[type[LabelError], tuple[object, ...]]:
-        return LabelError, (str(self), self.side, self.values)
 
-
-def describe(labels: Labels, which: int, values: Sequence[float] | None) -> ValueError:
+def describe(
+    labels: Labels, which: int, values: Sequence[float] | None, survey: Survey | None = None
+) -> InputError:
     """The error for input `which` (truth, prediction, weights). `values` is None if it holds scores."""
     if values is not None and which == 2:
-        return ValueError(
+        return InputError(
             f"weights must be finite and not negative, and fit an int64 if whole, but hold {abridge(values)}"
         )
     if values is not None:
-        return _bad_labels(labels, ("truth", "pred")[which], values)
+        return _bad_labels(labels, SIDES[which], whole_numbers(values), survey)
     if which == 1:
-        return ValueError("logits hold NaN at a scored pixel")
-    return ValueError(
-        "one-hot truth has a pixel with NaN or no positive entry; drop void pixels with weights="
-    )
+        return InputError("logits hold NaN at a scored pixel")
+    return not_one_hot(overlapping=None)
 
 
-def _bad_labels(labels: Labels, side: str, values: Sequence[float]) -> LabelError:
-    """The error for stored labels, with the likely remedy."""
-    values = [int(v) if math.isfinite(v) and v == int(v) else v for v in values]
-    found = f"{side} holds the value{'s' * (len(values) > 1)} {abridge(values)}"
-    ids = getattr(labels, f"{side}_ids")
+def not_one_hot(overlapping: bool | None, axis: int | None = None) -> InputError:
+    """The error for one-hot truth that names no class at some pixel. A GPU does not say why."""
+    if overlapping:
+        return InputError(f"one-hot truth has {_OVERLAP}", [_PER_CHANNEL])
+    cause = "one-hot truth has a pixel with NaN or no positive entry"
+    void = Remedy("if empty pixels are void, drop them with a mask")
+    if axis is not None:
+        void = Remedy("if empty pixels are void", {"weights": Code(f"truth.sum({axis}) > 0")})
+    remedies = [Remedy("if empty pixels are the background, give it a channel in both inputs"), void]
+    if overlapping is None:
+        return InputError(f"{cause}, or with {_OVERLAP}", [_PER_CHANNEL, *remedies])
+    return InputError(cause, remedies)
+
+
+def _bad_labels(labels: Labels, side: str, values: Sequence[float], survey: Survey | None) -> LabelError:
+    dataset = dataset_of(labels)
     if any(isinstance(value, float) for value in values):
-        remedy = (
-            "pass scores as logits=, with threshold= if there is one score per pixel"
-            if side == "pred"
-            else "for one-hot truth pass one_hot_truth=True, and leave out pixels with weights="
-        )
-        message = f"{found}, but labels must be whole numbers; {remedy}"
-    elif labels.preset:
-        other = "index" if ids == "raw" else "raw"
-        message = (
-            f"{found}, which the {ids} ids of {labels.preset} do not include; "
-            f"if it holds {other} ids, use preset(..., {side}={other!r})"
-        )
-    elif getattr(labels, f"{side}_map") is not None:
-        message = f"{found}, which {side}_map does not list; map every value to a class or to None"
+        remedies = _for_fractions(labels, side, values)
     else:
-        message = f"{found}, but the classes are 0 to {len(labels) - 1}; "
-        if len(labels) == 2 and values == [255]:
-            message += f"if 255 is the foreground, pass {side} > 0; if it marks void pixels, pass ignore=255"
-        else:
-            message += "check the number of classes, or list void values in ignore="
-    return LabelError(message, side, values)
+        survey = survey or Survey({"truth": (), "pred": (), side: values}, {})
+        remedies = [for_update(labels, each) for each in likely_readings(labels, dataset, survey)]
+    fallback = Remedy(f"map every value to a class or to None, with Labels(..., {side}_map=)")
+    if not remedies and isinstance(values[0], int):
+        remedies = [fallback]
+    return LabelError(f"{side} {stray_cause(labels, dataset, side, values)}", remedies, side, values)
+
+
+def _for_fractions(labels: Labels, side: str, values: Sequence[float]) -> list[Remedy]:
+    if not any(map(math.isfinite, values)):
+        if side == "truth" and math.isnan(values[0]):
+            return [Remedy("if NaN marks void pixels", {"weights": Code("truth == truth")})]
+        return []
+    if side == "truth":
+        return [Remedy("resize masks with nearest neighbours, since other filters mix their labels")]
+    if len(labels) != 2:
+        return [Remedy("scores per class go in as logits, and masks are resized with nearest neighbours")]
+    probabilities = all(0 <= value <= 1 for value in values)
+    options = {"logits": Code("pred"), "threshold": 0.5 if probabilities else 0, "pred": None}
+    return [Remedy(f"if it holds {'probabilities' if probabilities else 'logits'}", options)]
+
+
+def for_update(labels: Labels, remedy: Remedy) -> Remedy:
+    """A remedy with the options of `evaluate`, for arrays, whose encodings are part of their labels."""
+    options = dict(remedy.options)
+    for side, name in THRESHOLDS.items():
+        if name in options:
+            options[side] = Code(f"{{}} > {options.pop(name)}")
+            if side == "truth" and (void := options.get("ignore", labels.ignore)):
+                options["weights"] = Code(" & ".join(f"(truth != {value})" for value in void))
+    ids = {side: options.pop(f"{side}_ids") for side in SIDES if f"{side}_ids" in options}
+    if ONE_BASED in ids.values():
+        shift = f"{{0: None}} | {{k + 1: k for k in range({len(labels)})}}"
+        maps = ", ".join(f"{side}_map={shift}" for side in ids)
+        options["classes"] = Code(f"segscore.Labels({len(labels)}, {maps})")
+    elif ids:
+        sides = ", ".join(f"{side}={ids.get(side, getattr(labels, f'{side}_ids'))!r}" for side in SIDES)
+        options["classes"] = Code(f"segscore.preset({labels.preset!r}, {sides})")
+    return Remedy(remedy.words, options)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple
 
+from segscore.errors import Code, InputError, Remedy
+
 NEAREST = ("nearest", "nearest-exact")
 
 
 class Options(NamedTuple):
     """The hashable arguments of an update. `samples` is the number of ids, if there are any.
 
-    One-hot truth must have a positive entry at each pixel; "argmax" truth, as in Keras, need not.
+    One-hot truth must have one greatest, positive entry at each pixel; "argmax" truth, as in Keras, need not.
     """
 
     logits: bool = False
@@ -28,7 +30,8 @@ class Options(NamedTuple):
         """Refuse combinations that mean nothing."""
         if self.threshold is not None:
             if not self.logits:
-                raise ValueError("threshold= applies to scores: pass them as logits=, not as pred=")
+                scores = Remedy("if pred holds scores", {"logits": Code("pred"), "pred": None})
+                raise InputError("a threshold applies to scores, and not to labels", [scores])
             if classes != 2:
                 raise ValueError(f"threshold= makes two classes, but there are {classes}")
             if math.isnan(self.threshold):
@@ -36,7 +39,8 @@ class Options(NamedTuple):
         if self.resize not in (None, "bilinear", *NEAREST):
             raise ValueError(f"resize must be 'bilinear', 'nearest' or 'nearest-exact', not {self.resize!r}")
         if self.resize == "bilinear" and not self.logits:
-            raise ValueError("labels cannot be interpolated: use resize='nearest' or 'nearest-exact'")
+            nearest = {"resize": "nearest-exact"} | ({"align_corners": None} if self.align_corners else {})
+            raise InputError("labels cannot be interpolated", [Remedy("to take the nearest", nearest)])
         if self.align_corners and self.resize != "bilinear":
             raise ValueError("align_corners=True needs resize='bilinear'")
         if self.input_size is not None and (self.resize is None or len(self.input_size) != 2):

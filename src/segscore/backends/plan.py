@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segscore.backends.arrays import ITEMSIZE, Layout
+from segscore.backends.one_hot import suspect_axes
 from segscore.backends.options import Options
 from segscore.backends.order import INFINITY, floor_key, key_range
 from segscore.backends.scheme import Scheme
@@ -36,7 +37,8 @@ class Contest(NamedTuple):
     """How a pixel's scores become a label; argmax, threshold and one-hot are all this.
 
     Score k, if it is the first greatest and its key is above `floor`, gives the label `first + k`.
-    If none is above, the label is `fallback`. `threshold` is the floor as a number.
+    If none is above, the label is `fallback`. `threshold` is the floor as a number. With `unique`, a pixel
+    whose greatest score occurs twice is a stray. `axis` is the caller's class axis, for messages.
     """
 
     scores: int
@@ -45,6 +47,8 @@ class Contest(NamedTuple):
     first: int
     fallback: int
     threshold: float = -math.inf
+    unique: bool = False
+    axis: int = 1
 
     def words(self) -> tuple[int, int, int, int]:
         """In the order in which both back ends' kernels take them."""
@@ -77,7 +81,10 @@ class Operand(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The pixel axes in the order to walk them, outermost first. A sample's pixels are consecutive."""
+    """The pixel axes in the order to walk them, outermost first. A sample's pixels are consecutive.
+
+    `one_hot_axes` are the axes along which inputs that were given as labels could be one-hot.
+    """
 
     scheme: Scheme
     shape: tuple[int, ...]
@@ -87,6 +94,7 @@ class Plan:
     pred: Operand
     weights: Operand | None
     fractional: bool
+    one_hot_axes: tuple[int, ...]
 
 
 @lru_cache(maxsize=1024)
@@ -124,6 +132,7 @@ def make_plan(scheme: Scheme, truth: Layout, pred: Layout, weights: Layout | Non
         operand(options.pred_name, pred, p),
         weighing,
         weighing is not None and weighing.dtype in INFINITY,
+        suspect_axes(truth[1], pred[1], options, classes),
     )
 
 
@@ -141,7 +150,15 @@ def merge(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]
 def _contest(name: str, dtype: str, axes: Axes, options: Options) -> Contest:
     least, greatest = key_range(dtype)
     if name == "truth" and options.truth == "one-hot":
-        return Contest(axes.scores, axes.score_stride, floor_key(0, dtype), 0, axes.scores + 1)
+        return Contest(
+            axes.scores,
+            axes.score_stride,
+            floor_key(0, dtype),
+            0,
+            axes.scores + 1,
+            unique=True,
+            axis=options.axis,
+        )
     if name == "truth" or options.threshold is None:
         return Contest(axes.scores, axes.score_stride, least, 0, 0)
     floor = floor_key(options.threshold, dtype, options.inclusive)

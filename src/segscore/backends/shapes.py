@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from segscore.backends.arrays import Layout
 from segscore.backends.options import Options
+from segscore.errors import Changes, Code, InputError, Remedy
 
 
 class Axes(NamedTuple):
@@ -27,6 +31,31 @@ def align(
     truth: Layout, pred: Layout, weights: Layout | None, options: Options, classes: int
 ) -> tuple[Axes, Axes, Axes | None]:
     """Axes that correspond one to one. Under `resize`, the prediction keeps its own last two lengths."""
+    try:
+        return _aligned(truth, pred, weights, options, classes)
+    except _ShapeError as error:
+        raise InputError(str(error), _remedies(truth, pred, options, classes)) from None
+
+
+def looks_transposed(truth: Sequence[int], pred: Sequence[int]) -> bool:
+    """Whether two shapes have their axes in another order, or are images of reciprocal proportions."""
+    if len(truth) != len(pred) or tuple(truth) == tuple(pred) or 0 in (*truth, *pred):
+        return False
+    if sorted(truth) == sorted(pred):
+        return True
+    if len(truth) < 2 or truth[:-2] != pred[:-2]:
+        return False
+    mine, theirs = math.log(truth[-2] / truth[-1]), math.log(pred[-2] / pred[-1])
+    return abs(mine + theirs) < abs(mine) / 10
+
+
+class _ShapeError(ValueError):
+    """The truth and the prediction do not fit under these options, though they may under others."""
+
+
+def _aligned(
+    truth: Layout, pred: Layout, weights: Layout | None, options: Options, classes: int
+) -> tuple[Axes, Axes, Axes | None]:
     t, p = Axes(tuple(truth[1]), truth[2]), Axes(tuple(pred[1]), pred[2])
     given = t.shape, p.shape
     if options.truth != "labels":
@@ -45,25 +74,23 @@ def align(
         fixed = len(a.shape) - free
         if fixed >= 0 and a.shape[:fixed] == b.shape[:fixed]:
             return a, b, w if w is None or drop_truth is None else w.without(drop_truth)
-    raise ValueError(_mismatch(given, t.shape, p.shape, options, classes))
+    cause = f"the shapes differ: truth is {given[0]} and {options.pred_name} is {given[1]}"
+    if looks_transposed(t.shape, p.shape):
+        cause += ", so one of them looks transposed"
+    elif len(t.shape) == len(p.shape) > 2 and t.shape[-2:] != p.shape[-2:] and t.shape[:-2] != p.shape[:-2]:
+        cause += ", and only the height and width, which are the last two pixel axes, can be resized"
+    raise _ShapeError(cause)
 
 
 def _split(name: str, axes: Axes, axis: int, classes: int) -> Axes:
     """Take the class axis out."""
     shape = axes.shape
     if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"axis={axis} is not an axis of {name} with shape {shape}")
+        raise _ShapeError(f"axis={axis} is not an axis of {name} with shape {shape}")
     if shape[axis] != classes:
-        hint = (
-            f"; if the classes lie along another, pass axis={shape.index(classes)}"
-            if classes in shape
-            else ""
-        )
-        if (not hint or shape[axis] == 1) and classes == 2 and name == "logits":
-            hint = "; for one score per pixel, pass threshold="
-        raise ValueError(
+        raise _ShapeError(
             f"the class axis ({axis}) of {name} with shape {shape} has length {shape[axis]}, "
-            f"but there are {classes} classes{hint}"
+            f"but there are {classes} classes"
         )
     return axes.without(axis % len(shape))._replace(scores=classes, score_stride=axes.strides[axis])
 
@@ -124,23 +151,56 @@ def _broadcast(weights: Axes, truth: Axes, options: Options) -> Axes:
     return Axes(shape, tuple(0 if n == 1 else s for n, s in zip(weights.shape, weights.strides, strict=True)))
 
 
-def _mismatch(
-    given: tuple[tuple[int, ...], ...],
-    truth: tuple[int, ...],
-    pred: tuple[int, ...],
-    options: Options,
-    classes: int,
-) -> str:
-    message = f"the shapes differ: truth is {given[0]} and {options.pred_name} is {given[1]}"
-    if len(truth) > len(pred) and options.truth == "labels" and classes in truth:
-        return f"{message}; if the truth is one-hot, pass one_hot_truth=True"
-    if options.resize:
-        return f"{message}; resize changes only the height and width, which are the last two pixel axes"
-    if len(pred) > len(truth) and not options.logits:
-        return f"{message}; scores per class go in logits="
-    if len(pred) > len(truth) and options.threshold is not None:
-        return f"{message}; threshold= takes one score per pixel"
-    if min(len(truth), len(pred)) >= 2 and truth[-2:] != pred[-2:]:
-        mode = "bilinear" if options.logits else "nearest"
-        return f"{message}; to scale the prediction to the truth, pass resize={mode!r}"
-    return message
+class _Change(NamedTuple):
+    """One change of the options: when it applies, what the caller passes, and the fields of `Options`."""
+
+    condition: str
+    arguments: Changes
+    fields: Changes
+
+
+def _remedies(truth: Layout, pred: Layout, options: Options, classes: int) -> list[Remedy]:
+    """The fewest changes of the options under which the shapes do fit."""
+    fitting = []
+    for chosen in itertools.product(*([None, *each] for each in _changes(truth, pred, options, classes))):
+        changes = list(filter(None, chosen))
+        changed = options._replace(**{name: value for each in changes for name, value in each.fields.items()})
+        try:
+            changed.check(classes)
+            t, p, _ = _aligned(truth, pred, None, changed, classes)
+        except ValueError:
+            continue
+        if not looks_transposed(t.shape, p.shape) and not (
+            changed.logits and changed.resize == "nearest-exact" != options.resize
+        ):
+            fitting.append(changes)
+    return [
+        Remedy(
+            f"if {' and '.join(each.condition for each in changes)}",
+            {name: value for each in changes for name, value in each.arguments.items()},
+        )
+        for changes in fitting
+        if len(changes) == min(map(len, fitting))
+    ]
+
+
+def _changes(truth: Layout, pred: Layout, options: Options, classes: int) -> Iterator[list[_Change]]:
+    """Lists of changes, of which at most one each can be made."""
+    if options.truth == "labels":
+        yield [_Change("the truth is one-hot", {"one_hot_truth": True}, {"truth": "one-hot"})]
+    if not options.logits:
+        yield [
+            _Change("pred holds a score per class", {"logits": Code("pred"), "pred": None}, {"logits": True})
+        ]
+    elif options.threshold is not None:
+        yield [_Change("there is a score per class", {"threshold": None}, {"threshold": None})]
+    else:
+        yield [
+            _Change(f"there is one {kind} per pixel", {"threshold": cut}, {"threshold": cut})
+            for kind, cut in (("logit", 0), ("probability", 0.5))
+        ]
+    axes = sorted({axis for layout in (truth, pred) for axis, n in enumerate(layout[1]) if n == classes})
+    yield [_Change(f"the classes lie along axis {axis}", {"axis": axis}, {"axis": axis}) for axis in axes]
+    if options.resize is None:
+        scaled = "the prediction is to be scaled to the truth"
+        yield [_Change(scaled, {"resize": mode}, {"resize": mode}) for mode in ("bilinear", "nearest-exact")]

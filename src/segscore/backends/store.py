@@ -1,16 +1,38 @@
-"""The tables of one accumulator, on either back end."""
+"""The tables of one accumulator, on either back end.
+
+Nothing here changes them in a statement of its own: each change is a list of steps for `commit`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from segscore.backends.arrays import View
+from segscore.backends import one_hot
+from segscore.backends.arrays import View, as_numpy
+from segscore.backends.commit import Step, assign, clear, commit, increase
 from segscore.backends.options import Options
+from segscore.backends.overflow import LARGE_WEIGHT, check_total, whole_total
 from segscore.backends.plan import Plan, make_plan
 from segscore.backends.scheme import Scheme
 from segscore.backends.threads import LOCK
 from segscore.metrics import Array
+
+# From an update's rows per sample and its number of pixels, the steps to commit along with its counts.
+# It is called with `LOCK` held, and may still refuse the update by raising.
+Record: TypeAlias = Callable[[Array | None, float], Sequence[Step]]
+
+
+class Staged(NamedTuple):
+    """An update that is ready, but has changed nothing yet.
+
+    `large_weights` is their sum as overflow.py counts it. `owner` holds the memory that the steps read.
+    """
+
+    steps: list[Step]
+    rows: Array | None
+    large_weights: int = 0
+    owner: object = None
 
 
 class Engine(Protocol):
@@ -30,16 +52,16 @@ class Engine(Protocol):
     def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
         """A new int64 or float64 array, and its address."""
 
-    def count(self, plan: Plan, views: Sequence[View], table: int) -> Array | None:
-        """Add at least one pixel to the table at this address. Returns the samples' rows, if any."""
+    def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
+        """Prepare to add at least one pixel to the table at this address."""
 
     def raise_noted(self) -> None:
         """Raise the fault that an earlier count could not."""
 
-    def forget_noted(self) -> None: ...
+    def forget_noted(self) -> list[Step]: ...
 
-    def take_noted(self, other: Any) -> None:
-        """Note the fault of another engine of this kind, if this one has none."""
+    def take_noted(self, other: Any) -> list[Step]:
+        """The steps that note the fault of another engine of this kind, if this one has none."""
 
     def adopt(self, array: Array) -> Array:
         """An array of another engine on this device, as this one would hold it."""
@@ -51,16 +73,22 @@ class Engine(Protocol):
 
 
 class Store:
-    """Whole counts and fractional ones lie in separate flat tables, neither of which ever moves."""
+    """Whole counts and fractional ones lie in separate flat tables, neither of which ever moves.
 
-    def __init__(self, scheme: Scheme, engine: Engine) -> None:
+    With `refuses_one_hot`, reads raise once one-hot arrays were given as labels.
+    """
+
+    def __init__(self, scheme: Scheme, engine: Engine, refuses_one_hot: bool = True) -> None:
         self.engine, self.backend, self.device = engine, engine.backend, engine.device
         self.adopt = engine.adopt
-        self._scheme = scheme
+        self._scheme, self._refuses_one_hot = scheme, refuses_one_hot
         self._tables: dict[bool, tuple[Array, int]] = {}
+        # On the CPU, an axis along which labels were one-hot. On a GPU, one along which they may have been.
+        self._one_hot_axis: int | None = None
+        self._may_overflow = False
 
-    def count(self, views: list[View], options: Options) -> Array | None:
-        """Add one update. Returns a row per sample, if the options ask for them."""
+    def count(self, views: list[View], options: Options, record: Record) -> Array | None:
+        """Add one update, along with `record`'s steps. Returns a row per sample, if the options ask."""
         engine = self.engine
         with engine:
             views = engine.resolve(views)
@@ -68,12 +96,22 @@ class Store:
             plan = make_plan(self._scheme, views[0].layout, views[1].layout, weights, options)
             if plan.pixels:
                 table = self._tables.get(plan.fractional) or self._table(plan.fractional)
-                return engine.count(plan, views, table[1])
-            return (
-                None
-                if plan.samples is None
-                else engine.zeros((plan.samples, self._scheme.sample_width), False)[0]
-            )
+                staged = engine.stage(plan, views, table[1])
+            else:
+                shape = plan.samples or 0, self._scheme.sample_width
+                staged = Staged([], None if plan.samples is None else engine.zeros(shape, False)[0])
+            steps = staged.steps
+            if plan.one_hot_axes and self._refuses_one_hot:
+                steps += self.note_one_hot(self._axis_of(plan, views, options))
+            if plan.weights and not plan.fractional and plan.weights.itemsize >= 4:
+                steps.append(assign(self, "_may_overflow", True))
+            with LOCK:
+                if staged.large_weights:
+                    check_total(self._whole_total() + staged.large_weights * LARGE_WEIGHT)
+                # With weights, the counts do not show how many pixels were dropped.
+                steps += record(staged.rows, float("inf") if weights else plan.pixels)
+                commit(steps)
+            return staged.rows
 
     def table(self, check: bool = True) -> Array:
         """The counts, perhaps not as a copy. They are float64 if float weights added anything.
@@ -84,27 +122,62 @@ class Store:
         with self.engine:
             if check:
                 self.engine.raise_noted()
+                if self._may_overflow:
+                    check_total(self._whole_total())
             total = self._table(False)[0]
             if True in self._tables and (not check or self._tables[True][0].any()):
                 total = total + self._tables[True][0]
-            return total[: width**2].reshape(width, width)
+            table = total[: width**2].reshape(width, width)
+            if self._one_hot_axis is not None and (
+                self.backend == "cpu" or (check and self._is_one_hot(table))
+            ):
+                raise one_hot.one_hot_error(self._one_hot_axis)
+            return table
 
-    def absorb(self, other: Store) -> None:
+    def absorb(self, other: Store, along: Sequence[Step]) -> None:
         """Add another store on this device, and any fault that it noted, without waiting for the device."""
         with other.engine, self.engine:
+            steps = [*self.engine.take_noted(other.engine), *self.note_one_hot(other._one_hot_axis)]
+            if self._may_overflow or other._may_overflow:
+                steps.append(assign(self, "_may_overflow", True))
+                if self.backend == "cpu":
+                    check_total(self._whole_total() + other._whole_total())
             for fractional, (table, _) in list(other._tables.items()):
-                self._table(fractional)[0][...] += self.adopt(table)
-            self.engine.take_noted(other.engine)
+                steps.append(increase(self._table(fractional)[0], self.adopt(table)))
+            commit([*steps, *along])
 
-    def add(self, table: Array) -> None:
+    def add(self, table: Array, along: Sequence[Step]) -> None:
         """Add a NumPy table to a store on the host."""
-        self._table(table.dtype.kind == "f")[0][: table.size] += table.reshape(-1)
+        fractional = table.dtype.kind == "f"
+        steps = [increase(self._table(fractional)[0][: table.size], table.reshape(-1))]
+        if not fractional and table.max() >= LARGE_WEIGHT:
+            check_total(self._whole_total() + whole_total(table.reshape(self._scheme.width, -1)[:-2]))
+            steps.append(assign(self, "_may_overflow", True))
+        commit([*steps, *along])
 
-    def reset(self) -> None:
+    def reset(self, along: Sequence[Step]) -> None:
         with self.engine:
-            for table, _ in self._tables.values():
-                table[...] = 0
-            self.engine.forget_noted()
+            cleared = [clear(table) for table, _ in self._tables.values()]
+            commit([*cleared, *self.engine.forget_noted(), assign(self, "_one_hot_axis", None), *along])
+
+    def note_one_hot(self, axis: int | None) -> list[Step]:
+        """The step that records an axis, if there is one."""
+        return [] if axis is None else [assign(self, "_one_hot_axis", axis)]
+
+    def _axis_of(self, plan: Plan, views: Sequence[View], options: Options) -> int | None:
+        if self.backend != "cpu":
+            return plan.one_hot_axes[0]
+        return one_hot.confirmed_axis(
+            as_numpy(views[0]), as_numpy(views[1]), plan.one_hot_axes, options.threshold
+        )
+
+    def _is_one_hot(self, table: Array) -> bool:
+        matrix = self.engine.to_host(table)[:-2, :-2]
+        return bool(one_hot.counts_look_one_hot(matrix.sum(1), matrix.sum(0)))
+
+    def _whole_total(self) -> float:
+        width = self._scheme.width
+        return whole_total(self._table(False)[0][: width * (width - 2)])
 
     def _table(self, fractional: bool) -> tuple[Array, int]:
         with LOCK:

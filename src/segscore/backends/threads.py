@@ -12,7 +12,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from queue import SimpleQueue
+
+from segscore.backends.commit import Step, commit
+from segscore.backends.cores import usable_cores
 
 # Guards short steps on shared state. A fork waits for it, so a child never sees half an update.
 LOCK = threading.RLock()
@@ -39,9 +43,7 @@ def get_num_threads() -> int:
     """The most threads that one call may use."""
     if _alone.get():
         return 1
-    if _limit is not None:
-        return _limit
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores() if _limit is None else _limit
 
 
 @contextmanager
@@ -58,26 +60,35 @@ def share(work: Callable[[], None], threads: int) -> None:
     """Call `work` here and on up to `threads - 1` workers, and wait for the calls that began.
 
     Each call must take what is left of a common job, since a busy or slow worker may never make its own.
+    `work` must also hold all memory that it touches, in case Ctrl-C strikes just before the wait.
     """
-    global _workers
-    with LOCK:
-        while _workers < threads - 1:
-            threading.Thread(target=_serve, args=(_tasks,), name="segscore", daemon=True).start()
-            _workers += 1
     task = _Task(work)
     try:
-        for _ in range(threads - 1):
-            _tasks.put(task)
+        commit(_invitations(task, threads - 1))
         work()
     finally:
         task.close()
 
 
+def shared_steps(work: Step, threads: int) -> list[Step]:
+    """`share` as the steps of a commit, for a kernel that itself waits until the common job is done."""
+    return [*_invitations(_Task(work), threads - 1), work]
+
+
+def _invitations(task: _Task, workers: int) -> list[Step]:
+    global _workers
+    with LOCK:
+        while _workers < workers:
+            threading.Thread(target=_serve, args=(_tasks,), name="segscore", daemon=True).start()
+            _workers += 1
+        return [partial(_tasks.put, task)] * workers
+
+
 class _Task:
     """An invitation to call `work`, which holds until it is closed."""
 
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work: Callable[[], None] | None = work
+    def __init__(self, work: Callable[[], object]) -> None:
+        self._work: Callable[[], object] | None = work
         self._gate = threading.Lock()
         self._running: list[threading.Lock] = []
         self._error: BaseException | None = None
@@ -98,8 +109,12 @@ class _Task:
     def close(self) -> None:
         with self._gate:
             self._work = None
-        for running in self._running:
-            running.acquire()
+        while self._running:
+            try:
+                with self._running[-1]:
+                    self._running.pop()
+            except BaseException as interruption:  # Ctrl-C waits too: the caller may free what they read.
+                self._error = interruption
         if self._error is not None:
             raise self._error
 

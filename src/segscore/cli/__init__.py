@@ -6,20 +6,39 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import typer.core
 
 import segscore
 from segscore.cli import evaluate, presets, runs
+from segscore.cli.outputs import tell
+from segscore.errors import COMMAND, InputError
 from segscore.report.text import printable
 
+
+class _Command(typer.core.TyperCommand):
+    """Refuses an option that is given twice with different values, where Typer would take the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: Any = [each for each in self.params if each.param_type_name == "option"]
+        takes_value = {name: each for each in options if not each.is_flag for name in each.opts}
+        given: dict[str, str] = {}
+        words = iter(args[: args.index("--")] if "--" in args else args)
+        for word in words:
+            name, equals, value = word.partition("=")
+            if name in takes_value:
+                value = value if equals else next(words, "")
+                if given.setdefault(name, value) != value and not takes_value[name].multiple:
+                    raise ValueError(f"{name} is given twice, as {given[name]!r} and {value!r}; give it once")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command("eval")(evaluate.evaluate)
-app.command()(evaluate.demo)
-app.command()(runs.report)
-app.command()(runs.compare)
-app.command()(presets.presets)
+app.command("eval", cls=_Command)(evaluate.evaluate)
+for command in (evaluate.demo, runs.report, runs.compare, presets.presets):
+    app.command(cls=_Command)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -45,9 +64,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="segscore")
-    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
-        text = str(error) or "out of memory"
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        text = error.text(COMMAND) if isinstance(error, InputError) else str(error) or "out of memory"
         if isinstance(error, OSError) and error.filename and error.strerror:
             text = f"{error.filename}: {error.strerror}"
-        print("Error:", "\n  ".join(map(printable, text.split("\n  "))), file=sys.stderr)
+        tell("Error: " + "\n  ".join(map(printable, text.split("\n  "))))
         sys.exit(1)

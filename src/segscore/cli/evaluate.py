@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from segscore.backends.strays import THRESHOLDS
 from segscore.cli.outputs import (
     AbsentOption,
     CsvOption,
@@ -19,10 +19,12 @@ from segscore.cli.outputs import (
     Outputs,
     SaveOption,
     comma_list,
+    tell,
 )
 from segscore.confusion import ConfusionMatrix
+from segscore.errors import COMMAND
 from segscore.files.pairing import find_pairs
-from segscore.files.rules import Rules, make_rules, threshold_flag
+from segscore.files.rules import Rules, make_rules
 from segscore.report.text import printable
 
 
@@ -49,11 +51,25 @@ def evaluate(
         list[str] | None, _values("--ignore", "V", "Drop pixels whose truth is V. May be repeated.")
     ] = None,
     truth_ids: Annotated[
-        str | None, _values("--truth-ids", "raw|index", "The dataset's own ids (default), or 0..C-1.")
+        str | None,
+        _values("--truth-ids", "IDS", "raw: a dataset's own (default); index: 0..C-1; one-based: 1..C."),
     ] = None,
     pred_ids: Annotated[
-        str | None, _values("--pred-ids", "raw|index", "The same for predictions; default: the preset's.")
+        str | None, _values("--pred-ids", "IDS", "The same for predictions; default: the preset's.")
     ] = None,
+    truth_palette: Annotated[
+        str | None,
+        _values("--truth-palette", "index|shown", "Read palettes by their indices or their looks."),
+    ] = None,
+    pred_palette: Annotated[
+        str | None, _values("--pred-palette", "index|shown", "The same for predictions.")
+    ] = None,
+    mask_palette: Annotated[
+        str | None, _values("--mask-palette", "index|shown", "The same for masks.")
+    ] = None,
+    unknown_colors: Annotated[
+        str, _values("--unknown-colors", "error|void", "What a colour is that no class has. Default: error.")
+    ] = "error",
     nodata: Annotated[
         str | None, _values("--nodata", "V|none", "The no-data value, in place of the files' own tags.")
     ] = None,
@@ -65,6 +81,12 @@ def evaluate(
     ] = None,
     resize: Annotated[
         str | None, _values("--resize", "MODE", "Scale predictions to the truth: nearest or nearest-exact.")
+    ] = None,
+    align: Annotated[
+        str, _values("--align", "check|index", "Refuse grids that differ (default), or compare by index.")
+    ] = "check",
+    nifti_axes: Annotated[
+        str | None, _values("--nifti-axes", "xyz|zyx|zxy", "How other formats hold a NIfTI volume's axes.")
     ] = None,
     mask: Annotated[str | None, _files("--mask", "DIR", "Drop pixels where these masks are zero.")] = None,
     truth_suffix: Annotated[
@@ -91,21 +113,27 @@ def evaluate(
         ignore=_parse_ignore(ignore or []),
         truth_ids=truth_ids,
         pred_ids=pred_ids,
+        truth_palette=truth_palette,
+        pred_palette=pred_palette,
+        mask_palette=mask_palette,
+        unknown_colors=unknown_colors,
         nodata=nodata,
         threshold=threshold,
         truth_threshold=truth_threshold,
         resize=resize,
+        align=align,
+        nifti_axes=nifti_axes,
     )
     outputs = Outputs(absent, mean_over, json, csv, html, save)
     outputs.check(rules.labels)
-    pairs = find_pairs(rules, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
-    outputs.spare([labels, listed, *(path for pair in pairs for path in pair[1:])])
+    pairing = find_pairs(rules, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
+    outputs.spare([labels, listed, *(path for pair in pairing.pairs for path in pair[1:])])
     # Numba loads only now, so that help and mistakes in the options are answered at once.
     from segscore.files.job import count_pairs
     from segscore.files.pictures import pictures
 
-    counts = count_pairs(rules, pairs, threads, scheduler)
-    outputs.write(counts, partial(pictures, rules, pairs))
+    counts = count_pairs(rules, pairing, threads, scheduler)
+    outputs.write(counts, partial(pictures, rules, pairing.pairs))
     _doubt_thresholds(rules, counts)
 
 
@@ -133,7 +161,7 @@ def demo(
             command = shlex.join(
                 ["segscore", "eval", truth, pred, "--classes", classes, "--ignore", str(VOID)]
             )
-            print(f"The same as: {printable(command)}\n", file=sys.stderr)
+            tell(f"The same as: {printable(command)}\n")
         outputs: dict[str, Any] = vars(Outputs(absent, mean_over, json, csv, html, save))
         evaluate(truth, pred, classes, ignore=[str(VOID)], **outputs)
 
@@ -164,7 +192,5 @@ def _parse_ignore(given: Iterable[str]) -> list[int]:
 def _doubt_thresholds(rules: Rules, counts: ConfusionMatrix) -> None:
     for side, threshold in rules.thresholds.items():
         if not (counts.matrix[1].any() or counts.missed[1] if side == "truth" else counts.matrix[:, 1].any()):
-            flag = threshold_flag(side)
-            print(
-                f"Note: no value lies above {flag} {threshold:g}, which is in stored units", file=sys.stderr
-            )
+            flag = COMMAND.name(THRESHOLDS[side])
+            tell(f"Note: no value lies above {flag} {threshold:g}, which is in stored units")

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from segscore.atomic import check_writable, real_path, replacing
-from segscore.confusion import ConfusionMatrix, sample_count, sample_table
+from segscore.confusion import ConfusionMatrix, provenance, sample_count, sample_table, with_defaults
+from segscore.errors import COMMAND
 from segscore.labels import Absent, Labels, check_absent
 from segscore.report.spreadsheet import csv_chunks
 from segscore.report.table import matrix_text, scores_text
@@ -39,7 +40,10 @@ AbsentOption = Annotated[
     ),
 ]
 MeanOverOption = Annotated[
-    str | None, _option("--mean-over", "a,b", "Take the class means over these classes, by name or index.")
+    list[str] | None,
+    _option(
+        "--mean-over", "a,b", "Take the class means over these classes, by name or index. May be repeated."
+    ),
 ]
 JsonOption = Annotated[
     str | None, _option("--json", "PATH|-", "Write every score as JSON; with -, to standard output alone.")
@@ -56,7 +60,7 @@ class Outputs:
     """What the user asked to see, as typed."""
 
     absent: str | None = None
-    mean_over: str | None = None
+    mean_over: list[str] | None = None
     json: str | None = None
     csv: Path | None = None
     html: Path | None = None
@@ -65,6 +69,8 @@ class Outputs:
     def check(self, labels: Labels) -> None:
         """Refuse now what would otherwise fail after a long run."""
         mean_classes(labels, self.conventions(labels)[1])
+        if sys.stdout is None and (self.json == "-" or not self.files()):
+            raise OSError("standard output is closed, so the scores have nowhere to go")
         taken: dict[Path, str] = {}
         for flag, path in self.files().items():
             if str(path) == "-":
@@ -90,50 +96,48 @@ class Outputs:
     def conventions(self, labels: Labels) -> tuple[Absent | None, list[int | str] | None]:
         """The `absent` and `mean_over` arguments. A word that is a class's name is never an index."""
         absent = None if self.absent is None else check_absent(self.absent)
-        if self.mean_over is None:
+        if not self.mean_over:
             return absent, None
-        if self.mean_over in labels.names:
-            return absent, [self.mean_over]
-        words = filter(None, comma_list(self.mean_over))
+        lists = ([text] if text in labels.names else comma_list(text) for text in self.mean_over)
+        words = [word for each in lists for word in each if word]
         return absent, [int(w) if w.isdecimal() and w not in labels.names else w for w in words]
 
     def write(self, counts: ConfusionMatrix, pictures: Pictures | None = None) -> None:
         """Write the files, then print."""
-        absent, mean_over = self.conventions(counts.labels)
-        scores = counts.scores(absent, mean_over)
+        counts = with_defaults(counts, *self.conventions(counts.labels))  # They are saved with the counts.
+        scores, known = counts.scores(), provenance(counts)
         if self.csv is not None and not sample_count(counts):
             raise ValueError("--csv needs counts per sample, which were dropped, or not kept by every update")
-        samples = counts.sample_scores(absent or "skip", mean_over) if sample_count(counts) else None
+        samples = counts.sample_scores(known.sample_absent) if sample_count(counts) else None
         if self.save is not None:  # First, because all else can be made again from it.
             counts.save(self.save)
         if self.json not in (None, "-"):
-            self.write_json(scores.to_dict())
+            self.write_json(scores.to_dict(COMMAND))
         if self.csv is not None and samples is not None:
+            columns = sample_columns(sample_table(counts, on_host=True), known.coverage)
             with replacing(self.csv) as file:
-                file.writelines(
-                    csv_chunks(samples.names, samples.ids, sample_columns(sample_table(counts, on_host=True)))
-                )
+                file.writelines(csv_chunks(samples.names, samples.ids, columns))
         if self.html is not None:
             from segscore.cli.page import report_page  # Loads Pillow.
 
-            text = report_page(counts, scores, samples, mean_over, pictures)
+            text = report_page(counts, scores, samples, pictures)
             with replacing(self.html) as file:
                 file.write(text.encode())
-        summary = scores.summary()
+        summary = scores.summary(COMMAND)
         if self.json == "-":
-            self.write_json(scores.to_dict())
+            self.write_json(scores.to_dict(COMMAND))
         else:
             matrix = matrix_text(scores.names, scores.matrix, scores.missed)
             show(*matrix, scores_text(summary), *([str(samples)] if sample_count(counts) > 1 else []))
         if summary["hint"]:
-            print(f"Note: {summary['hint']}", file=sys.stderr)
+            tell(f"Note: {summary['hint']}")
 
     def write_json(self, data: dict[str, Any]) -> None:
         """One line per key, which a person can read and `json` writes at full speed."""
         lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in data.items())
         text = "{\n" + ",\n".join(lines) + "\n}\n"
         if self.json == "-":
-            sys.stdout.write(text)
+            show(text.removesuffix("\n"))
         else:
             with replacing(str(self.json)) as file:
                 file.write(text.encode())
@@ -150,5 +154,12 @@ def comma_list(text: str) -> list[str]:
 
 def show(*blocks: str) -> None:
     """Print blocks of text. A name that the terminal's encoding lacks is spelled out."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n\n".join(blocks).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    if sys.stdout is not None:
+        encoding = sys.stdout.encoding or "utf-8"
+        print("\n\n".join(blocks).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def tell(text: str) -> None:
+    """Print to standard error. If that is closed, `print` would write into the results instead."""
+    if sys.stderr is not None:
+        print(text, file=sys.stderr)

@@ -8,7 +8,7 @@ import numpy as np
 
 from segscore import metrics
 from segscore.confusion import ConfusionMatrix, sample_table
-from segscore.labels import ClassRefs
+from segscore.errors import COMMAND
 from segscore.report.page import Page, Pictures, page_html
 from segscore.report.text import HEADLINE_TITLES, SAMPLE_MEANS
 from segscore.resampling import Resampler, intervals
@@ -23,7 +23,6 @@ def report_page(
     counts: ConfusionMatrix,
     scores: Scores,
     samples: SampleScores | None,
-    mean_over: ClassRefs | None,
     pictures: Pictures | None,
 ) -> str:
     """The page, with the intervals that `ConfusionMatrix.interval` gives by default."""
@@ -34,8 +33,8 @@ def report_page(
         resampler = Resampler(table.ids, None, level=0.95, resamples=1000, seed=0)
         pooled = [*HEADLINE_TITLES, "iou", *["group_miou", "group_iou"] * bool(labels.groups)]
         for names, absent in [(pooled, scores.absent), *(([name], samples.absent) for name in SAMPLE_MEANS)]:
-            statistics = [Statistic(name, labels, absent, mean_over) for name in names]
+            statistics = [Statistic(name, labels, absent, None) for name in names]
             ends.update(zip(names, map(plain, intervals(table, statistics, resampler)), strict=True))
     cells, shares = np.column_stack([matrix, missed]), metrics.normalized(matrix, missed, "row")
     per_sample = None if samples is None else samples.summary(_WORST_SAMPLES)
-    return page_html(Page(labels, scores.summary(), cells, shares, per_sample, ends, pictures))
+    return page_html(Page(labels, scores.summary(COMMAND), cells, shares, per_sample, ends, pictures))

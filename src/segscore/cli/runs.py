@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -21,8 +22,11 @@ from segscore.cli.outputs import (
     SaveOption,
     show,
 )
-from segscore.confusion import ConfusionMatrix, load, sample_count
+from segscore.confusion import COMPARE, DROP_SAMPLES, ConfusionMatrix, load, provenance, sample_count
+from segscore.errors import InputError, Remedy, in_context
+from segscore.provenance import require_decided
 from segscore.report.text import printable
+from segscore.resampling import Method
 
 
 def report(
@@ -45,6 +49,12 @@ def report(
     outputs.spare(counts, but="--save")
     total = _merged(counts, drop_samples)
     outputs.check(total.labels)
+    if save is not None and save.exists() and not sample_count(total):
+        for path in counts:
+            if path.samefile(save) and sample_count(load(path)):
+                raise ValueError(
+                    f"--save would overwrite {path} without its samples; save under another name"
+                )
     outputs.write(total)
 
 
@@ -69,6 +79,12 @@ def compare(
     level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
     resamples: Annotated[int, typer.Option(help="Draws for the interval, and for the test.")] = 1000,
     seed: Annotated[int, typer.Option(help="Seeds the draws.")] = 0,
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="Of the interval: jackknife, or percentile for the plain bootstrap."
+        ),
+    ] = "jackknife",
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
     json: JsonOption = None,
@@ -79,6 +95,10 @@ def compare(
     first, second = _with_samples(a), _with_samples(b)
     outputs.check(first.labels)
     policy, classes = outputs.conventions(first.labels)
+    if policy is None and "sample_" in score:
+        known = provenance(first).plus(provenance(second))
+        require_decided(known.undecided & {"sample_absent"}, None, (), len(first.labels))
+        policy = known.sample_absent
     result = comparison.compare(
         first,
         second,
@@ -89,6 +109,7 @@ def compare(
         clusters=None if clusters is None else _cluster_by(clusters),
         absent=policy,
         mean_over=classes,
+        method=cast(Method, method),
     )
     if json is not None:
         outputs.write_json(result.to_dict())
@@ -128,5 +149,15 @@ def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
             total += run
         except ValueError as error:
             earlier = paths[0] if path is paths[1] else "the files before it"
-            raise ValueError(f"cannot merge {path} with {earlier}: {error}") from None
+            failure = in_context(f"cannot merge {path} with {earlier}: ", error)
+            compared = shlex.join(["segscore", "compare", str(paths[0]), str(path)])
+            words = {
+                DROP_SAMPLES: Remedy(
+                    "their truth differs, so to merge different samples", {"drop_samples": True}
+                ),
+                COMPARE: Remedy(
+                    f"they have the same truth, so to set two models side by side, run {compared}"
+                ),
+            }
+            raise InputError(failure.cause, [words.get(each, each) for each in failure.remedies]) from None
     return total

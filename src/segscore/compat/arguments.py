@@ -1,4 +1,4 @@
-"""What the originals accept beyond `update`, and errors in their words."""
+"""What the originals accept beyond `update`."""
 
 from __future__ import annotations
 
@@ -21,19 +21,3 @@ def same_axes(truth: Any, pred: Any) -> tuple[Any, Any]:
     if getattr(truth, "ndim", -1) == getattr(pred, "ndim", -2):
         return truth, pred
     return unflattened(truth, tuple(np.shape(pred))), unflattened(pred, tuple(np.shape(truth)))
-
-
-class Reworded:
-    """Inside it, an error keeps its cause, and this remedy replaces one about `update`'s arguments."""
-
-    def __init__(self, remedy: str) -> None:
-        self._remedy = remedy
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, ValueError):
-            cause, _, remedy = str(error).partition("; ")
-            if "=" in remedy:
-                error.args = (f"{cause}; {self._remedy}",)

@@ -19,8 +19,9 @@ from segscore import metrics
 from segscore.backends.options import Options
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
-from segscore.compat.arguments import Reworded, same_axes, unflattened
+from segscore.compat.arguments import same_axes, unflattened
 from segscore.compat.tensor import Scalar, Tensor
+from segscore.errors import Vocabulary
 from segscore.labels import as_labels
 from segscore.metrics import Array, Counts
 
@@ -28,9 +29,15 @@ __all__ = ["BinaryIoU", "IoU", "MeanIoU", "OneHotIoU", "OneHotMeanIoU"]
 
 IgnoreClass = int | Iterable[int] | None
 
-_WORDS = Reworded(
-    "check num_classes, ignore_class and axis. One-hot truth needs sparse_y_true=False, scores per class "
-    "need sparse_y_pred=False, and one score per pixel needs BinaryIoU"
+_WORDS = Vocabulary(
+    truth="y_true",
+    pred="y_pred",
+    weights="sample_weight",
+    ignore="ignore_class",
+    axis="axis",
+    one_hot_truth={"sparse_y_true": False},
+    logits={"sparse_y_pred": False},
+    classes="num_classes",
 )
 
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from segscore import metrics
+from segscore.backends.commit import assign, increase
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.backends.threads import LOCK
-from segscore.compat.arguments import Reworded, same_axes
+from segscore.compat.arguments import same_axes
+from segscore.errors import Vocabulary
 from segscore.labels import as_labels
 from segscore.metrics import Array, Counts
 
@@ -21,7 +23,7 @@ _HEADLINES = {
     "FreqW Acc": "fw_iou",
     "Mean IoU": "miou",
 }
-_WORDS = Reworded("predictions must be class indices below n_classes, in the shape of the truth")
+_WORDS = Vocabulary(truth="label_trues", pred="label_preds", classes="n_classes")
 
 
 class StreamSegMetrics:
@@ -43,18 +45,16 @@ class StreamSegMetrics:
         """The counts in float64, rows being the truth. As in the original, it may be changed or replaced."""
         with LOCK, _WORDS:
             fresh = self._tally.read()[0]
-            self._tally.reset()
             xp = metrics.namespace(fresh)
             if self._matrix is None or (type(self._matrix) is not type(fresh) and not self._matrix.any()):
-                self._matrix = xp.astype(fresh, xp.float64)
+                self._tally.reset([assign(self, "_matrix", xp.astype(fresh, xp.float64))])
             elif fresh.any():
-                self._matrix += fresh
+                self._tally.reset([increase(self._matrix, fresh)])
             return self._matrix
 
     @confusion_matrix.setter
     def confusion_matrix(self, matrix: Array) -> None:
-        self._tally.reset()
-        self._matrix = matrix
+        self._tally.reset([assign(self, "_matrix", matrix)])
 
     def update(self, label_trues: Any, label_preds: Any) -> None:
         """Count a batch, or two lists of images whose sizes may vary."""

@@ -2,164 +2,185 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.faults import LabelError
+from segscore.backends.options import Options
+from segscore.backends.scheme import scheme_of
+from segscore.backends.tally import Tally
 from segscore.backends.threads import alone
-from segscore.confusion import ConfusionMatrix, snapshot
+from segscore.errors import InputError
 from segscore.files import remedies
-from segscore.files.colors import is_colored
+from segscore.files.doubts import Doubts
 from segscore.files.layer import Layer, both
-from segscore.files.pairing import NOUNS, Pair
+from segscore.files.pairing import Pair
 from segscore.files.pieces import Piece, PieceReader, Task
-from segscore.files.rules import SIDES, Rules
-from segscore.files.sides import Coded, Side, inside
-from segscore.labels import Labels
-from segscore.storage import Snapshot
+from segscore.files.rules import Rules
+from segscore.files.sides import Coded, Mask, Side
+from segscore.labels import SIDES, Labels
+from segscore.metrics import Array
 
 Result = TypeVar("Result")
 
 
 class Counted(NamedTuple):
-    """The counts of some tasks. A snapshot's ids are places in `samples`, which holds sample numbers.
+    """The counts of some tasks. `samples`, `rows` and `dropped` have an entry for each piece.
 
-    Under --binary, `tagged` has a side's nodata value, if that may be its foreground, and a file with it.
+    `table` is the matrix with the missed pixels as a last column, and `dropped` follows `DROP_REASONS`.
     """
 
-    parts: list[Snapshot]
+    table: NDArray[np.int64]
     samples: list[int]
+    rows: list[NDArray[Any]]
+    dropped: list[tuple[int, int, int, int]]
     kinds: dict[str, set[str]]
     learnt: dict[str, dict[int, str]]
-    tagged: dict[str, tuple[float, str]]
+    doubts: dict[str, Doubts]
+
+
+class StrayError(InputError):
+    """A file holds values that are no class. Its remedies need a look at other files, and come later."""
+
+    def __init__(self, task: Task, side: str, values: Sequence[float]) -> None:
+        super().__init__(f"a file of {task.pair.key} holds a value that is no class")
+        self.task, self.side, self.values = task, side, values
 
 
 def count_tasks(rules: Rules, tasks: Iterable[Task]) -> Counted:
     """Read and count, on this thread alone."""
     counter = _Counter(rules)
-    with alone(), PieceReader(rules.resize is not None) as reader:
+    with alone(), PieceReader(rules) as reader:
         for task in tasks:
             for piece in reader.read(task):
                 counter.count(task, piece)
     return counter.result()
 
 
-def file_error(side: str, path: str | None, text: object) -> ValueError:
-    return ValueError(f"the {NOUNS[side]} {path} {text}")
-
-
 def learn(rules: Rules, side: str, learnt: dict[int, str], values: Iterable[Any], path: str) -> None:
-    """Under --binary, note values other than 0. Only one of them may be scored."""
+    """For a binary side, note values other than 0. Only one of them may be scored."""
     ignored = rules.labels.ignore
     known = {value: first for value, first in learnt.items() if value not in ignored}
     new = [value for value in values if value not in ignored and value not in known]
     if len(known) + len(new) > 1 or any(isinstance(value, float) or not 0 < value < 2**63 for value in new):
-        raise file_error(side, path, remedies.not_binary(side, new, known))
+        raise remedies.about(side, path, remedies.not_binary(side, rules, new, known))
     for value in values:
         learnt.setdefault(value, path)
 
 
+class CodedPiece(NamedTuple):
+    """Both sides, where the mask keeps pixels, and where the truth has data too. None is everywhere."""
+
+    truth: Coded
+    pred: Coded
+    inside: NDArray[np.bool_] | None
+    kept: NDArray[np.bool_] | None
+
+
 class PieceCoder:
-    """One thread's two sides."""
+    """One thread's two sides and mask."""
 
     def __init__(self, rules: Rules) -> None:
-        self._inside = partial(inside, obey_tag=rules.nodata != "none")
-        self.sides = {name: Side(name, rules) for name in SIDES}
+        self.sides, self._mask = {name: Side(name, rules) for name in SIDES}, Mask(rules)
 
-    def code(self, pair: Pair, piece: Piece) -> tuple[Coded, Coded]:
-        """Both sides, with the mask joined to the truth's `valid`."""
+    def code(self, pair: Pair, piece: Piece) -> CodedPiece:
         truth = _about("truth", pair.truth, self.sides["truth"].code, piece.layers[0])
         pred = _about("pred", pair.pred, self.sides["pred"].code, piece.layers[1])
-        if pair.mask:
-            truth = truth._replace(
-                valid=both(truth.valid, _about("mask", pair.mask, self._inside, piece.layers[2]))
-            )
-        return truth, pred
+        inside = _about("mask", pair.mask, self._mask.inside, piece.layers[2]) if pair.mask else None
+        return CodedPiece(truth, pred, inside, both(truth.valid, inside))
 
 
 class _Counter:
-    """Files may differ in how they are read, so there is an accumulator for each way that is met."""
+    """Files may differ in how they are read, so there is a tally for each way that is met."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules, self._coder = rules, PieceCoder(rules)
+        self._rules, self._coder, self._classes = rules, PieceCoder(rules), len(rules.labels)
         self._sides = self._coder.sides
-        self._counts: dict[tuple[Any, ...], ConfusionMatrix] = {}
+        self._tallies: dict[tuple[Any, ...], Tally] = {}
         self._samples: list[int] = []
-        self._tagged: dict[str, tuple[float, str]] = {}
+        self._rows: list[Array] = []
+        self._dropped: list[tuple[int, int, int, int]] = []
+        self._doubts = {side: Doubts() for side in SIDES}
 
     def count(self, task: Task, piece: Piece) -> None:
-        truth, pred = self._coder.code(task.pair, piece)
+        coded = self._coder.code(task.pair, piece)
+        truth, pred, _, kept = coded
+        inputs = truth.values[None], pred.values[None], None if kept is None else kept[None]
         while True:
             try:
-                self._accumulator(truth, pred).update(
-                    truth=truth.values[None],
-                    pred=pred.values[None],
-                    weights=None if truth.valid is None else truth.valid[None],
-                    resize=self._rules.resize if truth.values.shape != pred.values.shape else None,
-                    ids=[len(self._samples)],
+                rows: Array = self._tally(truth, pred).update(
+                    *inputs, Options(resize=piece.resize, samples=1)
                 )
                 break
             except LabelError as error:
                 fault = error
             # Learning a foreground from the counter's error is free later on, and skips dropped pixels.
-            which = SIDES.index(fault.side)
-            self._explain(fault, task.pair[1 + which], piece.layers[which], (truth, pred)[which])
+            self._explain(fault, task, coded[SIDES.index(fault.side)])
+        row = rows[0]
         self._samples.append(task.sample)
-        if self._rules.binary and self._rules.nodata is None:
-            for side, path, layer in zip(self._sides.values(), task.pair[1:3], piece.layers, strict=False):
-                self._note_tag(side, path, layer)
+        self._rows.append(row)
+        self._dropped.append(
+            self._dropped_pixels(coded, sum(row[self._classes : 2 * self._classes].tolist()))
+        )
+        if self._classes == 2:
+            for side, path, each in zip(SIDES, task.pair[1:3], (truth, pred), strict=True):
+                self._doubts[side].note(self._sides[side], task.sample, path, each, row)
 
     def result(self) -> Counted:
-        parts = [snapshot(counts) for counts in self._counts.values() if counts.backend]
+        table = np.zeros((self._classes, self._classes + 1), np.int64)
+        for tally in self._tallies.values():
+            table += tally.table()[:-2, :-1]
         kinds = {name: side.kinds for name, side in self._sides.items()}
         learnt = {name: side.learnt for name, side in self._sides.items()}
-        return Counted(parts, self._samples, kinds, learnt, self._tagged)
+        return Counted(table, self._samples, self._rows, self._dropped, kinds, learnt, self._doubts)
 
-    def _note_tag(self, side: Side, path: str, layer: Layer) -> None:
-        """Until a side shows a foreground, a positive nodata value that it holds may be that foreground."""
-        if side.learnt or side.threshold is not None or side.name in self._tagged:
-            return
-        tag = layer.nodata or 0
-        if tag > 0 and tag not in self._rules.labels.ignore and (layer.values == tag).any():
-            self._tagged[side.name] = tag, path
+    def _dropped_pixels(self, coded: CodedPiece, scored: int) -> tuple[int, int, int, int]:
+        """By `DROP_REASONS`. The last is what is left, so that most pieces need no second look."""
+        truth, _, inside, kept = coded
+        pixels = truth.values.size
+        masked = 0 if inside is None else pixels - np.count_nonzero(inside)
+        gaps = 0 if truth.valid is None or kept is None else pixels - np.count_nonzero(kept) - masked
+        left, unknown = pixels - scored - masked - gaps, 0
+        if left and truth.void is not None and truth.void not in self._rules.labels.ignore:
+            only_void = not self._rules.labels.ignore and self._rules.labels.truth_map is None
+            void = left if only_void else _occurrences(truth.values, truth.void, kept)
+            gaps, left = gaps + void, left - void
+        if left and truth.unknown:
+            unknown = _occurrences(truth.values, self._classes + 1, kept)
+        return int(masked), int(gaps), unknown, int(left - unknown)
 
-    def _accumulator(self, truth: Coded, pred: Coded) -> ConfusionMatrix:
+    def _tally(self, truth: Coded, pred: Coded) -> Tally:
         first, second = self._sides.values()
         way = truth.kind, truth.void, len(first.learnt), pred.kind, pred.void, len(second.learnt)
-        if way not in self._counts:
+        if way not in self._tallies:
             tables = first.table(truth.kind, truth.void), second.table(pred.kind, pred.void)
-            labels = self._rules.labels
-            self._counts[way] = ConfusionMatrix(Labels(labels.names, (), *tables, labels.groups))
-        return self._counts[way]
+            labels = Labels(self._rules.labels.names, (), *tables, self._rules.labels.groups)
+            # A piece may be one page of a stack, so one-hot files are looked for at the end.
+            self._tallies[way] = Tally(scheme_of(labels), refuses_one_hot=False)
+        return self._tallies[way]
 
-    def _explain(self, fault: LabelError, path: Any, layer: Layer, coded: Coded) -> None:
+    def _explain(self, fault: LabelError, task: Task, coded: Any) -> None:
         """Raise the error for a file, unless it only showed which value is its foreground."""
-        side, values = fault.side, fault.values
+        side, values, path = fault.side, fault.values, getattr(task.pair, fault.side)
         if coded.kind == "colors":
-            unknown = layer.values[coded.values > len(self._rules.labels)][:, :3]
-            colors = [tuple(color) for color in np.unique(_spread(unknown), axis=0).tolist()]
-            text = remedies.unknown_colors(side, colors, not is_colored(layer.values).any())
-        elif coded.kind == "threshold" or any(value != value for value in values):
-            text = remedies.stray_values(side, self._rules, [np.nan])
-        elif self._rules.binary:
-            learn(self._rules, side, self._sides[side].learnt, values, path)
-            return
-        else:
-            text = remedies.stray_values(side, self._rules, values)
-        raise file_error(side, path, text)
+            raise remedies.about(side, path, self._sides[side].unknown_colors(coded))
+        if coded.kind == "threshold" or any(value != value for value in values):
+            raise remedies.about(side, path, remedies.not_a_number())
+        if not self._rules.binary:
+            raise StrayError(task, side, values)
+        learn(self._rules, side, self._sides[side].learnt, values, path)
 
 
-def _spread(rows: NDArray[Any]) -> NDArray[Any]:
-    """Few enough rows to sort at once."""
-    return rows[:: len(rows) // 100_000 + 1]
+def _occurrences(values: NDArray[Any], value: int, where: NDArray[np.bool_] | None) -> int:
+    equal = values == value
+    return int(np.count_nonzero(equal if where is None else equal & where))
 
 
 def _about(side: str, path: str, step: Callable[[Layer], Result], layer: Layer) -> Result:
     try:
         return step(layer)
     except ValueError as error:
-        raise file_error(side, path, error) from None
+        raise remedies.about(side, path, error) from None

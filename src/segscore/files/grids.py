@@ -3,74 +3,138 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.files.layer import Grid, Layer
+from segscore.errors import InputError, Remedy
+from segscore.files.layer import Grid
 
 # How far apart two corners may be, in pixels or voxels.
 TOLERANCE = 0.01
+BY_INDEX = {"align": "index"}
 
 
-def check_grids(
-    truth: Grid | None, other: Grid | None, noun: str, resized: bool = False, first: str = "truth"
-) -> None:
-    """Refuse grids that differ. Under `resized` they need only the same extent."""
-    if truth is None or other is None or len(truth.shape) != len(other.shape):
-        return
-    same_crs = not truth.crs or not other.crs or _same_crs(truth.crs, other.crs)
-    if same_crs and truth.shape == other.shape and np.array_equal(truth.affine, other.affine):
-        return
-    if same_crs and (resized or truth.shape == other.shape):
-        corners = np.array(list(itertools.product((0, 1), repeat=len(truth.shape))))
-        to_truth = _to_truth(truth, other)
-        places = corners * other.shape @ to_truth[:-1, :-1].T + to_truth[:-1, -1]
-        if np.abs(places - corners * truth.shape).max() <= TOLERANCE:
-            return
-    raise ValueError(
-        f"the grids differ, so resample the {noun} onto the {first}'s with nearest neighbours:"
-        f"\n  {first}: {_describe(truth)}\n  {noun}: {_describe(other)}"
-    )
+class Turn(NamedTuple):
+    """A swap of the axes, as `transpose` takes it, and then the axes to flip."""
+
+    order: tuple[int, ...]
+    flips: tuple[int, ...] = ()
+
+    @property
+    def is_none(self) -> bool:
+        return not self.flips and self.order == tuple(sorted(self.order))
+
+    def apply(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A view of an array whose first axes are the pixels'."""
+        return np.flip(array.transpose(*self.order, *range(len(self.order), array.ndim)), self.flips)
 
 
-def reoriented(layer: Layer, truth: Grid | None) -> Layer:
-    """A volume with its axes swapped and flipped to run like the truth's. Nothing is copied."""
-    grid = layer.grid
-    if truth is None or grid is None or not len(truth.shape) == len(grid.shape) == 3:
-        return layer
-    steps = _to_truth(truth, grid)[:3, :3]
-    order = np.abs(steps).argmax(axis=1).tolist()
-    if sorted(order) != [0, 1, 2]:
-        return layer
-    values = layer.values.transpose(*order, *range(3, layer.values.ndim))
-    affine = grid.affine[:, [*order, 3]]
-    for axis in range(3):
-        if steps[axis, order[axis]] < 0:
-            values = np.flip(values, axis)
-            affine[:, 3] += affine[:, axis] * values.shape[axis]
-            affine[:, axis] *= -1
-    return layer._replace(values=values, grid=Grid(values.shape[:3], affine))
+def matching_turns(truth: Grid, other: Grid, resized: bool) -> list[Turn]:
+    """The ways to lay the other grid on the truth's, the one that changes nothing first.
+
+    With `resized` they need only the same extent. Volumes may be flipped and swapped, and rasters may not.
+    """
+    none = Turn(tuple(range(len(truth.shape))))
+    if not _same_crs(truth.crs, other.crs):
+        return []
+    alike = truth.shape == other.shape and truth.unit == other.unit
+    if alike and np.array_equal(truth.affines, other.affines):
+        return [none]
+    turns = []
+    for to_truth in _placements(truth, other):
+        turn = _turn_of(to_truth) if len(truth.shape) == 3 else none
+        if turn is None or not (resized or truth.shape == tuple(other.shape[k] for k in turn.order)):
+            continue
+        if _distance(truth, other, to_truth, turn) <= TOLERANCE:
+            turns.append(turn)
+    return sorted(dict.fromkeys(turns), key=lambda turn: not turn.is_none)
+
+
+def grids_differ(truth: Grid, other: Grid, nouns: tuple[str, str]) -> InputError:
+    """The error for grids that no turn matches. Resampling is advised only where it can help."""
+    cause = f"the grids differ:\n  {nouns[0]}: {_describe(truth)}\n  {nouns[1]}: {_describe(other)}"
+    same_shape, to_truth = truth.shape == other.shape, next(_placements(truth, other))
+    if same_shape and (
+        lost := [noun for noun, grid in zip(nouns, (truth, other), strict=True) if _is_blank(grid)]
+    ):
+        words = f"the {lost[-1]} looks saved without its place; if its pixels lie in the same order"
+        return InputError(cause, [Remedy(words, BY_INDEX)])
+    resample = Remedy(f"resample the {nouns[1]} onto the {nouns[0]}'s grid with nearest neighbours")
+    by_index = [Remedy("if only a header is wrong", BY_INDEX)] if same_shape else []
+    if not _same_crs(truth.crs, other.crs):
+        return InputError(cause, [resample, *(by_index if np.allclose(truth.affines, other.affines) else [])])
+    places = _corners(other) @ to_truth[:-1, :-1].T + to_truth[:-1, -1]
+    if not ((places.max(axis=0) > 0) & (places.min(axis=0) < truth.shape)).all():
+        return InputError(
+            cause, [Remedy("they do not overlap, so check that they belong together"), *by_index]
+        )
+    # Within half a pixel, resampling would give the same pixels.
+    near = np.abs(places - _corners(truth)).max() < 0.5
+    return InputError(cause, by_index if same_shape and near else [resample])
+
+
+def _placements(truth: Grid, other: Grid) -> Iterator[NDArray[Any]]:
+    """For each way to read the headers, the affine from the other's indices to the truth's, or NaN.
+
+    A header that names no unit is in millimetres, or else was copied from one that did.
+    """
+    scale = (other.unit or 1) / (truth.unit or 1)
+    scales = dict.fromkeys([scale] if truth.unit and other.unit else [scale, 1])
+    for mine, theirs, factor in itertools.product(truth.affines, other.affines, scales):
+        try:
+            yield np.linalg.solve(mine, np.vstack([theirs[:-1] * factor, theirs[-1]]))
+        except np.linalg.LinAlgError:
+            yield np.full_like(mine, np.nan)
+
+
+def _turn_of(to_truth: NDArray[Any]) -> Turn | None:
+    steps = to_truth[:-1, :-1]
+    order = tuple(np.abs(steps).argmax(axis=1).tolist())
+    if len(set(order)) < len(order):
+        return None
+    return Turn(order, tuple(axis for axis, source in enumerate(order) if steps[axis, source] < 0))
+
+
+def _corners(grid: Grid) -> NDArray[Any]:
+    return np.array(list(itertools.product(*((0, length) for length in grid.shape))))
+
+
+def _distance(truth: Grid, other: Grid, to_truth: NDArray[Any], turn: Turn) -> float:
+    """How far, in the truth's pixels, a corner of the turned grid lies from the truth's own."""
+    corners = _corners(other)
+    at_end = (corners > 0)[:, turn.order] ^ np.isin(range(len(turn.order)), turn.flips)
+    return float(np.abs(corners @ to_truth[:-1, :-1].T + to_truth[:-1, -1] - at_end * truth.shape).max())
 
 
 def _same_crs(first: Any, second: Any) -> bool:
-    """Writers spell one system in different ways. Finding its code is slow, and so comes second."""
-    return bool(first == second or ((code := first.to_epsg()) is not None and code == second.to_epsg()))
+    """Writers spell one system in different ways. Finding its code is slow, and so comes last."""
+    if not first or not second or first == second:
+        return True
+    return (code := first.to_epsg()) is not None and code == second.to_epsg()
 
 
-def _to_truth(truth: Grid, other: Grid) -> NDArray[Any]:
-    """From the other's indices to the truth's; NaN if the truth's affine has no inverse."""
-    try:
-        return np.linalg.solve(truth.affine, other.affine)
-    except np.linalg.LinAlgError:
-        return np.full_like(truth.affine, np.nan)
+def _origin(grid: Grid) -> NDArray[Any]:
+    """As the file stores it: a raster's corner, or the centre of a volume's first voxel."""
+    affine = grid.affines[0][:-1]
+    origin: NDArray[Any] = affine[:, -1] + (affine[:, :-1].sum(axis=1) / 2 if len(grid.shape) == 3 else 0)
+    return origin
+
+
+def _is_blank(grid: Grid) -> bool:
+    """Whether a grid is what writers make up when they are given none, or only a spacing."""
+    steps = grid.affines[0][:-1, :-1]
+    return bool(np.allclose(_origin(grid), 0) and np.count_nonzero(steps) == len(steps))
 
 
 def _describe(grid: Grid) -> str:
     def point(column: NDArray[Any]) -> str:
-        return f"({', '.join(f'{value + 0.0:.12g}' for value in column)})"
+        digits = 7 if len(column) == 3 else 12  # NIfTI has float32.
+        return f"({', '.join(f'{round(value, 12) + 0.0:.{digits}g}' for value in column.tolist())})"
 
-    *steps, corner = map(point, grid.affine[:-1].T)
+    steps = ", ".join(map(point, grid.affines[0][:-1, :-1].T))
+    unit = {1000: " m", 1: " mm", 0.001: " µm"}.get(grid.unit or 0, "")
     crs = f" in {grid.crs}" if grid.crs else ""
-    return f"{' x '.join(map(str, grid.shape))} from corner {corner} in steps of {', '.join(steps)}{crs}"
+    return f"{' x '.join(map(str, grid.shape))} from {point(_origin(grid))} in steps of {steps}{unit}{crs}"

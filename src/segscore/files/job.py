@@ -10,47 +10,66 @@ from pathlib import Path
 
 from segscore.backends.threads import get_num_threads
 from segscore.confusion import ConfusionMatrix
-from segscore.files.counting import Counted, count_tasks
+from segscore.files.counting import Counted, StrayError, count_tasks
 from segscore.files.local import count_locally
 from segscore.files.merging import merge
-from segscore.files.pairing import Pair
+from segscore.files.pairing import Pair, Pairing
 from segscore.files.pieces import Task, plan_tasks
 from segscore.files.progress import Progress, progress_bar
+from segscore.files.reading import guarded, version_of
 from segscore.files.rules import Rules
+from segscore.files.survey import explained
 
 # A batch costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
 _BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
 
 
 def count_pairs(
-    rules: Rules, pairs: Sequence[Pair], threads: int | None, scheduler: str | None
+    rules: Rules, pairing: Pairing, threads: int | None, scheduler: str | None
 ) -> ConfusionMatrix:
     """Count on this machine or on a cluster."""
     if threads is not None and operator.index(threads) < 1:
-        raise ValueError(f"--threads must be at least 1, not {threads}")
-    keys = [pair.key for pair in pairs]
+        raise ValueError(f"the number of threads must be at least 1, not {threads}")
+    pairs = pairing.pairs if scheduler is None else list(map(_absolute, pairing.pairs))
     with progress_bar() as progress:
-        if scheduler is not None:
-            with closing(_on_cluster(rules, pairs, scheduler, progress)) as results:
-                return merge(rules, keys, results)
-        tasks = plan_tasks(pairs, rules.resize is not None)
-        return merge(rules, keys, count_locally(rules, tasks, threads or get_num_threads(), progress))
+        tasks = plan_tasks(pairs, rules)
+        before = _versions(tasks)
+        try:
+            if scheduler is None:
+                counts = merge(
+                    rules, pairing, count_locally(rules, tasks, threads or get_num_threads(), progress)
+                )
+            else:
+                with closing(_on_cluster(rules, tasks, scheduler, progress)) as results:
+                    counts = merge(rules, pairing, results)
+        except StrayError as error:
+            raise explained(rules, tasks, error) from None
+    for path, version in _versions(tasks).items():
+        if version != before[path]:
+            raise ValueError(f"{path} was changed while it was being read")
+    return counts
+
+
+def _absolute(pair: Pair) -> Pair:
+    truth, pred = (str(Path(path).absolute()) for path in (pair.truth, pair.pred))
+    return Pair(pair.key, truth, pred, pair.mask and str(Path(pair.mask).absolute()))
+
+
+def _versions(tasks: Sequence[Task]) -> dict[str, object]:
+    """Of the rasters that are opened again for each window."""
+    paths = {path for task in tasks if task.part for path in task.pair[1:] if path}
+    return {path: guarded("raster", path, version_of, path) for path in paths}
 
 
 def _on_cluster(
-    rules: Rules, pairs: Sequence[Pair], scheduler: str, progress: Progress
+    rules: Rules, tasks: Sequence[Task], scheduler: str, progress: Progress
 ) -> Generator[Counted, None, None]:
     from segscore.files.cluster import run_on_cluster
 
-    def absolute(path: str) -> str:
-        return str(Path(path).absolute())
-
-    pairs = [Pair(p.key, absolute(p.truth), absolute(p.pred), p.mask and absolute(p.mask)) for p in pairs]
-    tasks = plan_tasks(pairs, rules.resize is not None)
-    paths = list(dict.fromkeys(path for pair in (pairs[0], pairs[-1]) for path in pair[1:] if path))
+    paths = list(dict.fromkeys(path for task in (tasks[0], tasks[-1]) for path in task.pair[1:] if path))
     work, size = partial(count_tasks, rules), 1
 
-    def batches(threads: int) -> list[list[Task]]:
+    def batches(threads: int) -> list[Sequence[Task]]:
         nonlocal size
         size = min(-(-len(tasks) // max(_BATCHES_PER_THREAD * threads, _FEWEST_BATCHES)), _LARGEST_BATCH)
         return [tasks[start : start + size] for start in range(0, len(tasks), size)]

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 # For what is read in one piece: a 46,000 x 46,000 image, or a volume of 1,024 x 1,024 x 2,048.
 MAX_PIXELS = 2**31
+# The most that deflate can shrink data by.
+BEST_DEFLATE_RATIO = 1032
 
 
 class Grid(NamedTuple):
-    """Where pixels lie. `affine` takes an index (row, column, or i, j, k) to its corner in the world."""
+    """Where pixels lie. An affine takes an index (row, column, or i, j, k) to its corner in the world.
+
+    A NIfTI header may hold two affines that differ, its sform and then its qform. `unit` is their unit of
+    length in millimetres, if the header says.
+    """
 
     shape: tuple[int, ...]
-    affine: NDArray[np.float64]
+    affines: tuple[NDArray[np.float64], ...]
     crs: Any = None
+    unit: float | None = None
 
 
 class Layer(NamedTuple):
@@ -26,8 +33,8 @@ class Layer(NamedTuple):
 
     `valid` is false where the file marks a pixel as having no data, apart from its `nodata` value.
     `lossy` names a compression that changes values. Floats within `tolerance` of a whole number are that.
-    If the values are indices, `palette` has their colours as RGB bytes; `renumbered` says that the file's
-    writer may have changed the indices to drop unused ones.
+    If the values are indices, `palette` has their colours as RGB bytes. It is `implied` for greys of under
+    8 bits. `axes` says whether the format puts rows before columns, x before y before z, or has no rule.
     """
 
     values: NDArray[Any]
@@ -38,7 +45,13 @@ class Layer(NamedTuple):
     lossy: str | None = None
     tolerance: float = 0.0
     palette: bytes = b""
-    renumbered: bool = False
+    implied: bool = False
+    axes: Literal["rows", "xyz", "any"] = "rows"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the pixels, without the axis of the colours."""
+        return self.values.shape[:-1] if self.colors else self.values.shape
 
 
 class Buffer:
@@ -83,3 +96,17 @@ def check_size(shape: Sequence[int]) -> None:
             f"its header claims {' x '.join(map(str, shape))} pixels, above the limit of {MAX_PIXELS:,} "
             "for what is read in one piece; pairs of tiled TIFFs have no limit"
         )
+
+
+def check_claim(shape: Sequence[int], needed: float, size: int) -> None:
+    """Refuse a header that claims more pixels than `size` bytes can hold, since they would take `needed`."""
+    if needed > size:
+        raise ValueError(
+            f"it is cut short or damaged: {size:,} bytes cannot hold the "
+            f"{' x '.join(map(str, shape))} pixels that its header claims"
+        )
+
+
+def grey_ramp(bits: int) -> bytes:
+    """The palette that greys of under 8 bits stand for."""
+    return bytes(level * 255 // (2**bits - 1) for level in range(2**bits) for _ in "rgb")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,46 +11,44 @@ from numpy.typing import NDArray
 
 from segscore.backends.scheme import scheme_of
 from segscore.confusion import ConfusionMatrix, from_snapshot
-from segscore.files import remedies
-from segscore.files.counting import Counted, file_error, learn
-from segscore.files.rules import SIDES, Rules
-from segscore.labels import Labels
+from segscore.files.counting import Counted, learn
+from segscore.files.doubts import Doubts, settle
+from segscore.files.pairing import Pairing
+from segscore.files.rules import Rules
+from segscore.labels import SIDES, Labels
+from segscore.provenance import DROP_REASONS, Coverage, Provenance
 from segscore.sample_log import compact
 from segscore.storage import Snapshot
 
 
-def merge(rules: Rules, keys: Sequence[str], results: Iterable[Counted]) -> ConfusionMatrix:
+def merge(rules: Rules, pairing: Pairing, results: Iterable[Counted]) -> ConfusionMatrix:
     """The result depends on the files alone, not on how they were shared out."""
-    classes = len(rules.labels)
-    matrix, missed = np.zeros((classes, classes), np.int64), np.zeros(classes, np.int64)
+    classes, keys = len(rules.labels), [pair.key for pair in pairing.pairs]
+    table = np.zeros((classes, classes + 1), np.int64)
     rows: NDArray[Any] = np.zeros((len(keys), scheme_of(rules.labels).sample_width), np.int32)
-    pixels = np.zeros(len(keys), np.int64)
+    dropped = np.zeros((len(keys), len(DROP_REASONS)), np.int64)
     kinds: dict[str, set[str]] = {side: set() for side in SIDES}
     learnt: dict[str, dict[int, str]] = {side: {} for side in SIDES}
-    tagged: dict[str, tuple[float, str]] = {}
+    doubts = {side: Doubts() for side in SIDES}
+    pieces = np.zeros(len(keys), np.int64)
     for result in results:
-        tagged |= result.tagged
         for side in SIDES:
             kinds[side] |= result.kinds[side]
+            doubts[side].add(result.doubts[side])
             for value, path in result.learnt[side].items():
                 learn(rules, side, learnt[side], [value], path)
-        for part in result.parts:
-            matrix += part.matrix
-            missed += part.missed
-            samples = [result.samples[int(place)] for place in part.ids]
-            np.add.at(pixels, samples, part.rows.max(axis=1))
-            if pixels.max() >= 2**31:  # The windows of one raster may add up to more than fits.
-                rows = rows.astype(np.int64, copy=False)
-            for sample, row in zip(samples, part.rows, strict=True):
-                rows[sample] += row
-    for side, (tag, path) in tagged.items():
-        if set(learnt[side]) <= set(rules.labels.ignore):
-            raise file_error(side, path, remedies.foreground_is_nodata(tag))
-    if learnt["pred"] and set(learnt["pred"]) <= set(rules.labels.ignore):
-        value, path = max(learnt["pred"].items())
-        if value > 0:
-            raise file_error("pred", path, remedies.foreground_is_ignored(value))
-    return from_snapshot(Snapshot(_labels(rules, kinds), matrix, missed, list(keys), compact(rows), True))
+        table += result.table
+        np.add.at(pieces, result.samples, 1)
+        np.add.at(dropped, result.samples, np.array(result.dropped, np.int64).reshape(-1, len(DROP_REASONS)))
+        # The windows of one raster may add up to more than fits.
+        if table.sum() >= 2**31 and (pieces.max() > 1 or any(row.dtype != np.int32 for row in result.rows)):
+            rows = rows.astype(np.int64, copy=False)
+        for sample, row in zip(result.samples, result.rows, strict=True):
+            rows[sample] += row
+    known = Provenance(Coverage(pairing.files, pairing.passed_over, dropped))
+    run = Snapshot(_labels(rules, kinds), table[:, :-1], table[:, -1], keys, compact(rows), True, known)
+    settle(rules, pairing.pairs, doubts, run)
+    return from_snapshot(run)
 
 
 def _labels(rules: Rules, kinds: dict[str, set[str]]) -> Labels:

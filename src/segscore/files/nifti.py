@@ -4,53 +4,64 @@ from __future__ import annotations
 
 import io
 import math
+import os
+from contextlib import suppress
 from typing import Any, BinaryIO
 
+import numpy as np
 from zlib_ng import gzip_ng
 
 from segscore.extras import require
-from segscore.files.layer import Buffer, Grid, Layer, check_dtype, check_size
+from segscore.files.layer import BEST_DEFLATE_RATIO, Buffer, Grid, Layer, check_claim, check_dtype, check_size
+from segscore.files.raw import read_exactly
 
 # Labels that went through scaling or float32 come back slightly off a whole number.
 TOLERANCE = 0.05
 # Inflating a volume in one call would go through a second copy in fresh pages (bench/test_files.py).
 _STRIP = 1 << 18
 _HEADER_SIZES = {348: "Nifti1Header", 540: "Nifti2Header"}
+# By the header's code for metres, millimetres and micrometres.
+_MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}
 
 
 def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> Layer:
     """The scaled voxels, which may live in `buffer`."""
     stream: Any = gzip_ng.open(file) if zipped else file  # type: ignore[no-untyped-call]
-    with stream:
-        header, position = _header(stream)
-        shape, dtype = header.get_data_shape(), header.get_data_dtype()
-        if min(shape) < 1:
-            raise ValueError(f"its header claims the shape {shape}")
-        check_size(shape)
-        check_dtype(dtype)
-        stream.seek(max(header.get_data_offset(), position + 4))
-        size = math.prod(shape) * dtype.itemsize
-        memory = buffer.take(size)[:size]
-        filled = 0
-        while filled < size:
-            if not (more := stream.readinto(memory[filled : filled + _STRIP])):
-                raise ValueError("the NIfTI file is truncated")
-            filled += more
-        while zipped and stream.read(_STRIP):  # The checksum comes last.
-            pass
+    header, position = _header(stream)
+    shape, dtype = header.get_data_shape(), header.get_data_dtype()
+    if min(shape) < 1:
+        raise ValueError(f"its header claims the shape {shape}")
+    check_size(shape)
+    check_dtype(dtype)
+    start, size = max(header.get_data_offset(), position + 4), math.prod(shape) * dtype.itemsize
+    check_claim(
+        shape, (start + size) / (BEST_DEFLATE_RATIO if zipped else 1), os.fstat(file.fileno()).st_size
+    )
+    stream.seek(start)
+    memory = read_exactly(stream, buffer, size, _STRIP)
+    while zipped and stream.read(_STRIP):  # The checksum comes last.
+        pass
     while len(shape) > 3 and shape[-1] == 1:
         shape = shape[:-1]
     values = memory.view(dtype).reshape((*shape, 1, 1)[: max(len(shape), 3)], order="F")
     slope, intercept = header.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0):
         values = values * slope + intercept
-    grid = None
-    if header["sform_code"] or header["qform_code"]:
-        # NIfTI places a voxel's centre, and a grid its corner.
-        affine = header.get_best_affine()
+    return Layer(values, grid=_grid(header, values.shape[:3]), tolerance=TOLERANCE, axes="xyz")
+
+
+def _grid(header: Any, shape: tuple[int, ...]) -> Grid | None:
+    """nibabel goes by the sform and ITK often by the qform, so a copy may have either."""
+    affines = [header.get_sform()] if header["sform_code"] else []
+    if header["qform_code"]:
+        # As nibabel does when it loads an image: some writers leave these at 0, or make them negative.
+        header["pixdim"] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:])]
+        with suppress(ValueError):  # The quaternion is too long.
+            affines.append(header.get_qform())
+    for affine in affines:  # NIfTI places a voxel's centre, and a grid its corner.
         affine[:3, 3] -= affine[:3, :3].sum(axis=1) / 2
-        grid = Grid(values.shape[:3], affine)
-    return Layer(values, grid=grid, tolerance=TOLERANCE)
+    unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
+    return Grid(shape, tuple(affines), unit=unit) if affines else None
 
 
 def is_nifti(start: bytes) -> bool:

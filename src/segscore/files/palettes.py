@@ -1,62 +1,232 @@
-"""Palette images give their indices. These checks refuse one whose own palette says that they are wrong."""
+"""The one rule for palettes: whether an image means the indices that it stores, or what they show.
+
+Tools such as optipng and Pillow's GIF writer turn the greys or colours of a mask into a palette, whose indices
+only rank them. Other palettes are there to display indices that are the labels. The whole palette is judged,
+so that the files of a set are read alike. docs/files.md has the rule as a table.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from segscore.files.layer import Layer
+from segscore.backends.scheme import scheme_of
+from segscore.errors import InputError, Remedy
+from segscore.files.layer import Layer, both
 from segscore.files.rules import Rules
 from segscore.labels import Color, abridge
 
+Reading: TypeAlias = Callable[[Layer], Layer]
 
-class PaletteCheck:
-    """For one side. `listed` has the code of each value that the side may hold."""
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+# Greys that differ by less than the first, or all lie within the second, are no use for display.
+_VISIBLE_STEP, _VISIBLE_RANGE = 4, 32
 
-    def __init__(self, side: str, rules: Rules, listed: Mapping[int, int]) -> None:
-        self._side, self._rules, self._listed = side, rules, listed
-        self._harmless = b""
 
-    def __call__(self, layer: Layer) -> None:
-        """Raises a ValueError whose text follows the name of the file."""
-        if layer.palette == self._harmless or self._side in self._rules.stated:
-            return
-        colors: list[Color] = list(zip(*[iter(layer.palette)] * 3, strict=False))
-        conflicts = {index for index, color in enumerate(colors) if self._conflicts(index, color)}
-        if not (conflicts or layer.renumbered):
-            self._harmless = layer.palette
-            return
-        used = {
-            i: colors[i]
-            for i in np.flatnonzero(np.bincount(layer.values.ravel())).tolist()
-            if i < len(colors)
-        }
-        if conflicts & used.keys() and all(color in self._rules.labels.colors for color in used.values()):
-            raise ValueError(
-                "has a palette whose colours name other classes than its indices do; "
-                f"save it as RGB to go by the colours, or pass --{self._side}-ids to go by the indices"
+class PaletteRule:
+    """For one side, which may be "mask". It gives values, colours, or bools for black and white."""
+
+    def __init__(self, side: str, rules: Rules) -> None:
+        self._side, self._rules, self._labels = side, rules, rules.labels
+        # With two classes, or none, there are no ids: a value is only on or off.
+        self._has_ids = not (side == "mask" or rules.binary or side in rules.thresholds)
+        self._codes: Mapping[int, int] = (
+            {} if side == "mask" else getattr(scheme_of(rules.labels), side).listed
+        )
+        self._last: tuple[tuple[bytes, bool], Reading] | None = None
+
+    def __call__(self, layer: Layer) -> Layer:
+        """Raises an `InputError` whose text follows the name of the file."""
+        if not layer.palette:
+            return layer
+        # A no-data tag names an index, which shows that the indices are meant. Colours are still checked.
+        if layer.nodata is not None and self._side not in self._rules.palettes and not self._labels.colors:
+            return layer
+        if self._last is None or self._last[0] != (layer.palette, layer.implied):
+            self._last = (layer.palette, layer.implied), self._judged(_entries(layer.palette), layer.implied)
+        read = self._last[1](layer)
+        if layer.nodata is None or read.palette or self._rules.nodata is not None:
+            return read
+        return read._replace(valid=both(layer.valid, layer.values != layer.nodata), nodata=None)
+
+    def _judged(self, entries: list[Color], implied: bool) -> Reading:
+        greys = [red for red, green, blue in entries if red == green == blue]
+        if greys == list(range(len(entries))):
+            return _indices
+        if choice := self._rules.palettes.get(self._side):
+            return self._chosen(choice, entries)
+        usual = self._by_greys(greys, implied) if len(greys) == len(entries) else self._for_display(entries)
+        if self._rules.reads_colors(self._side) and any(
+            self._contradicts(*each) for each in enumerate(entries)
+        ):
+            return lambda layer: self._by_color_table(layer, entries, usual)
+        return usual
+
+    def _chosen(self, choice: str, entries: list[Color]) -> Reading:
+        if choice == "index":
+            is_two_level = entries == [_BLACK, _WHITE] and not self._has_ids and not self._knows(1)
+            return _bits if is_two_level else _indices
+        greys, colors = all(map(_is_grey, entries)), set(entries) - {_BLACK}
+        if self._rules.reads_colors(self._side) and (not greys or colors <= self._labels.colors.keys()):
+            return _colors
+        if len(colors) == 1 and not (greys and self._knows(max(colors)[0])):
+            return _not_black
+        if len(entries) == 2 and greys and not self._are_labels([red for red, _, _ in entries]):
+            return lambda layer: _looked_up(layer, _table(layer)[:, 0] == max(entries)[0])
+        return _greys if greys else _colors
+
+    def _knows(self, value: int) -> bool:
+        """Whether a stored value has a meaning of its own on this side."""
+        if self._has_ids:
+            return value in self._codes
+        return self._side == "truth" and self._codes.get(value) == len(self._labels)
+
+    def _for_display(self, entries: list[Color]) -> Reading:
+        if len(entries) == 1 and (not self._has_ids or len(self._labels) == 2):
+            return self._refusal("has a palette whose black is index 1, so the background may be either")
+        return _indices
+
+    def _by_greys(self, greys: list[int], implied: bool) -> Reading:
+        if greys == [0, 255]:
+            return self._black_and_white(implied)
+        if greys == [255]:
+            return self._refusal("has a palette that starts with white, so the background may be either")
+        if implied:
+            return self._few_bits
+        # ImageJ shows its masks through a ramp that runs from white to black.
+        if len(set(greys)) < len(greys) or greys == list(range(255, 0, -1)):
+            return _indices
+        if len(greys) == 1 or self._are_labels(greys) or self._are_too_close(greys):
+            return _greys
+        if len(greys) == 2 and greys[0] > greys[1]:
+            return self._refusal(
+                "has a palette that starts with its lighter grey, so the background may be either"
             )
-        if layer.renumbered and self._were_values(used):
-            raise ValueError(
-                f"is a GIF that shows the greys {abridge(red for red, _, _ in used.values())} but stores "
-                f"them as {abridge(used)}, as Pillow does without optimize=False; save it as PNG, "
-                f"or pass --{self._side}-ids index if the stored values are meant"
-            )
+        return _indices
 
-    def _conflicts(self, index: int, color: Color) -> bool:
-        named = self._rules.labels.colors.get(color)
-        return named is not None and self._listed.get(index, named) != named
-
-    def _were_values(self, used: Mapping[int, Color]) -> bool:
-        """Whether the indices only rank greys that would be labels too, and other ones."""
-        greys = [red for red, green, blue in used.values() if red == green == blue]
-        if list(used) != list(range(len(greys))) or greys != sorted(set(greys)) or greys == list(used):
-            return False
-        if self._side in self._rules.thresholds:
-            return [grey > self._rules.thresholds[self._side] for grey in greys] != [
-                index > self._rules.thresholds[self._side] for index in used
-            ]
+    def _are_labels(self, greys: list[int]) -> bool:
+        if self._side == "mask" or self._side in self._rules.thresholds:
+            return True
         if self._rules.binary:
-            return greys[0] > 0 or not set(greys[1:]).isdisjoint(self._rules.labels.ignore)
-        return all(grey in self._listed for grey in greys)
+            return len(set(greys) - {0, *self._labels.ignore}) <= 1
+        return all(grey in self._codes for grey in greys)
+
+    def _are_too_close(self, greys: list[int]) -> bool:
+        """Judged by as many entries as there are classes, since some writers pad a palette with a ramp."""
+        first = sorted(greys[: max(len(self._labels), 2)])
+        closest = min(high - low for low, high in itertools.pairwise(first))
+        return closest < _VISIBLE_STEP or first[-1] - first[0] < _VISIBLE_RANGE
+
+    def _black_and_white(self, implied: bool) -> Reading:
+        """White is stored as 1 and shown as 255, which matters only if 255 means something else."""
+        classes = len(self._labels)
+        if not self._has_ids and not (self._knows(1) or self._knows(255)):
+            return _bits
+        if self._has_ids and (not self._knows(255) or self._codes.get(1) == self._codes[255]):
+            return _indices
+        if self._has_ids and not self._knows(1):
+            return _greys
+        # Of two classes, nobody predicts only the background and void.
+        never_void = self._side == "pred" and classes == 2 and self._codes[255] == classes
+        if never_void or (implied and self._takes_any_byte()):
+            return _indices
+        refuse = self._refusal("is black and white, and its white is stored as 1 but shown as 255")
+        return lambda layer: refuse(layer) if layer.values.any() else layer
+
+    def _few_bits(self, layer: Layer) -> Layer:
+        """Greys of 2 or 4 bits are labels, or else greys of 8 bits that a tool has packed."""
+        used = _used(layer)
+        greys = [layer.palette[3 * index] for index in used]
+        if used == greys or not self._are_labels(greys) or self._takes_any_byte():
+            return layer
+        if not self._has_ids or not self._are_labels(used):
+            return _greys(layer)
+        return self._refusal(f"stores the greys {abridge(greys)} in fewer bits, as {abridge(used)}")(layer)
+
+    def _takes_any_byte(self) -> bool:
+        """Then it is no sign of anything that a file's greys are valid labels."""
+        return self._has_ids and all(
+            self._codes.get(v, len(self._labels)) < len(self._labels) for v in range(256)
+        )
+
+    def _contradicts(self, index: int, color: Color) -> bool:
+        """Whether the colour table gives an entry another meaning than its index has."""
+        if color not in self._labels.colors:
+            return False
+        named = self._labels.colors[color]
+        code = len(self._labels) if named is None or named in self._labels.ignored_classes else named
+        return self._side in self._rules.unknown or self._codes.get(index) not in (code, named)
+
+    def _by_color_table(self, layer: Layer, entries: list[Color], usual: Reading) -> Layer:
+        used = {index: entries[index] if index < len(entries) else _BLACK for index in _used(layer)}
+        shown, listed = set(used.values()) - {_BLACK}, self._labels.colors.keys()
+        mostly_listed = 2 * len(set(entries) & listed) > len(set(entries))
+        by_table = shown & listed and (shown <= listed or mostly_listed or self._rules.void_unknown_colors)
+        if not (by_table and any(self._contradicts(*each) for each in used.items())):
+            return usual(layer)
+        if self._side in self._rules.unknown or not all(index in self._codes for index in used):
+            return _colors(layer)
+        return self._refusal("has a palette whose colours name other classes than its indices do")(layer)
+
+    def _refusal(self, cause: str) -> Reading:
+        side, ids = self._side, None if self._side == "mask" else self._rules.default_ids(self._side)
+        by_index = {f"{side}_palette": "index"}
+        if ids and ids == getattr(self._labels, f"{side}_ids"):
+            by_index = {f"{side}_ids": ids}
+        by_look = {f"{side}_palette": "shown"}
+
+        def refuse(layer: Layer) -> Layer:
+            raise InputError(
+                cause, [Remedy("to go by what it stores", by_index), Remedy("by what it shows", by_look)]
+            )
+
+        return refuse
+
+
+def _entries(palette: bytes) -> list[Color]:
+    """Without the black that pads a palette, which leaves one entry of a palette that ends in black."""
+    entries: list[Color] = list(zip(palette[::3], palette[1::3], palette[2::3], strict=False))
+    while entries and entries[-1] == _BLACK:
+        entries.pop()
+    return entries
+
+
+def _is_grey(color: Color) -> bool:
+    return color[0] == color[1] == color[2]
+
+
+def _used(layer: Layer) -> list[int]:
+    used: list[int] = np.flatnonzero(np.bincount(layer.values.ravel())).tolist()
+    return used
+
+
+def _table(layer: Layer) -> NDArray[np.uint8]:
+    return np.frombuffer(layer.palette[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
+
+
+def _indices(layer: Layer) -> Layer:
+    return layer
+
+
+def _bits(layer: Layer) -> Layer:
+    return layer._replace(values=layer.values != 0, palette=b"")
+
+
+def _not_black(layer: Layer) -> Layer:
+    return _looked_up(layer, _table(layer).any(axis=1))
+
+
+def _greys(layer: Layer) -> Layer:
+    return _looked_up(layer, _table(layer)[:, 0])
+
+
+def _colors(layer: Layer) -> Layer:
+    return _looked_up(layer, _table(layer))._replace(colors=True)
+
+
+def _looked_up(layer: Layer, table: NDArray[Any]) -> Layer:
+    return layer._replace(values=table.take(layer.values, axis=0), palette=b"")

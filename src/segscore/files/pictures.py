@@ -22,7 +22,7 @@ _SIDE = 512
 def pictures(rules: Rules, pairs: Sequence[Pair], key: object) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """Every nth pixel of a 2-D sample as class indices, with the number of classes where there is none."""
     pair = next(pair for pair in pairs if pair.key == key)
-    with PieceReader(rules.resize is not None) as reader:
+    with PieceReader(rules) as reader:
         return _thinned(rules, pair, reader.read(Task(0, pair)))
 
 
@@ -35,15 +35,15 @@ def _thinned(rules: Rules, pair: Pair, pieces: Iterable[Piece]) -> tuple[NDArray
         step = -(-max(piece.shape) // _SIDE)
         if canvas is None:
             canvas = np.full((2, *(-(-length // step) for length in piece.shape)), void, np.int16)
-        truth, pred = coder.code(pair, piece)
+        truth, pred, _, kept = coder.code(pair, piece)
         corner = (piece.window.top, piece.window.left) if piece.window else (0, 0)
         lines = [np.arange(-c % step, n, step) for c, n in zip(corner, truth.values.shape, strict=True)]
         place = np.ix_(*((c + each) // step for c, each in zip(corner, lines, strict=True)))
-        canvas[0][place] = _classes(coder.sides["truth"], truth, lines)
+        canvas[0][place] = _classes(coder.sides["truth"], truth._replace(valid=kept), lines)
         for axis, (source, target) in enumerate(zip(pred.values.shape, truth.values.shape, strict=True)):
             stretch = Stretch(source, 1, float(np.float32(source) / np.float32(target)))
             if source != target:
-                resize = Resize(str(rules.resize), False, stretch, stretch)
+                resize = Resize(str(piece.resize), False, stretch, stretch)
                 lines[axis] = nearest_indices(resize, stretch, target)[lines[axis]]
         canvas[1][place] = _classes(coder.sides["pred"], pred, lines)
     return None if canvas is None else (canvas[0], canvas[1])

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
-from segscore.files.grids import check_grids, reoriented
+from segscore.backends.strays import NOUNS
+from segscore.errors import InputError, in_context
+from segscore.files.alignment import check_grids, check_shapes, laid_over, reshaped
 from segscore.files.layer import Buffer, Layer
 from segscore.files.listing import TIFF_EXTENSIONS
-from segscore.files.pairing import NOUNS, Pair
+from segscore.files.pairing import Pair
 from segscore.files.reading import guarded, open_file
-from segscore.files.tiff import Session, Tiff, Window, windows
+from segscore.files.rules import Rules
+from segscore.files.tiff import Session, Tiff, Window, read_window, windows
+
+Result = TypeVar("Result")
 
 _NOUNS = tuple(NOUNS.values())
 # Finding a raster's windows means opening it once more, which many small files would not repay.
@@ -27,17 +33,21 @@ class Task(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The truth, the prediction and perhaps the mask. `shape` is that of the truth, or of its page."""
+    """The truth, the prediction and perhaps the mask. `shape` is that of the truth, or of its page.
+
+    `resize` is the way to scale the prediction, if it has another size.
+    """
 
     layers: Sequence[Layer]
     shape: tuple[int, ...]
     window: Window | None = None
+    resize: str | None = None
 
 
-def plan_tasks(pairs: Sequence[Pair], resize: bool) -> list[Task]:
+def plan_tasks(pairs: Sequence[Pair], rules: Rules) -> list[Task]:
     """One task per pair, and one per window of a large pair of TIFFs."""
     tasks = []
-    with PieceReader(resize) as reader:
+    with PieceReader(rules) as reader:
         for sample, pair in enumerate(pairs):
             rasters = reader.rasters(pair, reader.open(pair)) if _worth_splitting(pair, len(pairs)) else []
             parts: Sequence[tuple[Window, ...] | None] = windows(rasters) if rasters else [None]
@@ -54,8 +64,8 @@ def _worth_splitting(pair: Pair, pairs: int) -> bool:
 class PieceReader:
     """One thread's buffers. A piece lasts until the next is read."""
 
-    def __init__(self, resize: bool) -> None:
-        self._resize, self._buffers, self._session = resize, [Buffer() for _ in _NOUNS], Session()
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._buffers, self._session = rules, [Buffer() for _ in _NOUNS], Session()
 
     def __enter__(self) -> Self:
         return self
@@ -65,33 +75,33 @@ class PieceReader:
 
     def read(self, task: Task) -> Iterator[Piece]:
         pair = task.pair
-        files = self.open(pair)
-        # A task's part comes from files that `plan_tasks` has checked.
-        rasters = (
-            [file for file in files if isinstance(file, Tiff)] if task.part else self.rasters(pair, files)
-        )
-        if rasters:
-            shape = rasters[0].page_shape if task.part else rasters[0].shape
-            for part in [task.part] if task.part else windows(rasters):
-                named = zip(_NOUNS, pair[1:], rasters, part, strict=False)
-                layers = [guarded(noun, str(path), file.read, window) for noun, path, file, window in named]
-                yield Piece(layers, shape, part[0])
+        if task.part:  # It comes from files that `plan_tasks` has checked.
+            named = zip(_NOUNS, pair[1:], task.part, strict=False)
+            layers = [
+                guarded(noun, str(path), read_window, path, w, self._session) for noun, path, w in named
+            ]
+            yield Piece(layers, task.part[0].page_shape, task.part[0])
             return
-        truth, *others = (
-            guarded(noun, str(path), file.whole) if isinstance(file, Tiff) else file
-            for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)
-        )
-        layers = [truth, *(self._fitted(pair, which, truth, other) for which, other in enumerate(others, 1))]
-        _check_mask(pair, layers)
-        yield Piece(layers, _shape(truth))
+        files = self.open(pair)
+        if not (rasters := self.rasters(pair, files)):
+            yield self.whole(pair, files)
+            return
+        for part in windows(rasters):
+            opened = zip(_NOUNS, pair[1:], rasters, part, strict=False)
+            layers = [guarded(noun, str(path), file.read, window) for noun, path, file, window in opened]
+            yield Piece(layers, rasters[0].shape, part[0])
 
     def open(self, pair: Pair) -> list[Layer | Tiff]:
         named = zip(_NOUNS, pair[1:], self._buffers, strict=True)
-        return [
+        files = [
             guarded(noun, path, open_file, path, buffer, self._session)
             for noun, path, buffer in named
             if path
         ]
+        for which, file in enumerate(files):
+            if isinstance(file, Tiff) and file.possible_slices and self._holds_slices(file, which, files):
+                file.split_bands()
+        return files
 
     def rasters(self, pair: Pair, files: Sequence[Layer | Tiff]) -> list[Tiff]:
         """The files, if they can be read in the same windows."""
@@ -99,66 +109,59 @@ class PieceReader:
         if len(rasters) < len(files):
             return []
         for which, other in enumerate(rasters[1:], 1):
-            self._check(pair, which, rasters[0], other, rasters[0].shape, other.shape)
-        _check_mask(pair, rasters)
+            _lining_up(pair, 0, which, self._check_rasters, rasters[0], other, _NOUNS[which])
+        self._check_mask(pair, rasters)
         return rasters if rasters[0].shape == rasters[1].shape else []
 
-    def _fitted(self, pair: Pair, which: int, truth: Layer, other: Layer) -> Layer:
-        if truth.grid is None and truth.values.shape == other.values.shape and truth.colors == other.colors:
-            return other
-        other = reoriented(other, truth.grid)
-        wanted, shape = _shape(truth), _shape(other)
-        if len(shape) != len(wanted):
-            shape = _with_axes_of(wanted, shape)
-            other = other._replace(
-                values=other.values.reshape(shape + other.values.shape[-1:] * other.colors),
-                valid=None if other.valid is None else other.valid.reshape(shape),
+    def whole(self, pair: Pair, files: Sequence[Layer | Tiff]) -> Piece:
+        """The sample in one piece."""
+        truth, *others = (
+            guarded(noun, str(path), _whole, file, files) if isinstance(file, Tiff) else file
+            for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)
+        )
+        fitted = [
+            _lining_up(pair, 0, which, laid_over, truth, other, _NOUNS[which], self._rules)
+            for which, other in enumerate(others, 1)
+        ]
+        (truth, pred), masks = fitted[0], [reshaped(mask, fitted[0][0].shape) for _, mask in fitted[1:]]
+        self._check_mask(pair, [truth, pred, *masks])
+        resize = None
+        if truth.shape != pred.shape:  # Cells that have a place are sampled at their centres.
+            resize = "nearest-exact" if truth.grid and pred.grid else self._rules.resize
+        return Piece([truth, pred, *masks], truth.shape, None, resize)
+
+    def _holds_slices(self, file: Tiff, which: int, files: Sequence[Layer | Tiff]) -> bool:
+        """Whether the planes of a TIFF from tifffile are slices, as the file beside it shows."""
+        partner = files[0 if which else 1]
+        if isinstance(partner, Tiff) and partner.possible_slices:
+            return not (file.colors and all(map(self._rules.reads_colors, ("truth", "pred"))))
+        return not partner.colors and math.prod(partner.shape) == math.prod(file.shape) * file.possible_slices
+
+    def _check_rasters(self, truth: Tiff, other: Tiff, noun: str) -> None:
+        check_grids(truth.grid, other.grid, ("truth", noun), self._rules)
+        if len(truth.depth) > 1 and len(other.depth) > 1:
+            check_shapes(
+                (*truth.depth, *truth.page_shape), (*other.depth, *other.page_shape), noun, self._rules
             )
-        self._check(pair, which, truth, other, wanted, shape)
-        return other
+        check_shapes(truth.shape, other.shape, noun, self._rules)
 
-    def _check(
-        self,
-        pair: Pair,
-        which: int,
-        truth: Layer | Tiff,
-        other: Layer | Tiff,
-        wanted: tuple[int, ...],
-        shape: tuple[int, ...],
-    ) -> None:
-        scalable = which == 1 and len(shape) == len(wanted) >= 2 and {*shape[:-2], *wanted[:-2]} <= {1}
-        try:
-            check_grids(truth.grid, other.grid, _NOUNS[which], scalable)
-            if shape != wanted and not (scalable and self._resize):
-                hint = "; to scale the prediction to the truth, pass --resize nearest" * scalable
-                if len(shape) > len(wanted):
-                    hint = "; if it holds a score per class, save the argmax"
-                elif self._resize and not scalable:
-                    hint = "; --resize scales 2-D predictions only"
-                raise ValueError(f"the shapes differ, {wanted} against {shape}{hint}")
-        except ValueError as error:
-            files = f"the truth {pair.truth} and the {_NOUNS[which]} {pair[1 + which]}"
-            raise ValueError(f"{files} do not line up: {error}") from None
+    def _check_mask(self, pair: Pair, files: Sequence[Layer | Tiff]) -> None:
+        """Where the truth has no grid, the prediction's and the mask's must still agree."""
+        if len(files) > 2 and files[0].grid is None:
+            _lining_up(pair, 1, 2, check_grids, files[1].grid, files[2].grid, _NOUNS[1:], self._rules)
 
 
-def _check_mask(pair: Pair, files: Sequence[Layer | Tiff]) -> None:
-    """Where the truth has no grid, the prediction's and the mask's must still agree."""
-    if len(files) > 2 and files[0].grid is None:
-        try:
-            check_grids(files[1].grid, files[2].grid, "mask", resized=True, first="prediction")
-        except ValueError as error:
-            raise ValueError(
-                f"the prediction {pair.pred} and the mask {pair.mask} do not line up: {error}"
-            ) from None
+def _whole(file: Tiff, files: Sequence[Layer | Tiff]) -> Layer:
+    """A hyperstack keeps its own axes if another file has as many."""
+    layer, shape = file.whole(), (*file.depth, *file.page_shape)
+    as_many = any(len(other.shape) == len(shape) > 3 for other in files)
+    return reshaped(layer, shape) if as_many else layer
 
 
-def _shape(layer: Layer) -> tuple[int, ...]:
-    return layer.values.shape[:-1] if layer.colors else layer.values.shape
-
-
-def _with_axes_of(wanted: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Formats differ in the axes of length 1 that they keep."""
-    long = tuple(length for length in shape if length != 1)
-    if long == tuple(length for length in wanted if length != 1):
-        return wanted
-    return long if len(long) == len(wanted) and 1 not in wanted else shape
+def _lining_up(pair: Pair, first: int, second: int, step: Callable[..., Result], *arguments: Any) -> Result:
+    """Run a step on two of a pair's files, and name them if it fails."""
+    try:
+        return step(*arguments)
+    except InputError as error:
+        files = " and ".join(f"the {_NOUNS[which]} {pair[1 + which]}" for which in (first, second))
+        raise in_context(f"{files} do not line up: ", error) from None

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.files.layer import Layer, check_alpha, check_size
+from segscore.files.layer import Layer, check_alpha, check_claim, check_size, grey_ramp
 
-# Pillow stretches small greys to 0..255.
-_STRETCHED = {"L;2": 85, "L;4": 17}
+# The bits of greys that Pillow stretches to 0..255.
+_STRETCHED = {"L;2": 2, "L;4": 4}
+# No image of these formats has more pixels per byte than this, but for small ones and lossless WebP.
+_MOST_PIXELS_PER_BYTE, _SMALL = 4096, 1 << 24
 
 
 def read_image(data: bytes, kind: str) -> Layer:
     """`kind` is the name of a Pillow plug-in: Png, Gif, Bmp, WebP or Jpeg."""
+    palette = b""
     if kind == "Bmp":
-        data = _with_colored_palette(data)
+        data, palette = _split_bmp_palette(data)
     image = _open(data, kind)
-    if kind != "Jpeg" and getattr(image, "is_animated", False):
-        raise ValueError("it is an animation, not one mask")
     stored_as = image.tile[0].args if kind == "Png" else ""
     if stored_as in ("RGB;16B", "RGBA;16B"):
         # Pillow keeps one byte of each 16-bit sample, so take each in turn.
@@ -33,22 +34,41 @@ def read_image(data: bytes, kind: str) -> Layer:
     if image.mode in ("LA", "RGBA"):
         check_alpha(values)
     if image.mode == "1":
-        values = values.view(np.uint8) != 0
-    elif image.mode in ("LA", "PA"):
+        return Layer((values.view(np.uint8) != 0).view(np.uint8), palette=grey_ramp(1), implied=True)
+    if bits := _STRETCHED.get(stored_as):
+        return Layer(values // (255 // (2**bits - 1)), palette=grey_ramp(bits), implied=True)
+    if image.mode in ("LA", "PA"):
         values = values[..., 0]
-    elif stored_as in _STRETCHED:
-        values = values // _STRETCHED[stored_as]
     elif values.ndim == 3 and image.mode not in ("RGB", "RGBA", "RGBX"):
         raise ValueError(f"its pixels are {image.mode}, which is neither grey nor RGB")
     lossy = "JPEG" if kind == "Jpeg" else "lossy WebP" if kind == "WebP" and _is_lossy_webp(data) else None
-    palette = bytes(image.getpalette() or ()) if image.mode == "P" and kind != "Bmp" else b""
-    return Layer(values, values.ndim == 3, lossy=lossy, palette=palette, renumbered=kind == "Gif")
+    if image.mode == "P" and kind != "Bmp":
+        palette = bytes(image.getpalette() or ())
+    return Layer(values, values.ndim == 3, lossy=lossy, palette=palette)
+
+
+class _WholeFile(io.BytesIO):
+    """Raises where Pillow, if a caller has set its LOAD_TRUNCATED_IMAGES, would make up the rest."""
+
+    decoding = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        if self.decoding and size and not data:
+            raise ValueError("the image is truncated")
+        return data
 
 
 def _open(data: bytes, kind: str) -> Any:
     """Not `Image.open`, whose limit on pixels is a global that is far below ours."""
-    image = getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(io.BytesIO(data))
-    check_size((image.height, image.width))
+    file = _WholeFile(data)
+    image = getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(file)
+    check_size(shape := (image.height, image.width))
+    if kind in ("Gif", "Bmp", "Jpeg") and image.height * image.width > _SMALL:
+        check_claim(shape, image.height * image.width / _MOST_PIXELS_PER_BYTE, len(data))
+    if kind != "Jpeg" and getattr(image, "is_animated", False):
+        raise ValueError("it is an animation, not one mask")
+    file.decoding = True
     return image
 
 
@@ -58,11 +78,19 @@ def _decode_as(data: bytes, layout: str) -> NDArray[np.uint8]:
     return np.array(image)
 
 
-def _with_colored_palette(data: bytes) -> bytes:
-    """Pillow drops a palette that is all grey, and then decodes the indices at the wrong depth."""
+def _split_bmp_palette(data: bytes) -> tuple[bytes, bytes]:
+    """The file with a colour put in its palette, and the palette as it was.
+
+    Pillow drops a palette that is all grey, and then decodes the indices at the wrong depth.
+    """
     header = int.from_bytes(data[14:18], "little")
-    depth = data[24 if header == 12 else 28 :][:1]
-    return data[: 14 + header] + b"\1\2\3" + data[17 + header :] if depth <= b"\x08" else data
+    depth, start, step = data[24 if header == 12 else 28 :][:1], 14 + header, 3 if header == 12 else 4
+    if not b"\0" < depth <= b"\x08":
+        return data, b""
+    entries = (header > 12 and int.from_bytes(data[46:50], "little")) or 2 ** depth[0]
+    table = data[start : start + step * min(entries, 256)]
+    palette = b"".join(table[k : k + 3][::-1] for k in range(0, len(table) - 2, step))
+    return data[:start] + b"\1\2\3" + data[start + 3 :], palette
 
 
 def _is_lossy_webp(data: bytes) -> bool:

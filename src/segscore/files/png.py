@@ -8,14 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 from zlib_ng import zlib_ng
 
-from segscore.files.layer import Buffer, Layer, check_alpha, check_size
+from segscore.files.layer import BEST_DEFLATE_RATIO, Buffer, Layer, check_alpha, check_size
 from segscore.files.unfilter import SLACK, unfilter_kernel
 
 # Bytes per pixel at 8 bits, by colour type: grey, RGB, palette, RGBA.
 _STEPS = {0: 1, 2: 3, 3: 1, 6: 4}
 # Inflating in strips keeps the residuals in the cache and out of fresh pages (bench/test_files.py).
 _STRIP = 1 << 19
-_BEST_DEFLATE_RATIO = 1032
 
 
 def read_png(data: bytes, buffer: Buffer) -> Layer | None:
@@ -25,7 +24,7 @@ def read_png(data: bytes, buffer: Buffer) -> Layer | None:
     width, height, depth, kind, *methods = struct.unpack_from(">IIBBBBB", data, 16)
     check_size((height, width))
     stream, palette = _image_data(data)
-    if not 0 < width * height * depth <= 8 * len(stream) * _BEST_DEFLATE_RATIO:
+    if not 0 < width * height * depth * _STEPS.get(kind, 1) <= 8 * len(stream) * BEST_DEFLATE_RATIO:
         raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
     if depth != 8 or kind not in _STEPS or any(methods):
         return None

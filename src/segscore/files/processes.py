@@ -46,7 +46,7 @@ class WorkerProcess:
                 _send(self._process.stdin, batch)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             if self._busy:
-                raise ChildProcessError("a worker process died; with --threads 1 there are none") from None
+                raise ChildProcessError("a worker process died; a run on one thread has none") from None
             return None
         if message[0] == _ERROR:
             raise message[1]

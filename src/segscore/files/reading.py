@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import math
-import mmap
-import threading
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-import numpy as np
-from numpy.lib import format as npy
-
-from segscore.files.layer import Buffer, Layer, check_dtype, check_size
+from segscore.errors import InputError, in_context
+from segscore.files.layer import Buffer, Layer
 from segscore.files.nifti import is_nifti, read_nifti
 from segscore.files.pillow import read_image
 from segscore.files.png import read_png
+from segscore.files.raw import read_array, read_points
 from segscore.files.tiff import Session, Tiff
+from segscore.files.tiff_pages import SIGNATURES
 
 Result = TypeVar("Result")
 
@@ -27,19 +24,18 @@ _IMAGES = {
     b"RIFF": "WebP",
     b"\xff\xd8\xff": "Jpeg",
 }
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Most masks are smaller than this, and so take one read.
 _FIRST_READ = 1 << 16
-# NumPy parses a header with `ast`, which is not safe under threads in some versions of Python.
-_NPY_HEADER = threading.Lock()
 
 
 def guarded(what: str, path: str, step: Callable[..., Result], *arguments: Any) -> Result:
     """Run a step of reading, and name the file if it fails. Bad data raises all kinds of errors."""
     try:
         return step(*arguments)
-    except ImportError:
+    except (ImportError, MemoryError):
         raise
+    except InputError as error:
+        raise in_context(f"cannot read the {what} {path}: ", error) from None
     except OSError as error:
         if error.errno and error.strerror:
             raise type(error)(f"cannot read the {what} {path}: {error.strerror}") from None
@@ -52,45 +48,35 @@ def open_file(path: str, buffer: Buffer, session: Session) -> Layer | Tiff:
     """The stored values, which last until `buffer` is used again; or a TIFF, which is read in windows."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
         if path.lower().endswith(".label"):
-            return _read_points(path)
+            return _unchanged(file, read_points, buffer)
         data = file.read(_FIRST_READ)
         for signature, kind in _IMAGES.items():
             if data.startswith(signature):
                 if len(data) == _FIRST_READ:
                     data += file.read()
                 return (read_png(data, buffer) if kind == "Png" else None) or read_image(data, kind)
-        if data.startswith(_TIFF):
-            return Tiff(path, session)
+        if data.startswith(SIGNATURES):
+            return Tiff(path, file, session)
         if data.startswith(b"\x93NUMPY"):
-            return _read_array(file, data)
+            return _unchanged(file, read_array, buffer)
         if (zipped := data.startswith(b"\x1f\x8b")) or is_nifti(data):
-            file.seek(0)
-            return read_nifti(file, zipped, buffer)
+            return _unchanged(file, read_nifti, zipped, buffer)
     if data.startswith(b"version https://git-lfs"):
         raise ValueError("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")
     raise ValueError("it is not PNG, GIF, BMP, WebP, JPEG, TIFF, NIfTI or .npy" if data else "it is empty")
 
 
-def _read_points(path: str) -> Layer:
-    """SemanticKITTI: 32 bits a point, of which the low 16 are the class and the rest the instance."""
-    points, rest = divmod(Path(path).stat().st_size, 4)
-    if rest:
-        raise ValueError("it is truncated: a .label file has four bytes per point")
-    check_size((points,))
-    return Layer(np.fromfile(path, "<u2")[::2])
+def version_of(file: int | str) -> tuple[int, int]:
+    """What changes when a file, given by its descriptor or its path, is written to."""
+    status = os.stat(file)  # noqa: PTH116 - it may be a descriptor
+    return status.st_size, status.st_mtime_ns
 
 
-def _read_array(file: BinaryIO, start: bytes) -> Layer:
-    """A large array is mapped, not copied."""
+def _unchanged(file: BinaryIO, read: Callable[..., Layer], *arguments: Any) -> Layer:
+    """Read a format that has no checksum to show that half of it is old and half new."""
+    before = version_of(file.fileno())
     file.seek(0)
-    with _NPY_HEADER:
-        first = npy.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-    check_size(shape)
-    if dtype.hasobject:
-        raise ValueError("it holds Python objects, which are never unpickled")
-    check_dtype(dtype)
-    data = start if len(start) < _FIRST_READ else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if len(data) < file.tell() + math.prod(shape) * dtype.itemsize:
-        raise ValueError("the array is truncated")
-    return Layer(np.ndarray(shape, dtype, data, file.tell(), order="F" if fortran else "C"))
+    layer = read(file, *arguments)
+    if version_of(file.fileno()) != before:
+        raise ValueError("it was changed while it was being read")
+    return layer

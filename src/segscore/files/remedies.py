@@ -1,119 +1,191 @@
-"""Messages that say what a file holds and which option would read it. Each follows the file's name."""
+"""Errors about what a file holds, each with the options that would read it. A cause follows the file's name."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from segscore.files.rules import Rules, threshold_flag
-from segscore.labels import Labels, abridge
+from segscore.backends.strays import (
+    NOUNS,
+    THRESHOLDS,
+    Survey,
+    holds,
+    likely_readings,
+    looks_void,
+    stray_cause,
+)
+from segscore.errors import Code, InputError, Remedy, in_context
+from segscore.files.rules import Rules
+from segscore.hints import WHITES
+from segscore.labels import SIDES, Color, abridge
+
+_OWN_SCHEME = {"labels": Code("FILE")}
+_NAN = Remedy("if NaN marks pixels with no data", {"nodata": "nan"})
 
 
-def stray_values(side: str, rules: Rules, values: Sequence[float]) -> str:
+def about(side: str, path: object, error: ValueError) -> InputError:
+    """The error, with the name of its file in front."""
+    return in_context(f"the {NOUNS[side]} {path} ", error)
+
+
+def stray_values(side: str, rules: Rules, values: Sequence[float], survey: Survey) -> InputError:
     """For stored values that are no class."""
-    labels, found = rules.labels, _holds(values)
-    two = f"for two classes, --binary with {threshold_flag(side)} T makes foreground of what lies above T"
-    if any(value != value for value in values):
-        return f"{found}; if NaN marks pixels with no data, pass --nodata nan"
+    labels = rules.labels
+    cause = stray_cause(labels, rules.dataset, side, values)
     if any(isinstance(value, float) for value in values):
-        return f"{found}, but labels must be whole numbers; {two}"
-    if rules.dataset:
-        ids = getattr(labels, f"{side}_ids")
-        other = "index" if ids == "raw" else "raw"
-        return (
-            f"{found}, which the {ids} ids of {labels.preset or 'the --labels file'} do not include; "
-            f"if it holds {other} ids, pass --{side}-ids {other}"
-        )
-    if getattr(labels, f"{side}_map") is not None:
-        return f"{found}, which {side}_map does not list; map every value to a class or to None"
-    found += f", but the classes are 0 to {len(labels) - 1}; "
-    if len(labels) == 2 and len(values) == 1 and values[0] > 2:
-        return found + f"if it is the foreground, pass --binary; if it marks void, --ignore {values[0]}"
-    if len(labels) == 2 and len(values) > 8:
-        return found + two
-    if list(values) == [len(labels)]:
-        return found + (
-            f"if the labels start at 1, pass --classes {len(labels) + 1} --ignore 0; "
-            f"if it marks void, --ignore {values[0]}"
-        )
-    void = f"--ignore {values[0]}" if len(values) == 1 else "--ignore"
-    return found + f"check --classes, pass {void} for void pixels, or map sparse codes with --labels"
+        return InputError(cause, _for_fractions(side, rules, values))
+    readings = [_for_files(rules, each, survey) for each in likely_readings(labels, rules.dataset, survey)]
+    own = Remedy("to say which class each value is", _OWN_SCHEME | _without_source(rules, "labels"))
+    return InputError(cause, readings or [own])
 
 
-def not_binary(side: str, values: Sequence[float], known: dict[int, str]) -> str:
+def not_a_number() -> InputError:
+    return InputError(holds([math.nan]), [_NAN])
+
+
+def _for_fractions(side: str, rules: Rules, values: Sequence[float]) -> list[Remedy]:
+    if any(math.isnan(value) for value in values):
+        return [_NAN]
+    if len(rules.labels) > 2:
+        return [Remedy("save the argmax of scores, and resize masks with nearest neighbours")]
+    threshold = 0 if min(values) < 0 else 0.5 if max(values) <= 1 else 127
+    return [Remedy("if it holds scores", {THRESHOLDS[side]: threshold})]
+
+
+def _for_files(rules: Rules, remedy: Remedy, survey: Survey) -> Remedy:
+    options = dict(remedy.options)
+    masks = [name for name in THRESHOLDS.values() if options.get(name) == 0]
+    if masks and "ignore" not in options and not set(rules.labels.ignore) & set(WHITES):
+        options = {"binary": True} | {k: v for k, v in options.items() if k not in masks}
+        options |= _without_source(rules, "binary")
+    elif "classes" in options:
+        options |= _without_source(rules, "classes")
+    elif (
+        len(rules.labels) == 2 and not rules.dataset
+    ):  # Or the next error would ask if void is the foreground.
+        for side in set(SIDES).difference(survey.decoded):
+            whites = set(options.get("ignore", ())) & set(WHITES) & set(survey.values[side])
+            if whites and 1 not in survey.values[side] and THRESHOLDS[side] not in options:
+                options.setdefault(f"{side}_ids", "index")
+    return Remedy(remedy.words, options)
+
+
+def _without_source(rules: Rules, source: str) -> dict[str, Any]:
+    """The option to leave out when another one gives the classes."""
+    return {} if rules.source == source else {rules.source: None}
+
+
+def not_binary(side: str, rules: Rules, values: Sequence[float], known: Mapping[int, str]) -> InputError:
     """For a side that holds more than 0 and one positive value."""
     before = "".join(f" (and {path} holds {value})" for value, path in known.items())
-    return (
-        f"{_holds(values)}{before}, but --binary takes 0 and one positive value, the same in all files of a "
-        f"side; pass {threshold_flag(side)} T to make foreground of what lies above T, or --ignore for void"
+    cause = f"{holds(values)}{before}, but a binary side holds 0 and one positive value, the same in all its files"
+    if any(isinstance(value, float) for value in values):
+        return InputError(cause, _for_fractions(side, rules, values))
+    found = sorted([*values, *known])
+    void = [value for value in found if looks_void(rules.labels, value)]
+    remedies = []
+    if len(found) - len(void) <= 1 and void:
+        words = f"if {abridge(void)} mark{'s' * (len(void) == 1)} void"
+        remedies.append(Remedy(words, {"ignore": sorted([*rules.labels.ignore, *void])}))
+    if len(found) > 2 and found[-1] > 127:
+        remedies.append(Remedy("if it holds scores", {THRESHOLDS[side]: 127 if found[-1] < 256 else 32767}))
+    if len(found) <= 8 or found[-1] <= 127:
+        remedies.append(Remedy("if every value above 0 is the foreground", {THRESHOLDS[side]: 0}))
+    return InputError(cause, remedies)
+
+
+def foreground_is_ignored(side: str, rules: Rules, value: int) -> InputError:
+    """For two classes, where a side shows no foreground but holds an ignored value."""
+    rest = [each for each in rules.labels.ignore if each != value]
+    foreground: dict[str, Any] = {"threshold": 0}
+    if side == "truth":
+        foreground = _as_binary(side, rules) | {"ignore": rest or None}
+    return InputError(
+        f"holds {value}, which is ignored, and no {NOUNS[side]} holds another foreground",
+        [
+            Remedy(f"if {value} is the foreground", foreground),
+            Remedy("if it marks void", {f"{side}_ids": "index"}),
+        ],
     )
 
 
-def foreground_is_ignored(value: int) -> str:
-    return (
-        f"holds {value}, which is in --ignore, and no prediction holds another positive value; "
-        f"if it is the foreground, pass --threshold 0; if it marks void there too, --nodata {value}"
+def foreground_is_nodata(side: str, rules: Rules, value: float) -> InputError:
+    """The same for a value that a file is tagged with."""
+    return InputError(
+        f"is tagged with the nodata value {value:g}, and no {NOUNS[side]} holds another foreground",
+        [
+            Remedy(f"if {value:g} is the foreground", _as_binary(side, rules) | {"nodata": "none"}),
+            Remedy("if it marks no data", {"nodata": int(value)}),
+        ],
     )
 
 
-def unknown_colors(side: str, colors: Sequence[Any], grey: bool) -> str:
-    found = f"has the colour{'s' * (len(colors) > 1)} {abridge(colors)}, which no class has"
+def _as_binary(side: str, rules: Rules) -> dict[str, Any]:
+    return {} if rules.binary or side in rules.thresholds else {"binary": True, rules.source: None}
+
+
+def unknown_colors(side: str, rules: Rules, colors: Sequence[Color], share: float, grey: bool) -> InputError:
+    """`share` of the pixels have these colours, and `grey` says that the file has no others than greys."""
+    cause = f"has the colour{'s' * (len(colors) > 1)} {abridge(colors)}, which no class has"
     if grey:
-        return f"{found}; it is all grey, so if it holds ids, pass --{side}-ids raw or --{side}-ids index"
-    return f"{found}; check for BGR order or smoothed edges, or add colours in a --labels file"
+        return InputError(f"{cause}, and is all grey", _encodings(side, rules, {red for red, _, _ in colors}))
+    if all(color[::-1] in rules.labels.colors for color in colors):
+        return InputError(cause, [Remedy("it looks saved in BGR order, as OpenCV does; save it as RGB")])
+    if share > 0.75:
+        return InputError(cause, [Remedy("check that it is a mask in these colours, and no photograph")])
+    return InputError(cause, [Remedy("if they are stray or smoothed pixels", {"unknown_colors": "void"})])
 
 
-def not_grey(side: str, rules: Rules, color: tuple[int, ...]) -> str:
-    found = f"has colours, such as {color}"
+def _encodings(side: str, rules: Rules, values: Collection[int] = ()) -> list[Remedy]:
+    """The ids that a side could have, if it holds these values."""
+    if rules.dataset is None:
+        return [Remedy("if it holds ids", {f"{side}_ids": getattr(rules.labels, f"{side}_ids")})]
+    words = {
+        "index": f"if it holds the indices 0 to {len(rules.labels) - 1}",
+        "raw": "if it holds the dataset's own ids",
+    }
+    tables = {ids: rules.dataset.labels(ids, ids).truth_map or {} for ids in words}
+    fitting = [ids for ids in words if all(value in tables[ids] for value in values)]
+    return [Remedy(words[ids], {f"{side}_ids": ids}) for ids in fitting]
+
+
+def not_grey(side: str, rules: Rules, color: tuple[int, ...]) -> InputError:
+    cause = f"has colours, such as {color}"
+    own = Remedy("to say which class each colour is", _OWN_SCHEME | _without_source(rules, "labels"))
     if side in rules.thresholds or rules.binary:
-        return f"{found}, but two classes are read from grey values; give colours in a --labels file"
+        return InputError(f"{cause}, but two classes are read from grey values", [own])
     if rules.labels.colors:
-        return f"{found}, but --{side}-ids says that it holds ids; leave that option out to read colours"
-    return f"{found}, but there is no colour table; use a --preset or a --labels file that has colours"
+        return InputError(
+            f"{cause}, but is said to hold ids", [Remedy("to read colours", {f"{side}_ids": None})]
+        )
+    return InputError(f"{cause}, but there is no colour table", [own])
 
 
-def lossy(side: str, compression: str) -> str:
-    remedy = "" if side == "mask" else f", or for two classes pass {threshold_flag(side)}"
-    return f"is {compression}, whose lossy compression changes values near edges; save it as PNG{remedy}"
+def lossy(side: str, rules: Rules, compression: str) -> InputError:
+    remedies = [Remedy("save the original as PNG")]
+    if side != "mask" and len(rules.labels) == 2:
+        remedies.append(Remedy("if it is black and white", {THRESHOLDS[side]: 127}))
+    return InputError(f"is {compression}, whose lossy compression changes values near edges", remedies)
 
 
-def ids_unknown(labels: Labels) -> str:
-    return (
-        f"holds ids, and the raw ids of {labels.preset or 'the --labels file'} overlap its class indices, "
-        f"so a wrong guess would pass unseen; pass --pred-ids index for 0 to {len(labels) - 1}, "
-        "or --pred-ids raw for the dataset's own ids"
+def ids_unknown(rules: Rules, values: Collection[int]) -> InputError:
+    return InputError(
+        f"holds ids, and the raw ids of {rules.labels.preset or 'the labels file'} overlap its class indices, "
+        "so a wrong guess would pass unseen",
+        _encodings("pred", rules, values) or _encodings("pred", rules),
     )
 
 
-def nodata_is_a_class(value: int, name: str, can_ignore: bool) -> str:
-    return (
-        f"is tagged with the nodata value {value}, which is also the class {name!r}; "
-        f"pass --nodata none to score those pixels{f', or --ignore {value} to drop them' * can_ignore}"
+def nodata_is_a_class(rules: Rules, value: int, name: str, can_ignore: bool) -> InputError:
+    remedies = [Remedy("to score those pixels", {"nodata": "none"})]
+    if can_ignore:
+        remedies.append(Remedy("to drop them", {"ignore": sorted([*rules.labels.ignore, value])}))
+    return InputError(f"is tagged with the nodata value {value}, which is also the class {name!r}", remedies)
+
+
+def one_hot(truth: str, pred: str, axis: int) -> InputError:
+    return InputError(
+        f"the truth {truth} and the prediction {pred} are one-hot along axis {axis}, and so hold no labels",
+        [Remedy("save their argmax along that axis"), Remedy("if they are labels", {"truth_ids": "index"})],
     )
-
-
-def foreground_is_nodata(value: float) -> str:
-    return (
-        f"is tagged with the nodata value {value:g}, and no file on its side holds another positive value; "
-        f"if it is the foreground, pass --nodata none; if it marks no data, --nodata {value:g}"
-    )
-
-
-def threshold_above_all(flag: str, threshold: float, top: int) -> str:
-    return (
-        f"can store only 0 to {top}, whatever it shows, so nothing in it lies above {flag} {threshold:g}; "
-        f"for masks that hold 0 and one other value, pass {flag} 0"
-    )
-
-
-def threshold_in_wrong_units(flag: str, threshold: float, top: int) -> str:
-    scale = 255 if top <= 255 else 65535
-    return (
-        f"holds whole numbers up to {top}, but {flag} {threshold:g} is a fraction; "
-        f"a threshold is in stored units, so for 0 to {scale} pass {flag} {int(threshold * scale)}"
-    )
-
-
-def _holds(values: Sequence[float]) -> str:
-    shown = [float(f"{value:.7g}") if isinstance(value, float) else value for value in values]
-    return f"holds the value{'s' * (len(values) > 1)} {abridge(shown)}"

@@ -4,28 +4,57 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from segscore.labels import Labels, as_labels
-from segscore.presets import built_in, preset_names
+from segscore.backends.strays import NOUNS
+from segscore.errors import Code, InputError, Remedy
+from segscore.labels import ONE_BASED, SIDES, Labels, abridge, as_labels, one_based
+from segscore.presets import built_in, dataset_of
 from segscore.presets.dataset import Dataset, Naming, check_encoding, read_dataset
 
-SIDES = ("truth", "pred")
 Nodata = float | Literal["none"] | None
+# The orders in which another format may hold the axes of a NIfTI volume.
+NIFTI_AXES = ("xyz", "zyx", "zxy")
 
 
 class Rules(NamedTuple):
-    """`stated` holds the sides whose ids the user named, and `unknown` those that cannot be read without."""
+    """The checked options."""
 
     labels: Labels
     dataset: Dataset | None
-    binary: bool
+    # The option that gave the classes: "classes", "preset", "labels" or "binary".
+    source: str
+    # The sides whose ids the user named, and those that cannot be read without.
     stated: frozenset[str]
     unknown: frozenset[str]
+    # The sides, perhaps with "mask", whose palettes are to be read by "index" or as "shown".
+    palettes: dict[str, str]
     thresholds: dict[str, float]
     nodata: Nodata
     resize: str | None
+    by_index: bool
+    nifti_axes: str | None
+    void_unknown_colors: bool
+
+    @property
+    def binary(self) -> bool:
+        return self.source == "binary"
+
+    def is_meant(self, side: str) -> bool:
+        """Whether the user has said how to read a side, so that values which look unlikely are taken."""
+        return side in self.stated or side in self.palettes
+
+    def reads_colors(self, side: str) -> bool:
+        """Whether a side's colours go through the colour table."""
+        return bool(self.labels.colors) and side in SIDES and side not in {*self.stated, *self.thresholds}
+
+    def default_ids(self, side: str) -> str | None:
+        """The encoding of a side whose ids are not named, if it has one."""
+        if self.dataset:
+            return "raw" if side == "truth" else self.dataset.pred_ids
+        ids: str = getattr(self.labels, f"{side}_ids")
+        return None if ids == ONE_BASED else ids
 
     def naming(self, side: str) -> Naming:
         ids = getattr(self.labels, f"{side}_ids", "")
@@ -41,46 +70,103 @@ def make_rules(
     ignore: int | Iterable[int] | None = (),
     truth_ids: str | None = None,
     pred_ids: str | None = None,
+    truth_palette: str | None = None,
+    pred_palette: str | None = None,
+    mask_palette: str | None = None,
+    unknown_colors: str = "error",
     nodata: float | str | None = None,
     threshold: float | None = None,
     truth_threshold: float | None = None,
     resize: str | None = None,
+    align: str = "check",
+    nifti_axes: str | None = None,
 ) -> Rules:
     """Check the options against each other, before any mask is touched."""
-    schemes = {"--classes": classes, "--preset": preset, "--labels": labels, "--binary": binary or None}
-    if len(given := [flag for flag, value in schemes.items() if value is not None]) != 1:
-        got = " and ".join(given) or "none"
-        raise ValueError(f"say what the classes are with one of {', '.join(schemes)}; got {got}")
-    stated = {s: check_encoding(s, i) for s, i in zip(SIDES, (truth_ids, pred_ids), strict=True) if i}
-    unknown: frozenset[str] = frozenset()
-    if isinstance(labels, Labels):
-        classes, labels = labels, None
-    dataset = (
-        read_dataset(labels) if labels is not None else None if preset is None else built_in(str(preset))
-    )
-    if dataset is None:
-        scheme = as_labels(["background", "foreground"] if classes is None else classes, ignore)
-        dataset = built_in(scheme.preset) if scheme.preset in preset_names() else None
-        for side, ids in stated.items():
-            if ids != getattr(scheme, f"{side}_ids"):
-                raise ValueError(f"--{side}-ids {ids} needs --preset, or a TOML file in --labels")
+    if isinstance(labels, Labels) and classes is None:
+        source, classes, labels = _source(None, preset, labels, binary), labels, None
     else:
-        pred_ids = pred_ids or dataset.pred_ids
-        unknown = frozenset(() if pred_ids else ["pred"])
-        scheme = as_labels(dataset.labels(truth_ids or "raw", pred_ids or "index"), ignore)
+        source = _source(classes, preset, labels, binary)
+    stated = {side: ids for side, ids in zip(SIDES, (truth_ids, pred_ids), strict=True) if ids}
+    unknown: frozenset[str] = frozenset()
+    if isinstance(labels, str | os.PathLike) or preset is not None:
+        dataset = built_in(str(preset)) if preset is not None else read_dataset(str(labels))
+        unknown = frozenset(() if pred_ids or dataset.pred_ids else ["pred"])
+        scheme = as_labels(
+            dataset.labels(truth_ids or "raw", pred_ids or dataset.pred_ids or "index"), ignore
+        )
+        found: Dataset | None = dataset
+    else:
+        scheme = as_labels(["background", "foreground"] if classes is None else classes, ignore)
+        found = dataset_of(scheme)
+        for side, ids in stated.items():
+            scheme = _encoded(scheme, found, side, ids, binary)
     asked = zip(SIDES, (truth_threshold, threshold), strict=True)
     thresholds = {side: float(value) for side, value in asked if value is not None}
     if thresholds and len(scheme) != 2:
-        raise ValueError(f"a threshold makes two classes, but there are {len(scheme)}; use --binary")
+        two = Remedy("for a foreground and a background", {"binary": True, source: None})
+        raise InputError(f"a threshold makes two classes, but there are {len(scheme)}", [two])
     if not all(map(math.isfinite, thresholds.values())):
         raise ValueError("a threshold must be a finite number")
-    if resize not in (None, "nearest", "nearest-exact"):
-        raise ValueError(f"--resize scales labels, so it takes nearest or nearest-exact, not {resize!r}")
-    return Rules(scheme, dataset, binary, frozenset(stated), unknown, thresholds, _nodata(nodata), resize)
+    chosen = zip(NOUNS, (truth_palette, pred_palette, mask_palette), strict=True)
+    rules = Rules(
+        labels=scheme,
+        dataset=found,
+        source=source,
+        stated=frozenset(stated),
+        unknown=unknown,
+        palettes={
+            side: _choice("a palette is read by", how, ["index", "shown"]) for side, how in chosen if how
+        },
+        thresholds=thresholds,
+        nodata=_nodata(nodata),
+        resize=resize and _choice("labels are resized by", resize, ["nearest", "nearest-exact"]),
+        by_index=_choice("files are aligned by", align, ["check", "index"]) == "index",
+        nifti_axes=nifti_axes and _choice("the axes of a NIfTI volume may lie as", nifti_axes, NIFTI_AXES),
+        void_unknown_colors=_choice("unknown colours are", unknown_colors, ["error", "void"]) == "void",
+    )
+    # Ids that had to be named anyway, to choose an encoding, say nothing about palettes.
+    forced = {side: "index" for side, ids in stated.items() if ids == rules.default_ids(side)}
+    return rules._replace(palettes=forced | rules.palettes)
 
 
-def threshold_flag(side: str) -> str:
-    return "--truth-threshold" if side == "truth" else "--threshold"
+def _source(classes: object, preset: object, labels: object, binary: bool) -> str:
+    options = {"classes": classes, "preset": preset, "labels": labels, "binary": binary or None}
+    given = [name for name, value in options.items() if value is not None]
+    if not given:
+        ways = {
+            "for classes numbered from 0": {"classes": Code("N")},
+            "for a known dataset": {"preset": Code("NAME")},
+            "for a scheme in a TOML file": {"labels": Code("FILE")},
+            "for a foreground and a background": {"binary": True},
+        }
+        raise InputError("the classes are not given", [Remedy(*way) for way in ways.items()])
+    if len(given) > 1:
+        others = [Remedy(f"to go by {given[0]}", dict.fromkeys(given[1:]))]
+        raise InputError(f"the classes are given in several ways: {' and '.join(given)}", others)
+    return given[0]
+
+
+def _encoded(labels: Labels, dataset: Dataset | None, side: str, ids: str, binary: bool) -> Labels:
+    """A scheme that was not read from a file, with the ids that the user named for one side."""
+    if ids == getattr(labels, f"{side}_ids"):
+        return labels
+    if ids == ONE_BASED and getattr(labels, f"{side}_map") is None and not binary:
+        return one_based(labels, side)
+    if dataset:
+        table = getattr(dataset.labels(ids, ids), f"{side}_map")
+        return labels.replace(**{f"{side}_map": table, f"{side}_ids": ids})
+    if ids != ONE_BASED:
+        check_encoding(side, ids)
+    raise InputError(
+        f"these classes have no {ids} ids: only a preset or a labels file has both raw ids and indices",
+        [Remedy("to read the values as the classes say", {f"{side}_ids": None})],
+    )
+
+
+def _choice(words: str, given: str, choices: Sequence[str]) -> str:
+    if given not in choices:
+        raise ValueError(f"{words} {abridge(choices[:-1])} or {choices[-1]!r}, not {given!r}")
+    return given
 
 
 def _nodata(given: float | str | None) -> Nodata:
@@ -89,4 +175,4 @@ def _nodata(given: float | str | None) -> Nodata:
     try:
         return float(given)
     except ValueError:
-        raise ValueError(f"--nodata takes a number or none, not {given!r}") from None
+        raise ValueError(f"the no-data value is a number or none, not {given!r}") from None

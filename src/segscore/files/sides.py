@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.scheme import scheme_of
-from segscore.files import remedies
+from segscore.backends.strays import surveyed_pixels, whole_numbers
+from segscore.errors import InputError
+from segscore.files import remedies, thresholds
 from segscore.files.colors import ColorTable, grey_values, is_colored
 from segscore.files.layer import Buffer, Layer, both
-from segscore.files.palettes import PaletteCheck
-from segscore.files.rules import Rules, threshold_flag
+from segscore.files.palettes import PaletteRule
+from segscore.files.rules import Rules
 
 # Stands for "no data" among floats and wide integers, and is exact as a float32.
 NO_DATA = -(2**31)
@@ -24,19 +26,25 @@ NO_DATA = -(2**31)
 class Coded(NamedTuple):
     """Values, and how to read them: "ids", "colors" or "threshold", with `void` as one more void value.
 
-    Only the truth has `valid`; a prediction holds `void` where it has no data.
+    Only the truth has `valid`; a prediction holds `void` where it has no data. `layer` is the file after its
+    palette. `unknown` says that some of its colours are in no table, and `top` is its greatest score.
+    `faint` says that its scores lie in 0..1, and the threshold does not.
     """
 
     values: NDArray[Any]
     kind: str
+    layer: Layer
     void: int | None = None
     valid: NDArray[np.bool_] | None = None
+    unknown: bool = False
+    top: float = 0
+    faint: bool = False
 
 
 class Side:
     """One thread's view of the truth or the prediction.
 
-    Under --binary, `learnt` gathers the values other than 0 that were met, each with its first file.
+    For binary sides, `learnt` gathers the values other than 0 that were met, each with its first file.
     """
 
     def __init__(self, name: str, rules: Rules) -> None:
@@ -44,39 +52,51 @@ class Side:
         self.threshold = rules.thresholds.get(name)
         self.learnt: dict[int, str] = {}
         self.kinds: set[str] = set()
-        self._buffer = Buffer()
+        self._buffer, self._palettes = Buffer(), PaletteRule(name, rules)
 
     def code(self, layer: Layer) -> Coded:
-        """Raises a ValueError whose text follows the name of the file."""
-        values, kind, valid = layer.values, "ids", layer.valid
+        """Raises an `InputError` whose text follows the name of the file."""
         if layer.lossy and self.threshold is None:
-            raise ValueError(remedies.lossy(self.name, layer.lossy))
-        if layer.palette:
-            self._check_palette(layer)
-        if layer.colors:
-            values, kind = self._from_colors(values)
-        if self.threshold is not None:
+            raise remedies.lossy(self.name, self.rules, layer.lossy)
+        layer = self._palettes(layer)
+        coded = (
+            self._from_colors(layer) if layer.colors else Coded(layer.values, "ids", layer, None, layer.valid)
+        )
+        values, kind, valid = coded.values, coded.kind, layer.valid
+        if self.threshold is not None or (
+            self.rules.binary and values.dtype == bool and not self._ignores_bits
+        ):
             kind = "threshold"
         elif kind == "ids" and self.name in self.rules.unknown:
-            raise ValueError(remedies.ids_unknown(self.labels))
+            some = values.ravel()[surveyed_pixels(values.size)]
+            raise remedies.ids_unknown(self.rules, whole_numbers(np.unique(some).tolist()))
         void = None
         if (nodata := self._nodata(layer.nodata, kind)) is not None:
             if kind == "ids" and values.dtype.kind != "f" and nodata.is_integer() and abs(nodata) < 2**53:
                 void = int(nodata)
             else:
                 valid = both(valid, self._is_not(layer, nodata))
-        if self.threshold is not None:
-            values, valid = self._above(layer._replace(values=values, colors=False), valid, self.threshold)
+        if kind == "threshold":
+            coded = self._above(coded, valid)
+            values = coded.values
         elif layer.tolerance and values.dtype.kind == "f":
             values = _rounded(values, layer.tolerance)
         self.kinds.add(kind)
-        if valid is None or self.name == "truth":
-            return Coded(values, kind, void, valid)
-        if valid.all():
-            return Coded(values, kind, void)
-        void = void if void is not None else NO_DATA if kind == "ids" else len(self.labels)
-        filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
-        return Coded(np.where(valid, values, filler), kind, void)
+        if valid is not None and self.name == "pred":
+            if not valid.all():
+                void = void if void is not None else NO_DATA if kind == "ids" else len(self.labels)
+                filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
+                values = np.where(valid, values, filler)
+            valid = None
+        return Coded(values, kind, layer, void, valid, *coded[5:])
+
+    def unknown_colors(self, coded: Coded) -> InputError:
+        """The error for a file with colours that are in no table."""
+        pixels = coded.layer.values
+        unknown = pixels[coded.values > len(self.labels)][:, :3]
+        colors = np.unique(unknown[:: len(unknown) // 100_000 + 1], axis=0).tolist()
+        share, grey = len(unknown) / coded.values.size, not is_colored(pixels).any()
+        return remedies.unknown_colors(self.name, self.rules, list(map(tuple, colors)), share, grey)
 
     def table(self, kind: str, void: int | None) -> dict[int, int | None]:
         """The class of each value that `code` may give, with ignoring already applied."""
@@ -85,6 +105,8 @@ class Side:
         if kind != "ids":
             dropped = self.labels.ignored_classes if truth and kind == "colors" else ()
             table = {i: None if i in dropped else i for i in range(classes)} | {classes: None}
+            if kind == "colors" and self.rules.void_unknown_colors:
+                table[classes + 1] = None
         elif self.rules.binary:
             table = {0: 0} | {value: None if value in self.labels.ignore else 1 for value in self.learnt}
             table |= dict.fromkeys(self.labels.ignore if truth else ())
@@ -98,25 +120,31 @@ class Side:
         return (scheme.truth if self.name == "truth" else scheme.pred).listed
 
     @cached_property
-    def _check_palette(self) -> PaletteCheck:
-        return PaletteCheck(self.name, self.rules, self._listed)
-
-    @cached_property
     def _colors(self) -> ColorTable:
         classes = len(self.labels)
         codes = {color: classes if index is None else index for color, index in self.labels.colors.items()}
         return ColorTable(codes, classes + 1)
 
-    def _from_colors(self, pixels: NDArray[Any]) -> tuple[NDArray[Any], str]:
-        by_table = self.labels.colors and self.name not in self.rules.stated and self.threshold is None
-        if by_table:
+    @cached_property
+    def _ignores_bits(self) -> bool:
+        return self.name == "truth" and not {0, 1}.isdisjoint(self.labels.ignore)
+
+    def _from_colors(self, layer: Layer) -> Coded:
+        pixels = layer.values
+        if self.rules.reads_colors(self.name):
             if pixels.dtype != np.uint8:
                 raise ValueError(f"has colours of type {pixels.dtype}, but a colour table has 8-bit colours")
-            return self._colors.apply(pixels, self._buffer)[0], "colors"
+            codes, all_known = self._colors.apply(pixels, self._buffer)
+            coded = Coded(codes, "colors", layer, unknown=not all_known)
+            # Ids that were saved as RGB must not turn into void.
+            voided = coded.unknown and self.rules.void_unknown_colors
+            if voided and not is_colored(pixels).any() and not pixels[codes < len(self.labels)][:, :3].any():
+                raise self.unknown_colors(coded)
+            return coded
         if (values := grey_values(pixels, self._buffer)) is None:
             first = np.unravel_index(is_colored(pixels).argmax(), pixels.shape[:-1])
-            raise ValueError(remedies.not_grey(self.name, self.rules, tuple(pixels[first][:3].tolist())))
-        return values, "ids"
+            raise remedies.not_grey(self.name, self.rules, tuple(pixels[first][:3].tolist()))
+        return Coded(values, "ids", layer)
 
     def _nodata(self, tag: float | None, kind: str) -> float | None:
         if self.rules.nodata is not None:
@@ -138,7 +166,7 @@ class Side:
                 and not (same_ids and value in self.labels.ignore)
                 and index not in self.labels.ignored_classes
             ):
-                raise ValueError(remedies.nodata_is_a_class(value, self.labels.names[index], same_ids))
+                raise remedies.nodata_is_a_class(self.rules, value, self.labels.names[index], same_ids)
         return tag
 
     def _is_not(self, layer: Layer, number: float) -> NDArray[np.bool_]:
@@ -151,42 +179,49 @@ class Side:
         )
         return _differs(values, number, layer.colors)
 
-    def _above(
-        self, layer: Layer, valid: NDArray[np.bool_] | None, threshold: float
-    ) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | None]:
-        values, levels = layer.values, 2 if layer.values.dtype == bool else len(layer.palette) // 3
-        if 1 < levels <= threshold + 1:
-            raise ValueError(remedies.threshold_above_all(threshold_flag(self.name), threshold, levels - 1))
+    def _above(self, coded: Coded, valid: NDArray[np.bool_] | None) -> Coded:
+        """The values as 0 and 1, with the codes for void and for NaN. Bools need no threshold."""
+        values, threshold, classes = coded.values, self.threshold or 0, len(self.labels)
+        scored, grey = None, coded.layer._replace(values=values, colors=False)
         for value, code in self._listed.items() if self.name == "truth" else ():
-            if code == len(self.labels):
-                valid = both(valid, self._is_not(layer, value))
-        kept: Any = True if valid is None else valid
-        if values.dtype.kind == "f":
+            if code == classes:
+                scored = both(scored, self._is_not(grey, value))
+        kept: Any = True if scored is None and valid is None else both(scored, valid)
+        top, faint = values.max(initial=0, where=kept), False
+        if values.dtype == bool:
+            above = values.astype(np.uint8) if threshold >= 0 else np.ones(values.shape, np.uint8)
+        else:
             with np.errstate(over="ignore"):
-                above = (values > threshold).view(np.uint8)
-            if np.isnan(values.max(initial=0)):
-                above[np.isnan(values)] = len(self.labels) + 1
-            return above, valid
-        if 0 < threshold < 1 and (top := values.max(initial=0, where=kept)) > 1:
-            raise ValueError(
-                remedies.threshold_in_wrong_units(threshold_flag(self.name), threshold, int(top))
-            )
-        whole = values.view(np.uint8) if values.dtype == bool else values
-        return (whole > math.floor(threshold)).view(np.uint8), valid
+                above = (values > (threshold if values.dtype.kind == "f" else math.floor(threshold))).view(
+                    np.uint8
+                )
+            if np.isnan(top):
+                above[np.isnan(values)] = classes + 1
+            elif not self.rules.is_meant(self.name):
+                thresholds.check_unit(self.name, threshold, values, kept, float(top))
+                faint = thresholds.holds_only_fractions(threshold, values, kept, float(top))
+        if scored is not None:
+            above[~scored] = classes
+        return coded._replace(values=above, top=float(top), faint=faint)
 
 
-def inside(mask: Layer, obey_tag: bool) -> NDArray[np.bool_] | None:
-    """Where a --mask file keeps pixels."""
-    if mask.lossy:
-        raise ValueError(remedies.lossy("mask", mask.lossy))
-    kept = both(mask.valid, _differs(mask.values, 0, mask.colors))
-    if mask.values.dtype.kind == "f" and not mask.colors:
-        kept = both(kept, np.abs(mask.values) > mask.tolerance)
-    return (
-        kept
-        if not (obey_tag and mask.nodata)
-        else both(kept, _differs(mask.values, mask.nodata, mask.colors))
-    )
+class Mask:
+    """One thread's view of the files that say which pixels to score."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._palettes = rules, PaletteRule("mask", rules)
+
+    def inside(self, layer: Layer) -> NDArray[np.bool_] | None:
+        """Where a file keeps pixels."""
+        if layer.lossy:
+            raise remedies.lossy("mask", self._rules, layer.lossy)
+        mask = self._palettes(layer)
+        kept = both(mask.valid, _differs(mask.values, 0, mask.colors))
+        if mask.values.dtype.kind == "f" and not mask.colors:
+            kept = both(kept, np.abs(mask.values) > mask.tolerance)
+        if mask.nodata and self._rules.nodata != "none":
+            kept = both(kept, _differs(mask.values, mask.nodata, mask.colors))
+        return kept
 
 
 def _differs(values: NDArray[Any], number: float, colors: bool) -> NDArray[np.bool_]:

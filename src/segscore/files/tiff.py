@@ -2,35 +2,46 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import os
 import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from segscore.extras import require
-from segscore.files.layer import Grid, Layer, both, check_dtype, check_size
+from segscore.files.layer import Grid, Layer, both, check_dtype, check_size, grey_ramp
+from segscore.files.tiff_pages import Page, check_whole, read_layout
 
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
 _WINDOW_BYTES = 1 << 22
 _LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
+# Photometric interpretations.
+_ZERO_IS_WHITE, _ZERO_IS_BLACK, _PALETTE = 0, 1, 3
 # Python's warning filters are shared by all threads.
 _FILTERS = threading.Lock()
 
 
 class Window(NamedTuple):
-    """`directory` is GDAL's number of the page. Overviews and masks have numbers too."""
+    """A rectangle of a page. `is_first` says that the page is the one that GDAL opens by the file's name."""
 
-    directory: int
+    page: Page
+    is_first: bool
+    page_shape: tuple[int, int]
     top: int
     left: int
     height: int
     width: int
+
+    def place(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """As rasterio takes it."""
+        return (self.top, self.top + self.height), (self.left, self.left + self.width)
 
 
 class Session(ExitStack):
@@ -48,60 +59,75 @@ class Session(ExitStack):
             self._started = True
         return rasterio
 
+    def open(self, path: str, directory: int | None = None) -> Any:
+        """The dataset of a file, or of its directory at this offset."""
+        rasterio, path = self.rasterio(), str(Path(path).absolute())
+        with _FILTERS, warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            return rasterio.open(
+                path if directory is None else f"GTIFF_DIR:off:{directory}:{path}", driver="GTiff"
+            )
+
 
 class Tiff:
     """One file's header. Its pages make a leading axis; overviews and masks are not pages."""
 
-    def __init__(self, path: str, session: Session) -> None:
-        self._path, self._rasterio = str(Path(path).absolute()), session.rasterio()
-        self._first: Any = self._open(1)
-        first = self._first
+    def __init__(self, path: str, file: BinaryIO, session: Session) -> None:
+        self._path, self._session = path, session
+        self.pages, self.depth, from_array = read_layout(file, path)
+        _sidecar(path)
+        self._first = first = session.open(path)
         self.page_shape: tuple[int, int] = first.shape
         self.block: tuple[int, int] = first.block_shapes[0]
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
+        self.colors = first.count >= 3
+        # tifffile takes a volume of three or four slices for the planes of a colour image.
+        self.possible_slices: int = first.count if from_array and first.count > 1 else 0
         self.grid = None
         transform, crs = first.transform, None
         if not transform.is_identity:
             crs = first.crs
         elif len(first.gcps[0]) >= 3:
-            transform, crs = self._rasterio.transform.from_gcps(first.gcps[0]), first.gcps[1]
+            transform, crs = session.rasterio().transform.from_gcps(first.gcps[0]), first.gcps[1]
         if not transform.is_identity:
-            self.grid = Grid(self.page_shape, np.array(transform).reshape(3, 3)[:, [1, 0, 2]], crs)
-
-    @cached_property
-    def directories(self) -> list[int]:
-        """Of the pages. Listing them reads the header of each, so a task that has its window does not."""
-        return [int(name.split(":")[1]) for name in self._first.subdatasets] or [1]
+            self.grid = Grid(self.page_shape, (np.array(transform).reshape(3, 3)[:, [1, 0, 2]],), crs)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.page_shape if len(self.directories) == 1 else (len(self.directories), *self.page_shape)
+        return self.page_shape if len(self.pages) == 1 else (len(self.pages), *self.page_shape)
+
+    def split_bands(self) -> None:
+        """From now on, take the bands for the slices of a volume."""
+        bands = range(1, self.possible_slices + 1)
+        self.depth = (*self.depth, len(bands)) if len(self.pages) > 1 else (len(bands),)
+        self.pages = [page._replace(band=band) for page in self.pages for band in bands]
+        self.colors, self.possible_slices = False, 0
+
+    def window(self, number: int, top: int, left: int, height: int, width: int) -> Window:
+        """A rectangle of the page with this number."""
+        page = self.pages[number]
+        return Window(
+            page, page.directory == self.pages[0].directory, self.page_shape, top, left, height, width
+        )
 
     def read(self, window: Window) -> Layer:
         """One window of one page."""
-        check_size((window.height, window.width))
-        reuse = window.directory == 1 and not self._first.closed
-        dataset = self._first if reuse else self._open(window.directory)
-        with dataset:
-            if dataset.shape != self.page_shape:
-                raise ValueError(f"its pages differ in size: {self.page_shape} and {dataset.shape}")
-            return _read(dataset, window)
+        reuse = window.is_first and not self._first.closed
+        return read_window(self._path, window, self._session, self._first if reuse else None)
 
     def whole(self) -> Layer:
         """Every page, for pairing with a format that has no windows."""
         check_size(self.shape)
-        pages = [self.read(Window(each, 0, 0, *self.page_shape)) for each in self.directories]
+        pages = [self.read(self.window(k, 0, 0, *self.page_shape)) for k in range(len(self.pages))]
         layer = pages[0]._replace(grid=self.grid)
         if len(pages) == 1:
             return layer
-        valid = [np.ones(self.page_shape, bool) if page.valid is None else page.valid for page in pages]
-        return layer._replace(values=np.stack([page.values for page in pages]), valid=np.stack(valid))
-
-    def _open(self, directory: int) -> Any:
-        name = f"GTIFF_DIR:{directory}:{self._path}" if directory > 1 else self._path
-        with _FILTERS, warnings.catch_warnings():
-            warnings.simplefilter("ignore", self._rasterio.errors.NotGeoreferencedWarning)
-            return self._rasterio.open(name, driver="GTiff")
+        if len({(page.colors, page.palette, page.lossy, str(page.nodata)) for page in pages}) > 1:
+            raise ValueError("its pages differ in their palettes, colours, compression or no-data values")
+        valid = None
+        if any(page.valid is not None for page in pages):
+            valid = np.stack([np.ones(self.page_shape, bool) if p.valid is None else p.valid for p in pages])
+        return layer._replace(values=np.stack([page.values for page in pages]), valid=valid)
 
 
 def windows(files: Sequence[Tiff]) -> list[tuple[Window, ...]]:
@@ -112,38 +138,89 @@ def windows(files: Sequence[Tiff]) -> list[tuple[Window, ...]]:
     across = min(blocks, math.ceil(width / wide))
     rows, columns = blocks // across * tall, across * wide
     return [
-        tuple(Window(each, top, left, min(rows, height - top), min(columns, width - left)) for each in page)
-        for page in zip(*(file.directories for file in files), strict=True)
+        tuple(
+            file.window(k, top, left, min(rows, height - top), min(columns, width - left)) for file in files
+        )
+        for k in range(len(files[0].pages))
         for top in range(0, height, rows)
         for left in range(0, width, columns)
     ]
 
 
-def _read(dataset: Any, window: Window) -> Layer:
-    place = (window.top, window.top + window.height), (window.left, window.left + window.width)
-    bands, alpha = dataset.count, False
+def read_window(path: str, window: Window, session: Session, dataset: Any = None) -> Layer:
+    """`dataset` is the window's page, if that is open already. It is closed afterwards."""
+    check_size((window.height, window.width))
+    page = window.page
+    # GDAL's own way to the masks opens any file beside this one, in any format, even one that names a URL.
+    sidecar = _sidecar(path) if window.is_first else None
+    with dataset or session.open(path, None if window.is_first else page.directory) as opened:
+        if opened.shape != window.page_shape:
+            raise ValueError(f"its pages differ in size: {window.page_shape} and {opened.shape}")
+        layer = _pixels(opened, window, path)
+    if page.mask is None and sidecar is None:
+        return layer
+    with session.open(path, page.mask) if page.mask else session.open(str(sidecar)) as mask:
+        if mask.shape != window.page_shape:
+            raise ValueError(f"its mask has the shape {mask.shape}, not {window.page_shape}")
+        return layer._replace(valid=both(layer.valid, mask.read(1, window=window.place()) != 0))
+
+
+def _sidecar(path: str) -> str | None:
+    """The file in which GDAL keeps the mask of a raster, if there is one."""
+    for sidecar in (f"{path}.msk", f"{path}.MSK"):
+        if os.path.isfile(sidecar):  # noqa: PTH113 - a Path costs more than the look
+            try:
+                check_whole(sidecar)
+            except ValueError as error:
+                raise ValueError(f"its mask {sidecar} cannot be read: {error}") from None
+            return sidecar
+    return None
+
+
+def _pixels(dataset: Any, window: Window, path: str) -> Layer:
+    page, place = window.page, window.place()
+    bands, alpha = (1 if page.band else dataset.count), False
     if bands > 1:
         meanings = [meaning.name for meaning in dataset.colorinterp]
         alpha = meanings[-1] == "alpha"
         bands -= alpha or meanings == ["red", "green", "blue", "undefined"]  # As OpenCV writes RGBA.
         if bands not in (1, 3):
             raise ValueError(f"it has {bands} bands, but a mask has one, or three for colours")
-    if bands == 1:
-        values = dataset.read(1, window=place)
+    if page.raw:
+        values = _bare_pixels(path, window, *page.raw)
+    elif bands == 1:
+        values = dataset.read(page.band or 1, window=place)
     else:
         values = np.empty((window.height, window.width, 3), dataset.dtypes[0])
         dataset.read([1, 2, 3], window=place, out=values.transpose(2, 0, 1))
     check_dtype(values.dtype)
-    # GDAL's own mask leaves the alpha band out if there is also a nodata tag, or the dtype is wide.
     valid = dataset.read(dataset.count, window=place) != 0 if alpha else None
-    if {flag.name for flag in dataset.mask_flag_enums[0]} == {"per_dataset"}:
-        valid = both(valid, dataset.read_masks(1, window=place) != 0)
     if values.dtype.kind == "f" and bands == 1:
         valid = both(valid, values == values)
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
     reversible = "LOSSLESS" in structure.get("COMPRESSION_REVERSIBILITY", "")
-    lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or float(
-        structure.get("MAX_Z_ERROR", 0)
-    ) > 0.5
+    inexact = float(structure.get("MAX_Z_ERROR", 0)) > 0.5
+    lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or inexact
     name = f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
-    return Layer(values, bands == 3, valid, dataset.nodata, lossy=name)
+    layer = Layer(values, bands == 3, valid, dataset.nodata, lossy=name)
+    return _with_palette(layer, dataset, page) if bands == 1 else layer
+
+
+def _with_palette(layer: Layer, dataset: Any, page: Page) -> Layer:
+    if page.photometric == _PALETTE and page.bits <= 8:
+        colors = dataset.colormap(1).values()
+        return layer._replace(palette=bytes(itertools.chain.from_iterable(color[:3] for color in colors)))
+    if page.photometric == _ZERO_IS_BLACK and page.bits < 8:
+        return layer._replace(palette=grey_ramp(page.bits), implied=True)
+    if page.photometric == _ZERO_IS_WHITE and page.bits == 1:
+        return layer._replace(palette=grey_ramp(1)[::-1])
+    return layer._replace(values=layer.values.view(bool)) if page.bits == 1 else layer
+
+
+def _bare_pixels(path: str, window: Window, start: int, dtype: str) -> NDArray[Any]:
+    width = window.page_shape[1]
+    offset = start + window.top * width * np.dtype(dtype).itemsize
+    rows = np.fromfile(path, dtype, window.height * width, offset=offset)
+    if rows.size < window.height * width:
+        raise ValueError("the TIFF is truncated")
+    return rows.reshape(-1, width)[:, window.left : window.left + window.width]

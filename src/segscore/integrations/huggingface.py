@@ -7,13 +7,16 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from segscore.backends.arrays import view
+from segscore.backends.arrays import countable, view
 from segscore.backends.options import Options
 from segscore.confusion import ConfusionMatrix
-from segscore.labels import Labels
+from segscore.errors import Vocabulary
+from segscore.labels import Absent, ClassRefs, Labels, as_labels
+from segscore.scores import mean_classes
 
 # A pass that ran to its end without a result being asked for goes on in the next.
 _ENDED = object()
+_WORDS = Vocabulary(classes="classes", ignore="ignore", threshold="threshold", resize="resize")
 
 
 class ComputeMetrics:
@@ -21,6 +24,7 @@ class ComputeMetrics:
 
     With `batch_eval_metrics=True` in the `TrainingArguments`, each batch is counted on its own device.
     Integer predictions are labels. `counts` is the `ConfusionMatrix` of the last finished evaluation.
+    As in `mean_iou`, absent classes are skipped under every preset, unless `absent` says otherwise.
 
     >>> import numpy as np
     >>> compute_metrics = ComputeMetrics(2, ignore=255)
@@ -34,11 +38,19 @@ class ComputeMetrics:
         classes: int | Iterable[str] | Labels,
         *,
         ignore: int | Iterable[int] | None = (),
+        absent: Absent | None = None,
+        mean_over: ClassRefs | None = None,
         threshold: float | None = None,
         resize: str | None = "bilinear",
         align_corners: bool = False,
     ) -> None:
-        self.counts = ConfusionMatrix(classes, ignore=ignore)
+        labels = as_labels(classes, ignore)
+        labels = labels.replace(
+            absent=absent or ("skip" if labels.preset else labels.absent),
+            mean_over=labels.mean_over if mean_over is None else mean_over,
+        )
+        mean_classes(labels, None)
+        self.counts = ConfusionMatrix(labels)
         self._reading: dict[str, Any] = {
             "threshold": threshold,
             "resize": resize,
@@ -55,11 +67,13 @@ class ComputeMetrics:
         outputs, truth = prediction[0], prediction[1]
         # With eval_do_concat_batches=False, both are lists of batches.
         for batch in zip(outputs, truth, strict=True) if isinstance(truth, list) else [(outputs, truth)]:
-            self._count(counts, *batch)
+            with _WORDS:
+                self._count(counts, *batch)
         if not compute_result:
             self._unfinished = _ENDED if ending else this_pass, counts
             return {}
-        scores, self.counts = counts.scores(), counts
+        with _WORDS:
+            scores, self.counts = counts.scores(), counts
         return {
             "mean_iou": scores.miou,
             "mean_accuracy": scores.mean_accuracy,
@@ -77,7 +91,8 @@ class ComputeMetrics:
                 f"the Trainer passed {len(truth)} kinds of labels, but one class mask per image is needed"
             )
         # Hidden states and attentions come after the logits.
-        predicted = outputs[0] if isinstance(outputs, tuple | list) else outputs
+        predicted = countable(outputs[0] if isinstance(outputs, tuple | list) else outputs)
+        truth = countable(truth)
         if "float" in view("logits", predicted).layout[0]:
             counts.update(truth=truth, logits=predicted, **self._reading)
         else:

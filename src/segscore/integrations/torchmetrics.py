@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from segscore import metrics
+from segscore.backends.arrays import countable
 from segscore.backends.options import Options
 from segscore.confusion import ConfusionMatrix, from_snapshot
+from segscore.errors import Code, Vocabulary
 from segscore.extras import require
 from segscore.integrations.exchange import summed
 from segscore.labels import Absent, ClassRefs, Labels, abridge, as_labels, check_absent
@@ -23,6 +25,12 @@ torchmetrics = require("torchmetrics", "segscore.integrations.torchmetrics")
 torch = require("torch", "segscore.integrations.torchmetrics")
 
 _STATE = "pixel_counts"
+_WORDS = Vocabulary(
+    truth="target",
+    pred="preds",
+    logits={"preds": Code("{}.float()")},
+    **{name: name for name in ("classes", "ignore", "axis", "threshold", "resize", "align_corners")},
+)
 
 # torch.compile on a whole LightningModule would otherwise trace into code that passes raw addresses.
 _uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
@@ -40,6 +48,22 @@ class _Part:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Part, (self.counts,)  # Pickled counts come back on the host.
+
+    # A metric that is moved or cast calls these on each state, and so does a wrapper around it, behind the
+    # metric's back. Counts stay where and what they are.
+
+    def to(self, *args: Any, **kwargs: Any) -> _Part:
+        return self
+
+    cpu = cuda = xpu = ipu = mtia = type = share_memory_ = to
+
+    def is_floating_point(self) -> bool:
+        return False
+
+    is_complex = is_floating_point
+
+    def dim(self) -> int:
+        return 0
 
 
 class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
@@ -89,14 +113,16 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 
     @_uncompiled
     def update(self, preds: Any, target: Any, weights: Any = None) -> None:
-        """Count one batch, where it lies."""
+        """Count one batch where it lies, or on the host if that device has no back end."""
         for name, given in (("preds", preds), ("target", target)):
             if not isinstance(given, torch.Tensor):
                 raise TypeError(f"{name} must be a torch tensor, not a {type(given).__name__}")
+        preds, target, weights = map(countable, (preds, target, weights))
         inputs = {"logits": preds, **self._reading} if preds.is_floating_point() else {"pred": preds}
         found = [part for part in self.pixel_counts if part.device == target.device]
         counts = found[0].counts if found else ConfusionMatrix(self.labels)
-        counts.update(truth=target, weights=weights, resize=self._resize, **inputs)
+        with _WORDS:
+            counts.update(truth=target, weights=weights, resize=self._resize, **inputs)
         if not found:
             self.pixel_counts = [*self.pixel_counts, _Part(counts, target.device)]
 
@@ -107,18 +133,22 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
             raise torchmetrics.utilities.exceptions.TorchMetricsUserError(
                 "call unsync() before counting more"
             )
-        earlier, self.pixel_counts = self.pixel_counts, []
+        earlier = self.pixel_counts
         try:
+            self.pixel_counts = []
             self.update(*args, **kwargs)
-            with self.sync_context(self.dist_sync_fn, should_sync=self.dist_sync_on_step):
+            with _WORDS, self.sync_context(self.dist_sync_fn, should_sync=self.dist_sync_on_step):
                 self._forward_cache = self._unchecked_score(self.pixel_counts[0].counts)
-        finally:
             self._reduce_states({_STATE: earlier})
+        except BaseException:
+            self.pixel_counts = earlier
+            raise
         return self._forward_cache
 
     def compute(self) -> Any:
         """The score of all ranks' batches since the last `reset`."""
-        scores = self._local().scores(self._absent, self._mean_over)
+        with _WORDS:
+            scores = self._local().scores(self._absent, self._mean_over)
         return self._placed(getattr(scores, self.score))
 
     def counts(self) -> ConfusionMatrix:

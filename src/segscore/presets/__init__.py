@@ -36,7 +36,7 @@ def preset_file(name: str) -> Path:
     if name.lower() not in preset_names():
         raise ValueError(
             f"there is no preset {name!r}; choose from {', '.join(preset_names())}, "
-            "or pass a TOML file of your own with --labels"
+            "or use a TOML file of your own"
         )
     return _FOLDER / f"{name.lower()}.toml"
 
@@ -44,3 +44,8 @@ def preset_file(name: str) -> Path:
 @cache
 def built_in(name: str) -> Dataset:
     return read_dataset(preset_file(name), name.lower())
+
+
+def dataset_of(labels: Labels) -> Dataset | None:
+    """The built-in dataset that a scheme was made from, if any."""
+    return built_in(labels.preset) if labels.preset and labels.preset in preset_names() else None

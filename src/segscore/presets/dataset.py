@@ -15,12 +15,15 @@ INDEX_VOID = 255
 class Naming(NamedTuple):
     """How one side's files are named. Each rule holds only if some file follows it.
 
-    Files that were copied from the other side are still in its folder, which is `other_folder`.
+    Files that were copied from the other side are still in its folder, which is `other_folder`. The
+    skipped folders and suffixes are those of the dataset's files that look like masks, but hold no classes.
     """
 
     suffixes: tuple[str, ...] = ()
     folder: str | None = None
     other_folder: str | None = None
+    skipped_folders: tuple[str, ...] = ()
+    skipped_suffixes: tuple[str, ...] = ()
 
 
 class Dataset(NamedTuple):
@@ -71,7 +74,18 @@ def read_dataset(path: str | os.PathLike[str], preset: str | None = None) -> Dat
 
 
 def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
-    _table("the file", data, "description", "absent", "pred_ids", "classes", "void", "groups", "files")
+    _table(
+        "the file",
+        data,
+        "description",
+        "absent",
+        "mean_over",
+        "pred_ids",
+        "classes",
+        "void",
+        "groups",
+        "files",
+    )
     if not isinstance(data.get("classes"), list):
         raise ValueError("it needs a list named classes, above any [table]; see `segscore presets voc`")
     classes = [
@@ -94,6 +108,8 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
         colors[index] = each.get("colors", [])
     for group, members in data["groups"].items() if numbered and isinstance(data.get("groups"), dict) else ():
         _list(f"the members of {group!r}, since a number could be an id or an index,", members, str)
+    if numbered and "mean_over" in data:
+        _list("mean_over, since a number could be an id or an index,", data["mean_over"], str)
     labels = Labels(
         [each["name"] for each in classes],
         truth_map=raw,
@@ -101,6 +117,7 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
         groups=data.get("groups"),
         colors={index: given for index, given in colors.items() if given},
         absent=data.get("absent", "skip"),
+        mean_over=data.get("mean_over"),
         preset=preset,
     )
     pred_ids = check_encoding("pred", data["pred_ids"]) if "pred_ids" in data else None
@@ -111,7 +128,9 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
 
 
 def _naming(files: Any) -> dict[tuple[str, str], Naming]:
-    _table("[files]", files, "truth_suffix", "pred_suffix", "truth_folder", "pred_folder")
+    skips = "skip_folders", "skip_suffixes"
+    _table("[files]", files, "truth_suffix", "pred_suffix", "truth_folder", "pred_folder", *skips)
+    skipped = [tuple(_list(key, files.get(key, []), str)) for key in skips]
     naming = {}
     for side, other in (("truth", "pred"), ("pred", "truth")):
         key, folder = f"{side}_suffix", files.get(f"{side}_folder")
@@ -120,7 +139,8 @@ def _naming(files: Any) -> dict[tuple[str, str], Naming]:
         for ids in ENCODINGS:
             given = files.get(key, [])
             given = _table(key, given, *ENCODINGS).get(ids, []) if isinstance(given, dict) else given
-            naming[side, ids] = Naming(tuple(_list(key, given, str)), folder, files.get(f"{other}_folder"))
+            suffixes = tuple(_list(key, given, str))
+            naming[side, ids] = Naming(suffixes, folder, files.get(f"{other}_folder"), *skipped)
     return naming
 
 

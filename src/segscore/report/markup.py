@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from segscore.report.text import class_rows, conventions, headline_rows, printable
+from segscore.report.text import class_rows, conventions, headline_rows, left_out, printable
 
 
 def escape(text: object) -> str:
@@ -33,6 +33,7 @@ def notebook_html(summary: Mapping[str, Any]) -> str:
         [("score", "value"), *headline_rows(summary)],
     ]
     tables = [table(head, ([cell(escape(text)) for text in row] for row in body)) for head, *body in texts]
-    notes = [f"<p>{escape(note)}</p>" for note in (conventions(summary), summary["hint"]) if note]
+    lines = conventions(summary), *left_out(summary["coverage"]), summary["hint"]
+    notes = [f"<p>{escape(line)}</p>" for line in lines if line]
     # The two class names tell MathJax 2 and 3 to leave a name such as $x$ alone.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + notes)}</div>'

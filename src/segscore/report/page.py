@@ -23,6 +23,7 @@ from segscore.report.text import (
     amount,
     conventions,
     fraction,
+    left_out,
     marked_names,
     sample_conventions,
     score_title,
@@ -72,7 +73,7 @@ def _section(key: str, title: str, note: str, body: str) -> str:
 
 def _headlines(page: Page) -> str:
     values = {name: page.summary[name] for name in HEADLINE_TITLES}
-    notes = [conventions(page.summary)]
+    notes = [conventions(page.summary), *left_out(page.summary["coverage"])]
     if "groups" in page.summary:
         values["group_miou"] = page.summary["groups"]["miou"]
     if page.samples:

@@ -15,6 +15,7 @@ from segscore.report.text import (
     conventions,
     fraction,
     headline_rows,
+    left_out,
     printable,
     sample_conventions,
     score_title,
@@ -41,7 +42,7 @@ def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
 def scores_text(summary: Mapping[str, Any]) -> str:
     """The class table, the group table if there is one, the headline scores and the conventions."""
     tables = [*map(columns, class_rows(summary)), columns(headline_rows(summary), header=False)]
-    return "\n\n".join([*tables, conventions(summary)])
+    return "\n\n".join([*tables, "\n".join([conventions(summary), *left_out(summary["coverage"])])])
 
 
 def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
@@ -108,11 +109,16 @@ def comparison_text(result: Mapping[str, Any]) -> str:
         f"truth: {a['truth']}",
         f"prediction: {both([a['pred'], b['pred']])}",
     ]
+    covered = [
+        f"{run}: {line}"
+        for run, each in zip("AB", result["coverage"], strict=True)
+        for line in left_out(each)
+    ]
     return "\n\n".join(
         [
             table("score", [{**result, "name": score_title(result["score"])}]),
             f"{verdict}: p = {result['p_value']:.3g} in a paired permutation test on {units}.",
             *([table(f"{score_title(result['class_score'])} that moved most", moved)] if moved else []),
-            printable("; ".join(notes)),
+            "\n".join([printable("; ".join(notes)), *covered]),
         ]
     )

@@ -19,6 +19,16 @@ HEADLINE_TITLES = {
 MISSED = "no class"
 SAMPLE_MEANS = ("sample_miou", "sample_mean_dice")
 COLUMN_TITLES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
+_REASONS = {
+    "not_masks": "not masks",
+    "naming": "by suffix or folder",
+    "not_listed": "not asked for",
+    "links": "links to scored files",
+    "mask": "by the mask",
+    "no_data": "with no data",
+    "unknown_colors": "of unknown colours",
+    "ignored": "ignored",
+}
 
 
 def printable(text: object) -> str:
@@ -70,6 +80,11 @@ def conventions(summary: Mapping[str, Any]) -> str:
     encodings = summary["encodings"]
     parts = [
         f"means over {summary['classes_in_mean']} of {len(summary['classes'])} classes",
+        *(
+            f"{HEADLINE_TITLES[name]} over {classes}"
+            for name, classes in summary["classes_in_means"].items()
+            if name in HEADLINE_TITLES and classes != summary["classes_in_mean"]
+        ),
         f"absent: {summary['absent']}",
         *([f"preset: {encodings['preset']}"] if encodings["preset"] else []),
         f"truth: {encodings['truth']}",
@@ -78,6 +93,21 @@ def conventions(summary: Mapping[str, Any]) -> str:
         *["* not in the class means"] * (len(summary["mean_over"]) < len(summary["classes"])),
     ]
     return printable("; ".join(parts))
+
+
+def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
+    """What of the files was not scored, and why: one line, or none for counts of arrays."""
+    if coverage is None:
+        return []
+
+    def counted(what: str, reasons: Mapping[str, int]) -> str:
+        parts = [f"{count:,} {_REASONS[why]}" for why, count in reasons.items() if count]
+        return f"{sum(reasons.values()):,} {what}" + (f" ({', '.join(parts)})" if parts else "")
+
+    files = counted("passed over", coverage["files_passed_over"])
+    return [
+        f"files: {coverage['files_scored']:,} scored, {files}; pixels: {counted('dropped', coverage['pixels_dropped'])}"
+    ]
 
 
 def sample_conventions(samples: Mapping[str, Any]) -> str:

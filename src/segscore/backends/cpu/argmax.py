@@ -64,7 +64,7 @@ def _challenge(best: Any, label: Any, keys: Any, candidate: Any) -> tuple[Any, A
 
 
 @cache
-def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
+def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
     """For any layout: vectors run along the pixels, and each pass takes `planes` classes."""
     (raw, key, rule, top), out_type = _types(dtype), storage(key_dtype)
     lanes, size = 64 // key_size(dtype), ITEMSIZE[dtype]
@@ -89,6 +89,8 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
                     scores = at((a, b, c, d)[plane], raw)
                     prefetch(scores, i + _PLANE_AHEAD // size)
                     keys = _keys(convert(load(scores, i, lanes), key), rule)
+                    if unique:
+                        label = where((keys == best) & (label != s.first + k + plane), s.stray, label)
                     best, label = _challenge(best, label, keys, s.first + k + plane)
                 if done + planes < s.scores:
                     store(bests, i, best)
@@ -101,11 +103,11 @@ def across_planes(dtype: str, key_dtype: str, planes: int) -> Any:
                     )
         return int(scratch + s.out)
 
-    return callback(argmax_planes, dtype, key_dtype, planes)
+    return callback(argmax_planes, dtype, key_dtype, planes, unique)
 
 
 @cache
-def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int) -> Any:
+def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int, unique: bool) -> Any:
     """For channels last: vectors run along one pixel's scores, of which there are at least `lanes`.
 
     `unrolled` is the number of vectors in a pixel if they are few, and otherwise 0.
@@ -135,8 +137,14 @@ def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int) -> Any:
                     found = bits(_keys(convert(load(scores, k * lanes, lanes), key), rule) == most)
                     first, equal = choose(found != 0, k * lanes, first), choose(found != 0, found, equal)
                 winner = first + lowest_bit(equal | 1 << lanes - 1)
+                if unique:
+                    for k in range(vectors):
+                        begin = min(k * lanes, last)
+                        found = bits(_keys(convert(load(scores, begin, lanes), key), rule) == most)
+                        if found and (found & found - 1 or begin + lowest_bit(found) != winner):
+                            winner = s.stray
                 out[done + pixel] = s.stray if most > top else winner if most > s.floor else s.fallback
             done += left
         return int(scratch + s.out)
 
-    return callback(argmax_pixels, dtype, key_dtype, lanes, unrolled)
+    return callback(argmax_pixels, dtype, key_dtype, lanes, unrolled, unique)

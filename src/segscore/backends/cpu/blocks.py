@@ -10,6 +10,7 @@ from segscore.backends.cpu.jit import helper
 from segscore.backends.cpu.memory import at, count_bits, lowest_bit, prefetch, rarely
 from segscore.backends.cpu.table import Table, add, add_as, reserve
 from segscore.backends.cpu.vectors import bits, convert, lane_numbers, load, store, total
+from segscore.backends.overflow import LARGE_WEIGHT
 
 # Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
 BLOCK = 2048
@@ -164,12 +165,17 @@ def count_each(keys: Keys, start: int, count: int, table: Table) -> None:
 
 
 @helper
-def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: int) -> None:
-    """Add up weights, a vector at a time inside a run. A bad one counts as a stray unless it is dropped."""
+def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: int) -> int:
+    """Add up weights, a vector at a time inside a run. A bad one counts as a stray unless it is dropped.
+
+    Returns the sum of the whole weights of scored pixels in units of `LARGE_WEIGHT`, each rounded down.
+    """
+    large, is_whole = 0, not isinstance(weights[0], np.float64)
     for start in range(0, count, 16):
         if start + 16 <= count:
             vector = load(weights, start, 16)
-            if bits((vector >= 0) & (vector - vector == 0)) == 0xFFFF:
+            ordinary = bits(vector < LARGE_WEIGHT) if is_whole else bits(vector - vector == 0)
+            if bits(vector >= 0) & ordinary == 0xFFFF:
                 same_truth = load(keys.truth, start, 16) == keys.truth[start]
                 if bits(same_truth & (load(keys.pred, start, 16) == keys.pred[start])) == 0xFFFF:
                     add(table, _cell(keys, start), total(vector))
@@ -179,8 +185,11 @@ def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: in
                         add_as(table, entry + k, _cell(keys, start + k), weights[start + k])
                 continue
         for i in range(start, min(start + 16, count)):
-            weight = weights[i]
+            weight, scored = weights[i], keys.rows[keys.truth[i]] != (width - 2) * width
             if weight >= 0 and weight - weight == 0:
                 add(table, _cell(keys, i), weight)
-            elif keys.rows[keys.truth[i]] != (width - 2) * width:
+                if is_whole and scored:
+                    large += int(weight) // LARGE_WEIGHT
+            elif scored:
                 add(table, width * width - 1, 1)
+    return large

@@ -26,6 +26,7 @@ from segscore.backends.cpu.jit import entry, helper
 from segscore.backends.cpu.memory import at, atomic_add, read, unpack
 from segscore.backends.cpu.table import Samples, close_sample, has_strays, pour, table_at
 from segscore.backends.cpu.vectors import load, store, where
+from segscore.backends.overflow import LARGE_WEIGHT
 
 
 class Job(NamedTuple):
@@ -73,7 +74,7 @@ def _drop_masked(keys: Any, mask: Any, count: int, dropped_key: int) -> None:
 def counter(
     key_dtype: str, weight_dtype: str | None, row_dtype: str | None, journaled: bool
 ) -> Callable[..., int]:
-    """The kernel for one thread. It returns 1 if it met a stray value, and 0 otherwise."""
+    """The kernel for one thread. It returns -1 if it met a stray, and otherwise the sum of large weights."""
     key, size, weighted = storage(key_dtype), ITEMSIZE[key_dtype], weight_dtype is not None
     amount, has_bins = storage(weight_dtype or "int64"), not (weighted or journaled)
     per_sample, row_type, row_size = (
@@ -97,6 +98,7 @@ def counter(
             scratch + job.block_scratch,
         )
         item, current, binned, first_entry, table.written[0] = -1, -1, 0, 0, 0
+        large = 0
         while current < job.samples:
             item = atomic_add(at(cursor, np.int64), 0, 1) if cursor else item + 1
             sample, part = divmod(item, job.parts)
@@ -119,7 +121,7 @@ def counter(
                 w = read(job.weights, weights, start, left, scratch) if job.weights else 0
                 if weighted:
                     keys = Keys(at(t, key), at(p, key), row_of, column_of)
-                    count_weighted(keys, at(w, amount), left, table, job.width)
+                    large = min(large + count_weighted(keys, at(w, amount), left, table, job.width), 2**62)
                     continue
                 if w:
                     _drop_masked(at(t, key), at(w, np.uint8), left, job.dropped_key)
@@ -132,21 +134,51 @@ def counter(
                         if has_bins and job.bin_size and n - done >= 64:
                             done, binned = count_noise(keys, done, n, table, bins, work), binned + n
                         count_each(keys, done, n, table)
-        return int(has_strays(result, job.width))
+        return -1 if has_strays(result, job.width) else large
 
-    return entry(count, key_dtype, weight_dtype, row_dtype, journaled)
+    return entry(count, key_dtype, weight_dtype, row_dtype, journaled, LARGE_WEIGHT)
 
 
 @cache
 def pourer(fractional: bool) -> Callable[..., int]:
-    """The kernel that moves one of `parts` ranges of a thread's cells into the accumulator's table."""
+    """The kernel that moves a thread's counts into the accumulator's table."""
     amount = np.float64 if fractional else np.int64
 
-    def hand_in(spec: int, zeroed: int, scratch: int, target: int, part: int, parts: int) -> int:
+    def hand_in(spec: int, zeroed: int, scratch: int, target: int) -> int:
         job = unpack(spec, Job)
         table = table_at(zeroed, job.cells, amount, job.entries > 0, scratch + job.journal, job.entries)
-        units = job.cells // 1024
-        pour(table, at(target, amount), units * part // parts * 1024, units * (part + 1) // parts * 1024)
+        pour(table, at(target, amount), 0, job.cells)
         return 0
 
     return entry(hand_in, fractional)
+
+
+@cache
+def shared_pourer(fractional: bool) -> Callable[..., int]:
+    """`pourer` for the counts of all threads, which any number of threads may call at once.
+
+    Each takes ranges of cells while some are left, and returns only when all are done. `state` holds the
+    ranges taken and the ranges done, and then each thread's zeroed and scratch addresses.
+    """
+    amount = np.float64 if fractional else np.int64
+
+    def hand_in_together(spec: int, state: int, threads: int, target: int) -> int:
+        words, cells = at(state, np.int64), at(target, amount)
+        for _ in range(threads):
+            part = atomic_add(words, 0, 1)
+            if part >= threads:
+                break
+            job = unpack(spec, Job)  # Not sooner: a worker that comes late may find it freed.
+            units = job.cells // 1024
+            low, high = units * part // threads * 1024, units * (part + 1) // threads * 1024
+            for thread in range(threads):
+                zeroed, journal = words[2 + 2 * thread], words[3 + 2 * thread] + job.journal
+                table = table_at(zeroed, job.cells, amount, job.entries > 0, journal, job.entries)
+                pour(table, cells, low, high)
+            atomic_add(words, 1, 1)
+        done = 0
+        while done < threads:  # A wait on a lock could be interrupted.
+            done = atomic_add(words, 1, 0)
+        return 0
+
+    return entry(hand_in_together, fractional)

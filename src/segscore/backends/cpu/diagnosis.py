@@ -13,55 +13,101 @@ from segscore.backends import faults
 from segscore.backends.cpu.program import Program
 from segscore.backends.cpu.resize import nearest_indices
 from segscore.backends.plan import Operand, Plan
+from segscore.backends.strays import Survey, count_pairs, surveyed_pixels
+from segscore.labels import SIDES
 
 _Source = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 
 # Once a fault is found, this many more pixels are searched for other values of the same kind.
 _LOOK_FURTHER = 1 << 22
+# The remedies rest on pixels from all over the inputs, and on this many of the faulty ones per tile.
+_FAULTY_PER_TILE = 16
 
 
 def diagnose(plan: Plan, program: Program, bases: Sequence[int]) -> ValueError:
     """The error for an update in which the counter met a stray."""
-    job, ignored, stray = program.job, plan.scheme.width - 2, plan.scheme.width - 1
-    scratch = np.empty(program.scratch_bytes, np.uint8)
+    inputs, ignored = _Inputs(plan, program, bases), plan.scheme.width - 2
     found: dict[int, list[NDArray[Any]]] = {}
+    faulty: list[NDArray[np.intp]] = []
     stop = plan.pixels
-    operands = [plan.truth, plan.pred, *([plan.weights] if plan.weights else [])]
-
-    def read(spec: int, base: int, start: int, dtype: str) -> NDArray[Any]:
-        count = min(program.tile, plan.pixels - start)
-        function = _Source(ctypes.c_int64.from_address(spec).value)
-        address = function(spec, base, start, count, scratch.ctypes.data)
-        return _memory(address, count * np.dtype(dtype).itemsize).view(dtype)
-
     for start in range(0, plan.pixels, program.tile):
         if start >= stop:
             break
-        truth = program.codes[0][read(job.truth, bases[0], start, program.key_dtype)]
-        pred = program.codes[1][read(job.pred, bases[1], start, program.key_dtype)]
-        weights: Any = 1
-        if plan.weights:
-            weights = read(job.weights, bases[2], start, program.weight_dtype or "uint8")
+        truth, pred, weights = inputs.tile(start)
         scored = (truth != ignored) & (weights != 0)
         for which, wrong in enumerate(
-            (truth == stray, pred == stray, ~(np.isfinite(weights) & (weights >= 0)))
+            (truth > ignored, pred > ignored, ~(np.isfinite(weights) & (weights >= 0)))
         ):
             if (pixels := start + np.flatnonzero(scored & wrong)).size:
-                found.setdefault(which, []).append(
-                    np.unique(_values(plan, operands[which], bases[which], pixels))
-                )
+                if which == 0 and plan.truth.contest and inputs.channels_overlap(pixels):
+                    return faults.not_one_hot(overlapping=True)
+                values, first = np.unique(inputs.values(which, pixels), return_index=True)
+                found.setdefault(which, []).append(values)
+                faulty.append(pixels[first[:_FAULTY_PER_TILE]])
                 stop = min(stop, start + _LOOK_FURTHER)
     if not found:
         return ValueError("an input was changed while it was being counted")
-    which = min(found)
-    values = np.unique(np.concatenate(found[which]))[:256].tolist()
-    return faults.describe(plan.scheme.labels, which, None if operands[which].contest else values)
+    which, labels = min(found), plan.scheme.labels
+    if contest := inputs.operands[which].contest:
+        return faults.describe(labels, which, None) if which else faults.not_one_hot(False, contest.axis)
+    strays = np.unique(np.concatenate(found[which]))[:256].tolist()
+    return faults.describe(labels, which, strays, inputs.survey(np.concatenate(faulty)))
+
+
+class _Inputs:
+    """Reads the inputs of one update again. A pixel is a place in the plan's walk."""
+
+    def __init__(self, plan: Plan, program: Program, bases: Sequence[int]) -> None:
+        self._plan, self._program, self._bases = plan, program, bases
+        self._scratch = np.empty(program.scratch_bytes, np.uint8)
+        self.operands = [plan.truth, plan.pred, *([plan.weights] if plan.weights else [])]
+
+    def tile(self, start: int) -> tuple[NDArray[Any], NDArray[Any], Any]:
+        """The rows, the columns and the weights of the pixels from `start` on."""
+        program, job = self._program, self._program.job
+        truth = program.codes[0][self._read(job.truth, 0, start, program.key_dtype)]
+        pred = program.codes[1][self._read(job.pred, 1, start, program.key_dtype)]
+        weights = self._read(job.weights, 2, start, program.weight_dtype or "uint8") if job.weights else 1
+        return truth, pred, weights
+
+    def values(self, which: int, pixels: NDArray[np.intp], channel: int = 0) -> NDArray[Any]:
+        """What an input stores at some pixels."""
+        plan, operand = self._plan, self.operands[which]
+        base = self._bases[which] + (channel * operand.contest.stride if operand.contest else 0)
+        return _values(plan, operand, base, pixels)
+
+    def channels_overlap(self, pixels: NDArray[np.intp]) -> bool:
+        """Whether one of these faulty pixels of one-hot truth has a positive entry, and so a tie."""
+        channels = range(self._plan.scheme.width - 2)
+        return bool((np.max([self.values(0, pixels, k) for k in channels], axis=0) > 0).any())
+
+    def survey(self, faulty: NDArray[np.intp]) -> Survey:
+        """Both sides at some pixels that have weight, the `faulty` ones among them."""
+        plan, tile = self._plan, self._program.tile
+        decoded = [side for side, operand in zip(SIDES, self.operands, strict=False) if operand.contest]
+        pixels = np.union1d(surveyed_pixels(plan.pixels), faulty)
+        if plan.weights:
+            pixels = pixels[self.values(2, pixels) != 0]
+        sides = [self.values(which, pixels) for which in (0, 1)]
+        if decoded and pixels.size:
+            groups = np.split(pixels, np.flatnonzero(np.diff(pixels // tile)) + 1)
+            codes = [np.stack(self.tile(int(g[0]) // tile * tile)[:2])[:, g % tile] for g in groups]
+            for which in map(SIDES.index, decoded):
+                sides[which] = np.concatenate(codes, axis=1)[which].clip(max=plan.scheme.width - 2)
+        void = () if "truth" in decoded else plan.scheme.labels.ignore
+        return Survey.of(count_pairs(sides[0], sides[1], void), decoded)
+
+    def _read(self, spec: int, which: int, start: int, dtype: str) -> NDArray[Any]:
+        count = min(self._program.tile, self._plan.pixels - start)
+        function = _Source(ctypes.c_int64.from_address(spec).value)
+        address = function(spec, self._bases[which], start, count, self._scratch.ctypes.data)
+        return _memory(address, count * np.dtype(dtype).itemsize).view(dtype)
 
 
 def _values(plan: Plan, operand: Operand, base: int, pixels: NDArray[np.intp]) -> NDArray[Any]:
     index: list[NDArray[Any]] = list(np.unravel_index(pixels, plan.shape or (1,)))
     strides = list(operand.strides or (0,))
-    if operand.resize:
+    if operand.resize:  # For bilinear logits this is a neighbour, which is in bounds and never shown.
         for axis, stretch in ((-2, operand.resize.y), (-1, operand.resize.x)):
             index[axis] = nearest_indices(operand.resize, stretch, plan.shape[axis])[index[axis]]
             strides[axis] = stretch.stride
@@ -71,8 +117,8 @@ def _values(plan: Plan, operand: Operand, base: int, pixels: NDArray[np.intp]) -
         (offsets - offsets.min())[:, None] + np.arange(operand.itemsize)[:: -1 if operand.swapped else 1]
     ]
     if operand.dtype == "bfloat16":
-        return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return raw.view(operand.dtype)
+        return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)[:, 0]
+    return raw.view(operand.dtype)[:, 0]
 
 
 def _memory(address: int, size: int) -> NDArray[np.uint8]:

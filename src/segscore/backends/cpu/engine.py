@@ -9,15 +9,17 @@ from functools import cache
 import numpy as np
 
 from segscore.backends.arrays import View
+from segscore.backends.commit import Step
 from segscore.backends.plan import Plan
+from segscore.backends.store import Staged
 from segscore.metrics import Array
 
 
 @cache
-def _runner() -> Callable[..., Array | None]:
-    from segscore.backends.cpu.run import run  # Loads Numba, which reading saved counts does not need.
+def _stager() -> Callable[..., Staged]:
+    from segscore.backends.cpu.run import stage  # Loads Numba, which reading saved counts does not need.
 
-    return run
+    return stage
 
 
 class HostEngine:
@@ -41,19 +43,17 @@ class HostEngine:
         array = np.zeros(shape, np.float64 if fractional else np.int64)
         return array, array.ctypes.data
 
-    def count(self, plan: Plan, views: Sequence[View], table: int) -> Array | None:
-        weights = views[2].address + plan.weights.offset if plan.weights else 0
-        bases = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, weights
-        return _runner()(plan, bases, table, self._checked)
+    def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
+        return _stager()(plan, views, table, self._checked)
 
     def raise_noted(self) -> None:
         pass
 
-    def forget_noted(self) -> None:
-        pass
+    def forget_noted(self) -> list[Step]:
+        return []
 
-    def take_noted(self, other: HostEngine) -> None:
-        pass
+    def take_noted(self, other: HostEngine) -> list[Step]:
+        return []
 
     def adopt(self, array: Array) -> Array:
         return array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -47,9 +48,39 @@ def _compile(decorator: Any, function: Any, variant: tuple[object, ...], options
     signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
     with LOCK, _quick_loads(function):
         try:
-            return decorator(signature, cache=True, **options)(function)
+            with _sound_cache(function):
+                return decorator(signature, cache=True, **options)(function)
         except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
             return decorator(signature, **options)(function)
+
+
+@contextmanager
+def _sound_cache(function: Any) -> Iterator[None]:
+    """Delete the function's cached files unless they match the checksum that was written after them.
+
+    Numba does not check them, and damaged machine code may crash, or count wrongly.
+    """
+    folder = Path(caching.FunctionCache(function).cache_path)
+    version = f".py{sys.version_info.major}{sys.version_info.minor}"
+    seal = folder / f"{function.__qualname__}{version}.sha256"
+
+    def files() -> list[Path]:
+        names = (each.name for each in os.scandir(folder) if function.__qualname__ in each.name)
+        return [
+            folder / each for each in sorted(names) if version in each and each.endswith((".nbi", ".nbc"))
+        ]
+
+    def checksum() -> bytes:
+        return hashlib.sha256(b"".join(file.read_bytes() for file in files())).digest()
+
+    before = checksum()
+    if not (sealed := seal.is_file() and seal.read_bytes() == before):
+        for file in files():
+            file.unlink(missing_ok=True)
+    yield
+    with suppress(OSError):
+        if (after := checksum()) != before or not sealed:
+            seal.write_bytes(after)
 
 
 @contextmanager

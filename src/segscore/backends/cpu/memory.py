@@ -56,11 +56,11 @@ def read(_: Any, source: Any, base: Any, start: Any, count: Any, scratch: Any) -
 
 @primitive
 def atomic_add(_: Any, pointer: Any, index: Any, amount: Any) -> Any:
-    """Add to `pointer[index]` safely under threads, and return what it held."""
+    """Add to `pointer[index]` safely under threads, and return what it held. It orders other memory too."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         operation = "fadd" if isinstance(pointer.dtype, types.Float) else "add"
-        return builder.atomic_rmw(operation, builder.gep(args[0], [args[1]]), args[2], "monotonic")
+        return builder.atomic_rmw(operation, builder.gep(args[0], [args[1]]), args[2], "acq_rel")
 
     return pointer.dtype(pointer, types.int64, pointer.dtype), emit
 

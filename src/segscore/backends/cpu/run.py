@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from segscore.backends.arrays import View
+from segscore.backends.commit import Step
+from segscore.backends.cpu.counter import shared_pourer
 from segscore.backends.cpu.diagnosis import diagnose
 from segscore.backends.cpu.program import Program, program_for
 from segscore.backends.cpu.table import LARGE_TABLE
 from segscore.backends.plan import Plan
-from segscore.backends.threads import LOCK, get_num_threads, share
-from segscore.metrics import Array
+from segscore.backends.store import Staged
+from segscore.backends.threads import get_num_threads, share, shared_steps
 
 
 class _Workspace:
@@ -40,55 +44,53 @@ def _workspace(program: Program) -> _Workspace:
     return space
 
 
-def run(plan: Plan, bases: Sequence[int], target: int, checked: bool) -> Array | None:
-    """Count the inputs at `bases` into the flat table at `target`. Returns the samples' rows, if any."""
+def stage(plan: Plan, views: Sequence[View], target: int, checked: bool) -> Staged:
+    """Count the inputs in private. The steps of the result add them to the flat table at `target`."""
     program, rows, sample_rows = program_for(plan), None, 0
+    weights = views[2].address + plan.weights.offset if plan.weights else 0
+    bases = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, weights
     if plan.samples:
         rows = np.zeros((plan.samples, plan.scheme.sample_width), program.row_dtype)
         sample_rows = rows.ctypes.data
     threads = program.threads if program.threads == 1 else min(program.threads, get_num_threads())
     if threads == 1:
         space = _workspace(program)
-        spaces, strays = (
-            [space],
-            program.count(program.address, *bases, sample_rows, 0, space.zeroed, space.scratch),
-        )
+        spaces = [space]
+        outcome = program.count(program.address, *bases, sample_rows, 0, space.zeroed, space.scratch)
+        steps: list[Step] = [partial(program.hand_in, program.address, space.zeroed, space.scratch, target)]
     else:
-        spaces, strays = _in_parallel(program, bases, sample_rows, threads)
-    if strays and checked:
-        raise diagnose(plan, program, bases)  # The workspaces are no longer zero, so they are let go.
-    with LOCK:
-        if len(spaces) > 1 and plan.scheme.cells >= LARGE_TABLE:
-            _hand_in_parallel(program, spaces, target)
-        else:
-            for space in spaces:
-                program.hand_in(program.address, space.zeroed, space.scratch, target, 0, 1)
-    _idle.extend(spaces)
-    return rows
+        spaces, outcome = _in_parallel(program, (*bases, sample_rows), threads, (views, rows))
+        steps = _hand_in_steps(plan, program, spaces, target)
+    if outcome < 0 and checked:
+        raise diagnose(plan, program, bases)
+    # Workspaces are zero again only after a commit. Without one they are let go.
+    steps.append(partial(_idle.extend, spaces))
+    return Staged(steps, rows, max(outcome, 0), program)
 
 
 def _in_parallel(
-    program: Program, bases: Sequence[int], sample_rows: int, threads: int
-) -> tuple[list[_Workspace], Any]:
-    cursor, spaces, strays = np.zeros(1, np.int64), [], []
-    arguments = program.address, *bases, sample_rows, cursor.ctypes.data
+    program: Program, addresses: Sequence[int], threads: int, owners: object
+) -> tuple[list[_Workspace], int]:
+    """The threads' workspaces, and what one thread would have returned. `owners` hold the addresses."""
+    cursor, spaces, outcomes = np.zeros(1, np.int64), [], []
 
-    def work() -> None:
+    def work(_owners: object) -> None:
         space = _workspace(program)
         spaces.append(space)
-        strays.append(program.count(*arguments, space.zeroed, space.scratch))
+        memory = cursor.ctypes.data, space.zeroed, space.scratch
+        outcomes.append(program.count(program.address, *addresses, *memory))
 
-    share(work, threads)
-    return spaces, any(strays)
+    share(partial(work, owners), threads)
+    return spaces, -1 if -1 in outcomes else sum(outcomes)
 
 
-def _hand_in_parallel(program: Program, spaces: list[_Workspace], target: int) -> None:
-    """Adding to a large table waits on memory, so each thread takes a range of its cells."""
-    parts = iter(range(len(spaces)))
-
-    def work() -> None:
-        for part in parts:
-            for space in spaces:
-                program.hand_in(program.address, space.zeroed, space.scratch, target, part, len(spaces))
-
-    share(work, len(spaces))
+def _hand_in_steps(plan: Plan, program: Program, spaces: list[_Workspace], target: int) -> list[Step]:
+    """Adding to a large table waits on memory, so there each thread takes a range of its cells."""
+    if len(spaces) == 1 or plan.scheme.cells < LARGE_TABLE:
+        return [partial(program.hand_in, program.address, s.zeroed, s.scratch, target) for s in spaces]
+    state = np.array([0, 0, *(address for s in spaces for address in (s.zeroed, s.scratch))], np.int64)
+    work: Any = partial(
+        shared_pourer(plan.fractional), program.address, state.ctypes.data, len(spaces), target
+    )
+    work.state = state  # A worker that comes late still reads it.
+    return shared_steps(work, len(spaces))

@@ -161,9 +161,11 @@ class Sources:
         if contest.stride == operand.itemsize and contest.scores >= _FEW_CHANNELS and not operand.swapped:
             lanes = min(1 << contest.scores.bit_length() - 1, 64 // size)
             vectors = -(-contest.scores // lanes)
-            function = argmax.along_pixel(operand.dtype, self._key, lanes, vectors if vectors <= 4 else 0)
+            unrolled = vectors if vectors <= 4 else 0
+            function = argmax.along_pixel(operand.dtype, self._key, lanes, unrolled, contest.unique)
         else:
-            function = argmax.across_planes(operand.dtype, self._key, min(contest.scores, argmax.PLANES))
+            planes = min(contest.scores, argmax.PLANES)
+            function = argmax.across_planes(operand.dtype, self._key, planes, contest.unique)
         inner = self._walk(operand, self._buffer(size, argmax.PLANES))
         rest = self._plan.scheme.width - 1, self._step(size), self._buffer(size, 2)
         return self.place(

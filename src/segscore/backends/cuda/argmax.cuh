@@ -14,35 +14,47 @@ struct Labelled {
     DEVICE void describe(int, u64* out) const { out[0] = 3; }
 };
 
-// The first greatest of one pixel's scores: the `Contest` of plan.py.
-template <class F>
+// The first greatest of one pixel's scores: the `Contest` of plan.py. If UNIQUE, a tie is a stray.
+template <class F, bool UNIQUE = false>
 struct Leader {
     typedef typename F::Key Key;
     static constexpr int LOW = (1 << F::SHIFT) - 1;
     Key key;
     int index;  // -1 until a score beats the floor. Narrow keys carry it in their low bits instead.
+    bool tied;
 
-    DEVICE void start(const Side& side) { key = Key(u64(side.floor) << F::SHIFT) | LOW, index = -1; }
+    DEVICE void start(const Side& side) {
+        key = Key(u64(side.floor) << F::SHIFT) | LOW, index = -1, tied = false;
+    }
+    DEVICE void note_tie(Key other, int its_index, bool it_is_tied) {
+        if ((other | LOW) == (key | LOW))
+            tied |= it_is_tied || (LOW ? other != key : its_index != index);
+        else if (other > key)
+            tied = it_is_tied;
+    }
     DEVICE void take(typename F::Bits bits, int k) {
         Key other = F::key(bits) + (LOW ? LOW - 1 - k : 0);
+        if (UNIQUE) note_tie(other, k, false);
         if (other > key) key = other, index = k;
     }
     DEVICE void meet(int lane_mask) {
         Key other = __shfl_xor_sync(~0u, key, lane_mask);
         int theirs = LOW ? 0 : __shfl_xor_sync(~0u, index, lane_mask);
+        if (UNIQUE) note_tie(other, theirs, __shfl_xor_sync(~0u, int(tied), lane_mask));
         if (other > key || (!LOW && other == key && theirs < index)) key = other, index = theirs;
     }
     DEVICE int label(const Job& job, const Side& side) const {
         int k = LOW ? LOW - 1 - int(key & LOW) : index;
+        if (UNIQUE && tied) return int(job.width) - 1;
         return F::is_nan(key) ? int(job.width) - 1 : k < 0 ? int(side.fallback) : int(side.first) + k;
     }
 };
 
 // Any layout: a thread reads its own pixels from each class's plane.
-template <int INPUT, class F, int SCORES>
+template <int INPUT, class F, int SCORES, bool UNIQUE>
 struct Planes : Labelled<INPUT> {
     template <bool WIDE>
-    DEVICE void scan(const Job& job, const Place& place, Leader<F>* leader) {
+    DEVICE void scan(const Job& job, const Place& place, Leader<F, UNIQUE>* leader) {
         const char* at = place.at[INPUT];
         UNROLLED_BY(4)
         for (int c = 0; c < SCORES; ++c, at += job.side[INPUT].class_stride) {
@@ -54,7 +66,7 @@ struct Planes : Labelled<INPUT> {
     }
     DEVICE void load(const Job& job, const Place& place) {
         const Side& side = job.side[INPUT];
-        Leader<F> leader[PACK];
+        Leader<F, UNIQUE> leader[PACK];
         UNROLLED
         for (int k = 0; k < PACK; ++k) leader[k].start(side);
         const char* misalignment = (const char*)(u64(place.at[INPUT]) | side.class_stride);
@@ -68,7 +80,7 @@ struct Planes : Labelled<INPUT> {
 };
 
 // A few channels last, with no gaps between pixels: a thread reads all scores of its pack as one run.
-template <int INPUT, class F, int SCORES>
+template <int INPUT, class F, int SCORES, bool UNIQUE>
 struct Interleaved : Labelled<INPUT> {
     DEVICE void load(const Job& job, const Place& place) {
         Pack<F::SIZE, PACK * SCORES> scores;
@@ -76,7 +88,7 @@ struct Interleaved : Labelled<INPUT> {
                     scores.is_wide(place.at[INPUT], F::SIZE, place.count * SCORES));
         UNROLLED
         for (int k = 0; k < PACK; ++k) {
-            Leader<F> leader;
+            Leader<F, UNIQUE> leader;
             leader.start(job.side[INPUT]);
             UNROLLED
             for (int c = 0; c < SCORES; ++c) leader.take(scores[k * SCORES + c], c);
@@ -86,14 +98,14 @@ struct Interleaved : Labelled<INPUT> {
 };
 
 // Many channels last, one pixel per thread: LANES threads read each pixel together, so that loads coalesce.
-template <int INPUT, class F, int SCORES, int LANES>
+template <int INPUT, class F, int SCORES, bool UNIQUE, int LANES>
 struct Channels : Labelled<INPUT> {
     DEVICE void load(const Job& job, const Place& place) {
         constexpr int TEAMS = 32 / LANES;
         int lane = threadIdx.x % 32, member = lane % LANES;
         for (int turn = 0; turn < LANES; ++turn) {
             const char* at = (const char*)__shfl_sync(~0u, u64(place.at[INPUT]), turn * TEAMS + lane / LANES);
-            Leader<F> leader;
+            Leader<F, UNIQUE> leader;
             leader.start(job.side[INPUT]);
             if (F::SIZE ==
                 2) {  // Aligned pairs, and the two ends singly. A score that is seen twice cannot win twice.

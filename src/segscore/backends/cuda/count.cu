@@ -99,6 +99,7 @@ struct Counter {
     const Job& job;
     const i64* lookup;
     Amount *table, *row;
+    u64* note;
     u32 current;
     Bin pending;
 
@@ -129,6 +130,8 @@ struct Counter {
         u32 width = u32(job.width), cell = truth * width + pred;
         Bin amount = pixels.weights.weight(k);
         if (!pixels.weights.valid(k)) cell = width * width - 1, amount = truth != int(width) - 2;
+        if (Weights::MAY_BE_LARGE && u64(amount) >> 31 && truth != int(width) - 2 && note)
+            atomicAdd(note + 3, u64(amount) >> 31);  // See overflow.py.
         if (!MERGE) {
             if (amount) add(cell, 1);  // Adding a literal 1 lets the hardware merge lanes that share a bin.
             return;
@@ -178,8 +181,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     for (i64 item = blockIdx.x; item < job.items; item += gridDim.x) {
         i64 sample = item / job.parts, begin = sample * job.sample_packs + item % job.parts * job.piece;
         i64 end = lesser(begin + job.piece, (sample + 1) * job.sample_packs);
-        Counter counter = {
-            job, lookup, table, rows ? rows + sample * (3 * (job.width - 2) + job.groups) : rows, 0, 0};
+        Amount* row = rows ? rows + sample * (3 * (job.width - 2) + job.groups) : rows;
+        Counter counter = {job, lookup, table, row, note, 0, 0};
         counter.clear();
         __syncthreads();
         walk<DEPTH_IN_FLIGHT>(job, inputs, begin, end, counter);

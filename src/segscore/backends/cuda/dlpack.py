@@ -27,6 +27,13 @@ class _Tensor(ctypes.Structure):
     )
 
 
+def capsule_of(array: Any, stream: int) -> Any:
+    """The capsule of an array, whose values are ready for work on this stream."""
+    if type(array).__module__.startswith("tensorflow."):  # It takes no stream, and waits for its device.
+        return array.__dlpack__()
+    return array.__dlpack__(stream=stream)
+
+
 def describe(capsule: Any) -> tuple[int, Layout]:
     """The address and layout of an array, which hold for as long as its capsule is kept."""
     tensor = _Tensor.from_address(_contents(capsule, b"dltensor"))

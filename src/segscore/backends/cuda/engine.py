@@ -9,9 +9,12 @@ import numpy as np
 
 from segscore.backends import faults
 from segscore.backends.arrays import View
+from segscore.backends.commit import Step, clear, increase
 from segscore.backends.cuda.launch import plan_launch
+from segscore.backends.overflow import LARGE_WEIGHT, check_total
 from segscore.backends.plan import Plan
 from segscore.backends.scheme import Scheme
+from segscore.backends.store import Staged
 from segscore.metrics import Array
 
 if TYPE_CHECKING:
@@ -32,7 +35,8 @@ class CudaEngine:
             # The array is held only so that its address stays valid.
             self._lookup, self._lookup_address = runtime.lookup(scheme)
             # The input at fault plus 1, the type of its value (3 for scores), and the value's bits.
-            self._note, address = runtime.zeros((3,), False)
+            # Then the sum of the large weights, as overflow.py counts it.
+            self._note, address = runtime.zeros((4,), False)
         self._note_address = address if checked else 0
 
     def __enter__(self) -> None:
@@ -47,7 +51,7 @@ class CudaEngine:
     def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
         return self._runtime.zeros(shape, fractional)
 
-    def count(self, plan: Plan, views: Sequence[View], table: int) -> Array | None:
+    def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
         truth, pred, weights = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, 0
         constant = views[-1].device != views[0].device
         misaligned = truth % plan.truth.itemsize or pred % plan.pred.itemsize
@@ -64,22 +68,26 @@ class CudaEngine:
         if plan.samples:
             rows, sample_rows = self.zeros((plan.samples, plan.scheme.sample_width), plan.fractional)
         addresses = truth, pred, weights, self._lookup_address, table, sample_rows, self._note_address
-        self._runtime.launch(launch, addresses, views)
-        return rows
+        return Staged(self._runtime.launch_steps(launch, addresses, views), rows)
 
     def raise_noted(self) -> None:
         note = self.to_host(self._note)
         if note[0]:
-            values = note[2:].view(_NOTED_TYPES[note[1]]).tolist() if note[1] < len(_NOTED_TYPES) else None
+            values = note[2:3].view(_NOTED_TYPES[note[1]]).tolist() if note[1] < len(_NOTED_TYPES) else None
             error = faults.describe(self._labels, int(note[0]) - 1, values)
             error.add_note("An earlier update on the GPU met it. The counts cannot be read until reset().")
             raise error
+        check_total(float(note[3]) * LARGE_WEIGHT)
 
-    def forget_noted(self) -> None:
-        self._note[...] = 0
+    def forget_noted(self) -> list[Step]:
+        return [clear(self._note)]
 
-    def take_noted(self, other: CudaEngine) -> None:
-        self._note += self.adopt(other._note) * (self._note[0] == 0)
+    def take_noted(self, other: CudaEngine) -> list[Step]:
+        theirs = self.adopt(other._note)
+        return [
+            increase(self._note[:3], theirs[:3] * (self._note[0] == 0)),
+            increase(self._note[3:], theirs[3:]),
+        ]
 
     def adopt(self, array: Array) -> Array:
         with self:

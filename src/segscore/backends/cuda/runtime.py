@@ -9,11 +9,12 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from segscore.backends.arrays import View
-from segscore.backends.cuda.dlpack import describe
+from segscore.backends.commit import Step
+from segscore.backends.cuda.dlpack import capsule_of, describe
 from segscore.backends.cuda.launch import Launch, lookup_of
 from segscore.backends.cuda.variant import Limits, source
 from segscore.backends.scheme import Scheme
@@ -21,7 +22,7 @@ from segscore.backends.threads import LOCK
 from segscore.extras import require
 from segscore.metrics import Array
 
-cupy = require("cupy", "counting on a GPU", '"cupy-cuda13x[ctk]" (for CUDA 12, "cupy-cuda12x[ctk]")')
+cupy = require("cupy", "counting on a GPU", '"cupy-cuda13x[ctk]" (for CUDA 12, "cupy-cuda12x[ctk]")', 14)
 _cuda = cupy.cuda.runtime
 _LEGACY_DEFAULT_STREAM = 1  # How DLPack writes stream 0.
 
@@ -96,11 +97,11 @@ class Runtime:
         array = _uploaded(scheme, self._index)
         return array, array.data.ptr
 
-    def launch(self, launch: Launch, addresses: tuple[int, ...], views: Sequence[View]) -> None:
-        stream = self._stream
-        _kernel(launch.macros, self._index)(
-            (launch.grid,), (launch.threads,), (*addresses, launch.job), launch.shared_bytes, stream
-        )
+    def launch_steps(self, launch: Launch, addresses: tuple[int, ...], views: Sequence[View]) -> list[Step]:
+        """The launch, and what keeps its inputs alive, as the steps of a commit."""
+        stream, kernel = self._stream, _kernel(launch.macros, self._index)
+        arguments = (launch.grid,), (launch.threads,), (*addresses, launch.job), launch.shared_bytes, stream
+        steps: list[Step] = [partial(kernel, *arguments)]
         # An allocator may hand a freed input out again on another stream, before the kernel has read it.
         held = []
         for each in views:
@@ -111,8 +112,11 @@ class Runtime:
         if held and not stream.is_capturing():
             self._release_finished()
             event = self._spare_events.pop() if self._spare_events else cupy.cuda.Event(disable_timing=True)
-            event.record(stream)
-            self._in_flight.append((event, (held, self._owned)))
+            steps += (
+                partial(event.record, stream),
+                partial(self._in_flight.append, (event, (held, self._owned))),
+            )
+        return steps
 
     def adopt(self, array: Array) -> Array:
         if isinstance(array, self._torch.Tensor if self._torch else cupy.ndarray):
@@ -143,7 +147,7 @@ class Runtime:
 
     def _import(self, foreign: View) -> View:
         array = foreign.owner.detach() if foreign.library == "torch" else foreign.owner
-        capsule = array.__dlpack__(stream=self._stream.ptr or _LEGACY_DEFAULT_STREAM)
+        capsule = capsule_of(array, self._stream.ptr or _LEGACY_DEFAULT_STREAM)
         return View(*describe(capsule), self.device, "dlpack", capsule)
 
     def _release_finished(self) -> None:

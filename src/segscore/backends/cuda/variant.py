@@ -135,6 +135,7 @@ def _format(dtype: str, size: int) -> str:
 def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
     which = "TRUTH_INPUT" if operand is plan.truth else "PRED_INPUT"
     number, contest, resize = _format(operand.dtype, operand.itemsize), operand.contest, operand.resize
+    scores = contest and f"{contest.scores}, {str(contest.unique).lower()}"
     if contest is None:
         name = f"Stored<{which}, {number}>"
     elif resize and resize.mode == "bilinear":
@@ -145,11 +146,11 @@ def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
         rest = int(resize.align_corners), min(columns, resize.x.length), stride
         return f"Bilinear<{number}, {contest.scores}, {real}, {', '.join(map(str, rest))}>"
     elif _interleaved(plan, operand):
-        name = f"Interleaved<{which}, {number}, {contest.scores}>"
+        name = f"Interleaved<{which}, {number}, {scores}>"
     elif _channels_last(operand):
-        name = f"Channels<{which}, {number}, {contest.scores}, {tuning.lanes}>"
+        name = f"Channels<{which}, {number}, {scores}, {tuning.lanes}>"
     else:
-        name = f"Planes<{which}, {number}, {contest.scores}>"
+        name = f"Planes<{which}, {number}, {scores}>"
     return f"Nearest<{name}, {int(resize.mode == 'nearest-exact')}>" if resize else name
 
 

@@ -3,6 +3,7 @@
 struct Unweighted {
     typedef u32 Bin;  // launch.py keeps a piece under 2^32 pixels.
     typedef u64 Amount;
+    static constexpr bool MAY_BE_LARGE = false;
     DEVICE void load(const Job&, const Place&) {}
     DEVICE bool valid(int) const { return true; }
     DEVICE Bin weight(int) const { return 1; }
@@ -19,6 +20,7 @@ template <class F>
 struct Weighted : Elements<WEIGHT_INPUT, F> {
     typedef typename Choose<F::REAL, double, u64>::Type Bin;
     typedef Bin Amount;
+    static constexpr bool MAY_BE_LARGE = !F::REAL && F::SIZE >= 4;
     DEVICE Bin weight(int k) const {
         return F::REAL ? Bin(F::template number<double>(this->pack[k])) : Bin(F::integer(this->pack[k]));
     }

@@ -1,0 +1,87 @@
+"""Checking that xarray inputs cover the same places, since pixels are paired by position."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.arrays import is_xarray
+from segscore.backends.options import Options
+from segscore.errors import Code, InputError, Remedy
+
+# How far apart two coordinates may be, in steps. The grids of files have the same tolerance.
+_TOLERANCE = 0.01
+
+
+def lined_up(truth: Any, pred: Any, weights: Any, options: Options) -> Options:
+    """Refuse inputs whose coordinates disagree. Cells that have coordinates are resized by their centres."""
+    inputs = {"truth": truth, options.pred_name: pred, "weights": weights}
+    named = [(name, array) for name, array in inputs.items() if is_xarray(array)]
+    for (_, first), (name, second) in itertools.combinations(named, 2):
+        shared = [dim for dim in first.dims if dim in second.dims]
+        if shared != [dim for dim in second.dims if dim in first.dims]:
+            transposed = Code(f"{{}}.transpose({', '.join(map(repr, shared))}, ...)")
+            raise InputError(
+                f"the inputs have the dimensions {first.dims} and {second.dims}, in another order",
+                [Remedy("to transpose it", {name: transposed} if len(shared) == second.ndim else {})],
+            )
+        for dim, other in _paired_dimensions(first.dims, second.dims):
+            mine, theirs = _coordinates(first, dim), _coordinates(second, other)
+            if min(len(mine), len(theirs)) < 2:
+                continue
+            if not _agree(mine, theirs, options, dim == other):
+                raise _disagreement(name, other, mine, theirs, options)
+            if len(mine) != len(theirs) and options.resize == "nearest" and dim == other:
+                options = options._replace(resize="nearest-exact")
+    return options
+
+
+def _paired_dimensions(first: tuple[Any, ...], second: tuple[Any, ...]) -> list[tuple[Any, Any]]:
+    """By name, and those that have no namesake by position, as lat and y."""
+    mine, theirs = [dim for dim in first if dim not in second], [dim for dim in second if dim not in first]
+    by_position = zip(mine, theirs, strict=True) if len(mine) == len(theirs) else ()
+    return [*((dim, dim) for dim in first if dim in second), *by_position]
+
+
+def _coordinates(array: Any, dim: Any) -> NDArray[Any]:
+    return np.asarray(getattr(array, "indexes", {}).get(dim, ()))
+
+
+def _agree(first: NDArray[Any], second: NDArray[Any], options: Options, namesakes: bool) -> bool:
+    """Lengths that differ with no resizing are left to the check of the shapes."""
+    if not (first.dtype.kind in "iuf" and second.dtype.kind in "iuf"):
+        return not namesakes or len(first) != len(second) or np.array_equal(first, second)
+    first, second = first.astype(float), second.astype(float)
+    slack = _TOLERANCE * np.abs(np.diff(first)).min()
+    if not namesakes:  # They may be in other units, so only a mirror image is sure to be wrong.
+        return len(first) != len(second) or not np.allclose(first, second[::-1], rtol=0, atol=slack)
+    if options.input_size:  # The prediction covers more than the truth, from the same corner.
+        return bool((first[-1] > first[0]) == (second[-1] > second[0]))
+    if len(first) == len(second):
+        return bool(np.allclose(first, second, rtol=0, atol=slack))
+    mine, theirs = (_extent(each, options.align_corners) for each in (first, second))
+    return not options.resize or bool(np.allclose(mine, theirs, rtol=0, atol=slack))
+
+
+def _extent(centres: NDArray[Any], align_corners: bool) -> tuple[float, float]:
+    """The two places that resizing takes to be the same in both inputs."""
+    margin = 0 if align_corners else (centres[-1] - centres[0]) / (len(centres) - 1) / 2
+    return centres[0] - margin, centres[-1] + margin
+
+
+def _disagreement(
+    name: str, dim: Any, first: NDArray[Any], second: NDArray[Any], options: Options
+) -> InputError:
+    cause = (
+        f"the inputs have different coordinates along {dim!r}, {first[0]} to {first[-1]} "
+        f"against {second[0]} to {second[-1]}"
+    )
+    if _agree(first, second[::-1], options, True):
+        return InputError(
+            cause, [Remedy("to flip it", {name: Code(f"{{}}[{{{dim!r}: slice(None, None, -1)}}]")})]
+        )
+    by_position = Remedy("if only the coordinates are wrong", {name: Code("{}.data")})
+    return InputError(cause, [Remedy("resample one input onto the coordinates of the other"), by_position])

@@ -1,0 +1,140 @@
+"""The error for bad input. Its remedies are data, so that each interface can spell them in its own way."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+# Options by their Python names. A value of None means that the option is to be left out.
+Changes: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Code:
+    """The value of an option as Python source, or as a placeholder such as FILE.
+
+    `{}` stands for the option's own name, so `Code("{} > 0")` reads `truth=truth > 0`.
+    """
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One way out of an error: the `options` to change, and `words` on when to, or on what else to do."""
+
+    words: str
+    options: Changes = field(default_factory=dict, hash=False)
+
+    def text(self, spelling: Spelling) -> str:
+        """The remedy as a clause of a message."""
+        passed = [spelling.option(name, value) for name, value in self.options.items() if value is not None]
+        removed = [spelling.name(name) for name, value in self.options.items() if value is None]
+        actions = [f"pass {spelling.separator.join(passed)}"] if passed else []
+        if removed:
+            actions.append(f"leave out {spelling.separator.join(removed)}")
+        return ", ".join(filter(None, [self.words, " and ".join(actions)]))
+
+
+class Spelling(NamedTuple):
+    """How an interface writes an option with its value, an option's name alone, and several options."""
+
+    option: Callable[[str, Any], str]
+    name: Callable[[str], str]
+    separator: str
+
+
+def _keyword(name: str, value: Any) -> str:
+    return f"{name}={value.text.replace('{}', name) if isinstance(value, Code) else repr(value)}"
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _flag_with_value(name: str, value: Any) -> str:
+    if value is True:
+        return _flag(name)
+    if isinstance(value, Code):
+        return f"{_flag(name)} {value.text}"
+    text = ",".join(map(str, value)) if isinstance(value, list | range) else str(value)
+    # The equals sign keeps a suffix such as -seg from passing for an option, and Windows from expanding a *.
+    joint = "=" if name.endswith("suffix") or text.startswith("-") else " "
+    return f"{_flag(name)}{joint}{shlex.quote(text)}"
+
+
+PYTHON = Spelling(_keyword, "{}=".format, ", ")
+COMMAND = Spelling(_flag_with_value, _flag, " ")
+
+
+class InputError(ValueError):
+    """Input that cannot be scored as it was given. `cause` says why, and each of `remedies` is a way out.
+
+    >>> error = InputError("the grids differ", [Remedy("if a header was lost", {"align": "index"})])
+    >>> print(error)
+    the grids differ; if a header was lost, pass align='index'
+    >>> print(error.text(COMMAND))
+    the grids differ; if a header was lost, pass --align index
+    """
+
+    def __init__(self, cause: str, remedies: Iterable[Remedy] = ()) -> None:
+        self.cause, self.remedies = cause, tuple(remedies)
+
+    def text(self, spelling: Spelling) -> str:
+        """The whole message. A cause of several lines gets a line for each remedy too."""
+        separator = "\n  " if "\n" in self.cause else "; "
+        return separator.join([self.cause, *(remedy.text(spelling) for remedy in self.remedies)])
+
+    def __str__(self) -> str:
+        return self.text(PYTHON)
+
+    @property
+    def args(self) -> tuple[str]:  # type: ignore[override]
+        return (str(self),)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError.__new__, (type(self),), vars(self)
+
+
+def in_context(context: str, error: ValueError) -> InputError:
+    """The same error, with words in front of its cause that say what it is about."""
+    if isinstance(error, InputError):
+        return InputError(context + error.cause, error.remedies)
+    return InputError(context + str(error))
+
+
+class Vocabulary:
+    """The options of an interface that wraps `update`, such as a drop-in.
+
+    Inside `with`, an error's remedies are put in those words, and those that it cannot follow are dropped.
+    `words` maps each of our options to the interface's name for it, or to the options that stand for it.
+    """
+
+    def __init__(self, **words: str | Changes) -> None:
+        self._words = words
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            usable = (each for each in error.remedies if all(map(self._has, each.options.items())))
+            error.remedies = tuple(Remedy(each.words, self._translated(each.options)) for each in usable)
+
+    def _has(self, option: tuple[str, Any]) -> bool:
+        name, value = option
+        if name == "classes" and isinstance(value, Code):  # Only our own interfaces take `Labels`.
+            return self._words.get(name) == name
+        return value is None or name in self._words
+
+    def _translated(self, options: Changes) -> Changes:
+        translated: dict[str, Any] = {}
+        for name, value in options.items():
+            word = self._words.get(name, {})
+            if value is not None:
+                translated |= {word: value} if isinstance(word, str) else word
+            elif isinstance(word, str) and name != "pred":  # No other interface can do without it.
+                translated[word] = None
+        return translated

@@ -1,0 +1,120 @@
+"""Refusing a run whose values were all valid, but which nobody can have meant.
+
+Each doubt needs the whole run to settle it: one mask may lack a foreground, but hardly all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore import metrics
+from segscore.backends import one_hot
+from segscore.backends.options import PLAIN
+from segscore.errors import InputError, Remedy
+from segscore.files import remedies, thresholds
+from segscore.files.pairing import Pair
+from segscore.files.pieces import PieceReader
+from segscore.files.rules import Rules
+from segscore.files.sides import Coded, Side
+from segscore.hints import WHITES, indices_read_as_raw, read_as_raw
+from segscore.labels import SIDES
+from segscore.storage import Snapshot
+
+# At most this many samples whose counts look one-hot are read again.
+_CONFIRMED = 8
+
+
+@dataclass
+class Doubts:
+    """What a worker notes of one side. Each error is about the first sample that gave cause for it."""
+
+    # If the side turns out to have no foreground.
+    void_foreground: tuple[int, InputError] | None = None
+    # If none of its scores turns out to exceed 1.
+    faint: tuple[int, InputError] | None = None
+    top: float = 0
+    _has_foreground: bool = field(default=False, repr=False)
+
+    def note(self, side: Side, sample: int, path: str, coded: Coded, row: NDArray[Any]) -> None:
+        """Look at a piece of two classes, whose counts are `row`."""
+        _, _, _, true_foreground, _, predicted_foreground = row[:6]
+        self.top = max(self.top, coded.top)
+        if coded.faint:
+            error = thresholds.fractions_error(
+                side.name, side.threshold or 0, coded.layer.values.dtype.kind != "f"
+            )
+            # Scores may well be faint where there is nothing to find.
+            if side.name == "truth" or true_foreground:
+                raise remedies.about(side.name, path, error)
+            self.faint = self.faint or (sample, remedies.about(side.name, path, error))
+        self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
+        may_hide = side.name == "truth" or row[2:4].sum() > row[4:6].sum()
+        settled = self._has_foreground or self.void_foreground
+        if may_hide and not settled and (found := _void_that_may_be_foreground(side, coded)):
+            self.void_foreground = sample, remedies.about(side.name, path, found)
+
+    def add(self, other: Doubts) -> None:
+        self.top = max(self.top, other.top)
+        self.void_foreground = _earlier(self.void_foreground, other.void_foreground)
+        self.faint = _earlier(self.faint, other.faint)
+
+
+def _earlier(*noted: tuple[int, InputError] | None) -> tuple[int, InputError] | None:
+    return min(filter(None, noted), key=lambda each: each[0], default=None)
+
+
+def _void_that_may_be_foreground(side: Side, coded: Coded) -> InputError | None:
+    rules, layer = side.rules, coded.layer
+    if coded.kind == "colors" or getattr(rules.labels, f"{side.name}_map") is not None:
+        return None
+    # Under "binary" any value could be the foreground. Otherwise only white is taken for it by mistake.
+    tag = layer.nodata or 0
+    could_be = tag > 0 if rules.binary and side.threshold is None else tag in WHITES
+    if could_be and rules.nodata is None and tag not in rules.labels.ignore and (layer.values == tag).any():
+        return remedies.foreground_is_nodata(side.name, rules, tag)
+    if rules.is_meant(side.name) or (side.name == "pred" and side.threshold is not None):
+        return None
+    for value in rules.labels.ignore:
+        could_be = value > 0 if rules.binary and side.name == "pred" else value in WHITES
+        if could_be and value != rules.nodata and (layer.values == value).any():
+            return remedies.foreground_is_ignored(side.name, rules, value)
+    return None
+
+
+def settle(rules: Rules, pairs: Sequence[Pair], doubts: dict[str, Doubts], run: Snapshot) -> None:
+    """Raise the first doubt that the counts of the whole run bear out."""
+    counts = metrics.Counts.of(*metrics.margins(run.matrix, run.missed))
+    for side, found in zip(SIDES, (counts.truth, counts.pred), strict=True):
+        noted = doubts[side]
+        if noted.void_foreground and not found[1]:
+            raise noted.void_foreground[1]
+        if noted.faint and noted.top <= 1:
+            raise noted.faint[1]
+        if side not in rules.stated and indices_read_as_raw(
+            run.labels, side, counts, run.provenance.coverage
+        ):
+            error = read_as_raw(run.labels, side, run.provenance.coverage)
+            raise InputError(error.cause, [*error.remedies, Remedy("if not", {f"{side}_ids": "raw"})])
+    if len(rules.labels) > 1 and not rules.stated:
+        _refuse_one_hot(rules, pairs, run.rows)
+
+
+def _refuse_one_hot(rules: Rules, pairs: Sequence[Pair], rows: NDArray[Any]) -> None:
+    classes = len(rules.labels)
+    truth, pred = rows[:, classes : 2 * classes], rows[:, 2 * classes : 3 * classes]
+    suspects = one_hot.counts_look_one_hot(truth, pred)
+    with PieceReader(rules) as reader:
+        for pair in (pairs[sample] for sample in np.flatnonzero(suspects)[:_CONFIRMED]):
+            files = reader.open(pair)
+            if not any(classes in (*file.shape, *getattr(file, "depth", ())) for file in files[:2]):
+                continue
+            first, second = reader.whole(pair, files).layers[:2]
+            axes = one_hot.suspect_axes(first.shape, second.shape, PLAIN, classes)
+            axis = one_hot.confirmed_axis(first.values, second.values, axes, rules.thresholds.get("pred"))
+            if axis is not None and not (first.colors or second.colors):
+                raise remedies.one_hot(pair.truth, pair.pred, axis)

@@ -1,0 +1,113 @@
+"""Remedies for files that do not pair up. A suffix is offered only after it was tried, and paired them all."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from segscore.errors import Code, Remedy
+from segscore.files.listing import Found, splits_a_word, stem
+from segscore.files.matching import Match, Place, choose_files, match
+from segscore.files.rules import Rules
+from segscore.labels import SIDES
+from segscore.presets.dataset import ENCODINGS
+
+# How many names suffixes are guessed from, how many neighbours of each are looked at, and how many are tried.
+_NAMES, _NEIGHBOURS, _TRIED = 3, 8, 48
+
+
+def pairing_remedies(
+    rules: Rules,
+    places: Mapping[str, Place],
+    masks: Mapping[str, list[Found]],
+    listed: Sequence[str] | None,
+    failed: Match,
+) -> list[Remedy]:
+    """`masks` has all the files in each side's folder."""
+    if failed.unread:
+        return [Remedy("save them in a format that is read, or move them away if they are no masks")]
+    tried = list(_tried(places, masks, listed, failed))
+    most = max((each.paired for _, each in tried), default=0)
+    remedies, seen = [], []
+    for suffixes, attempt in tried:
+        if attempt.paired == most and not attempt.problems and attempt.paths not in seen:
+            seen.append(attempt.paths)
+            remedies.append(_remedy(rules, suffixes))
+    if not remedies and 2 * most > len(failed.keys):
+        ends = next(suffixes for suffixes, attempt in tried if attempt.paired == most).values()
+        remedies.append(
+            Remedy(f"with the suffix {' and '.join(map(repr, ends))}, {most:,} would pair, but not all")
+        )
+    if not remedies and _differ_in_folders(failed):
+        remedies.append(
+            Remedy("a name that occurs in several folders is paired by its path, so use the same folders")
+        )
+    if failed.paired and listed is None:
+        remedies.append(Remedy("to score only the names in a file, one per line", {"list": Code("FILE")}))
+    return remedies
+
+
+def _tried(
+    places: Mapping[str, Place], masks: Mapping[str, list[Found]], listed: Sequence[str] | None, failed: Match
+) -> Iterator[tuple[dict[str, str], Match]]:
+    """The guesses that pair more keys than pair now, those with the fewest suffixes first."""
+    guesses = {tuple(guess.items()) for guess in _guesses(places, masks) if guess}
+    for guess in sorted(guesses, key=lambda each: (len(each), sum(len(end) for _, end in each), each))[
+        :_TRIED
+    ]:
+        changed = {side: places[side]._replace(suffix=end) for side, end in guess}
+        with suppress(ValueError):
+            attempt = match(choose_files({**places, **changed}, masks), listed)
+            is_datasets = all(end in places[side].naming.suffixes for side, end in guess)
+            # One pair could be made of any two names.
+            uses_a_side = any(len(masks[side]) == attempt.paired for side in masks) or len(failed.keys) == 1
+            if attempt.paired + is_datasets > failed.paired and (
+                attempt.paired > 1 or uses_a_side or is_datasets
+            ):
+                yield dict(guess), attempt
+
+
+def _guesses(places: Mapping[str, Place], masks: Mapping[str, list[Found]]) -> Iterator[dict[str, str]]:
+    if "truth" not in places:
+        return
+    yield from ({"truth": end} for end in places["truth"].naming.suffixes)
+    names = {side: sorted({each.name for each in files if each.is_readable}) for side, files in masks.items()}
+    for side in places.keys() - {"truth"}:
+        for first, second in (("truth", side), (side, "truth")):
+            for name in names[first][:: len(names[first]) // _NAMES + 1]:
+                place = bisect(names[second], name)
+                for other in names[second][max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]:
+                    for mine, theirs in _ends(name, other):
+                        ends = dict(sorted({first: mine, second: theirs}.items(), reverse=True))
+                        yield {each: end for each, end in ends.items() if end}
+                        yield from ({each: end} for each, end in ends.items() if end)
+
+
+def _ends(first: str, second: str) -> Iterator[tuple[str, str]]:
+    """What follows the words that two file names start with, without their extensions and with."""
+    stems = stem(first), stem(second)
+    shared = len(os.path.commonprefix(stems))  # noqa: RUF071 - these are names
+    while shared and any(splits_a_word(each, shared) for each in stems):
+        shared -= 1
+    if shared := len(first[:shared].rstrip("_-. ")):
+        yield stems[0][shared:], stems[1][shared:]
+        yield first[shared:], second[shared:]
+
+
+def _remedy(rules: Rules, suffixes: Mapping[str, str]) -> Remedy:
+    """A dataset's own suffix for its masks, such as _labelIds, tells their ids too."""
+    options = {f"{side}_suffix": end for side, end in suffixes.items()}
+    if dataset := rules.dataset:
+        for side in suffixes.keys() & set(SIDES):
+            told = [ids for ids in ENCODINGS if suffixes[side] in dataset.naming["truth", ids].suffixes]
+            if len(told) == 1 and told[0] != getattr(rules.labels, f"{side}_ids"):
+                options[f"{side}_ids"] = told[0]
+    return Remedy("if the masks are the files that end so", options)
+
+
+def _differ_in_folders(failed: Match) -> bool:
+    truth, pred = failed.paths["truth"].keys(), failed.paths["pred"].keys()
+    names = [{key.rpartition("/")[2] for key in keys} for keys in (truth - pred, pred - truth)]
+    return not names[0].isdisjoint(names[1])
