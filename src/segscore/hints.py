@@ -57,7 +57,7 @@ def read_as_raw(labels: Labels, side: str, coverage: Coverage | None) -> InputEr
 
 
 def indices_read_as_raw(labels: Labels, side: str, counts: Counts, coverage: Coverage | None) -> bool:
-    """Whether a side that was read as raw ids holds none that is not an index, and scores as if it did not."""
+    """Whether a side that was read as raw ids holds only class indices, and scores as if it were misread."""
     raw, classes = getattr(labels, f"{side}_map"), len(labels)
     if getattr(labels, f"{side}_ids") != "raw" or raw is None or not (coverage or labels.preset):
         return False

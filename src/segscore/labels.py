@@ -21,7 +21,7 @@ _FIELDS = (
     *("names", "ignore", "truth_map", "pred_map", "groups", "colors", "absent", "mean_over"),
     *("preset", "truth_ids", "pred_ids"),
 )
-# These say how counts are averaged or shown, and not what they are, so runs that differ in them can be merged.
+# These say how counts are averaged or shown, not what they are, so runs that differ in them can be merged.
 PRESENTATION = ("absent", "mean_over", "colors")
 
 

@@ -11,12 +11,16 @@ from typing import NamedTuple
 from segscore.presets.dataset import Naming
 
 TIFF_EXTENSIONS = (".tif", ".tiff")
-EXTENSIONS = (*".png .gif .bmp .webp .jpg .jpeg .npy .nii .nii.gz .label".split(), *TIFF_EXTENSIONS)
+EXTENSIONS = (
+    *(".png", ".gif", ".bmp", ".webp", ".jpg", ".jpeg"),
+    *(".npy", ".nii", ".nii.gz", ".label", *TIFF_EXTENSIONS),
+)
 # Formats that masks come in, and that are not read. Passing over such a file would drop a sample.
 UNREAD_EXTENSIONS = (
-    *".pgm .pbm .ppm .pnm .pam .tga .pcx .dib .apng .jfif .jpe .jp2 .j2k .jxl .avif .heic .qoi .exr .psd".split(),
-    *".nrrd .nhdr .mha .mhd .mgz .mgh .mnc .mrc .gipl .img .img.gz .dcm .vtk .vti .btf .tf8 .gtiff .asc".split(),
-    *".npz .npy.gz .mat .h5 .hdf5 .zarr .n5 .b2nd".split(),
+    *(".pgm", ".pbm", ".ppm", ".pnm", ".pam", ".tga", ".pcx", ".dib", ".apng", ".jfif", ".jpe"),
+    *(".jp2", ".j2k", ".jxl", ".avif", ".heic", ".qoi", ".exr", ".psd", ".btf", ".tf8", ".gtiff", ".asc"),
+    *(".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".mnc", ".mrc", ".gipl", ".img", ".img.gz"),
+    *(".dcm", ".vtk", ".vti", ".npz", ".npy.gz", ".mat", ".h5", ".hdf5", ".zarr", ".n5", ".b2nd"),
 )
 # These mostly hold other things, and are taken for masks only if the other side has their name too.
 DOUBTFUL_EXTENSIONS = (".pt", ".pth", ".bin", ".raw", ".nc", ".vrt", ".safetensors")

@@ -46,7 +46,7 @@ def merge(rules: Rules, pairing: Pairing, results: Iterable[Counted]) -> Confusi
         for sample, row in zip(result.samples, result.rows, strict=True):
             rows[sample] += row
     known = Provenance(Coverage(pairing.files, pairing.passed_over, dropped))
-    run = Snapshot(_labels(rules, kinds), table[:, :-1], table[:, -1], keys, compact(rows), True, known)
+    run = Snapshot(_labels(rules, kinds), table[:, :-1], table[:, -1], [*keys], compact(rows), True, known)
     settle(rules, pairing.pairs, doubts, run)
     return from_snapshot(run)
 

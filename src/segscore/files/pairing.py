@@ -141,7 +141,7 @@ def _once(pairs: list[Pair], aliases: Mapping[str, str]) -> list[Pair]:
 def _accounted(pairs: list[Pair], trees: Iterable[Tree], aliases: Mapping[str, str], found: Match) -> Pairing:
     scored = {path for pair in pairs for path in pair[1:] if path}
     chosen: set[str] | None = None
-    reasons = {}
+    reasons: dict[str, str] = {}
     for tree in trees:
         reasons |= dict.fromkeys(tree.other_files, "not_masks")
         for each in (each for each in tree.masks if each.path not in scored):

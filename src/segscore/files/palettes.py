@@ -1,8 +1,8 @@
 """The one rule for palettes: whether an image means the indices that it stores, or what they show.
 
-Tools such as optipng and Pillow's GIF writer turn the greys or colours of a mask into a palette, whose indices
-only rank them. Other palettes are there to display indices that are the labels. The whole palette is judged,
-so that the files of a set are read alike. docs/files.md has the rule as a table.
+Tools such as optipng and Pillow's GIF writer turn the greys or colours of a mask into a palette, whose
+indices only rank them. Other palettes are there to display indices that are the labels. The whole palette is
+judged, so that the files of a set are read alike. docs/files.md has the rule as a table.
 """
 
 from __future__ import annotations
@@ -217,7 +217,7 @@ def _bits(layer: Layer) -> Layer:
 
 
 def _not_black(layer: Layer) -> Layer:
-    return _looked_up(layer, _table(layer).any(axis=1))
+    return _looked_up(layer, _table(layer).max(axis=1) > 0)
 
 
 def _greys(layer: Layer) -> Layer:

@@ -1,4 +1,4 @@
-"""Errors about what a file holds, each with the options that would read it. A cause follows the file's name."""
+"""Errors about what a file holds, with the options that would read it. A cause follows the file's name."""
 
 from __future__ import annotations
 
@@ -79,7 +79,10 @@ def _without_source(rules: Rules, source: str) -> dict[str, Any]:
 def not_binary(side: str, rules: Rules, values: Sequence[float], known: Mapping[int, str]) -> InputError:
     """For a side that holds more than 0 and one positive value."""
     before = "".join(f" (and {path} holds {value})" for value, path in known.items())
-    cause = f"{holds(values)}{before}, but a binary side holds 0 and one positive value, the same in all its files"
+    cause = (
+        f"{holds(values)}{before}, but a binary side holds 0 and one positive value, "
+        "the same in all its files"
+    )
     if any(isinstance(value, float) for value in values):
         return InputError(cause, _for_fractions(side, rules, values))
     found = sorted([*values, *known])
@@ -171,8 +174,8 @@ def lossy(side: str, rules: Rules, compression: str) -> InputError:
 
 def ids_unknown(rules: Rules, values: Collection[int]) -> InputError:
     return InputError(
-        f"holds ids, and the raw ids of {rules.labels.preset or 'the labels file'} overlap its class indices, "
-        "so a wrong guess would pass unseen",
+        f"holds ids, and the raw ids of {rules.labels.preset or 'the labels file'} overlap its class "
+        "indices, so a wrong guess would pass unseen",
         _encodings("pred", rules, values) or _encodings("pred", rules),
     )
 

@@ -133,7 +133,7 @@ def _source(classes: object, preset: object, labels: object, binary: bool) -> st
     options = {"classes": classes, "preset": preset, "labels": labels, "binary": binary or None}
     given = [name for name, value in options.items() if value is not None]
     if not given:
-        ways = {
+        ways: dict[str, dict[str, object]] = {
             "for classes numbered from 0": {"classes": Code("N")},
             "for a known dataset": {"preset": Code("NAME")},
             "for a scheme in a TOML file": {"labels": Code("FILE")},

@@ -1,4 +1,4 @@
-"""Remedies for files that do not pair up. A suffix is offered only after it was tried, and paired them all."""
+"""Remedies for files that do not pair up. A suffix is offered only once it was tried, and paired all."""
 
 from __future__ import annotations
 

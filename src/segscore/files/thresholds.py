@@ -15,7 +15,7 @@ _FAR_BELOW = 16
 
 
 def check_unit(side: str, threshold: float, values: NDArray[Any], kept: Any, top: float) -> None:
-    """Raise if the threshold, read in the file's own unit, would cut elsewhere. `top` is its greatest value."""
+    """Raise if the threshold would cut elsewhere in the file's own unit. `top` is its greatest value."""
     is_whole = values.dtype.kind != "f"
     if values.dtype.itemsize == 1 and threshold >= 255 and top > 0:
         cause = f"has values of 8 bits, so nothing in it can lie above the threshold {threshold:g}"

@@ -11,7 +11,7 @@ import os
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 from segscore.files.layer import BEST_DEFLATE_RATIO, check_claim
 
@@ -92,7 +92,7 @@ class _Directory:
 
     def __init__(self, file: BinaryIO, offset: int, order: str, word: int, size: int) -> None:
         self.offset, self._file, self._word = offset, file, word
-        self._order: Any = "little" if order == "<" else "big"
+        self._order: Literal["little", "big"] = "little" if order == "<" else "big"
         head = 8 if word == 8 else 2
         entries = int.from_bytes(_read(file, offset, head, size), self._order)
         entry = struct.Struct(f"{order}HH{'Q8s' if word == 8 else 'I4s'}")
@@ -165,7 +165,7 @@ def _directories(file: BinaryIO, size: int) -> Iterator[_Directory]:
     header = _read(file, 0, 8, size)
     order, word = "<" if header.startswith(b"II") else ">", 8 if b"+" in header[2:4] else 4
     (offset,) = struct.unpack(f"{order}{'Q' if word == 8 else 'I'}", _read(file, word, word, size))
-    seen = set()
+    seen: set[int] = set()
     while offset or not seen:
         if not offset or offset in seen:
             raise ValueError("the TIFF is damaged: it has no directory, or its directories run in a circle")

@@ -105,9 +105,8 @@ def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
         return f"{sum(reasons.values()):,} {what}" + (f" ({', '.join(parts)})" if parts else "")
 
     files = counted("passed over", coverage["files_passed_over"])
-    return [
-        f"files: {coverage['files_scored']:,} scored, {files}; pixels: {counted('dropped', coverage['pixels_dropped'])}"
-    ]
+    pixels = counted("dropped", coverage["pixels_dropped"])
+    return [f"files: {coverage['files_scored']:,} scored, {files}; pixels: {pixels}"]
 
 
 def sample_conventions(samples: Mapping[str, Any]) -> str:
