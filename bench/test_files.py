@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import segscore
 from bench.file_sets import CITYSCAPES, file_set
+from segscore.backends.tally import Tally
 from segscore.files.counting import count_tasks
 from segscore.files.layer import Buffer
 from segscore.files.pairing import find_pairs
@@ -117,15 +117,19 @@ def test_decoding(race, kind):
 def test_counts_per_sample(race, folders):
     """Start-up is left out, which makes the share of the per-sample counts larger than in a whole run."""
     rules = make_rules(classes=19, ignore=255)
-    tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None), resize=False)
-    update = segscore.ConfusionMatrix.update
+    tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None).pairs, rules)
+    update, no_rows = Tally.update, np.zeros((1, 3 * 19), np.int32)
 
     def counted():
-        return count_tasks(rules, tasks).parts[0].matrix
+        return count_tasks(rules, tasks).table
+
+    def without_rows(self, truth, pred, weights, options):
+        update(self, truth, pred, weights)
+        return no_rows
 
     def pooled_only():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(segscore.ConfusionMatrix, "update", lambda self, ids, **rest: update(self, **rest))
+            patch.setattr(Tally, "update", without_rows)
             return counted()
 
     name, rival = "reading and counting 500 PNG pairs per sample, one thread", "pooled counts only"

@@ -18,7 +18,7 @@ Z = np.zeros
         ({"truth": Z((4, 4)), "pred": Z((4, 4)), "weights": Z(4)}, r"\(4,\).*\(4, 4\)"),
         ({"truth": Z((4, 4)), "pred": Z((4, 4)), "weights": Z((2, 4))}, r"\(2, 4\).*\(4, 4\)"),
         ({"truth": Z((1, 8, 8)), "logits": Z((1, 3, 2, 2))}, "resize='bilinear'"),
-        ({"truth": Z((8, 8)), "pred": Z((2, 2))}, "resize='nearest'"),
+        ({"truth": Z((8, 8)), "pred": Z((2, 2))}, "resize='nearest-exact'"),
         ({"truth": Z((1, 8, 8)), "pred": Z((1, 3, 8, 8))}, "logits="),
         ({"truth": Z((8, 8)), "logits": Z((3, 8, 8))}, "length 8, but there are 3 classes.*axis=0"),
         ({"truth": Z(8), "logits": Z((8, 3)), "axis": 2}, "axis=2 is not an axis"),

@@ -175,5 +175,5 @@ def test_errors_name_the_arguments_of_the_drop_in():
         keras.MeanIoU(3).update_state([0, 1], np.eye(3)[:2])
     with pytest.raises(ValueError, match=r"value 255.*ignore_class"):
         keras.MeanIoU(3).update_state([255], [0])
-    with pytest.raises(ValueError, match=r"value 3.*below n_classes"):
+    with pytest.raises(ValueError, match=r"value 3.*n_classes=4"):
         StreamSegMetrics(3).update([0], [3])

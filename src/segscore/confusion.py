@@ -39,7 +39,7 @@ from segscore.statistic import Statistic
 from segscore.storage import Snapshot, read, write
 
 # For runs that cannot be added because they share sample ids. The command has its own words for both.
-DROP_SAMPLES = Remedy("their truth differs, so to merge different samples, add the runs' without_samples()")
+DROP_SAMPLES = Remedy("if they are different samples, add the runs' without_samples()")
 COMPARE = Remedy("the runs have the same truth, so to set two models side by side, use segscore.compare")
 
 
@@ -321,6 +321,8 @@ def _shared_ids(first: ConfusionMatrix, second: ConfusionMatrix, error: Repeated
     ]
     if changed_truth(*tables):
         return RepeatedIdsError(error.ids, [DROP_SAMPLES])
+    if tables[0].ids == tables[1].ids and np.array_equal(*(joined(table.blocks) for table in tables)):
+        return RepeatedIdsError(error.ids, [Remedy("the runs look like copies of one"), DROP_SAMPLES])
     if len(error.ids) == len(tables[0].ids) == len(tables[1].ids):
         return RepeatedIdsError(error.ids, [COMPARE])
     return RepeatedIdsError(error.ids, [Remedy("they have the same truth in both runs"), *error.remedies[1:]])

@@ -47,6 +47,8 @@ class Spelling(NamedTuple):
 
 
 def _keyword(name: str, value: Any) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
     return f"{name}={value.text.replace('{}', name) if isinstance(value, Code) else repr(value)}"
 
 

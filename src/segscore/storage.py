@@ -47,11 +47,9 @@ def write(path: StrPath, saved: Snapshot, rows: Sequence[NDArray[Any]]) -> None:
         "version": VERSION,
         "labels": _labels_to_json(saved.labels),
         "samples": {"complete": saved.complete, "ids": saved.ids},
-        "defaults": {
-            "sample_absent": saved.provenance.sample_absent,
-            "undecided": sorted(saved.provenance.undecided),
-        },
     }
+    if (known := saved.provenance).sample_absent != "skip" or known.undecided:
+        manifest["defaults"] = {"sample_absent": known.sample_absent, "undecided": sorted(known.undecided)}
     arrays = {"matrix": [saved.matrix], "missed": [saved.missed], "samples": rows}
     if coverage := saved.provenance.coverage:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
@@ -149,18 +147,21 @@ def _array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> NDArr
 # The fields are spelled out, so that a change to `Labels` cannot change the format unseen.
 _PLAIN_FIELDS = ("names", "ignore", "absent", "preset", "truth_ids", "pred_ids")
 _PAIR_FIELDS = ("truth_map", "pred_map", "groups", "colors")
+_OPTIONAL_FIELDS = ("mean_over",)
 
 
 def _labels_to_json(labels: Labels) -> dict[str, Any]:
     """Mappings become lists of pairs, since JSON's keys are unordered strings."""
     fields = labels.arguments()
     pairs = {name: None if fields[name] is None else list(fields[name].items()) for name in _PAIR_FIELDS}
-    return {name: fields[name] for name in (*_PLAIN_FIELDS, "mean_over")} | pairs
+    optional = {name: fields[name] for name in _OPTIONAL_FIELDS if fields[name] is not None}
+    return {name: fields[name] for name in _PLAIN_FIELDS} | pairs | optional
 
 
 def _labels_from_json(stored: dict[str, Any]) -> Labels:
     fields = {name: stored[name] for name in _PLAIN_FIELDS}
+    fields |= {name: stored.get(name) for name in _OPTIONAL_FIELDS}
     for name in _PAIR_FIELDS:
         if stored[name] is not None:
             fields[name] = {tuple(key) if name == "colors" else key: value for key, value in stored[name]}
-    return Labels(**fields, mean_over=stored.get("mean_over"))
+    return Labels(**fields)

@@ -147,7 +147,7 @@ def test_report_merges_shards(cli):
 
 def test_shared_ids_merge_with_drop_samples(cli):
     counted().save("north")
-    counted().save("south")
+    counted(truth=PRED).save("south")
     refusal = cli("report", "north", "south").err
     assert all(part in refusal for part in ("south", "north", "'a', 'b', 'c'", "--drop-samples"))
     result = cli("report", "north", "south", "--drop-samples", "--save", "both", "--html", "page.html")
@@ -211,3 +211,11 @@ def test_compare(cli):
     for pattern in (r"patient\d+", r"scan\d_(.*)"):
         result = cli("compare", "a", "b", *options.split(), "--clusters", pattern, "--json", "-")
         assert json.loads(result.out) == expected.to_dict()
+
+
+def test_saving_over_an_input_never_loses_its_samples(cli):
+    counted().save("run")
+    counted(ids=None).save("pooled")
+    for arguments in (["--drop-samples"], ["pooled"]):
+        assert "without its samples" in cli("report", "run", *arguments, "--save", "run").err
+    assert segscore.load("run").sample_scores().ids == list("abc")

@@ -55,7 +55,9 @@ def textbook_mean(name, sets, absent):
         if tp + fp + fn == 0:
             values += {"zero": [0], "one": [1]}.get(absent, [])
         elif tp + fn > 0 or absent != "skip-empty-truth":
-            values.append(textbook(name, (tp, fp, fn, tn)))
+            value = textbook(name, (tp, fp, fn, tn))
+            is_an_error = name == "precision" or (name == "recall" and absent in ("zero", "one"))
+            values.append(0 if is_an_error and math.isnan(value) else value)
     return np.nanmean(values)
 
 

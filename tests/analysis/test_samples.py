@@ -176,7 +176,7 @@ def test_counts_past_32_bits_stay_exact():
 @pytest.mark.parametrize("ids", [["x", "b", "y"], ["x", "x", "y"]])
 def test_a_repeated_id_changes_nothing(ids):
     counts = counted()
-    with pytest.raises(ValueError, match=rf"twice: '{ids[1]}'\. A DistributedSampler pads"):
+    with pytest.raises(ValueError, match=rf"twice: '{ids[1]}'; .*a DistributedSampler pads"):
         counts.update(truth=TRUTH, pred=PRED, ids=ids)
     with pytest.raises(ValueError, match="holds the value 7"):
         counts.update(truth=TRUTH, pred=PRED * 0 + 7, ids=["x", "y", "z"])
@@ -187,7 +187,7 @@ def test_a_repeated_id_changes_nothing(ids):
 
 def test_runs_that_share_ids_merge_only_on_request():
     a, b = counted(), counted(ids="cde")
-    with pytest.raises(ValueError, match=r"twice: 'c'\..*without_samples"):
+    with pytest.raises(ValueError, match=r"twice: 'c'; .*without_samples"):
         a += b
     assert a.sample_scores().ids == list("abc")
     merged = a.without_samples() + b.without_samples()

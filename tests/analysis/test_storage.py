@@ -82,7 +82,9 @@ def test_what_is_written_is_still_format_1(tmp_path):
 
 
 def test_every_argument_of_labels_is_stored():
-    assert {*storage._PLAIN_FIELDS, *storage._PAIR_FIELDS} == set(LABELS.arguments())
+    assert {*storage._PLAIN_FIELDS, *storage._PAIR_FIELDS, *storage._OPTIONAL_FIELDS} == set(
+        LABELS.arguments()
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,8 +123,8 @@ def test_the_order_of_groups_is_the_files_own(tmp_path):
 
 
 def test_different_labels_are_not_merged():
-    with pytest.raises(ValueError, match=r"different labels.*absent: 'zero' against 'skip'"):
-        segscore.load(FORMAT_1) + segscore.ConfusionMatrix(LABELS.replace(absent="skip"))
+    with pytest.raises(ValueError, match=r"different labels.*ignore: \(-1, 255\) against \(\)"):
+        segscore.load(FORMAT_1) + segscore.ConfusionMatrix(LABELS.replace(ignore=()))
 
 
 def test_any_damage_is_an_error_that_names_the_file_or_is_harmless(tmp_path):

@@ -1,6 +1,8 @@
 """Writing masks in each format, as other tools would."""
 
+import shutil
 import struct
+import subprocess
 import warnings
 import zlib
 
@@ -10,7 +12,7 @@ from PIL import Image
 from segscore.files.layer import Buffer
 from segscore.files.reading import open_file
 from segscore.files.tiff import Session
-from tests.support import need
+from tests.support import missing, need
 
 UTM = {"crs": "EPSG:32633", "transform": (10, 0, 300000, 0, -10, 5000000)}
 
@@ -74,3 +76,20 @@ def filtered(pixels, filters):
     paeth = np.choose(np.argmin(near, axis=0), [left, up, corner])
     guesses = np.choose(np.array(filters)[:, None], [0 * here, left, up, (left + up) // 2, paeth])
     return np.column_stack([filters, here - guesses]).astype(np.uint8).tobytes()
+
+
+def with_palette(path, indices, palette, **options):
+    """A palette image. An entry is a colour, or a grey."""
+    image = Image.fromarray(np.atleast_2d(np.array(indices, np.uint8)))
+    image.putpalette([part for entry in palette for part in np.broadcast_to(entry, 3).tolist()])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, **({"optimize": False} if path.suffix == ".gif" else {}), **options)
+    return path
+
+
+def optimised(path):
+    """The PNG after optipng, which packs a mask into a palette or into fewer bits."""
+    if not shutil.which("optipng"):
+        missing("optipng is not installed")
+    subprocess.run(["optipng", "-quiet", "-force", "-o1", path], check=True)
+    return path

@@ -140,3 +140,28 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_no_output(tmp_path):
     assert status == 130
     assert time.monotonic() - started < 5  # Generous, for a busy machine; the whole run takes far longer.
     assert [path.name for path in tmp_path.iterdir()] == ["masks"]
+
+
+@pytest.mark.parametrize(
+    "twice", ["--threshold 1 --threshold 2", "--classes=3", "--absent zero --absent=one"]
+)
+def test_an_option_with_two_values(command, pair, twice):
+    status, _, err = command("eval", *pair, "--classes", 2, *twice.split())
+    assert (status, "is given twice" in err) == (1, True)
+    assert command("eval", *pair, "--classes", 256, "--classes=256")[0] == 0
+
+
+@posix
+def test_closed_standard_streams(pair, tmp_path):
+    def run(redirection, *options):
+        line = shlex.join([*SEGSCORE, "eval", *map(str, (*pair, *options))])
+        return subprocess.run(f"{line} {redirection}", shell=True, capture_output=True, text=True)
+
+    assert (
+        run(">&-", "--classes", 256).stderr
+        == "Error: standard output is closed, so the scores have nowhere to go\n"
+    )
+    assert run(">&-", "--classes", 256, "--save", tmp_path / "run").returncode == 0
+    assert segscore.load(tmp_path / "run").matrix.sum() == 5
+    failed = run("2>&-", "--classes", 2, "--json", "-")
+    assert (failed.returncode, failed.stdout) == (1, "")

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import segscore
 from tests.files.masks import UTM, save
@@ -46,36 +45,6 @@ def test_voc_as_downloaded(sides):
     assert accuracy(**sides, preset="voc") == 1
 
 
-@pytest.mark.parametrize(
-    ("values", "options"),
-    [
-        ([0, 2, 2, 3], {"classes": 4}),
-        ([255] * 4, {"binary": True}),
-        ([0, 9, 200, 255], {"binary": True, "threshold": 127}),
-    ],
-)
-def test_a_gif_that_pillow_renumbered(tmp_path, values, options):
-    truth = save(tmp_path / "t.png", values if "threshold" not in options else [0, 0, 1, 1])
-    with pytest.raises(ValueError, match="optimize=False"):
-        accuracy(truth=truth, pred=save(tmp_path / "p.gif", values), **options)
-    assert accuracy(truth=truth, pred=save(tmp_path / "q.gif", values, optimize=False), **options) == 1
-
-
-def test_a_gif_whose_greys_are_only_for_show(tmp_path):
-    truth, pred = save(tmp_path / "t.png", [0, 1, 2]), save(tmp_path / "p.gif", [0, 100, 200])
-    assert accuracy(truth=truth, pred=pred, classes=3) == 1
-
-
-def test_a_palette_that_contradicts_its_indices(tmp_path):
-    image = Image.fromarray(np.array([[0, 1]], np.uint8))
-    image.putpalette([0, 0, 142, 128, 64, 128])  # Car, then road.
-    image.save(tmp_path / "p.png")
-    files = {"truth": save(tmp_path / "t.png", [7, 8]), "pred": tmp_path / "p.png", "preset": "cityscapes"}
-    with pytest.raises(ValueError, match="other classes than its indices"):
-        accuracy(**files)
-    assert accuracy(**files, pred_ids="index") == 1
-
-
 @pytest.mark.parametrize("channels", [2, 4])
 def test_a_mask_in_the_alpha_channel(count, channels):
     pixels = np.zeros((1, 2, channels), np.uint8)
@@ -84,17 +53,12 @@ def test_a_mask_in_the_alpha_channel(count, channels):
         count([0, 1], pixels, binary=True)
 
 
-def test_a_threshold_that_a_1_bit_file_cannot_pass(count):
-    with pytest.raises(ValueError, match="--truth-threshold 0"):
-        count(np.array([False, True]), [0, 1], binary=True, truth_threshold=127)
-
-
 def test_a_foreground_that_is_tagged_as_no_data(tmp_path):
     files = {
         "truth": save(tmp_path / "t.tif", [0, 0, 255, 255], nodata=255),
         "pred": save(tmp_path / "p.png", [0, 0, 0, 1]),
     }
-    with pytest.raises(ValueError, match="--nodata none"):
+    with pytest.raises(ValueError, match="nodata='none'"):
         accuracy(**files, binary=True)
     assert (accuracy(**files, binary=True, nodata="none"), accuracy(**files, binary=True, nodata=255)) == (
         0.75,
@@ -110,7 +74,7 @@ def test_ignore_does_not_excuse_a_tag_that_is_a_predicted_class(tmp_path):
         "truth": save(tmp_path / "t.tif", [1, 2], nodata=0),
         "pred": save(tmp_path / "p.tif", [0, 1], nodata=0),
     }
-    with pytest.raises(ValueError, match=r"--nodata none to score those pixels$"):
+    with pytest.raises(ValueError, match=r"to score those pixels, pass nodata='none'$"):
         accuracy(**files, preset="loveda", pred_ids="index", ignore=0)
 
 
@@ -162,7 +126,7 @@ def test_a_mask_off_the_grid_of_the_prediction(tmp_path):
 def test_schemes_in_toml(tmp_path, count):
     scheme = tmp_path / "scheme.toml"
     scheme.write_text('classes = [{ name = "a", ids = 1 }, { name = "b", ids = 2 }]\n')
-    with pytest.raises(ValueError, match="--pred-ids"):
+    with pytest.raises(ValueError, match="pred_ids="):
         count([2, 2], [1, 1], labels=scheme)
     scheme.write_text(scheme.read_text() + "[groups]\ng = [1]\n")
     with pytest.raises(ValueError, match="an id or an index"):

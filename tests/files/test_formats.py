@@ -70,7 +70,7 @@ def test_a_file_is_read_by_its_content(tmp_path):
 def test_lossy_files_need_a_threshold(tmp_path, ext, options):
     mask = np.repeat([[0] * 16 + [255] * 16], 16, 0).astype(np.uint8)
     lossy, exact = save(tmp_path / f"a{ext}", mask, **options), save(tmp_path / "b.png", mask)
-    with pytest.raises(ValueError, match=rf"truth .*a\{ext} is .* lossy compression .* --truth-threshold"):
+    with pytest.raises(ValueError, match=rf"truth .*a\{ext} is .* lossy compression .* truth_threshold="):
         segscore.evaluate(truth=lossy, pred=exact, binary=True, threshold=127)
     assert segscore.evaluate(truth=exact, pred=lossy, binary=True, threshold=127).scores().miou == 1
 

@@ -28,8 +28,7 @@ def test_everything_that_is_wrong_is_said_at_once(ids):
     assert "no prediction for 1 of 3: 'b'" in text
     assert "no truth for 1 of the predictions: 'd'" in text
     assert "more than one truth for 1 of 3" in text
-    assert "--truth-suffix" in text
-    assert "--list" in text
+    assert "list=FILE" in text
 
 
 def test_only_the_formats_extension_goes(ids):
@@ -63,17 +62,17 @@ def test_a_repeated_name_in_other_folders(ids):
 def test_suffixes_choose_and_pair(ids):
     files = "1_gt.png 2_gt.png 1_color.png", "1-out.png 2-out.png"
     assert ids(*files, truth_suffix="_gt", pred_suffix="-out.png") == ["1", "2"]
-    with pytest.raises(ValueError, match=r"ends in '_mask' \(--truth-suffix\)"):
+    with pytest.raises(ValueError, match="ends in '_mask', the truth's suffix"):
         ids(*files, truth_suffix="_mask")
 
 
 @pytest.mark.parametrize(
     ("truth", "pred", "hint"),
     [
-        ("a_1.png a_2.png", "a_1_pred.png a_2_pred.png", "pass --pred-suffix=_pred\n"),
-        ("21_manual1.gif 22_manual1.gif", "21.png 22.png", "pass --truth-suffix=_manual1\n"),
-        ("ab_gt.png cd_gt.png", "ab-seg.png cd-seg.png", "pass --truth-suffix=_gt --pred-suffix=-seg\n"),
-        ("img1.png img2.png", "img1out.png img2out.png", "pass --pred-suffix=out\n"),
+        ("a_1.png a_2.png", "a_1_pred.png a_2_pred.png", "pass pred_suffix='_pred'$"),
+        ("21_manual1.gif 22_manual1.gif", "21.png 22.png", "pass truth_suffix='_manual1'$"),
+        ("ab_gt.png cd_gt.png", "ab-seg.png cd-seg.png", "pass truth_suffix='_gt', pred_suffix='-seg'$"),
+        ("img1.png img2.png", "img1out.png img2out.png", "pass pred_suffix='out'$"),
     ],
 )
 def test_the_suffix_that_would_help_is_named(ids, truth, pred, hint):
@@ -85,7 +84,7 @@ def test_the_suffix_that_would_help_is_named(ids, truth, pred, hint):
 def test_no_suffix_is_suggested_for_a_file_that_is_just_missing(ids, names):
     with pytest.raises(ValueError, match="no prediction for 1 of 3") as error:
         ids(names, names.rpartition(" ")[0])
-    assert "-suffix" not in str(error.value)
+    assert "suffix" not in str(error.value).partition("\n")[2]
 
 
 def test_an_extension_as_the_suffix_leaves_out_the_photographs(ids):
@@ -138,7 +137,7 @@ def test_a_list_passes_over_the_other_files(ids, tmp_path, text):
     [
         (["a", "z"], "listed, but no truth for 1 of 2: 'z'"),
         (["c"], "no prediction for 1 of 1: 'c'"),
-        (["b"], "'b' in --list could be 'u/b', 'v/b'"),
+        (["b"], "'b' in the list could be 'u/b', 'v/b'"),
         ([" "], "no names"),
     ],
 )

@@ -154,7 +154,7 @@ def test_own_ids_that_could_be_taken_for_indices(count, tmp_path):
     (path := tmp_path / "own.toml").write_text(
         'classes = [{name="a", ids=1}, {name="b", ids=2}]\nvoid.ids = 0'
     )
-    with pytest.raises(ValueError, match="--pred-ids"):
+    with pytest.raises(ValueError, match="pred_ids="):
         count([1, 2], [0, 1], labels=path)
     path.write_text('pred_ids = "index"\n' + path.read_text())
     assert count([1, 2], [0, 1], labels=path).scores().miou == 1

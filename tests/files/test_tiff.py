@@ -10,6 +10,7 @@ import segscore
 from segscore.files import tiff
 from segscore.files.pairing import Pair
 from segscore.files.pieces import plan_tasks
+from segscore.files.rules import make_rules
 from segscore.scenes import scene
 from tests.files.masks import UTM, save
 from tests.support import need
@@ -56,7 +57,7 @@ def test_a_tag_holds_for_its_own_side_only(rasters):
 @pytest.mark.parametrize("classes", [{"classes": 2}, {"binary": True}])
 def test_a_nodata_tag_that_is_a_class(rasters, classes):
     given = [0, 0, 1, 1], [1, 0, 1, 1], {"nodata": 0}
-    with pytest.raises(ValueError, match=r"gt\.tif is tagged with the nodata value 0.*--nodata none"):
+    with pytest.raises(ValueError, match=r"gt\.tif is tagged with the nodata value 0.*nodata='none'"):
         rasters(*given, **classes)
     assert rasters(*given, **classes, nodata="none").matrix.tolist() == [[1, 1], [0, 2]]
     assert rasters(*given, **classes, ignore=0).matrix.tolist() == [[0, 0], [0, 2]]
@@ -98,7 +99,7 @@ def test_complex_pixels_are_refused(rasters):
 def test_resize_needs_the_same_extent(rasters):
     coarse = {**UTM, "transform": (20, 0, 300000, 0, -10, 5000000)}
     assert rasters([0, 0, 1, 1], [0, 1], UTM, coarse, classes=2, resize="nearest").scores().miou == 1
-    with pytest.raises(ValueError, match="--resize"):
+    with pytest.raises(ValueError, match="resize='nearest-exact'"):
         rasters([0, 0, 1, 1], [0, 1], UTM, coarse, classes=2)
     with pytest.raises(ValueError, match="grids differ"):
         rasters([0, 0, 1, 1], [0, 1], UTM, UTM, classes=2, resize="nearest")
@@ -134,7 +135,7 @@ def test_windows_add_up_to_one_sample(tmp_path, monkeypatch, layout, threads):
         "pred": save(tmp_path / "b.tif", pred, **UTM, **layout),
         "mask": save(tmp_path / "c.tif", mask, **UTM, **TILED),
     }
-    assert len(plan_tasks([Pair("a", *map(str, files.values()))], resize=False)) > 5
+    assert len(plan_tasks([Pair("a", *map(str, files.values()))], make_rules(classes=5))) > 5
     expected = segscore.ConfusionMatrix(5, ignore=255)
     expected.update(truth=truth[None], pred=pred[None], weights=mask[None], ids=["a"])
     counts = segscore.evaluate(**files, classes=5, threads=threads)

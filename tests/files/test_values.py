@@ -19,26 +19,26 @@ def test_binary_takes_another_foreground_on_each_side(count):
 @pytest.mark.parametrize(
     ("truth", "pred", "options", "message"),
     [
-        ([0, 255], [0, 1], {"classes": 2}, r"truth .*gt\.npy holds the value 255.*--binary"),
-        ([0, 1, 1], [0, 7, 200], {"binary": True}, r"prediction .* values 7, 200.*--threshold T"),
+        ([0, 255], [0, 1], {"classes": 2}, r"truth .*gt\.npy holds the value 255.*binary=True"),
+        ([0, 1, 1], [0, 7, 200], {"binary": True}, r"prediction .* values 7, 200.*threshold=0"),
         ([-1, 0], [0, 1], {"binary": True}, r"truth .* holds the value -1"),
-        ([0, 1], [0, 0.7], {"binary": True}, r"value 0\.7.*--threshold"),
-        ([0, 1], [0, 0.7], {"classes": 2}, r"value 0\.7, but labels must be whole numbers.*--threshold"),
-        ([0, 1], [0, np.nan], {"binary": True, "threshold": 0.5}, r"value nan.*--nodata nan"),
-        ([0, 1], [9, 200], {"binary": True, "threshold": 0.5}, r"up to 200.*pass --threshold 127"),
-        ([0, 255], [0, 1], {"binary": True, "truth_threshold": 0.5}, r"pass --truth-threshold 127"),
+        ([0, 1], [0, 0.7], {"binary": True}, r"value 0\.7.*threshold=0\.5"),
+        ([0, 1], [0, 0.7], {"classes": 2}, r"value 0\.7, but labels must be whole numbers.*threshold=0\.5"),
+        ([0, 1], [0, np.nan], {"binary": True, "threshold": 0.5}, r"value nan.*nodata='nan'"),
+        ([0, 1], [9, 200], {"binary": True, "threshold": 0.5}, r"up to 200.*pass threshold=127"),
+        ([9, 255], [0, 1], {"binary": True, "truth_threshold": 0.5}, r"pass truth_threshold=127"),
         (
             [0, 1, 255],
             [0, 255, 0],
             {"binary": True, "ignore": 255},
-            r"255, which is in --ignore.*--threshold",
+            r"255, which is ignored.*threshold=0",
         ),
-        ([1, 3], [1, 1], {"classes": 3}, r"value 3, but the classes are 0 to 2.*start at 1"),
-        ([1, 255], [1, 1], {"classes": 3}, r"--ignore 255"),
-        ([7, 26], [7, 26], {"preset": "cityscapes"}, r"prediction .* value 26.*pass --pred-ids raw$"),
-        ([0, 7, 255], [0, 0, 0], {"preset": "cityscapes"}, r"truth .* 255.*pass --truth-ids index$"),
-        ([1, 2], [1, 2], {"preset": "ade20k"}, r"wrong guess would pass unseen; pass --pred-ids"),
-        ([0, 1], [0, 1, 1], {"classes": 2}, r"gt\.npy and .*out\.npy.*\(1, 2\) against \(1, 3\).*--resize"),
+        ([1, 3], [1, 1], {"classes": 3}, r"value 3, but the classes are 0 to 2.*classes from 1"),
+        ([1, 255], [1, 1], {"classes": 3}, r"ignore=255"),
+        ([7, 26], [7, 26], {"preset": "cityscapes"}, r"prediction .* value 26.*pass pred_ids='raw'$"),
+        ([0, 7, 255], [0, 0, 0], {"preset": "cityscapes"}, r"truth .* 255.*pass truth_ids='index'"),
+        ([1, 2], [1, 2], {"preset": "ade20k"}, r"wrong guess would pass unseen; .* pass pred_ids="),
+        ([0, 1], [0, 1, 1], {"classes": 2}, r"gt\.npy and .*out\.npy.*\(1, 2\) against \(1, 3\).*resize="),
         ([0, 1], [[0], [1]], {"classes": 2}, r"\(1, 2\) against \(2, 1\)"),
         ([0, 1], [[[0, 1]], [[1, 0]]], {"classes": 2}, r"save the argmax"),
         (["a"], [0], {"classes": 2}, r"not numbers"),
@@ -52,17 +52,17 @@ def test_errors_name_the_file_the_values_and_the_remedy(count, truth, pred, opti
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "one of --classes, --preset, --labels, --binary; got none"),
-        ({"classes": 2, "binary": True}, "got --classes and --binary"),
+        ({}, "not given.*classes=N.*preset=NAME.*labels=FILE.*binary=True"),
+        ({"classes": 2, "binary": True}, "several ways: classes and binary"),
         ({"preset": "coco"}, "no preset 'coco'; choose from ade20k"),
         ({"classes": 3, "threshold": 1}, "two classes, but there are 3"),
         ({"binary": True, "threshold": np.nan}, "finite"),
-        ({"classes": 3, "pred_ids": "raw"}, "needs --preset"),
+        ({"classes": 3, "pred_ids": "raw"}, "only a preset or a labels file"),
         ({"preset": "voc", "pred_ids": "train"}, "'raw' or 'index', not 'train'"),
-        ({"classes": 3, "resize": "bilinear"}, "nearest or nearest-exact"),
+        ({"classes": 3, "resize": "bilinear"}, "'nearest' or 'nearest-exact'"),
         ({"classes": 3, "nodata": "auto"}, "a number or none"),
         ({"classes": 3, "threads": 0}, "at least 1"),
-        ({"classes": 3, "mask_suffix": "_m"}, "needs --mask"),
+        ({"classes": 3, "mask_suffix": "_m"}, "but no mask"),
     ],
 )
 def test_options_that_mean_nothing(count, options, message):
@@ -79,7 +79,7 @@ def test_the_foreground_is_the_same_in_all_files_of_a_side(sides, threads):
     save(sides["truth"] / "d.png", [0, 255])
     with pytest.raises(ValueError, match=r"d\.png holds") as error:
         segscore.evaluate(**sides, binary=True, threads=threads)
-    assert "the same in all files" in str(error.value)
+    assert "the same in all its files" in str(error.value)
 
 
 def test_binary_leaves_out_ignored_values_and_dropped_pixels(count):
@@ -125,7 +125,7 @@ def test_a_colour_that_is_not_in_the_table(count):
 
 def test_grey_ids_saved_as_rgb(count):
     pred = np.array([[BLACK, (13, 13, 13)]], np.uint8)
-    with pytest.raises(ValueError, match=r"\(13, 13, 13\).*all grey.*--pred-ids index"):
+    with pytest.raises(ValueError, match=r"\(13, 13, 13\).*all grey.*pred_ids='index'"):
         count([7, 26], pred, preset="cityscapes")
     assert count([7, 26], pred, preset="cityscapes", pred_ids="index").scores().miou == 1
 
@@ -147,7 +147,7 @@ def test_a_mask_drops_pixels_unchecked(sides, tmp_path):
     counts = segscore.evaluate(**sides, binary=True, mask=tmp_path / "fov", mask_suffix="_fov")
     assert counts.matrix.tolist() == [[0, 1], [0, 2]]
     assert segscore.evaluate(**sides, classes=2, mask=tmp_path / "fov/a_fov.gif").matrix.sum() == 4
-    with pytest.raises(ValueError, match=r"(?s)no mask for 2 of 2.*--mask-suffix=_fov"):
+    with pytest.raises(ValueError, match=r"(?s)no mask for 2 of 2.*mask_suffix='_fov'"):
         segscore.evaluate(**sides, classes=2, mask=tmp_path / "fov")
     with pytest.raises(ValueError, match=r"the mask .* do not line up: the shapes differ"):
         segscore.evaluate(**sides, classes=2, mask=save(tmp_path / "short.png", [1, 1]), resize="nearest")

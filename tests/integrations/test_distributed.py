@@ -81,7 +81,7 @@ def test_ids_and_float_weights_on_one_rank(seen, matrix):
 )
 def test_counts_that_do_not_add_up_are_refused_on_every_rank(jobs, scenario, phrase):
     for outcomes in jobs[2] + jobs[3]:
-        assert outcomes[scenario].startswith("ValueError")
+        assert outcomes[scenario].startswith(("ValueError", "RepeatedIdsError"))
         assert phrase in outcomes[scenario]
 
 

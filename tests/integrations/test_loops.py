@@ -183,7 +183,7 @@ def test_compute_metrics_on_labels_one_channel_and_bad_input():
     with pytest.raises(ValueError, match="pred holds the value 7"):
         compute((np.full_like(truth, 7), truth), compute_result=False)
     np.testing.assert_equal(compute((np.ones_like(truth), truth))["per_category_iou"], [0, 2 / 3, np.nan])
-    with pytest.raises(ValueError, match="pass resize='nearest'"):
+    with pytest.raises(ValueError, match="pass resize='nearest-exact'"):
         compute((np.ones((1, 1, 1), int), truth))
     with pytest.raises(ValueError, match="2 kinds of labels"):
         compute((truth, (truth, truth)))

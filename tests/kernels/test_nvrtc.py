@@ -50,6 +50,9 @@ VARIANTS = [
     (19, labels("uint8"), first("float32", 19), None, {"logits": True}),
     (150, labels("int64"), first("bfloat16", 150), None, {"logits": True}),
     (19, last("bool", 19), last("float16", 19), None, {"logits": True, "axis": -1, "truth": "one-hot"}),
+    (5, first("float32", 5), first("float32", 5), labels("int64"), {"logits": True, "truth": "one-hot"}),
+    (3, last("int64", 3), last("float32", 3), None, {"logits": True, "axis": -1, "truth": "one-hot"}),
+    (70, last("float32", 70), last("float32", 70), None, {"logits": True, "axis": -1, "truth": "one-hot"}),
     (150, labels("uint8"), last("float32", 150), None, {"logits": True, "axis": -1}),
     (
         3,

@@ -82,6 +82,7 @@ def test_torchmetrics_multiclass(seed, ignore):
 
 @seeds
 @pytest.mark.parametrize("kind", ["logits", "probabilities", "small logits", "no foreground"])
+@pytest.mark.filterwarnings("ignore:the truth holds no pixel of class 1")
 def test_torchmetrics_binary(seed, kind):
     labels = masks(seed, VOID)[0]
     truth = np.where(labels == VOID, VOID, labels > 0)

@@ -106,7 +106,8 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
         if reading.remedy.options and all(reading.codes != other.codes for other in readings):
             readings.append(reading)
     if _renumbered(labels, survey):
-        readings = [each for each in readings if {"truth_ids", "pred_ids"} & each.remedy.options.keys()]
+        renumbering = {"truth_ids", "pred_ids", *THRESHOLDS.values()}
+        readings = [each for each in readings if renumbering & each.remedy.options.keys()]
     agreements = [_agreement(each, survey) for each in readings]
     if 2 * max(agreements, default=0) > _largest_scored(readings, survey):
         return [
@@ -114,9 +115,11 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
             for each, agreed in zip(readings, agreements, strict=True)
             if agreed == max(agreements)
         ]
-    # The prediction is too poor to tell them apart.
-    whole = [each for each in readings if not each.drops]
-    return [each.remedy for each in (whole if dataset and whole else readings)]
+    # The prediction is too poor to tell them apart, so all are named that change no more than they must.
+    if dataset:
+        readings = [each for each in readings if not each.drops] or readings
+    changes = [each.remedy.options.keys() for each in readings]
+    return [each.remedy for each in readings if not any(c < each.remedy.options.keys() for c in changes)]
 
 
 def _agreement(reading: _Reading, survey: Survey) -> int:
@@ -197,7 +200,9 @@ def _thresholds(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
         values = set(survey.values[side]) - {0, *labels.ignore}
         if len(values) > _MOST_LEVELS and min(values) > 0:
             thresholds[side] = 127 if max(values) < 2**8 else 2**15 - 1
-        elif len(values) == 1 and min(values) > 1:
+            continue
+        values = {value for value in values if not looks_void(labels, value)} or values
+        if len(values) == 1 and min(values) > 1:
             thresholds[side] = 0
     words = [
         f"the {NOUNS[side]} holds scores" if thresholds[side] else f"the {NOUNS[side]}'s foreground is not 1"
@@ -206,6 +211,12 @@ def _thresholds(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
     ]
     options = {THRESHOLDS[side]: thresholds[side] for side in SIDES if side in thresholds}
     yield _reading(labels, survey, words, options, usual_void_only=True, thresholds=thresholds)
+
+
+def _stays_void(labels: Labels, survey: Survey, side: str, value: Any, thresholds: Mapping[str, int]) -> bool:
+    """Under a threshold, whether a value is ignored, or looks void beside the foreground of a mask."""
+    has_other = any(each and not looks_void(labels, each) for each in survey.values[side])
+    return value in labels.ignore or (looks_void(labels, value) and has_other and not thresholds[side])
 
 
 def _reading(
@@ -224,7 +235,7 @@ def _reading(
         codes[side] = {}
         for value in survey.values[side]:
             code = value if side in survey.decoded or value is None else getattr(scheme, side).code(value)
-            if thresholds and side in thresholds and value is not None and value not in labels.ignore:
+            if thresholds and side in thresholds and not _stays_void(labels, survey, side, value, thresholds):
                 code = int(value > thresholds[side])
             if code is not None and code > classes:
                 void.add(value)

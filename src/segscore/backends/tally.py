@@ -111,9 +111,9 @@ class Tally:
         with LOCK:
             if other.store is None:
                 commit(along)
-                return
-            store, binding = self._bound(other.store.device, other.store.engine.library)
-            store.absorb(other.store, [binding, *along])
+            else:
+                store, binding = self._bound(other.store.device, other.store.engine.library)
+                store.absorb(other.store, [binding, *along])
 
     def add_host(self, matrix: Array, missed: Array) -> None:
         """Add counts from NumPy arrays."""

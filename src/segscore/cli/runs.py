@@ -152,9 +152,7 @@ def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
             failure = in_context(f"cannot merge {path} with {earlier}: ", error)
             compared = shlex.join(["segscore", "compare", str(paths[0]), str(path)])
             words = {
-                DROP_SAMPLES: Remedy(
-                    "their truth differs, so to merge different samples", {"drop_samples": True}
-                ),
+                DROP_SAMPLES: Remedy("if they are different samples", {"drop_samples": True}),
                 COMPARE: Remedy(
                     f"they have the same truth, so to set two models side by side, run {compared}"
                 ),

@@ -91,7 +91,7 @@ def settle(rules: Rules, pairs: Sequence[Pair], doubts: dict[str, Doubts], run: 
     counts = metrics.Counts.of(*metrics.margins(run.matrix, run.missed))
     for side, found in zip(SIDES, (counts.truth, counts.pred), strict=True):
         noted = doubts[side]
-        if noted.void_foreground and not found[1]:
+        if noted.void_foreground and counts.scored[0] and not found[1]:
             raise noted.void_foreground[1]
         if noted.faint and noted.top <= 1:
             raise noted.faint[1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -149,10 +150,11 @@ def _unread(
             continue
         missing = {stem(key) for key in keys if key not in paths[side]}
         here = {(each.folder, each.name) for each in readable[side]}
+        names = Counter(each.name for each in readable[side])
         theirs = {(each.folder, each.name) for other in found if other != side for each in found[other]}
         their_names = {name for _, name in theirs}
         for path, folder, name in (each for each in files if not each.is_readable):
-            if (folder, stem(name)) in here or (name in paths[side] and (folder, name) not in theirs):
+            if (folder, stem(name)) in here or (names[name] == 1 and (folder, name) not in theirs):
                 continue
             is_mask = name in their_names or not path.lower().endswith(DOUBTFUL_EXTENSIONS)
             if not missing.isdisjoint((name, folder + name)) or (side == "truth" and is_mask and not listed):

@@ -47,18 +47,21 @@ class PaletteRule:
         if layer.nodata is not None and self._side not in self._rules.palettes and not self._labels.colors:
             return layer
         if self._last is None or self._last[0] != (layer.palette, layer.implied):
-            self._last = (layer.palette, layer.implied), self._judged(_entries(layer.palette), layer.implied)
+            self._last = (layer.palette, layer.implied), self._judged(layer.palette, layer.implied)
         read = self._last[1](layer)
         if layer.nodata is None or read.palette or self._rules.nodata is not None:
             return read
         return read._replace(valid=both(layer.valid, layer.values != layer.nodata), nodata=None)
 
-    def _judged(self, entries: list[Color], implied: bool) -> Reading:
+    def _judged(self, palette: bytes, implied: bool) -> Reading:
+        entries = _entries(palette)
         greys = [red for red, green, blue in entries if red == green == blue]
         if greys == list(range(len(entries))):
             return _indices
         if choice := self._rules.palettes.get(self._side):
             return self._chosen(choice, entries)
+        if palette == bytes(_WHITE):  # With no second entry, it cannot be an inverted display.
+            return self._chosen("shown", entries)
         usual = self._by_greys(greys, implied) if len(greys) == len(entries) else self._for_display(entries)
         if self._rules.reads_colors(self._side) and any(
             self._contradicts(*each) for each in enumerate(entries)

@@ -32,8 +32,9 @@ def pairing_remedies(
     most = max((each.paired for _, each in tried), default=0)
     remedies, seen = [], []
     for suffixes, attempt in tried:
-        if attempt.paired == most and not attempt.problems and attempt.paths not in seen:
-            seen.append(attempt.paths)
+        files = [sorted(paths.values()) for paths in attempt.paths.values()]
+        if attempt.paired == most and not attempt.problems and files not in seen:
+            seen.append(files)
             remedies.append(_remedy(rules, suffixes))
     if not remedies and 2 * most > len(failed.keys):
         ends = next(suffixes for suffixes, attempt in tried if attempt.paired == most).values()
@@ -53,7 +54,7 @@ def _tried(
     places: Mapping[str, Place], masks: Mapping[str, list[Found]], listed: Sequence[str] | None, failed: Match
 ) -> Iterator[tuple[dict[str, str], Match]]:
     """The guesses that pair more keys than pair now, those with the fewest suffixes first."""
-    guesses = {tuple(guess.items()) for guess in _guesses(places, masks) if guess}
+    guesses = {tuple(guess.items()) for guess in _guesses(places, masks, failed.keys) if guess}
     for guess in sorted(guesses, key=lambda each: (len(each), sum(len(end) for _, end in each), each))[
         :_TRIED
     ]:
@@ -69,12 +70,16 @@ def _tried(
                 yield dict(guess), attempt
 
 
-def _guesses(places: Mapping[str, Place], masks: Mapping[str, list[Found]]) -> Iterator[dict[str, str]]:
+def _guesses(
+    places: Mapping[str, Place], masks: Mapping[str, list[Found]], keys: Sequence[str]
+) -> Iterator[dict[str, str]]:
     if "truth" not in places:
         return
     yield from ({"truth": end} for end in places["truth"].naming.suffixes)
     names = {side: sorted({each.name for each in files if each.is_readable}) for side, files in masks.items()}
     for side in places.keys() - {"truth"}:
+        for key in (key.rpartition("/")[2] for key in keys[:_NAMES]):
+            yield from ({side: stem(name)[len(key) :]} for name in names[side] if name.startswith(f"{key}_"))
         for first, second in (("truth", side), (side, "truth")):
             for name in names[first][:: len(names[first]) // _NAMES + 1]:
                 place = bisect(names[second], name)

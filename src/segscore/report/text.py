@@ -80,16 +80,16 @@ def conventions(summary: Mapping[str, Any]) -> str:
     encodings = summary["encodings"]
     parts = [
         f"means over {summary['classes_in_mean']} of {len(summary['classes'])} classes",
-        *(
-            f"{HEADLINE_TITLES[name]} over {classes}"
-            for name, classes in summary["classes_in_means"].items()
-            if name in HEADLINE_TITLES and classes != summary["classes_in_mean"]
-        ),
         f"absent: {summary['absent']}",
         *([f"preset: {encodings['preset']}"] if encodings["preset"] else []),
         f"truth: {encodings['truth']}",
         f"prediction: {encodings['pred']}",
         f"ignore: {', '.join(map(str, summary['ignore'])) or 'none'}",
+        *(
+            f"{HEADLINE_TITLES[name]} is over {classes} classes"
+            for name, classes in summary["classes_in_means"].items()
+            if name in HEADLINE_TITLES and classes != summary["classes_in_mean"]
+        ),
         *["* not in the class means"] * (len(summary["mean_over"]) < len(summary["classes"])),
     ]
     return printable("; ".join(parts))

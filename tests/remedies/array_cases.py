@@ -1,0 +1,75 @@
+"""Arrays that are refused, and the right mIoU after each remedy of the message, in its order."""
+
+import numpy as np
+
+import segscore
+from tests.remedies.file_cases import BRATS, BRATS_PRED, HALF
+from tests.remedies.following import mean_iou
+from tests.support import need
+
+TRUTH, PRED = np.random.default_rng(0).integers(3, size=(2, 2, 8, 10))
+RIGHT = mean_iou(TRUTH.ravel(), PRED.ravel())
+LOGITS = np.eye(3)[PRED].transpose(0, 3, 1, 2)
+ONE_HOT = np.eye(3, dtype=int)[TRUTH].transpose(0, 3, 1, 2)
+LARGE = TRUTH.repeat(2, 1).repeat(2, 2)
+CITYSCAPES = segscore.preset("cityscapes", truth="raw")
+
+
+def grid(values):
+    coordinates = {"y": np.arange(8.0), "x": np.arange(10.0)}
+    return need("xarray").DataArray(values, dims=("y", "x"), coords=coordinates)
+
+
+def cases():
+    """By name: the arguments of `score`, with three classes unless they say, and the right scores."""
+    two, image = {"classes": 2}, grid(TRUTH[0])
+    return {
+        "a gap in the labels": (
+            {"truth": BRATS, "pred": BRATS_PRED, "classes": 4},
+            [mean_iou(BRATS, BRATS_PRED)],
+        ),
+        "truth from 1": ({"truth": TRUTH + 1, "pred": TRUTH}, [1]),
+        "truth from 1, against logits": ({"truth": PRED + 1, "logits": LOGITS}, [1]),
+        "void": ({"truth": [0, 1, 2, 255], "pred": [0, 1, 2, 0]}, [1]),
+        "white": ({"truth": [0, 0, 255, 255], "pred": [0, 0, 0, 255], **two}, [HALF]),
+        "white and void": ({"truth": [0, 0, 9, 9, -1], "pred": [0, 0, 0, 1, 1], **two}, [HALF]),
+        "ignored white": ({"truth": [0, 0, 255, 255], "pred": [0, 0, 0, 1], "ignore": 255, **two}, [HALF, 1]),
+        "raw predictions": ({"truth": [7, 26], "pred": [7, 26], "classes": CITYSCAPES}, [1]),
+        "unknown void": ({"truth": [7, 26, 255], "pred": [0, 13, 0], "classes": CITYSCAPES}, [1]),
+        "NaN": ({"truth": [0, 1, np.nan], "pred": [0, 1, 0]}, [1]),
+        "probabilities": ({"truth": [0, 0, 1, 1], "pred": [0.1, 0.2, 0.3, 0.9], **two}, [HALF]),
+        "logits": ({"truth": [0, 0, 1, 1], "pred": [-1.5, -2, -3, 0.2], **two}, [HALF]),
+        "a threshold on labels": (
+            {"truth": [0, 0, 1, 1], "pred": [1, 2, 3, 9], "threshold": 5, **two},
+            [HALF],
+        ),
+        "one score per pixel": ({"truth": [0, 0, 1, 1], "logits": [-1, -1, 0.2, 0.9], **two}, [1, HALF]),
+        "a threshold on two scores": (
+            {"truth": [0, 1, 1], "logits": np.eye(2)[[0, 1, 1]], "threshold": 0, **two},
+            [1],
+        ),
+        "logits as labels": ({"truth": TRUTH, "pred": LOGITS}, [RIGHT]),
+        "channels last": ({"truth": TRUTH, "logits": LOGITS.transpose(0, 2, 3, 1)}, [RIGHT]),
+        "one-hot truth": ({"truth": ONE_HOT, "logits": LOGITS}, [RIGHT]),
+        "one-hot labels": ({"truth": ONE_HOT, "pred": LOGITS.astype(int)}, [RIGHT]),
+        "empty one-hot pixels": (
+            {"truth": ONE_HOT * (TRUTH == PRED)[:, None], "logits": LOGITS, "one_hot_truth": True},
+            [1],
+        ),
+        "overlapping channels": (
+            {"truth": [[0, 0, 0], [1, 1, 0]], "logits": np.eye(3)[:2], "one_hot_truth": True},
+            [],
+        ),
+        "smaller labels": ({"truth": LARGE, "pred": PRED}, [RIGHT]),
+        "interpolated labels": (
+            {"truth": LARGE, "pred": PRED, "resize": "bilinear", "align_corners": True},
+            [RIGHT],
+        ),
+        "smaller logits, channels last": ({"truth": LARGE, "logits": LOGITS.transpose(0, 2, 3, 1)}, [RIGHT]),
+        "smaller volumes": ({"truth": np.zeros((1, 8, 8, 8)), "logits": np.zeros((1, 3, 4, 4, 4))}, []),
+        "transposed": ({"truth": TRUTH, "pred": PRED.swapaxes(1, 2)}, []),
+        "overflow": ({"truth": [0, 0, 1, 1], "pred": [0, 0, 0, 1], "weights": [2**62] * 4}, [HALF]),
+        "other dimensions": ({"truth": image, "pred": image.T}, [1]),
+        "upside down": ({"truth": image, "pred": image[::-1]}, [1]),
+        "other coordinates": ({"truth": image, "pred": image.assign_coords(x=image.x + 3)}, [1]),
+    }

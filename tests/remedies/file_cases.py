@@ -1,0 +1,225 @@
+"""Files that are refused, and the right mIoU after each remedy of the message, in its order."""
+
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.files.masks import UTM, png_of, save, with_palette
+from tests.remedies.following import mean_iou
+from tests.support import need
+
+_ = None
+ROAD, CAR, ODD = (128, 64, 128), (0, 0, 142), (1, 2, 3)
+SQUARE = np.random.default_rng(0).integers(2, size=(6, 6), dtype=np.uint8)
+ONE_HOT = np.stack([np.tile(SQUARE, (2, 2)), 1 - np.tile(SQUARE, (2, 2))])
+
+
+class Case(NamedTuple):
+    """Each file is values, or a function that writes it. `placeholders` are what a user would fill in."""
+
+    truth: object
+    pred: object
+    options: dict
+    right: list
+    placeholders: dict = {}  # noqa: RUF012
+
+
+def file(name, values, dtype=np.uint8, **options):
+    return lambda side: save(Path(side, name), values, dtype, **options)
+
+
+def palette(name, indices, entries):
+    return lambda side: with_palette(Path(side, name), indices, entries)
+
+
+def folder(files):
+    def write(side):
+        for name, values in files.items():
+            save(Path(side, name), values)
+        return Path(side)
+
+    return write
+
+
+def nibbles(side):
+    """The greys 0, 17 and 255 in four bits."""
+    Path(side).mkdir(exist_ok=True)
+    Path(side, "a.png").write_bytes(png_of((1, 4), 0, zlib.compress(b"\0\x01\x1f"), depth=4))
+    return Path(side, "a.png")
+
+
+def stale_qform(side):
+    nibabel, flip = need("nibabel"), np.array([[-1.0, 0, 0, 3], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    image = nibabel.Nifti1Image(np.array([1, 0, 0, 0], np.uint8).reshape(4, 1, 1), flip)
+    image.set_qform(np.eye(4), 1)
+    Path(side).mkdir(exist_ok=True)
+    nibabel.save(image, Path(side, "a.nii"))
+    return Path(side, "a.nii")
+
+
+def colors(*pixels):
+    return np.array([pixels], np.uint8)
+
+
+def placed(east=0, size=10):
+    return {**UTM, "transform": (size, 0, 300000 + east, 0, -size, 5000000)}
+
+
+SCHEME = (
+    'classes = [{name="a", ids=0, colors=[0,0,0]}, {name="b", ids=128, colors=[1,2,3]}, {name="c", ids=255}]'
+)
+OWN = {"FILE": SCHEME.replace("classes", 'pred_ids = "index"\nclasses')}
+BRATS, BRATS_PRED = [0, 0, 0, 1, 1, 2, 2, 4, 4, 4], [0, 0, 1, 1, 1, 2, 0, 4, 4, 2]
+HALF = mean_iou([0, 0, 1, 1], [0, 0, 0, 1])
+TWO = {"classes": 2}
+BINARY = {"binary": True}
+
+CASES = {
+    # Values that are no class.
+    "a gap in the labels": Case(BRATS, BRATS_PRED, {"classes": 4}, [mean_iou(BRATS, BRATS_PRED)]),
+    "truth from 1": Case(
+        [1, 1, 2, 2, 3, 3],
+        [0, 0, 1, 0, 2, 2],
+        {"classes": 3},
+        [mean_iou([0, 0, 1, 1, 2, 2], [0, 0, 1, 0, 2, 2])],
+    ),
+    "truth from 1, with void": Case([0, 1, 2, 3, 3], [2, 0, 1, 2, 2], {"classes": 3}, [1]),
+    "predictions from 1": Case([0, 1, 2, 2], [1, 2, 3, 3], {"classes": 3}, [1]),
+    "both from 1": Case([1, 2, 3, 3], [1, 2, 3, 2], {"classes": 3}, [2 / 3, 2 / 3]),
+    "void, or one class more": Case([0, 1, 2, 3], [0, 1, 2, 2], {"classes": 3}, [2.5 / 4, 1]),
+    "a second void": Case([0, 1, 2, 254, 255], [0, 1, 2, 2, 0], {"classes": 3, "ignore": 255}, [1]),
+    "negative void": Case(file("a.npy", [0, 1, 2, -1], np.int8), [0, 1, 2, 0], {"classes": 3}, [1]),
+    "the stray is in a later file": Case(
+        folder({"a.png": [0, 255, 255], "b.png": [0, 1, 1]}),
+        folder({"a.png": [0, 1, 1], "b.png": [0, 1, 1]}),
+        TWO,
+        [1],
+    ),
+    "sparse codes": Case([0, 128, 255, 255], [0, 128, 255, 255], {"classes": 3}, [1]),
+    "sparse codes on one side": Case([0, 128, 255], [0, 1, 2], {"classes": 3}, [1], OWN),
+    "white foreground": Case([0, 0, 255, 255], [0, 0, 0, 1], TWO, [HALF]),
+    "white, and nothing found": Case([0, 0, 255, 255], [0, 0, 0, 0], TWO, [0.25, 1]),
+    "white predictions of a truth with void": Case([0, 0, 1, 1, 255], [0, 0, 0, 255, 0], TWO, [HALF]),
+    "soft predictions": Case([0] * 6 + [1] * 6, [*range(0, 120, 20), *range(150, 256, 20)], TWO, [1]),
+    "probabilities": Case([0, 0, 1, 1], file("a.npy", [0.1, 0.2, 0.3, 0.9], float), TWO, [HALF]),
+    "NaN": Case(file("a.npy", [0, 1, np.nan], float), [0, 1, 0], TWO, [1]),
+    "unknown void under a preset": Case([7, 26, 8, 200], [0, 13, 1, 0], {"preset": "cityscapes"}, [1]),
+    "255 in raw ids": Case([7, 11, 8, 255], [0, 2, 1, 0], {"preset": "cityscapes"}, [1]),
+    "indices as the truth": Case([0, 13, 1, 255], [0, 13, 1, 0], {"preset": "cityscapes"}, [1]),
+    "indices as the truth, with no void": Case(
+        [0, 0, 1, 8, 13], [0, 0, 1, 8, 13], {"preset": "cityscapes"}, [1, 0]
+    ),
+    "raw predictions": Case([7, 26], [7, 26], {"preset": "cityscapes"}, [1]),
+    "ids that must be named": Case([1, 2], [1, 2], {"preset": "loveda"}, [0, 1]),
+    "ids that can only be raw": Case([1, 7], [1, 7], {"preset": "loveda"}, [1]),
+    # Two classes.
+    "binary with void": Case([0, 1, 255], [0, 1, 1], BINARY, [1, 1]),
+    "binary with greys": Case(
+        [0, 0, 1, 1], [0, 9, 130, 200], BINARY, [1, mean_iou([0, 0, 1, 1], [0, 1, 1, 1])]
+    ),
+    "ignored foreground": Case([0, 0, 255, 255], [0] * 4, {**TWO, "ignore": 255}, [0.25, 1]),
+    "ignored binary foreground": Case([0, 0, 255, 255], [0] * 4, {**BINARY, "ignore": [9, 255]}, [0.25, 1]),
+    "ignored predictions": Case(
+        [0, 0, 1, 1], [0, 0, 0, 255], {**TWO, "ignore": 255}, [HALF, mean_iou([0, 0, 1, 1], [0, 0, 0, _])]
+    ),
+    "tagged foreground": Case(file("a.tif", [0, 0, 255, 255], nodata=255), [0, 0, 0, 1], TWO, [HALF, 1]),
+    "tagged class": Case(file("a.tif", [0, 0, 1, 1], nodata=0), [0, 0, 0, 1], TWO, [HALF, 0.5]),
+    "127 on 16 bits": Case(
+        [0, 0, 1, 1],
+        file("a.png", [900, 20000, 30000, 65535], np.uint16),
+        {**BINARY, "threshold": 127},
+        [HALF, 0.25],
+    ),
+    "32767 on 8 bits": Case([0, 0, 1, 1], [0, 9, 100, 255], {**BINARY, "threshold": 32767}, [HALF, 0.25]),
+    "a fraction on 8 bits": Case([0, 0, 1, 1], [3, 9, 100, 255], {**BINARY, "threshold": 0.5}, [HALF, 0.25]),
+    "a fraction on large floats": Case(
+        [0, 0, 1, 1], file("a.npy", [3, 9, 100, 255], float), {**BINARY, "threshold": 0.5}, [HALF, 0.25]
+    ),
+    "127 on fractions": Case(
+        [0, 0, 1, 1], file("a.npy", [0, 0.1, 0.4, 1], float), {**BINARY, "threshold": 127}, [HALF, 0.25]
+    ),
+    "127 on 0 and 1": Case([0, 0, 1, 1], [0, 0, 0, 1], {**BINARY, "truth_threshold": 127}, [HALF, 3 / 8]),
+    "127 on 0 and 1, with nothing to find": Case([0, 0], [0, 1], {**BINARY, "threshold": 127}, [0.25, 1]),
+    "JPEG": Case([0] * 16 + [1] * 16, file("a.jpg", [0] * 16 + [255] * 16), BINARY, [1]),
+    "one-hot": Case(file("a.npy", ONE_HOT), file("a.npy", ONE_HOT), TWO, [1]),
+    # Palettes and colours.
+    "white in one bit": Case(
+        file("a.png", [0, 0, 1, 1], bool), [0, 0, 0, 1], {**TWO, "ignore": 255}, [HALF, 1]
+    ),
+    "white in one bit, under a preset": Case(
+        file("a.png", [0, 0, 1, 1], bool), [0, 0, 0, 1], {"preset": "voc"}, [HALF, 1]
+    ),
+    "greys in four bits": Case(nibbles, [0, 17, 17, 0], {"classes": 21, "ignore": 255}, [0.5 / 4, 1]),
+    "white first": Case(palette("a.png", [1, 1, 0, 0], [255, 0]), [0, 0, 255, 255], BINARY, [0, 1]),
+    "white first, in two classes": Case([0, 0, 1, 1], palette("a.bmp", [1, 1, 0, 0], [255, 0]), TWO, [0, 1]),
+    "light grey first": Case([0, 1], palette("a.gif", [1, 0], [250, 40]), BINARY, [0, 1]),
+    "red first": Case([0, 1], palette("a.png", [1, 0], [(200, 0, 0), 0]), BINARY, [0, 1]),
+    "colours against indices": Case(
+        [26, 7], palette("a.tif", [0, 1], [CAR, ROAD]), {"preset": "cityscapes"}, [0, 1]
+    ),
+    "stray colours": Case(colors(ROAD, CAR, ODD), [0, 13, 0], {"preset": "cityscapes"}, [1]),
+    "ids as RGB": Case([7, 26], colors((7,) * 3, (26,) * 3), {"preset": "cityscapes"}, [1]),
+    "colours said to be ids": Case(
+        [7, 26], colors(ROAD, CAR), {"preset": "cityscapes", "pred_ids": "raw"}, [1]
+    ),
+    "colours with no table": Case(colors((0, 0, 0), ODD), [0, 1], BINARY, [1], OWN),
+    # Grids and shapes.
+    "a lost header": Case(
+        file("a.nii", SQUARE, affine=np.diag([-1.5, -1.5, 10, 1])), file("a.nii", SQUARE), TWO, [1]
+    ),
+    "a rounded header": Case(file("a.tif", SQUARE, **placed()), file("a.tif", SQUARE, **placed(1)), TWO, [1]),
+    "a stale qform": Case(file("a.nii", [0, 0, 0, 1]), stale_qform, TWO, [0.25]),
+    "a finer raster": Case(
+        file("a.tif", SQUARE[1::3, 1::3], **placed(size=30)), file("a.tif", SQUARE, **placed()), TWO, [1]
+    ),
+    "a finer image": Case(SQUARE[1::3, 1::3], SQUARE, TWO, [1]),
+    "a square slice": Case(
+        file("a.nii", SQUARE.T), SQUARE, TWO, [mean_iou(SQUARE.T.ravel(), SQUARE.ravel()), 1]
+    ),
+    "a square slice of another size": Case(
+        file("a.nii", SQUARE.T),
+        SQUARE.repeat(2, 0).repeat(2, 1),
+        TWO,
+        [mean_iou(SQUARE.T.ravel(), SQUARE.ravel()), 1],
+    ),
+    # Names.
+    "suffixes": Case(
+        folder({"a_gt.png": [0], "b_gt.png": [1]}), folder({"a-out.png": [0], "b-out.png": [1]}), TWO, [1]
+    ),
+    "several suffixes fit": Case(
+        folder(
+            {f"{case}_{kind}.png": [0, kind == "seg"] for case in "ab" for kind in ("flair", "seg", "t1")}
+        ),
+        folder({"a.png": [0, 1], "b.png": [0, 1]}),
+        TWO,
+        [0.25, 1, 0.25],
+    ),
+    "photographs beside the masks": Case(
+        folder({"a.png": [0, 1], "a.bmp": [0, 0]}), folder({"a.png": [0, 1]}), TWO, [0.25, 1]
+    ),
+    "a dataset's tree as the prediction": Case(
+        folder({"u_1_gtFine_labelIds.png": [7, 11]}),
+        folder({"u_1_gtFine_labelIds.png": [7, 11], "u_1_gtFine_color.png": colors(ROAD, (70, 70, 70))}),
+        {"preset": "cityscapes"},
+        [1, 1],
+    ),
+    "a missing prediction": Case(
+        folder({"a.png": [0, 1], "b.png": [0, 1]}), folder({"a.png": [0, 1]}), TWO, [1], {"FILE": "a"}
+    ),
+    "names in folders": Case(
+        folder({"a/seg.png": [0], "b/seg.png": [1]}), folder({"a.png": [0], "b.png": [1]}), TWO, []
+    ),
+    "transposed": Case(SQUARE[:4], SQUARE[:4].T.copy(), TWO, []),
+    "transposed and halved": Case(SQUARE[:4], SQUARE[:4:2, ::2].T.copy(), TWO, []),
+    "BGR": Case([7, 26], colors(ROAD, CAR[::-1]), {"preset": "cityscapes"}, []),
+    # Options.
+    "no classes": Case(
+        [0, 1], [0, 1], {}, [1, 1, 1, 1], {"N": 2, "NAME": "voc", "FILE": 'classes = ["a", "b"]'}
+    ),
+    "classes twice": Case([0, 1], [0, 1], TWO | BINARY, [1]),
+    "a threshold for many classes": Case([0, 1], [9, 200], {"classes": 3, "threshold": 127}, [1]),
+    "raw ids of no dataset": Case([0, 1], [0, 1], {**TWO, "pred_ids": "raw"}, [1]),
+    "a suffix for no mask": Case([0, 1], [0, 1], {**TWO, "mask_suffix": "_m"}, [1]),
+}
