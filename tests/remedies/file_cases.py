@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segscore import Labels
 from tests.files.masks import UTM, png_of, save, with_palette
 from tests.remedies.following import mean_iou
 from tests.support import need
@@ -161,6 +162,9 @@ CASES = {
     ),
     "stray colours": Case(colors(ROAD, CAR, ODD), [0, 13, 0], {"preset": "cityscapes"}, [1]),
     "ids as RGB": Case([7, 26], colors((7,) * 3, (26,) * 3), {"preset": "cityscapes"}, [1]),
+    "ids as RGB, with colours of one's own": Case(
+        [0, 1], colors((0,) * 3, (1,) * 3), {"classes": Labels(2, colors=[(0, 0, 0), ODD])}, [1]
+    ),
     "colours said to be ids": Case(
         [7, 26], colors(ROAD, CAR), {"preset": "cityscapes", "pred_ids": "raw"}, [1]
     ),

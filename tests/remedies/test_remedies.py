@@ -75,7 +75,10 @@ def test_files_in_python(name):
     follow_in_python(CASES[name])
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [name for name, case in CASES.items() if not isinstance(case.options.get("classes"), segscore.Labels)],
+)
 def test_files_on_the_command_line(name, capsys):
     case = CASES[name]
     files, placeholders = set_up(case)

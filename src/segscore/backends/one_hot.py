@@ -13,6 +13,7 @@ from segscore.errors import Code, InputError, Remedy
 
 # Smaller arrays can look one-hot by chance.
 FEWEST_ELEMENTS = 256
+_PROBES = 16
 
 
 def suspect_axes(
@@ -33,20 +34,18 @@ def suspect_axes(
 
 def confirmed_axis(truth: Any, pred: Any, axes: Iterable[int], threshold: float | None = None) -> int | None:
     """The axis along which every pixel of both arrays, of NumPy or Dask, has one entry that is not 0."""
-
-    def holds(axis: int, place: tuple[slice, ...]) -> bool:
-        if not ((truth[place] != 0).sum(axis) == 1).all():
-            return False
-        return bool(
-            ((pred[place] != 0 if threshold is None else pred[place] > threshold).sum(axis) == 1).all()
-        )
-
     for axis in axes:
-        # A few pixels settle it for nearly all labels.
-        few = tuple(slice(None, None, 1 if k == axis else n // 4 + 1) for k, n in enumerate(truth.shape))
-        if holds(axis, few) and holds(axis, ()):
-            return axis
+        # A few pixels along the diagonal settle it for nearly all labels.
+        pixels = (_pixel(truth.shape, axis, step / _PROBES) for step in range(_PROBES))
+        if all(np.count_nonzero(truth[each]) == 1 for each in pixels) and ((truth != 0).sum(axis) == 1).all():
+            predicted = pred != 0 if threshold is None else pred > threshold
+            if (predicted.sum(axis) == 1).all():
+                return axis
     return None
+
+
+def _pixel(shape: Sequence[int], axis: int, share: float) -> tuple[int | slice, ...]:
+    return tuple([slice(None) if k == axis else int(share * length) for k, length in enumerate(shape)])
 
 
 def counts_look_one_hot(truth: Any, pred: Any) -> Any:

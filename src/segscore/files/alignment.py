@@ -24,12 +24,17 @@ _WHO_WRITES = {
 _COMPARED = 128
 
 
+def are_alike(truth: Layer, other: Layer) -> bool:
+    """Whether two files line up as they are, which is all that most pairs need."""
+    return truth.grid is None and truth.axes == other.axes and truth.shape == other.shape
+
+
 def laid_over(truth: Layer, other: Layer, noun: str, rules: Rules) -> tuple[Layer, Layer]:
     """Both files with the same axes, which are the truth's. Nothing is copied.
 
     A prediction that is to be resized keeps its size, and both then have just two axes if they can.
     """
-    if truth.grid is None and truth.shape == other.shape and truth.axes == other.axes:
+    if are_alike(truth, other):
         return truth, other
     stored = truth.shape, other.shape
     if truth.grid and other.grid and len(truth.grid.shape) == len(other.grid.shape) and not rules.by_index:

@@ -109,6 +109,8 @@ class _Counter:
         coded = self._coder.code(task.pair, piece)
         truth, pred, _, kept = coded
         inputs = truth.values[None], pred.values[None], None if kept is None else kept[None]
+        if self._rules.binary and kept is None and truth.void is None and not self._rules.labels.ignore:
+            self._guess_foregrounds(task.pair, truth, pred)
         while True:
             try:
                 rows: Array = self._tally(truth, pred).update(
@@ -119,12 +121,10 @@ class _Counter:
                 fault = error
             # Learning a foreground from the counter's error is free later on, and skips dropped pixels.
             self._explain(fault, task, coded[SIDES.index(fault.side)])
-        row = rows[0]
+        row = rows[0].tolist()
         self._samples.append(task.sample)
-        self._rows.append(row)
-        self._dropped.append(
-            self._dropped_pixels(coded, sum(row[self._classes : 2 * self._classes].tolist()))
-        )
+        self._rows.append(rows[0])
+        self._dropped.append(self._dropped_pixels(coded, sum(row[self._classes : 2 * self._classes])))
         if self._classes == 2:
             for side, path, each in zip(SIDES, task.pair[1:3], (truth, pred), strict=True):
                 self._doubts[side].note(self._sides[side], task.sample, path, each, row)
@@ -137,10 +137,20 @@ class _Counter:
         learnt = {name: side.learnt for name, side in self._sides.items()}
         return Counted(table, self._samples, self._rows, self._dropped, kinds, learnt, self._doubts)
 
+    def _guess_foregrounds(self, pair: Pair, *coded: Coded) -> None:
+        """Where no pixel is dropped, the greatest value is the foreground, which spares a failed count."""
+        for side, path, each in zip(self._sides.values(), pair[1:3], coded, strict=True):
+            if not side.learnt and each.kind == "ids" and each.void is None and each.values.dtype == np.uint8:
+                top = int(each.values.max(initial=0))
+                if top and not ((each.values > 0) & (each.values < top)).any():
+                    side.learnt[top] = str(path)
+
     def _dropped_pixels(self, coded: CodedPiece, scored: int) -> tuple[int, int, int, int]:
         """By `DROP_REASONS`. The last is what is left, so that most pieces need no second look."""
         truth, _, inside, kept = coded
         pixels = truth.values.size
+        if kept is None and truth.void is None and not truth.unknown:
+            return 0, 0, 0, pixels - scored
         masked = 0 if inside is None else pixels - np.count_nonzero(inside)
         gaps = 0 if truth.valid is None or kept is None else pixels - np.count_nonzero(kept) - masked
         left, unknown = pixels - scored - masked - gaps, 0

@@ -40,8 +40,10 @@ class Doubts:
     top: float = 0
     _has_foreground: bool = field(default=False, repr=False)
 
-    def note(self, side: Side, sample: int, path: str, coded: Coded, row: NDArray[Any]) -> None:
+    def note(self, side: Side, sample: int, path: str, coded: Coded, row: list[int]) -> None:
         """Look at a piece of two classes, whose counts are `row`."""
+        if self._has_foreground and not coded.top:
+            return
         _, _, _, true_foreground, _, predicted_foreground = row[:6]
         self.top = max(self.top, coded.top)
         if coded.faint:
@@ -53,7 +55,7 @@ class Doubts:
                 raise remedies.about(side.name, path, error)
             self.faint = self.faint or (sample, remedies.about(side.name, path, error))
         self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
-        may_hide = side.name == "truth" or row[2:4].sum() > row[4:6].sum()
+        may_hide = side.name == "truth" or sum(row[2:4]) > sum(row[4:6])
         settled = self._has_foreground or self.void_foreground
         if may_hide and not settled and (found := _void_that_may_be_foreground(side, coded)):
             self.void_foreground = sample, remedies.about(side.name, path, found)

@@ -37,10 +37,7 @@ class Found(NamedTuple):
     path: str
     folder: str
     name: str
-
-    @property
-    def is_readable(self) -> bool:
-        return self.path.lower().endswith(EXTENSIONS)
+    is_readable: bool = True
 
 
 def comparable(name: str) -> str:
@@ -93,23 +90,27 @@ class Tree:
         # Each mask's real folder, whether a link to a folder led there, and whether it is a link itself.
         self._places: list[tuple[str, bool, bool]] = []
         self._walk(root, "", [os.path.realpath(root)], False)
-        self.aliases = self._aliases() if any(via or link for _, via, link in self._places) else {}
+        self.aliases = self._aliases() if any(via or link for _, via, link in set(self._places)) else {}
 
     def _walk(self, path: str, folder: str, above: list[str], via_link: bool) -> None:
         with os.scandir(path) as scan:
             entries = [entry for entry in scan if not entry.name.startswith(".")]
+        place = above[-1], via_link, False
         for entry in entries:
             name = entry.name.lower()
-            if entry.is_dir() and not name.endswith((".zarr", ".n5")):
+            if name.endswith(EXTENSIONS) and entry.is_file(follow_symlinks=False):  # By far the most common.
+                self.masks.append(Found(entry.path, folder, comparable(entry.name)))
+                self._places.append(place)
+            elif entry.is_dir() and not name.endswith((".zarr", ".n5")):
                 if real := self._enter(entry, above):
                     below = f"{folder}{comparable(entry.name)}/"
                     self._walk(entry.path, below, [*above, real], via_link or entry.is_symlink())
             elif not name.endswith(_ALL_EXTENSIONS):
                 self.other_files.append(entry.path)
             else:
-                if not entry.is_file() and name.endswith(EXTENSIONS):
+                if is_readable := name.endswith(EXTENSIONS):
                     require_file(entry.path)
-                self.masks.append(Found(entry.path, folder, comparable(entry.name)))
+                self.masks.append(Found(entry.path, folder, comparable(entry.name), is_readable))
                 self._places.append((above[-1], via_link, entry.is_symlink()))
 
     def _enter(self, entry: os.DirEntry[str], above: list[str]) -> str | None:
@@ -176,7 +177,7 @@ def select(files: list[Found], suffix: str | None, naming: Naming) -> Listing:
         if chosen:
             rest = [each for each, name in zip(files, names, strict=True) if name is None]
             return Listing(chosen + _orphans(rest, chosen), True, False)
-    named = [Found(path, folder, stem(name)) for path, folder, name in files]
+    named = [Found(path, folder, stem(name), is_readable) for path, folder, name, is_readable in files]
     return Listing(named, selected, ANY_SUFFIX in suffixes)
 
 

@@ -107,10 +107,10 @@ def _by_key(found: Mapping[str, list[Found]]) -> dict[str, dict[str, list[str]]]
     repeated = set()
     for files in found.values():
         first: dict[str, str] = {}
-        repeated |= {name for _, folder, name in files if first.setdefault(name, folder) != folder}
+        repeated |= {name for _, folder, name, _ in files if first.setdefault(name, folder) != folder}
     keyed: dict[str, dict[str, list[str]]] = {side: {} for side in found}
     for side, files in found.items():
-        for path, folder, name in files:
+        for path, folder, name, _ in files:
             keyed[side].setdefault(folder + name if name in repeated else name, []).append(path)
     return keyed
 
@@ -121,7 +121,7 @@ def _listed_keys(listed: Sequence[str], files: list[Found], keyed: Mapping[str, 
         return set(listed)
     key_of = {path: key for key, paths in keyed.items() for path in paths}
     spellings: dict[str, set[str]] = {}
-    for path, folder, name in files:
+    for path, folder, name, _ in files:
         for short in (name, stem(comparable(Path(path).name))):
             for spelling in (short, folder + short):
                 spellings.setdefault(spelling, set()).add(key_of[path])
@@ -153,7 +153,7 @@ def _unread(
         names = Counter(each.name for each in readable[side])
         theirs = {(each.folder, each.name) for other in found if other != side for each in found[other]}
         their_names = {name for _, name in theirs}
-        for path, folder, name in (each for each in files if not each.is_readable):
+        for path, folder, name, _ in (each for each in files if not each.is_readable):
             if (folder, stem(name)) in here or (names[name] == 1 and (folder, name) not in theirs):
                 continue
             is_mask = name in their_names or not path.lower().endswith(DOUBTFUL_EXTENSIONS)

@@ -43,8 +43,11 @@ def merge(rules: Rules, pairing: Pairing, results: Iterable[Counted]) -> Confusi
         # The windows of one raster may add up to more than fits.
         if table.sum() >= 2**31 and (pieces.max() > 1 or any(row.dtype != np.int32 for row in result.rows)):
             rows = rows.astype(np.int64, copy=False)
-        for sample, row in zip(result.samples, result.rows, strict=True):
-            rows[sample] += row
+        if pieces.max() > 1:
+            for sample, row in zip(result.samples, result.rows, strict=True):
+                rows[sample] += row
+        elif result.rows:
+            rows[result.samples] = result.rows
     known = Provenance(Coverage(pairing.files, pairing.passed_over, dropped))
     run = Snapshot(_labels(rules, kinds), table[:, :-1], table[:, -1], [*keys], compact(rows), True, known)
     settle(rules, pairing.pairs, doubts, run)

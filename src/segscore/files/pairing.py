@@ -119,15 +119,8 @@ def _attempt(
     place = places["truth"]
     name = comparable(Path(place.root).name)
     name = less_suffix(name, [place.suffix] if place.suffix else place.naming.suffixes) or stem(name)
-    # A file that is given by itself is read by its content, whatever its extension.
-    files: dict[str, list[Found]] = {
-        side: [_Given(places[side].root, "", name)] for side in ("truth", "pred")
-    }
+    files = {side: [Found(places[side].root, "", name)] for side in ("truth", "pred")}
     return match({**files, **found}, listed)
-
-
-class _Given(Found):
-    is_readable = True
 
 
 def _once(pairs: list[Pair], aliases: Mapping[str, str]) -> list[Pair]:

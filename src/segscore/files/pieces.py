@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from segscore.backends.strays import NOUNS
 from segscore.errors import InputError, in_context
-from segscore.files.alignment import check_grids, check_shapes, laid_over, reshaped
+from segscore.files.alignment import are_alike, check_grids, check_shapes, laid_over, reshaped
 from segscore.files.layer import Buffer, Layer
 from segscore.files.listing import TIFF_EXTENSIONS
 from segscore.files.pairing import Pair
@@ -105,6 +105,8 @@ class PieceReader:
 
     def rasters(self, pair: Pair, files: Sequence[Layer | Tiff]) -> list[Tiff]:
         """The files, if they can be read in the same windows."""
+        if not isinstance(files[0], Tiff):
+            return []
         rasters = [file for file in files if isinstance(file, Tiff)]
         if len(rasters) < len(files):
             return []
@@ -115,6 +117,9 @@ class PieceReader:
 
     def whole(self, pair: Pair, files: Sequence[Layer | Tiff]) -> Piece:
         """The sample in one piece."""
+        first, second, *more = files
+        if isinstance(first, Layer) and isinstance(second, Layer) and not more and are_alike(first, second):
+            return Piece((first, second), first.shape)
         truth, *others = (
             guarded(noun, str(path), _whole, file, files) if isinstance(file, Tiff) else file
             for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Iterator
 
-import numpy as np
 from zlib_ng import zlib_ng
 
 from segscore.files.layer import BEST_DEFLATE_RATIO, Buffer, Layer, check_alpha, check_size
@@ -15,6 +15,7 @@ from segscore.files.unfilter import SLACK, unfilter_kernel
 _STEPS = {0: 1, 2: 3, 3: 1, 6: 4}
 # Inflating in strips keeps the residuals in the cache and out of fresh pages (bench/test_files.py).
 _STRIP = 1 << 19
+_address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyBytes_AsString", ctypes.pythonapi))
 
 
 def read_png(data: bytes, buffer: Buffer) -> Layer | None:
@@ -36,7 +37,7 @@ def read_png(data: bytes, buffer: Buffer) -> Layer | None:
     target = buffer.address + start
     for strip in _strips(stream, height, size + 1):
         rows = len(strip) // (size + 1)
-        if unfilter(np.frombuffer(strip, np.uint8).ctypes.data, target, rows, size):
+        if unfilter(_address_of(strip), target, rows, size):
             raise ValueError("the PNG has a row with an unknown filter")
         target += rows * size
     pixels = memory[start : start + height * size]

@@ -52,13 +52,19 @@ class Side:
         self.threshold = rules.thresholds.get(name)
         self.learnt: dict[int, str] = {}
         self.kinds: set[str] = set()
+        self._takes_plain_ids = self.threshold is None and rules.nodata is None and name not in rules.unknown
         self._buffer, self._palettes = Buffer(), PaletteRule(name, rules)
 
     def code(self, layer: Layer) -> Coded:
         """Raises an `InputError` whose text follows the name of the file."""
         if layer.lossy and self.threshold is None:
             raise remedies.lossy(self.name, self.rules, layer.lossy)
-        layer = self._palettes(layer)
+        if layer.palette:
+            layer = self._palettes(layer)
+        is_bare = layer.valid is None and layer.nodata is None
+        if self._takes_plain_ids and not layer.colors and is_bare and layer.values.dtype.kind in "iu":
+            self.kinds.add("ids")
+            return Coded(layer.values, "ids", layer)
         coded = (
             self._from_colors(layer) if layer.colors else Coded(layer.values, "ids", layer, None, layer.valid)
         )
@@ -126,6 +132,11 @@ class Side:
         return ColorTable(codes, classes + 1)
 
     @cached_property
+    def _void_values(self) -> list[int]:
+        """What the truth stores for void. A prediction with a threshold holds only scores."""
+        return [v for v, code in self._listed.items() if code == len(self.labels) and self.name == "truth"]
+
+    @cached_property
     def _ignores_bits(self) -> bool:
         return self.name == "truth" and not {0, 1}.isdisjoint(self.labels.ignore)
 
@@ -182,10 +193,9 @@ class Side:
     def _above(self, coded: Coded, valid: NDArray[np.bool_] | None) -> Coded:
         """The values as 0 and 1, with the codes for void and for NaN. Bools need no threshold."""
         values, threshold, classes = coded.values, self.threshold or 0, len(self.labels)
-        scored, grey = None, coded.layer._replace(values=values, colors=False)
-        for value, code in self._listed.items() if self.name == "truth" else ():
-            if code == classes:
-                scored = both(scored, self._is_not(grey, value))
+        scored = None
+        for value in self._void_values:
+            scored = both(scored, self._is_not(coded.layer._replace(values=values, colors=False), value))
         kept: Any = True if scored is None and valid is None else both(scored, valid)
         top, faint = values.max(initial=0, where=kept), False
         if values.dtype == bool:
@@ -195,14 +205,14 @@ class Side:
                 above = (values > (threshold if values.dtype.kind == "f" else math.floor(threshold))).view(
                     np.uint8
                 )
-            if np.isnan(top):
+            if top != top:
                 above[np.isnan(values)] = classes + 1
             elif not self.rules.is_meant(self.name):
                 thresholds.check_unit(self.name, threshold, values, kept, float(top))
                 faint = thresholds.holds_only_fractions(threshold, values, kept, float(top))
         if scored is not None:
             above[~scored] = classes
-        return coded._replace(values=above, top=float(top), faint=faint)
+        return Coded(above, "threshold", coded.layer, top=float(top), faint=faint)
 
 
 class Mask:

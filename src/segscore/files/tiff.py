@@ -29,10 +29,11 @@ _FILTERS = threading.Lock()
 
 
 class Window(NamedTuple):
-    """A rectangle of a page. `is_first` says that the page is the one that GDAL opens by the file's name."""
+    """A rectangle of a page. The first page is opened by the file's name, and may have a `sidecar` mask."""
 
     page: Page
     is_first: bool
+    sidecar: str | None
     page_shape: tuple[int, int]
     top: int
     left: int
@@ -61,12 +62,13 @@ class Session(ExitStack):
 
     def open(self, path: str, directory: int | None = None) -> Any:
         """The dataset of a file, or of its directory at this offset."""
-        rasterio, path = self.rasterio(), str(Path(path).absolute())
+        rasterio = self.rasterio()
+        path = path if os.path.isabs(path) else str(Path(path).absolute())  # noqa: PTH117 - a Path is slow
         with _FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            return rasterio.open(
-                path if directory is None else f"GTIFF_DIR:off:{directory}:{path}", driver="GTiff"
-            )
+            # Unlike `rasterio.open`, this does not set GDAL up once more, which is a tenth of a small file.
+            name = path if directory is None else f"GTIFF_DIR:off:{directory}:{path}"
+            return rasterio.io.DatasetReader(name, driver="GTiff")
 
 
 class Tiff:
@@ -75,7 +77,7 @@ class Tiff:
     def __init__(self, path: str, file: BinaryIO, session: Session) -> None:
         self._path, self._session = path, session
         self.pages, self.depth, from_array = read_layout(file, path)
-        _sidecar(path)
+        self._sidecar = _sidecar(path)
         self._first = first = session.open(path)
         self.page_shape: tuple[int, int] = first.shape
         self.block: tuple[int, int] = first.block_shapes[0]
@@ -106,9 +108,9 @@ class Tiff:
     def window(self, number: int, top: int, left: int, height: int, width: int) -> Window:
         """A rectangle of the page with this number."""
         page = self.pages[number]
-        return Window(
-            page, page.directory == self.pages[0].directory, self.page_shape, top, left, height, width
-        )
+        is_first = page.directory == self.pages[0].directory
+        sidecar = self._sidecar if is_first else None
+        return Window(page, is_first, sidecar, self.page_shape, top, left, height, width)
 
     def read(self, window: Window) -> Layer:
         """One window of one page."""
@@ -150,15 +152,14 @@ def windows(files: Sequence[Tiff]) -> list[tuple[Window, ...]]:
 def read_window(path: str, window: Window, session: Session, dataset: Any = None) -> Layer:
     """`dataset` is the window's page, if that is open already. It is closed afterwards."""
     check_size((window.height, window.width))
-    page = window.page
-    # GDAL's own way to the masks opens any file beside this one, in any format, even one that names a URL.
-    sidecar = _sidecar(path) if window.is_first else None
+    page, sidecar = window.page, window.sidecar
     with dataset or session.open(path, None if window.is_first else page.directory) as opened:
         if opened.shape != window.page_shape:
             raise ValueError(f"its pages differ in size: {window.page_shape} and {opened.shape}")
         layer = _pixels(opened, window, path)
     if page.mask is None and sidecar is None:
         return layer
+    # GDAL's own way to the masks opens any file beside this one, in any format, even one that names a URL.
     with session.open(path, page.mask) if page.mask else session.open(str(sidecar)) as mask:
         if mask.shape != window.page_shape:
             raise ValueError(f"its mask has the shape {mask.shape}, not {window.page_shape}")
