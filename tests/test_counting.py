@@ -150,7 +150,9 @@ def test_overlapping_groups(backend):
 @pytest.mark.parametrize("value", [0.9, np.nan, np.inf, 1e-40])
 def test_scores_given_as_labels(backend, value):
     pred = np.array([value, 0.7 if value == 0.9 else 1], np.float32)
-    message = "logits=.*threshold=" if np.isfinite(value) else f"{value}, but labels must be whole numbers(?!;)"
+    message = (
+        "logits=.*threshold=" if np.isfinite(value) else f"{value}, but labels must be whole numbers(?!;)"
+    )
     backend.refuses(ConfusionMatrix(2), message, truth=[1, 1], pred=pred)
 
 

@@ -16,31 +16,26 @@ from segscore.backends.options import PLAIN, Options
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.backends.threads import LOCK
-from segscore.errors import Remedy
 from segscore.hints import ignored_foreground, may_ignore_foreground
-from segscore.labels import PRESENTATION, Absent, ClassRefs, Labels, as_labels
+from segscore.labels import Absent, ClassRefs, Labels, as_labels
 from segscore.loan import Lender, Loan
 from segscore.metrics import Array, namespace
-from segscore.provenance import Provenance, require_decided
+from segscore.provenance import Provenance, Run, decided, merged, require_decided
 from segscore.resampling import Clusters, Method, Resampler, intervals
 from segscore.sample_log import (
     RepeatedIdsError,
     SampleId,
     SampleLog,
     SampleTable,
-    changed_truth,
     compact,
     joined,
     sample_ids,
+    shared_ids,
 )
 from segscore.samples import SampleScores
 from segscore.scores import NOTHING_SCORED, Scores
 from segscore.statistic import Statistic
 from segscore.storage import Snapshot, read, write
-
-# For runs that cannot be added because they share sample ids. The command has its own words for both.
-DROP_SAMPLES = Remedy("if they are different samples, add the runs' without_samples()")
-COMPARE = Remedy("the runs have the same truth, so to set two models side by side, use segscore.compare")
 
 
 class ConfusionMatrix:
@@ -259,26 +254,19 @@ class ConfusionMatrix:
         if not isinstance(other, ConfusionMatrix):
             return NotImplemented
         with LOCK:
-            differences = self.labels.differences(other.labels)
-            if blocking := [text for field, text in differences.items() if field not in PRESENTATION]:
-                raise ValueError(f"counts with different labels cannot be added ({'; '.join(blocking)})")
+            labels, known = merged(self._run(), other._run())
             self._tally.require_device_of(other._tally)
             try:
-                steps = [assign(self, "_samples", self._samples.with_log(other._samples, self._tally.adopt))]
+                samples = self._samples.with_log(other._samples, self._tally.adopt)
             except RepeatedIdsError as error:
-                raise _shared_ids(self, other, error) from None
-            if self._is_blank() and not _has_defaults(self.labels):
-                defaults = self.labels.replace(**_defaults(other.labels)) if differences else self.labels
-                steps += assign(self, "_labels", defaults), assign(self, "_provenance", other._provenance)
-            elif self._is_blank() or not other._is_blank():
-                differing = frozenset(differences.keys() - {"colors"})
-                known = other._provenance if self._is_blank() else self._provenance.plus(other._provenance)
-                steps.append(
-                    assign(self, "_provenance", known._replace(undecided=known.undecided | differing))
-                )
+                raise shared_ids(_host_table(self), _host_table(other), error.ids) from None
             self._lender.recall()
-            self._tally.add(other._tally, steps)
+            changes = {"_labels": labels, "_provenance": known, "_samples": samples}
+            self._tally.add(other._tally, [assign(self, name, value) for name, value in changes.items()])
         return self
+
+    def _run(self) -> Run:
+        return Run(self._labels, self._provenance, self._is_blank())
 
     def _is_blank(self) -> bool:
         return self._samples.complete and not self._samples.size
@@ -303,31 +291,6 @@ class ConfusionMatrix:
         return f"<ConfusionMatrix: {len(self.labels)} classes, backend={self.backend}>"
 
 
-def _defaults(labels: Labels) -> dict[str, Any]:
-    return {"absent": labels.absent, "mean_over": labels.mean_over}
-
-
-def _has_defaults(labels: Labels) -> bool:
-    """A new accumulator without any takes those of the first run that is added to it."""
-    return labels.absent != "skip" or labels.mean_over is not None
-
-
-def _shared_ids(first: ConfusionMatrix, second: ConfusionMatrix, error: RepeatedIdsError) -> RepeatedIdsError:
-    """Whether the samples that share ids have the same truth tells other samples from other models."""
-    tables = [
-        SampleTable(run.labels, saved.ids, blocks)
-        for run in (first, second)
-        for saved, blocks in [_in_blocks(run)]
-    ]
-    if changed_truth(*tables):
-        return RepeatedIdsError(error.ids, [DROP_SAMPLES])
-    if tables[0].ids == tables[1].ids and np.array_equal(*(joined(table.blocks) for table in tables)):
-        return RepeatedIdsError(error.ids, [Remedy("the runs look like copies of one"), DROP_SAMPLES])
-    if len(error.ids) == len(tables[0].ids) == len(tables[1].ids):
-        return RepeatedIdsError(error.ids, [COMPARE])
-    return RepeatedIdsError(error.ids, [Remedy("they have the same truth in both runs"), *error.remedies[1:]])
-
-
 def sample_count(counts: ConfusionMatrix) -> int:
     """How many samples there are to score: 0 unless every update had ids."""
     return counts._samples.size if counts._samples.complete else 0
@@ -342,13 +305,8 @@ def with_defaults(
     counts: ConfusionMatrix, absent: Absent | None, mean_over: ClassRefs | None
 ) -> ConfusionMatrix:
     """A copy whose defaults are those that are given here, for the command's per-sample means too."""
-    copy, known = counts.__copy__(), counts._provenance
-    require_decided(known.undecided, absent, mean_over, len(counts.labels))
-    given = {
-        name: value for name, value in (("absent", absent), ("mean_over", mean_over)) if value is not None
-    }
-    copy._labels = counts.labels.replace(**given)
-    copy._provenance = known._replace(sample_absent=absent or known.sample_absent, undecided=frozenset())
+    copy = counts.__copy__()
+    copy._labels, copy._provenance = decided(counts._run(), absent, mean_over)
     return copy
 
 
@@ -368,6 +326,12 @@ def sample_table(counts: ConfusionMatrix, on_host: bool = False) -> SampleTable:
             raise ValueError(NOTHING_SCORED)
         convert = tally.to_host if on_host else tally.export
         return SampleTable(counts.labels, samples.ids(), [convert(block) for block in blocks])
+
+
+def _host_table(counts: ConfusionMatrix) -> SampleTable:
+    """The samples that there are, even if some pixels belong to none."""
+    saved, blocks = _in_blocks(counts)
+    return SampleTable(counts.labels, saved.ids, blocks)
 
 
 def snapshot(counts: ConfusionMatrix) -> Snapshot:

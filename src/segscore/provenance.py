@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.errors import InputError, Remedy
-from segscore.labels import Absent
+from segscore.labels import PRESENTATION, Absent, ClassRefs, Labels
 
 # Why a pixel of the truth is not scored. Where several reasons hold, the first of them counts.
 DROP_REASONS = ("mask", "no_data", "unknown_colors", "ignored")
@@ -63,6 +63,38 @@ class Provenance(NamedTuple):
         if self.sample_absent != other.sample_absent:
             undecided |= {"sample_absent"}
         return Provenance(coverage, self.sample_absent, undecided, self.pixels + other.pixels)
+
+
+class Run(NamedTuple):
+    """What decides an accumulator's defaults. It `is_blank` until it has counted something."""
+
+    labels: Labels
+    provenance: Provenance
+    is_blank: bool
+
+
+def merged(first: Run, second: Run) -> tuple[Labels, Provenance]:
+    """The labels and the provenance of the sum of two runs. Raises if they count different things."""
+    labels, differences = first.labels, first.labels.differences(second.labels)
+    if blocking := [text for field, text in differences.items() if field not in PRESENTATION]:
+        raise ValueError(f"counts with different labels cannot be added ({'; '.join(blocking)})")
+    if first.is_blank and labels.absent == "skip" and labels.mean_over is None:
+        # A new accumulator with no defaults of its own takes those of its first run.
+        if differences:
+            labels = labels.replace(absent=second.labels.absent, mean_over=second.labels.mean_over)
+        return labels, second.provenance
+    if second.is_blank and not first.is_blank:
+        return labels, first.provenance
+    known = second.provenance if first.is_blank else first.provenance.plus(second.provenance)
+    return labels, known._replace(undecided=known.undecided.union(differences) - {"colors"})
+
+
+def decided(run: Run, absent: Absent | None, mean_over: ClassRefs | None) -> tuple[Labels, Provenance]:
+    """The labels and the provenance of a run whose defaults become those that are given."""
+    labels, known = run.labels, run.provenance
+    require_decided(known.undecided, absent, mean_over, len(labels))
+    labels = labels.replace(absent=absent or labels.absent, mean_over=mean_over or labels.mean_over)
+    return labels, known._replace(sample_absent=absent or known.sample_absent, undecided=frozenset())
 
 
 def require_decided(undecided: frozenset[str], absent: object, mean_over: object, classes: int) -> None:

@@ -96,13 +96,25 @@ class RepeatedIdsError(InputError):
         self.ids = ids
 
 
-_ON_REPEATS = (
-    Remedy("give each sample an id of its own"),
-    Remedy(
-        "a DistributedSampler pads the ranks by repeating samples, which would count them twice, and "
-        "segscore.integrations.distributed.ShardSampler does not"
-    ),
+_PADDED = Remedy(
+    "a DistributedSampler pads the ranks by repeating samples, which would count them twice, and "
+    "segscore.integrations.distributed.ShardSampler does not"
 )
+# For runs that cannot be added. The command has its own words for both.
+DROP_SAMPLES = Remedy("if they are different samples, add the runs' without_samples()")
+COMPARE = Remedy("the runs have the same truth, so to set two models side by side, use segscore.compare")
+
+
+def shared_ids(first: SampleTable, second: SampleTable, ids: Sequence[SampleId]) -> RepeatedIdsError:
+    """The error for two runs that share ids. Their truth tells other samples from another model."""
+    if changed_truth(first, second):
+        return RepeatedIdsError(ids, [DROP_SAMPLES])
+    if first.ids == second.ids and np.array_equal(joined(first.blocks), joined(second.blocks)):
+        return RepeatedIdsError(ids, [Remedy("the runs look like copies of one"), DROP_SAMPLES])
+    if len(ids) == len(first.ids) == len(second.ids):
+        return RepeatedIdsError(ids, [COMPARE])
+    return RepeatedIdsError(ids, [Remedy("they have the same truth in both runs"), _PADDED])
+
 
 # The newest entry, and before it the chain of the earlier ones; or None for no entry.
 _Chain: TypeAlias = tuple[Any, Any] | None
@@ -174,7 +186,7 @@ class SampleLog(NamedTuple):
         fresh = set(ids)
         if len(fresh) < len(ids) or not taken.isdisjoint(fresh):
             repeated = [each for each, times in Counter(ids).items() if times > 1 or each in taken]
-            raise RepeatedIdsError(repeated, _ON_REPEATS)
+            raise RepeatedIdsError(repeated, [Remedy("give each sample an id of its own"), _PADDED])
         taken |= fresh
         return SampleLog(self.complete, len(taken), (self.id_lists, ids), *self[3:6], taken)
 

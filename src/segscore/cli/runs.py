@@ -22,11 +22,12 @@ from segscore.cli.outputs import (
     SaveOption,
     show,
 )
-from segscore.confusion import COMPARE, DROP_SAMPLES, ConfusionMatrix, load, provenance, sample_count
+from segscore.confusion import ConfusionMatrix, load, provenance, sample_count
 from segscore.errors import InputError, Remedy, in_context
 from segscore.provenance import require_decided
 from segscore.report.text import printable
 from segscore.resampling import Method
+from segscore.sample_log import COMPARE, DROP_SAMPLES
 
 
 def report(
