@@ -62,12 +62,22 @@ def test_one_hot_labels_through_every_interface():
 def test_labels_that_only_look_one_hot_still_score(backend):
     small = one_hot(TRUTH[:1, :6], 5)
     assert backend.scores(5, truth=small, pred=small).miou == 1
-    mostly = one_hot(TRUTH)
-    mostly[1, :, 7, 7] = 0
-    assert backend.scores(5, truth=mostly, pred=mostly).miou == 1
+    shuffled = np.random.default_rng(0).permuted(one_hot(TRUTH), axis=2)
+    shuffled[0, 0, 0, 0] ^= 1
+    assert backend.scores(5, truth=shuffled, pred=shuffled).miou == 1
     if backend.kind == "cpu":  # Half of each image is foreground, and there are as many images as classes.
         halves = np.tile([0, 1], (2, 16, 8))
-        assert backend.scores(2, truth=halves, pred=halves).miou == 1
+        tiles = np.stack([np.zeros((32, 32)), np.ones((32, 32))])
+        for labels in (halves, tiles):
+            assert backend.scores(2, truth=labels, pred=labels).miou == 1
+
+
+@pytest.mark.parametrize("void", [0, 255])
+def test_one_hot_labels_with_void_pixels(void):
+    truth, pred = one_hot(TRUTH), one_hot(PRED)
+    truth[:, :, 0], pred[0, :, 3, 3] = void, 1
+    with pytest.raises(ValueError, match="one-hot along axis 1"):
+        segscore.score(truth=truth, pred=pred, classes=5, ignore=255)
 
 
 @pytest.mark.parametrize("axis", [1, -1])
@@ -111,6 +121,17 @@ def test_an_ignored_foreground_is_warned_of(backend):
     assert backend.update(counts, truth=[0], pred=[0]).scores().miou == 1
 
 
+def test_the_warning_through_other_ways(tmp_path):
+    counts, mask = ConfusionMatrix(2, ignore=255), np.ones((1, 4), bool)
+    counts.update(truth=[[0, 0, 0, 0]], pred=[[0, 0, 0, 0]], weights=mask, ids=["a"])
+    assert counts.scores().miou == 1
+    counts.update(truth=[[0, 0, 255, 255]], pred=[[0, 0, 0, 0]], weights=mask, ids=["b"])
+    counts.save(tmp_path / "run")
+    for read in (counts.scores, counts.sample_scores, segscore.load(tmp_path / "run").scores):
+        with pytest.warns(UserWarning, match="if 255 is the foreground"):
+            read()
+
+
 @pytest.mark.parametrize("weights", [[2**62] * 2, [2**62] * 4, [2**62] * 64, [2**63 - 1, 5]])
 def test_whole_weights_that_overflow(kernels, weights):
     for labels in ([0] * len(weights), [0, 1] * (len(weights) // 2)):
@@ -150,6 +171,8 @@ def test_xarray_inputs_that_are_mirrored():
     labels = grid(np.tri(4, dtype=int), 10)
     for inputs in (
         {"truth": labels, "pred": labels.sortby("y").rename(y="lat", x="lon")},
+        {"truth": labels, "pred": labels.sortby("y").rename(y="lat", x="lon").expand_dims(band=[1])},
+        {"truth": labels, "pred": labels[::2, ::2].rename(y="lat", x="lon"), "resize": "nearest"},
         {"truth": labels.data, "pred": labels, "weights": labels.sortby("y")},
     ):
         with pytest.raises(ValueError, match="different coordinates"):

@@ -16,8 +16,8 @@ from segscore.backends.options import PLAIN, Options
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.backends.threads import LOCK
-from segscore.hints import ignored_foreground, may_ignore_foreground
-from segscore.labels import Absent, ClassRefs, Labels, as_labels
+from segscore.hints import ignored_foreground
+from segscore.labels import Absent, ClassRefs, Labels, as_labels, ignored_whites
 from segscore.loan import Lender, Loan
 from segscore.metrics import Array, namespace
 from segscore.provenance import Provenance, Run, decided, merged, require_decided
@@ -58,7 +58,7 @@ class ConfusionMatrix:
         self._tally = Tally(scheme_of(as_labels(classes, ignore)))
         self._labels = self._tally.scheme.labels
         self._samples, self._provenance, self._lender = SampleLog(), Provenance(), Lender()
-        self._may_ignore_foreground = may_ignore_foreground(self._labels)
+        self._may_ignore_foreground = bool(ignored_whites(self._labels))
 
     @property
     def labels(self) -> Labels:
@@ -168,11 +168,17 @@ class ConfusionMatrix:
                 matrix, missed = map(tally.export, tally.read())
                 loan = Loan(matrix)
             scores = Scores(labels, loan, missed, absent, mean_over, known.coverage)
-        if self._may_ignore_foreground and (
-            doubt := ignored_foreground(labels, scores.support, known.pixels)
-        ):
-            warnings.warn(str(doubt), stacklevel=3)
+        self._warn_of_ignored_foreground(stacklevel=4)
         return scores
+
+    def _warn_of_ignored_foreground(self, stacklevel: int) -> None:
+        if (
+            self._may_ignore_foreground and not self._provenance.coverage
+        ):  # Files were judged as they were read.
+            with LOCK:
+                doubt = ignored_foreground(self.labels, self._tally.table()[:2, :3], self._provenance.pixels)
+            if doubt:
+                warnings.warn(str(doubt), stacklevel=stacklevel)
 
     def sample_scores(self, absent: Absent = "skip", mean_over: ClassRefs | None = None) -> SampleScores:
         """The scores of each sample. Every update must have had `ids`.
@@ -185,6 +191,7 @@ class ConfusionMatrix:
         0.5
         """
         require_decided(self._provenance.undecided, absent, mean_over, len(self.labels))
+        self._warn_of_ignored_foreground(stacklevel=3)
         return SampleScores(sample_table(self), absent, mean_over)
 
     def interval(
@@ -222,8 +229,12 @@ class ConfusionMatrix:
         """Zero the counts in place. They stay on their device."""
         with LOCK:
             self._lender.recall()
-            kept = Provenance(None, self._provenance.sample_absent, self._provenance.undecided)
-            self._tally.reset([assign(self, "_samples", SampleLog()), assign(self, "_provenance", kept)])
+            fresh = {
+                "_labels": self._tally.scheme.labels,
+                "_provenance": Provenance(),
+                "_samples": SampleLog(),
+            }
+            self._tally.reset([assign(self, name, value) for name, value in fresh.items()])
 
     def to_host(self) -> ConfusionMatrix:
         """A copy whose counts are NumPy arrays."""

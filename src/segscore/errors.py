@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 # Options by their Python names. A value of None means that the option is to be left out.
 Changes: TypeAlias = Mapping[str, Any]
+# The command's word for `range(classes)`. Indices would not do, since a class may be named "10".
+ALL_CLASSES = "all"
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ def _flag_with_value(name: str, value: Any) -> str:
         return _flag(name)
     if isinstance(value, Code):
         return f"{_flag(name)} {value.text}"
-    text = ",".join(map(str, value)) if isinstance(value, list | range) else str(value)
+    if isinstance(value, range):
+        return f"{_flag(name)} {ALL_CLASSES}"
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     # The equals sign keeps a suffix such as -seg from passing for an option, and Windows from expanding a *.
     joint = "=" if name.endswith("suffix") or text.startswith("-") else " "
     return f"{_flag(name)}{joint}{shlex.quote(text)}"
@@ -135,6 +140,8 @@ class Vocabulary:
         translated: dict[str, Any] = {}
         for name, value in options.items():
             word = self._words.get(name, {})
+            if isinstance(value, Code) and isinstance(truth := self._words.get("truth"), str):
+                value = Code(re.sub(r"\btruth\b(?!=)", truth, value.text))
             if value is not None:
                 translated |= {word: value} if isinstance(word, str) else word
             elif isinstance(word, str) and name != "pred":  # No other interface can do without it.

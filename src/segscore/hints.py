@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 from segscore import metrics
-from segscore.backends.faults import for_update
+from segscore.backends.faults import for_update, labels_code
 from segscore.backends.strays import NOUNS
 from segscore.errors import Code, InputError, Remedy
-from segscore.labels import SIDES, Labels
+from segscore.labels import SIDES, Labels, ignored_whites
 from segscore.metrics import Array, Counts
 from segscore.presets import dataset_of
 from segscore.provenance import DROP_REASONS, Coverage
 
-# The values that stand for white in a mask of 8 or 16 bits.
-WHITES = (255, 65535)
+# A smaller prediction may well hold void and no foreground.
+_MANY_PIXELS = 256
 
 
-def may_ignore_foreground(labels: Labels) -> bool:
-    """Whether these labels would drop the foreground of a black and white mask."""
-    plain = len(labels) == 2 and labels.truth_map is None and not labels.ignored_classes
-    return plain and any(white in labels.ignore for white in WHITES)
+def ignored_foreground(labels: Labels, table: Array, pixels: float) -> InputError | None:
+    """The doubt to raise if a side has no class 1, but may hold an ignored white.
 
-
-def ignored_foreground(labels: Labels, support: Array, pixels: float) -> InputError | None:
-    """The doubt to raise if, of so many pixels, some were dropped and none of the rest is of class 1."""
-    if support[1] > 0 or not support[0] < pixels:
+    `table` is the matrix with the missed pixels as a last column, and `pixels` is how many were given.
+    """
+    (right, alarms, lost), (misses, hits, lost_too) = table.tolist()
+    scored, white = right + alarms + lost + misses + hits + lost_too, ignored_whites(labels)[0]
+    if scored and not misses + hits + lost_too and scored < pixels:
+        side, foreground = "truth", {"truth": Code("{} > 0"), "ignore": None}
+    elif scored >= _MANY_PIXELS and lost_too and not alarms + hits and labels.pred_map is None:
+        side, foreground = "pred", {"pred": Code("{} > 0")}
+    else:
         return None
-    white = next(white for white in WHITES if white in labels.ignore)
-    void = Code(f"segscore.Labels(2, truth_map={{0: 0, 1: 1, {white}: None}})")
+    void = labels_code(labels, f"{side}_map={{0: 0, 1: 1, {white}: None}}")
     return InputError(
-        f"the truth holds no pixel of class 1, and {white} is ignored",
-        [
-            Remedy(f"if {white} is the foreground", {"truth": Code("{} > 0"), "ignore": None}),
-            Remedy("if it marks void", {"classes": void, "ignore": None}),
-        ],
+        f"the {NOUNS[side]} holds no pixel of class 1, and {white} is ignored",
+        [Remedy(f"if {white} is the foreground", foreground), Remedy("if it marks void", {"classes": void})],
     )
 
 

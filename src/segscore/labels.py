@@ -12,6 +12,8 @@ from typing import Any, Literal, TypeAlias, cast, get_args
 MAX_CLASSES = 4096
 SIDES = ("truth", "pred")
 ONE_BASED = "one-based"
+# The values that stand for white in a mask of 8 or 16 bits.
+WHITES = (255, 65535)
 
 Absent: TypeAlias = Literal["skip", "zero", "one", "skip-empty-truth"]
 Color: TypeAlias = tuple[int, int, int]
@@ -212,6 +214,12 @@ def _interned(classes: Any, ignore: tuple[int, ...]) -> Labels:
     if not isinstance(classes, Labels):
         return Labels(classes, ignore)
     return classes.replace(ignore=classes.ignore + ignore) if ignore else classes
+
+
+def ignored_whites(labels: Labels) -> list[int]:
+    """The ignored values that would be the foreground of a black and white mask of two classes."""
+    plain = len(labels) == 2 and labels.truth_map is None and not labels.ignored_classes
+    return [white for white in WHITES if white in labels.ignore] if plain else []
 
 
 def one_based(labels: Labels, side: str) -> Labels:

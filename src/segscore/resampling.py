@@ -146,7 +146,10 @@ def intervals(
     ]
     if not allows_unseen:
         return ends
-    wider = (resampler.percentiles(np.concatenate(values)) for values in widened)
+    wider = (
+        resampler.percentiles(np.concatenate(values).clip(each.lowest, 1))
+        for each, values in zip(statistics, widened, strict=True)
+    )
     return [
         (np.minimum(low, lower), np.maximum(high, higher))
         for (low, high), (lower, higher) in zip(ends, wider, strict=True)

@@ -63,9 +63,12 @@ class Statistic:
         classes = len(self._labels)
         truth = sums[classes : 2 * classes] / (units if self.is_headline else np.clip(holders, 1, units))
         groups = metrics.group_totals(truth, self._labels.groups) if self._labels.groups else ()
-        # Missing everything costs no precision and no specificity; false alarms do.
-        alarms = truth * self._score.endswith(("precision", "specificity"))
-        wrong = [*(0 * truth), *truth, *alarms, *(0 for _ in groups)]
+        hits, pred, background = 0 * truth, 0 * truth, truth.argmax()
+        if self._score.endswith(("precision", "specificity")):  # Only false alarms cost these.
+            pred = np.minimum(truth, truth.sum() - truth) if self._score.endswith("specificity") else truth
+        elif self.lowest < 0:  # Kappa and MCC fail by chance agreement: all is taken for the largest class.
+            hits[background], pred[background] = truth[background], truth.sum()
+        wrong = [*hits, *truth, *pred, *(0 for _ in groups)]
         return np.array([wrong, [*truth, *truth, *truth, *groups]])
 
     def terms(self, rows: NDArray[Any]) -> Floats:

@@ -50,6 +50,8 @@ def write(path: StrPath, saved: Snapshot, rows: Sequence[NDArray[Any]]) -> None:
     }
     if (known := saved.provenance).sample_absent != "skip" or known.undecided:
         manifest["defaults"] = {"sample_absent": known.sample_absent, "undecided": sorted(known.undecided)}
+    if known.pixels and not saved.matrix[1:].any():
+        manifest["pixels_given"] = min(known.pixels, 2**63)
     arrays = {"matrix": [saved.matrix], "missed": [saved.missed], "samples": rows}
     if coverage := saved.provenance.coverage:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
@@ -116,14 +118,16 @@ def _format_1(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Snapshot:
 
 
 def _provenance(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Provenance:
-    """Both keys are optional."""
+    """All its keys are optional."""
     coverage, defaults = None, manifest.get("defaults", {})
     if stored := manifest.get("coverage"):
         passed_over = {why: operator.index(stored["passed_over"][why]) for why in PASS_REASONS}
         dropped = _array(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
         coverage = Coverage(operator.index(stored["files"]), passed_over, dropped)
     policy = check_absent(defaults.get("sample_absent", "skip"))
-    return Provenance(coverage, policy, frozenset(defaults.get("undecided", ())))
+    return Provenance(
+        coverage, policy, frozenset(defaults.get("undecided", ())), manifest.get("pixels_given", 0)
+    )
 
 
 def _array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -77,6 +77,15 @@ def test_five_perfect_cases_prove_little(name):
     np.testing.assert_equal(counts.interval(name, method="percentile"), (high, high))
 
 
+@pytest.mark.parametrize("name", ["kappa", "mcc", "specificity", "mean_specificity", "precision", "miou"])
+def test_a_small_lesion_does_not_blow_an_interval_up(name):
+    run = from_rows(lesions(np.random.default_rng(0), 500, missed=0))
+    (low, high), (plain_low, plain_high) = (
+        run.interval(name, method=each) for each in ("jackknife", "percentile")
+    )
+    assert np.all((low >= plain_low - 0.01) & (high <= np.minimum(plain_high + 0.01, 1)))
+
+
 def test_the_percentile_method_is_scipys():
     stats, counts = need("scipy.stats"), counted(6, *random_masks(0, samples=30), range(30))
     dice = counts.sample_scores().per_sample("dice")

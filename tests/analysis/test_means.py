@@ -101,6 +101,8 @@ def test_a_new_accumulator_takes_the_defaults_of_its_first_run():
     total = ConfusionMatrix(5, ignore=255)
     total += counted(Labels(5, absent="zero", mean_over=[1, 4]))
     assert total.scores().miou == counted().scores("zero", [1, 4]).miou
+    total.reset()
+    assert total.labels == Labels(5, ignore=255)
 
 
 def test_the_command_keeps_its_conventions_with_the_counts(cli):

@@ -297,3 +297,34 @@ def test_one_hot_files(tmp_path, command):
         [tmp_path / "a.tif"] * 2,
     ):
         assert "one-hot along axis 0" in command("eval", *files, "--classes", 5)[2]
+
+
+def test_no_remedy_scores_a_file_against_itself(tmp_path):
+    for name in ("0_gt", "0_pred", "1_gt", "1_pred"):
+        save(tmp_path / f"{name}.png", [0, 1])
+    with pytest.raises(ValueError, match="do not pair up") as error:
+        segscore.evaluate(truth=tmp_path, pred=tmp_path, classes=2, truth_suffix="_gt")
+    assert [dict(remedy.options) for remedy in error.value.remedies] == [{"pred_suffix": "_pred"}]
+
+
+def test_camvid_truth_without_its_suffix_in_another_folder(sides):
+    save(sides["truth"] / "train/a_L.png", [0, 1])
+    save(sides["truth"] / "val/b.png", [0, 1])
+    save(sides["pred"] / "a.png", [0, 1])
+    with pytest.raises(ValueError, match="no prediction for 1 of 2: 'b'"):
+        segscore.evaluate(**sides, preset="camvid")
+
+
+@posix
+def test_a_broken_link_to_a_folder(sides):
+    both(sides, "a.png")
+    (sides["truth"] / "night").symlink_to("unmounted")
+    with pytest.raises(FileNotFoundError, match="night is broken"):
+        segscore.evaluate(**sides, classes=2)
+
+
+def test_one_mask_among_the_truth(sides):
+    both(sides, "a.png")
+    assert (
+        segscore.evaluate(**sides, classes=2, mask=save(sides["truth"] / "roi.png", [0, 1])).matrix.sum() == 1
+    )

@@ -165,3 +165,13 @@ def test_labels_with_maps(count):
     counts = count([0, 1, 2], [1, 0, 1], classes=labels)
     assert (counts.scores().miou, counts.labels) == (1, labels)
     assert count([0, 1, 2], [1, 0, 1], labels=labels).labels == labels
+
+
+def test_a_faint_miss_among_scores_and_a_mask_of_0_and_1(sides):
+    for name, pred in (("a", [9, 9, 200, 230]), ("b", [1, 0, 0, 0])):
+        save(sides["truth"] / f"{name}.png", [0, 0, 1, 1])
+        save(sides["pred"] / f"{name}.png", pred)
+    assert segscore.evaluate(**sides, binary=True, threshold=127).matrix.tolist() == [[4, 0], [2, 2]]
+    save(sides["pred"] / "b.png", [0, 0, 1, 1])
+    with pytest.raises(ValueError, match=r"b\.png holds nothing above 1"):
+        segscore.evaluate(**sides, binary=True, threshold=127)

@@ -13,6 +13,7 @@ LOGITS = np.eye(3)[PRED].transpose(0, 3, 1, 2)
 ONE_HOT = np.eye(3, dtype=int)[TRUTH].transpose(0, 3, 1, 2)
 LARGE = TRUTH.repeat(2, 1).repeat(2, 2)
 CITYSCAPES = segscore.preset("cityscapes", truth="raw")
+NAMED = segscore.Labels(["air", "liver", "tumour"], mean_over=["liver", "tumour"])
 
 
 def grid(values):
@@ -34,6 +35,18 @@ def cases():
         "white": ({"truth": [0, 0, 255, 255], "pred": [0, 0, 0, 255], **two}, [HALF]),
         "white and void": ({"truth": [0, 0, 9, 9, -1], "pred": [0, 0, 0, 1, 1], **two}, [HALF]),
         "ignored white": ({"truth": [0, 0, 255, 255], "pred": [0, 0, 0, 1], "ignore": 255, **two}, [HALF, 1]),
+        "ignored white predictions": (
+            {"truth": TRUTH.repeat(2) % 2, "pred": TRUTH.repeat(2) % 2 * 255, "ignore": 255, **two},
+            [1, 0.5],
+        ),
+        "truth from 1, with a scheme": (
+            {"truth": TRUTH + 1, "pred": TRUTH * (TRUTH != 1), "classes": NAMED},
+            [0.5],
+        ),
+        "NaN, with weights": (
+            {"truth": [0, 1, np.nan, 2], "pred": [0, 1, 0, 0], "weights": [1, 1, 1, 0]},
+            [1],
+        ),
         "raw predictions": ({"truth": [7, 26], "pred": [7, 26], "classes": CITYSCAPES}, [1]),
         "unknown void": ({"truth": [7, 26, 255], "pred": [0, 13, 0], "classes": CITYSCAPES}, [1]),
         "NaN": ({"truth": [0, 1, np.nan], "pred": [0, 1, 0]}, [1]),

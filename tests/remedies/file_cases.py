@@ -51,6 +51,11 @@ def nibbles(side):
     return Path(side, "a.png")
 
 
+def renumbered(side):
+    with_palette(Path(side, "a.png"), [0, 1], [0, ROAD, CAR])
+    return with_palette(Path(side, "b.png"), [0, 1], [0, CAR]).parent
+
+
 def stale_qform(side):
     nibabel, flip = need("nibabel"), np.array([[-1.0, 0, 0, 3], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
     image = nibabel.Nifti1Image(np.array([1, 0, 0, 0], np.uint8).reshape(4, 1, 1), flip)
@@ -100,6 +105,7 @@ CASES = {
     ),
     "sparse codes": Case([0, 128, 255, 255], [0, 128, 255, 255], {"classes": 3}, [1]),
     "sparse codes on one side": Case([0, 128, 255], [0, 1, 2], {"classes": 3}, [1], OWN),
+    "sparse codes, and nothing found": Case([0, 128, 255], [0, 0, 0], {"classes": 3}, [1 / 9], OWN),
     "white foreground": Case([0, 0, 255, 255], [0, 0, 0, 1], TWO, [HALF]),
     "white, and nothing found": Case([0, 0, 255, 255], [0, 0, 0, 0], TWO, [0.25, 1]),
     "white predictions of a truth with void": Case([0, 0, 1, 1, 255], [0, 0, 0, 255, 0], TWO, [HALF]),
@@ -160,6 +166,10 @@ CASES = {
     "colours against indices": Case(
         [26, 7], palette("a.tif", [0, 1], [CAR, ROAD]), {"preset": "cityscapes"}, [0, 1]
     ),
+    "renumbered colours": Case(folder({"a.png": [0, 1], "b.png": [0, 2]}), renumbered, {"classes": 3}, [0.5]),
+    "a palette under a threshold": Case(
+        [0, 1], palette("a.png", [0, 1], [0, (9, 200, 0)]), {**BINARY, "threshold": 127}, [1]
+    ),
     "stray colours": Case(colors(ROAD, CAR, ODD), [0, 13, 0], {"preset": "cityscapes"}, [1]),
     "ids as RGB": Case([7, 26], colors((7,) * 3, (26,) * 3), {"preset": "cityscapes"}, [1]),
     "ids as RGB, with colours of one's own": Case(
@@ -208,6 +218,13 @@ CASES = {
         folder({"u_1_gtFine_labelIds.png": [7, 11], "u_1_gtFine_color.png": colors(ROAD, (70, 70, 70))}),
         {"preset": "cityscapes"},
         [1, 1],
+    ),
+    "a photograph with the prediction's name": Case(
+        folder({"a.png": [1, 1], "a_mask.png": [0, 1]}),
+        folder({"a.png": [0, 1]}),
+        TWO,
+        [1, 0.25],
+        {"FILE": "a"},
     ),
     "a missing prediction": Case(
         folder({"a.png": [0, 1], "b.png": [0, 1]}), folder({"a.png": [0, 1]}), TWO, [1], {"FILE": "a"}

@@ -166,11 +166,16 @@ def test_drop_ins_and_adapters_use_their_own_words():
         (by_keras, {"y_true": one_hot, "y_pred": hard, "num_classes": 3}, [right]),
         (by_keras, {"y_true": void, "y_pred": array_cases.PRED, "num_classes": 3}, [1]),
         (by_keras, {"y_true": truth + 1, "y_pred": truth, "num_classes": 3}, []),
+        (
+            by_keras,
+            {"y_true": np.array([0, 9, 9, -1]), "y_pred": np.array([0, 1, 1, 0]), "num_classes": 2},
+            [1],
+        ),
         (by_stream, {"label_trues": one_hot, "label_preds": hard, "n_classes": 3}, [right]),
         (by_adapter, {"preds": tensor(hard), "target": tensor(one_hot), "classes": 3}, [right]),
         (by_adapter, {"preds": tensor(hard), "target": truth, "classes": 3}, [right]),
         (by_adapter, {"preds": logits, "target": array_cases.LARGE, "classes": 3}, [right]),
-        (by_adapter, {"preds": logits, "target": one_hot, "classes": 3}, []),
+        (by_adapter, {"preds": logits, "target": one_hot, "classes": 3}, [right]),
     ):
         assert [function(**each) for each in python(function, arguments)] == pytest.approx(scores)
 

@@ -28,36 +28,52 @@ def lined_up(truth: Any, pred: Any, weights: Any, options: Options) -> Options:
                 f"the inputs have the dimensions {first.dims} and {second.dims}, in another order",
                 [Remedy("to transpose it", {name: transposed} if len(shared) == second.ndim else {})],
             )
-        for dim, other in _paired_dimensions(first.dims, second.dims):
+        for dim, other in _paired_dimensions(first, second):
             mine, theirs = _coordinates(first, dim), _coordinates(second, other)
-            if min(len(mine), len(theirs)) < 2:
+            if min(len(mine), len(theirs)) < 2 or not (dim == other or _in_one_unit(mine, theirs)):
                 continue
-            if not _agree(mine, theirs, options, dim == other):
+            if not _agree(mine, theirs, options):
                 raise _disagreement(name, other, mine, theirs, options)
-            if len(mine) != len(theirs) and options.resize == "nearest" and dim == other:
+            if len(mine) != len(theirs) and options.resize == "nearest":
                 options = options._replace(resize="nearest-exact")
     return options
 
 
-def _paired_dimensions(first: tuple[Any, ...], second: tuple[Any, ...]) -> list[tuple[Any, Any]]:
-    """By name, and those that have no namesake by position, as lat and y."""
-    mine, theirs = [dim for dim in first if dim not in second], [dim for dim in second if dim not in first]
-    by_position = zip(mine, theirs, strict=True) if len(mine) == len(theirs) else ()
-    return [*((dim, dim) for dim in first if dim in second), *by_position]
+def _paired_dimensions(first: Any, second: Any) -> list[tuple[Any, Any]]:
+    """By name; and those that have no namesake, as lat and y, by position among those with a place."""
+
+    def unmatched(array: Any, other: Any) -> list[Any]:
+        return [
+            dim for dim in array.dims[::-1] if dim not in other.dims and _is_place(_coordinates(array, dim))
+        ]
+
+    by_position = zip(unmatched(first, second), unmatched(second, first), strict=False)
+    return [*((dim, dim) for dim in first.dims if dim in second.dims), *by_position]
+
+
+def _is_place(coordinates: NDArray[Any]) -> bool:
+    """Not the numbers of bands, classes or pixels."""
+    return len(coordinates) > 1 and (
+        coordinates.dtype.kind == "f"
+        or (coordinates.dtype.kind in "iu" and abs(np.diff(coordinates)).max() > 1)
+    )
+
+
+def _in_one_unit(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """Coordinates under other names are taken to be comparable if their ranges overlap."""
+    return bool(first.min() <= second.max() and second.min() <= first.max())
 
 
 def _coordinates(array: Any, dim: Any) -> NDArray[Any]:
     return np.asarray(getattr(array, "indexes", {}).get(dim, ()))
 
 
-def _agree(first: NDArray[Any], second: NDArray[Any], options: Options, namesakes: bool) -> bool:
+def _agree(first: NDArray[Any], second: NDArray[Any], options: Options) -> bool:
     """Lengths that differ with no resizing are left to the check of the shapes."""
     if not (first.dtype.kind in "iuf" and second.dtype.kind in "iuf"):
-        return not namesakes or len(first) != len(second) or np.array_equal(first, second)
+        return len(first) != len(second) or np.array_equal(first, second)
     first, second = first.astype(float), second.astype(float)
     slack = _TOLERANCE * np.abs(np.diff(first)).min()
-    if not namesakes:  # They may be in other units, so only a mirror image is sure to be wrong.
-        return len(first) != len(second) or not np.allclose(first, second[::-1], rtol=0, atol=slack)
     if options.input_size:  # The prediction covers more than the truth, from the same corner.
         return bool((first[-1] > first[0]) == (second[-1] > second[0]))
     if len(first) == len(second):
@@ -79,7 +95,7 @@ def _disagreement(
         f"the inputs have different coordinates along {dim!r}, {first[0]} to {first[-1]} "
         f"against {second[0]} to {second[-1]}"
     )
-    if _agree(first, second[::-1], options, True):
+    if _agree(first, second[::-1], options):
         return InputError(
             cause, [Remedy("to flip it", {name: Code(f"{{}}[{{{dim!r}: slice(None, None, -1)}}]")})]
         )

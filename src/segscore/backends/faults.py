@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from segscore.backends.strays import THRESHOLDS, Survey, likely_readings, stray_cause, whole_numbers
 from segscore.errors import Code, InputError, Remedy
@@ -89,9 +90,40 @@ def for_update(labels: Labels, remedy: Remedy) -> Remedy:
     ids = {side: options.pop(f"{side}_ids") for side in SIDES if f"{side}_ids" in options}
     if ONE_BASED in ids.values():
         shift = f"{{0: None}} | {{k + 1: k for k in range({len(labels)})}}"
-        maps = ", ".join(f"{side}_map={shift}" for side in ids)
-        options["classes"] = Code(f"segscore.Labels({len(labels)}, {maps})")
-    elif ids:
-        sides = ", ".join(f"{side}={ids.get(side, getattr(labels, f'{side}_ids'))!r}" for side in SIDES)
-        options["classes"] = Code(f"segscore.preset({labels.preset!r}, {sides})")
+        options["classes"] = labels_code(labels, ", ".join(f"{side}_map={shift}" for side in ids))
+    elif ids and (dataset := dataset_of(labels)):
+        ids = {side: ids.get(side, getattr(labels, f"{side}_ids")) for side in SIDES}
+        source = f"segscore.preset({labels.preset!r}, truth={ids['truth']!r}, pred={ids['pred']!r})"
+        kept = _other_arguments(labels, dataset.raw, ("ignore", "groups", "absent", "mean_over"))
+        options["classes"] = Code(f"{source}.replace({', '.join(kept)})" if kept else source)
     return Remedy(remedy.words, options)
+
+
+def labels_code(labels: Labels, maps: str) -> Code:
+    """Python for these labels with further maps, which keeps all else that changes a score."""
+    plain = Labels(len(labels))
+    names = len(labels) if labels.names == plain.names else list(labels.names)
+    kept = _other_arguments(
+        labels, plain, ("ignore", "truth_map", "pred_map", "groups", "absent", "mean_over")
+    )
+    return Code(f"segscore.Labels({', '.join([repr(names), *kept, maps])})")
+
+
+def _other_arguments(labels: Labels, base: Labels, names: Sequence[str]) -> list[str]:
+    arguments, differences = labels.arguments(), labels.differences(base)
+    return [f"{name}={arguments[name]!r}" for name in names if name in differences]
+
+
+def keeping_weights(error: InputError) -> InputError:
+    """The error of an update that has weights, which a remedy's own weights must not replace."""
+
+    def combined(remedy: Remedy) -> Remedy:
+        mask = remedy.options.get("weights")
+        return (
+            replace(remedy, options={**remedy.options, "weights": Code(f"{{}} * ({mask.text})")})
+            if mask
+            else remedy
+        )
+
+    error.remedies = tuple(map(combined, error.remedies))
+    return error

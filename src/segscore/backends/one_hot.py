@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from segscore.errors import Code, InputError, Remedy
 
 # Smaller arrays can look one-hot by chance.
 FEWEST_ELEMENTS = 256
-_PROBES = 16
+# Places along the diagonal, from the middle outwards, since void lies mostly at the borders.
+_PROBES = (0.5, 0.3, 0.7, 0.4, 0.6, 0.2, 0.8, 0.1, 0.9, 0)
 
 
 def suspect_axes(
@@ -32,16 +33,51 @@ def suspect_axes(
     return tuple(axis for axis in range(first, len(truth)) if truth[axis] == pred[axis] == classes)
 
 
-def confirmed_axis(truth: Any, pred: Any, axes: Iterable[int], threshold: float | None = None) -> int | None:
-    """The axis along which every pixel of both arrays, of NumPy or Dask, has one entry that is not 0."""
+def confirmed_axis(
+    truth: Any, pred: Any, axes: Iterable[int], threshold: float | None = None, void: Collection[int] = ()
+) -> int | None:
+    """The axis along which two arrays, of NumPy or Dask, are one-hot. Entries in `void` count as 0."""
     for axis in axes:
-        # A few pixels along the diagonal settle it for nearly all labels.
-        pixels = (_pixel(truth.shape, axis, step / _PROBES) for step in range(_PROBES))
-        if all(np.count_nonzero(truth[each]) == 1 for each in pixels) and ((truth != 0).sum(axis) == 1).all():
-            predicted = pred != 0 if threshold is None else pred > threshold
-            if (predicted.sum(axis) == 1).all():
+        if _may_be_one_hot(truth, axis, void):
+            predicted = _is_on(pred, void) if threshold is None else pred > threshold
+            if _are_one_hot(_is_on(truth, void), predicted, axis):
                 return axis
     return None
+
+
+def _may_be_one_hot(truth: Any, axis: int, void: Collection[int]) -> bool:
+    """A few pixels of the diagonal settle it for nearly all labels: none may have two entries."""
+    seen = False
+    for probe, share in enumerate(_PROBES):
+        entries = np.asarray(truth[_pixel(truth.shape, axis, share)]).tolist()
+        count = sum([entry != 0 and entry not in void for entry in entries])
+        seen |= count == 1
+        if count > 1 or (probe >= 2 and not seen):
+            return False
+    return True
+
+
+def _is_on(values: Any, void: Collection[int]) -> Any:
+    on = values != 0
+    for value in void:
+        on &= values != value
+    return on
+
+
+def _are_one_hot(truth: Any, pred: Any, axis: int) -> bool:
+    """Real one-hot truth has void pixels with no entry, and thresholded channels have a few with several.
+
+    Along axis 0, which is usually the batch, no such slack is allowed. Nor do images count there that are
+    each of one class, such as a tile of land beside one of water.
+    """
+    entries = truth.sum(axis)
+    if entries.max() > 1:
+        return False
+    shares = (entries == 1).mean(), (pred.sum(axis) == 1).mean()
+    if axis:
+        return bool(shares[0] > 0.5 and shares[1] > 0.5)
+    pixels = tuple(range(1, truth.ndim))
+    return bool(shares[0] == 1 and shares[1] == 1 and not truth.all(pixels).any())
 
 
 def _pixel(shape: Sequence[int], axis: int, share: float) -> tuple[int | slice, ...]:

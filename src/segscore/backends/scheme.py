@@ -87,6 +87,11 @@ class Scheme:
         """The length of one sample's row: hits, truth and predicted per class, then hits per group."""
         return 3 * len(self.labels) + len(self.labels.groups)
 
+    @cached_property
+    def void_beyond_classes(self) -> tuple[int, ...]:
+        """The ignored values that are no class index."""
+        return tuple(value for value in self.labels.ignore if value not in range(len(self.labels)))
+
     def class_codes(self, side: str) -> list[int]:
         """The code of each index that an argmax yields, with the ignored and stray codes after them."""
         dropped = self.labels.ignored_classes if side == "truth" else ()

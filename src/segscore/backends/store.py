@@ -5,8 +5,11 @@ Nothing here changes them in a statement of its own: each change is a list of st
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from segscore.backends import one_hot
 from segscore.backends.arrays import View, as_numpy
@@ -16,6 +19,7 @@ from segscore.backends.overflow import LARGE_WEIGHT, check_total, whole_total
 from segscore.backends.plan import Plan, make_plan
 from segscore.backends.scheme import Scheme
 from segscore.backends.threads import LOCK
+from segscore.labels import ignored_whites
 from segscore.metrics import Array
 
 # From an update's rows per sample and its number of pixels, the steps to commit along with its counts.
@@ -105,11 +109,11 @@ class Store:
                 steps += self.note_one_hot(self._axis_of(plan, views, options))
             if plan.weights and not plan.fractional and plan.weights.itemsize >= 4:
                 steps.append(assign(self, "_may_overflow", True))
+            pixels = self._given_pixels(plan, views[0])
             with LOCK:
                 if staged.large_weights:
                     check_total(self._whole_total() + staged.large_weights * LARGE_WEIGHT)
-                # With weights, the counts do not show how many pixels were dropped.
-                steps += record(staged.rows, float("inf") if weights else plan.pixels)
+                steps += record(staged.rows, pixels)
                 commit(steps)
             return staged.rows
 
@@ -167,9 +171,19 @@ class Store:
     def _axis_of(self, plan: Plan, views: Sequence[View], options: Options) -> int | None:
         if self.backend != "cpu":
             return plan.one_hot_axes[0]
-        return one_hot.confirmed_axis(
-            as_numpy(views[0]), as_numpy(views[1]), plan.one_hot_axes, options.threshold
-        )
+        truth, pred, void = as_numpy(views[0]), as_numpy(views[1]), self._scheme.void_beyond_classes
+        return one_hot.confirmed_axis(truth, pred, plan.one_hot_axes, options.threshold, void)
+
+    def _given_pixels(self, plan: Plan, truth: View) -> float:
+        """Weighted counts cannot show that white was dropped, so with weights this is infinite if it was."""
+        if not plan.weights:
+            return plan.pixels
+        whites = ignored_whites(self._scheme.labels)
+        if whites and self.backend == "cpu":
+            width = self._scheme.width
+            has_foreground = any(table[width : 2 * width].any() for table, _ in list(self._tables.values()))
+            return 0 if has_foreground or not np.isin(as_numpy(truth), whites).any() else math.inf
+        return math.inf if whites else 0
 
     def _is_one_hot(self, table: Array) -> bool:
         matrix = self.engine.to_host(table)[:-2, :-2]

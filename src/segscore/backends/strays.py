@@ -108,6 +108,7 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
     if _renumbered(labels, survey):
         renumbering = {"truth_ids", "pred_ids", *THRESHOLDS.values()}
         readings = [each for each in readings if renumbering & each.remedy.options.keys()]
+    readings = [each for each in readings if not _is_far_fetched(labels, survey, each)]
     agreements = [_agreement(each, survey) for each in readings]
     if 2 * max(agreements, default=0) > _largest_scored(readings, survey):
         return [
@@ -120,6 +121,14 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
         readings = [each for each in readings if not each.drops] or readings
     changes = [each.remedy.options.keys() for each in readings]
     return [each.remedy for each in readings if not any(c < each.remedy.options.keys() for c in changes)]
+
+
+def _is_far_fetched(labels: Labels, survey: Survey, reading: _Reading) -> bool:
+    """For sparse codes such as 0, 128 and 255: keeping one class, or adding many that nobody predicts."""
+    if reading.drops and len(labels) > 2 and len(survey.values["truth"]) > 2:
+        return len(set(reading.codes["truth"].values()) - {None}) < 2
+    classes = reading.remedy.options.get("classes", 0)
+    return bool(classes > 2 * len(labels) + 8 and classes - 1 not in survey.values["pred"])
 
 
 def _agreement(reading: _Reading, survey: Survey) -> int:
@@ -172,7 +181,7 @@ def _encodings(labels: Labels, dataset: Dataset, survey: Survey) -> Iterator[_Re
 def _numberings(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
     """More classes, void values, or classes that are numbered from 1."""
     stored = [side for side in SIDES if side not in survey.decoded and getattr(labels, f"{side}_map") is None]
-    if len(stored) == len(SIDES) and not labels.colors and not labels.groups:
+    if len(stored) == len(SIDES) and not (labels.colors or labels.groups or labels.mean_over):
         found = {value for side in SIDES for value in survey.values[side]} - set(labels.ignore)
         classes = {value for value in found if not looks_void(labels, value)}
         # Sparse codes, such as 0, 128 and 255, may include a value that is usually void.

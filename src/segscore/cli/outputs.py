@@ -15,7 +15,7 @@ import typer
 
 from segscore.atomic import check_writable, real_path, replacing
 from segscore.confusion import ConfusionMatrix, provenance, sample_count, sample_table, with_defaults
-from segscore.errors import COMMAND
+from segscore.errors import ALL_CLASSES, COMMAND
 from segscore.labels import Absent, Labels, check_absent
 from segscore.report.spreadsheet import csv_chunks
 from segscore.report.table import matrix_text, scores_text
@@ -42,7 +42,9 @@ AbsentOption = Annotated[
 MeanOverOption = Annotated[
     list[str] | None,
     _option(
-        "--mean-over", "a,b", "Take the class means over these classes, by name or index. May be repeated."
+        "--mean-over",
+        "a,b",
+        "Take the class means over these classes, by name or index, or all. May be repeated.",
     ),
 ]
 JsonOption = Annotated[
@@ -98,6 +100,8 @@ class Outputs:
         absent = None if self.absent is None else check_absent(self.absent)
         if not self.mean_over:
             return absent, None
+        if self.mean_over == [ALL_CLASSES] and ALL_CLASSES not in labels.names:
+            return absent, list(labels.names)
         lists = ([text] if text in labels.names else comma_list(text) for text in self.mean_over)
         words = [word for each in lists for word in each if word]
         return absent, [int(w) if w.isdecimal() and w not in labels.names else w for w in words]

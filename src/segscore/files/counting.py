@@ -21,7 +21,7 @@ from segscore.files.pairing import Pair
 from segscore.files.pieces import Piece, PieceReader, Task
 from segscore.files.rules import Rules
 from segscore.files.sides import Coded, Mask, Side
-from segscore.labels import SIDES, Labels
+from segscore.labels import SIDES, Color, Labels
 from segscore.metrics import Array
 
 Result = TypeVar("Result")
@@ -40,6 +40,7 @@ class Counted(NamedTuple):
     kinds: dict[str, set[str]]
     learnt: dict[str, dict[int, str]]
     doubts: dict[str, Doubts]
+    palettes: dict[str, dict[Color, int]]
 
 
 class StrayError(InputError):
@@ -127,7 +128,7 @@ class _Counter:
         self._dropped.append(self._dropped_pixels(coded, sum(row[self._classes : 2 * self._classes])))
         if self._classes == 2:
             for side, path, each in zip(SIDES, task.pair[1:3], (truth, pred), strict=True):
-                self._doubts[side].note(self._sides[side], task.sample, path, each, row)
+                self._doubts[side].note(self._sides[side], task.sample, path, each, truth, row)
 
     def result(self) -> Counted:
         table = np.zeros((self._classes, self._classes + 1), np.int64)
@@ -135,7 +136,8 @@ class _Counter:
             table += tally.table()[:-2, :-1]
         kinds = {name: side.kinds for name, side in self._sides.items()}
         learnt = {name: side.learnt for name, side in self._sides.items()}
-        return Counted(table, self._samples, self._rows, self._dropped, kinds, learnt, self._doubts)
+        palettes = {name: side.palettes.places for name, side in self._sides.items()}
+        return Counted(table, self._samples, self._rows, self._dropped, kinds, learnt, self._doubts, palettes)
 
     def _guess_foregrounds(self, pair: Pair, *coded: Coded) -> None:
         """Where no pixel is dropped, the greatest value is the foreground, which spares a failed count."""

@@ -21,8 +21,8 @@ from segscore.files.pairing import Pair
 from segscore.files.pieces import PieceReader
 from segscore.files.rules import Rules
 from segscore.files.sides import Coded, Side
-from segscore.hints import WHITES, indices_read_as_raw, read_as_raw
-from segscore.labels import SIDES
+from segscore.hints import indices_read_as_raw, read_as_raw
+from segscore.labels import SIDES, WHITES
 from segscore.storage import Snapshot
 
 # At most this many samples whose counts look one-hot are read again.
@@ -40,7 +40,7 @@ class Doubts:
     top: float = 0
     _has_foreground: bool = field(default=False, repr=False)
 
-    def note(self, side: Side, sample: int, path: str, coded: Coded, row: list[int]) -> None:
+    def note(self, side: Side, sample: int, path: str, coded: Coded, truth: Coded, row: list[int]) -> None:
         """Look at a piece of two classes, whose counts are `row`."""
         if self._has_foreground and not coded.top:
             return
@@ -50,8 +50,7 @@ class Doubts:
             error = thresholds.fractions_error(
                 side.name, side.threshold or 0, coded.layer.values.dtype.kind != "f"
             )
-            # Scores may well be faint where there is nothing to find.
-            if side.name == "truth" or true_foreground:
+            if side.name == "truth" or (true_foreground and _outlines(coded, truth)):
                 raise remedies.about(side.name, path, error)
             self.faint = self.faint or (sample, remedies.about(side.name, path, error))
         self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
@@ -64,6 +63,17 @@ class Doubts:
         self.top = max(self.top, other.top)
         self.void_foreground = _earlier(self.void_foreground, other.void_foreground)
         self.faint = _earlier(self.faint, other.faint)
+
+
+def _outlines(pred: Coded, truth: Coded) -> bool:
+    """Whether values of 0 to 1 find the truth. Scores of 0 to 255 are that faint only when they miss it."""
+    scores = pred.layer.values[..., 0] if pred.layer.colors else pred.layer.values
+    if scores.shape != truth.values.shape:
+        return True
+    found, wanted = scores > 0.5, truth.values != 0
+    return bool(
+        2 * np.count_nonzero(found & wanted) > 0.6 * (np.count_nonzero(found) + np.count_nonzero(wanted))
+    )
 
 
 def _earlier(*noted: tuple[int, InputError] | None) -> tuple[int, InputError] | None:

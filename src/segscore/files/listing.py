@@ -6,6 +6,7 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
 
 from segscore.presets.dataset import Naming
@@ -106,6 +107,10 @@ class Tree:
                     below = f"{folder}{comparable(entry.name)}/"
                     self._walk(entry.path, below, [*above, real], via_link or entry.is_symlink())
             elif not name.endswith(_ALL_EXTENSIONS):
+                if "." not in name and entry.is_symlink() and not Path(entry.path).exists():
+                    raise FileNotFoundError(
+                        f"the link {entry.path} is broken, and may stand for a folder of masks"
+                    )
                 self.other_files.append(entry.path)
             else:
                 if is_readable := name.endswith(EXTENSIONS):
@@ -168,7 +173,8 @@ def select(files: list[Found], suffix: str | None, naming: Naming) -> Listing:
     elif (copied := _within(files, naming.other_folder)) and _readable(copied) == _readable(files):
         files = copied
     if suffixes and ANY_SUFFIX not in suffixes:
-        names = [less_suffix(each.name, suffixes) for each in files]
+        endings = suffixes if suffix is not None else [each for each in suffixes if each]
+        names = [less_suffix(each.name, endings) for each in files]
         chosen = [
             each._replace(name=name) for each, name in zip(files, names, strict=True) if name is not None
         ]
@@ -176,15 +182,15 @@ def select(files: list[Found], suffix: str | None, naming: Naming) -> Listing:
             return Listing(chosen, True, False)
         if chosen:
             rest = [each for each, name in zip(files, names, strict=True) if name is None]
-            return Listing(chosen + _orphans(rest, chosen), True, False)
+            return Listing(chosen + _orphans(rest, chosen, "" in suffixes), True, False)
     named = [Found(path, folder, stem(name), is_readable) for path, folder, name, is_readable in files]
     return Listing(named, selected, ANY_SUFFIX in suffixes)
 
 
-def _orphans(rest: list[Found], chosen: list[Found]) -> list[Found]:
-    """Files that lack the dataset's suffix, lie beside some that have it, and belong to none of those."""
+def _orphans(rest: list[Found], chosen: list[Found], anywhere: bool) -> list[Found]:
+    """Files that lack the dataset's suffix, and belong to none that have it: beside those, or `anywhere`."""
     names, folders = {each.name for each in chosen}, {each.folder for each in chosen}
-    beside = (each._replace(name=stem(each.name)) for each in rest if each.folder in folders)
+    beside = (each._replace(name=stem(each.name)) for each in rest if anywhere or each.folder in folders)
     return [each for each in beside if known_start(each.name, names) not in names]
 
 

@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.scheme import scheme_of
+from segscore.backends.strays import NOUNS
 from segscore.confusion import ConfusionMatrix, from_snapshot
+from segscore.errors import InputError, in_context
 from segscore.files.counting import Counted, learn
 from segscore.files.doubts import Doubts, settle
 from segscore.files.pairing import Pairing
+from segscore.files.palettes import add_places
 from segscore.files.rules import Rules
-from segscore.labels import SIDES, Labels
+from segscore.labels import SIDES, Color, Labels
 from segscore.provenance import DROP_REASONS, Coverage, Provenance
 from segscore.sample_log import compact
 from segscore.storage import Snapshot
@@ -30,11 +33,16 @@ def merge(rules: Rules, pairing: Pairing, results: Iterable[Counted]) -> Confusi
     kinds: dict[str, set[str]] = {side: set() for side in SIDES}
     learnt: dict[str, dict[int, str]] = {side: {} for side in SIDES}
     doubts = {side: Doubts() for side in SIDES}
+    palettes: dict[str, dict[Color, int]] = {side: {} for side in SIDES}
     pieces = np.zeros(len(keys), np.int64)
     for result in results:
         for side in SIDES:
             kinds[side] |= result.kinds[side]
             doubts[side].add(result.doubts[side])
+            try:
+                add_places(side, rules, palettes[side], result.palettes[side])
+            except InputError as error:
+                raise in_context(f"a {NOUNS[side]} ", error) from None
             for value, path in result.learnt[side].items():
                 learn(rules, side, learnt[side], [value], path)
         table += result.table

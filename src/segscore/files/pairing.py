@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.atomic import StrPath
+from segscore.atomic import StrPath, real_path
 from segscore.backends.strays import NOUNS
 from segscore.errors import InputError, Remedy
 from segscore.files.listing import Found, Tree, comparable, less_suffix, require_file, stem
@@ -59,6 +59,9 @@ def find_pairs(
         side: Tree(place.root, [each.root for each in folders.values()]) for side, place in folders.items()
     }
     aliases = {path: first for tree in trees.values() for path, first in tree.aliases.items()}
+    one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
+    for tree in trees.values() if one_mask else ():
+        tree.masks = _without(tree.masks, str(one_mask))
     masks = {side: tree.masks for side, tree in trees.items()}
     found = _attempt(
         places, folders, {s: [m for m in masks[s] if m.path not in aliases] for s in masks}, names
@@ -69,10 +72,15 @@ def find_pairs(
         title = f"the files of {places['truth'].root} and {places['pred'].root} do not pair up:"
         remedies = pairing_remedies(rules, folders, masks, names, found)
         raise InputError("\n  ".join([title, *found.problems]), remedies)
-    one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
     truth, pred, mask = found.paths["truth"], found.paths["pred"], found.paths.get("mask")
     pairs = [Pair(key, truth[key][0], pred[key][0], mask[key][0] if mask else one_mask) for key in found.keys]
     return _accounted(_once(pairs, aliases) if aliases else pairs, trees.values(), aliases, found)
+
+
+def _without(files: list[Found], path: str) -> list[Found]:
+    """The one mask for all samples may lie among them. It is no sample, unless it is the only file there."""
+    name = comparable(Path(path).name)
+    return [each for each in files if each.name != name or not Path(each.path).samefile(path)] or files
 
 
 def _read_list(given: StrPath | Iterable[str]) -> list[str]:
@@ -97,9 +105,10 @@ def _folders(places: Mapping[str, Place]) -> dict[str, Place]:
             folders[side] = place
         else:
             require_file(place.root)
-        folder, naming = (path if path.is_dir() else path.parent).absolute().name, place.naming
+        # Datasets put their splits, such as val, right below such a folder.
+        last, naming = real_path(path if path.is_dir() else path.parent).parts[-2:], place.naming
         is_skipped = not path.is_dir() and less_suffix(path.name, naming.skipped_suffixes) is not None
-        if folder in naming.skipped_folders or (is_skipped and place.suffix is None):
+        if not set(last).isdisjoint(naming.skipped_folders) or (is_skipped and place.suffix is None):
             raise ValueError(f"the {NOUNS[side]} {place.root} is a part of the dataset that holds no classes")
     if ("truth" in folders) != ("pred" in folders):
         truth, pred = places["truth"].root, places["pred"].root

@@ -8,6 +8,7 @@ judged, so that the files of a set are read alike. docs/files.md has the rule as
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -38,6 +39,9 @@ class PaletteRule:
             {} if side == "mask" else getattr(scheme_of(rules.labels), side).listed
         )
         self._last: tuple[tuple[bytes, bool], Reading] | None = None
+        # The index of each colour of the palettes that were taken for display, and the last of those.
+        self.places: dict[Color, int] = {}
+        self._noted = b""
 
     def __call__(self, layer: Layer) -> Layer:
         """Raises an `InputError` whose text follows the name of the file."""
@@ -60,14 +64,25 @@ class PaletteRule:
             return _indices
         if choice := self._rules.palettes.get(self._side):
             return self._chosen(choice, entries)
+        is_grey = len(greys) == len(entries)
+        usual = self._by_greys(greys, implied) if is_grey else self._for_display(entries)
+        if self._ids_force_indices(usual):
+            return self._chosen("index", entries)
         if palette == bytes(_WHITE):  # With no second entry, it cannot be an inverted display.
             return self._chosen("shown", entries)
-        usual = self._by_greys(greys, implied) if len(greys) == len(entries) else self._for_display(entries)
+        padded = [*entries, _BLACK][: len(palette) // 3]
         if self._rules.reads_colors(self._side) and any(
-            self._contradicts(*each) for each in enumerate(entries)
+            self._contradicts(*each) for each in enumerate(padded)
         ):
             return lambda layer: self._by_color_table(layer, entries, usual)
         return usual
+
+    def _ids_force_indices(self, usual: Reading) -> bool:
+        """Naming a side's ids forces its indices, unless that option has other work to do there."""
+        rules, side = self._rules, self._side
+        if side not in rules.stated or rules.default_ids(side) != getattr(self._labels, f"{side}_ids"):
+            return False
+        return usual is not _greys or not (rules.dataset or side in rules.thresholds)
 
     def _chosen(self, choice: str, entries: list[Color]) -> Reading:
         if choice == "index":
@@ -76,6 +91,8 @@ class PaletteRule:
         greys, colors = all(map(_is_grey, entries)), set(entries) - {_BLACK}
         if self._rules.reads_colors(self._side) and (not greys or colors <= self._labels.colors.keys()):
             return _colors
+        if not greys and (not self._has_ids or len(self._labels) == 2):
+            return _not_black
         if len(colors) == 1 and not (greys and self._knows(max(colors)[0])):
             return _not_black
         if len(entries) == 2 and greys and not self._are_labels([red for red, _, _ in entries]):
@@ -89,9 +106,20 @@ class PaletteRule:
         return self._side == "truth" and self._codes.get(value) == len(self._labels)
 
     def _for_display(self, entries: list[Color]) -> Reading:
-        if len(entries) == 1 and (not self._has_ids or len(self._labels) == 2):
+        two_classes = not self._has_ids or len(self._labels) == 2
+        if two_classes and entries[0] != _BLACK and entries[1:2] in ([], [_BLACK]):
             return self._refusal("has a palette whose black is index 1, so the background may be either")
-        return _indices
+        return self._displayed
+
+    def _displayed(self, layer: Layer) -> Layer:
+        """The indices. Their colours are noted, since a display keeps each at one index and ranks do not."""
+        if layer.palette != self._noted:
+            entries, self._noted = _entries(layer.palette), layer.palette
+            unique = {color for color, times in Counter(entries).items() if times == 1}
+            add_places(
+                self._side, self._rules, self.places, {c: k for k, c in enumerate(entries) if c in unique}
+            )
+        return layer
 
     def _by_greys(self, greys: list[int], implied: bool) -> Reading:
         if greys == [0, 255]:
@@ -103,13 +131,16 @@ class PaletteRule:
         # ImageJ shows its masks through a ramp that runs from white to black.
         if len(set(greys)) < len(greys) or greys == list(range(255, 0, -1)):
             return _indices
-        if len(greys) == 1 or self._are_labels(greys) or self._are_too_close(greys):
+        # A ramp in even steps is for display. Other greys are labels even if the user forgot that 255 is void.
+        uneven = abs(np.diff(sorted(greys), 2)).max(initial=0) > 2
+        known = [grey for grey in greys if grey != 255 or not (uneven and self._has_ids)]
+        if len(greys) == 1 or self._are_labels(known) or self._are_too_close(greys):
             return _greys
         if len(greys) == 2 and greys[0] > greys[1]:
             return self._refusal(
                 "has a palette that starts with its lighter grey, so the background may be either"
             )
-        return _indices
+        return self._for_display([(grey, grey, grey) for grey in greys])
 
     def _are_labels(self, greys: list[int]) -> bool:
         if self._side == "mask" or self._side in self._rules.thresholds:
@@ -176,18 +207,29 @@ class PaletteRule:
         return self._refusal("has a palette whose colours name other classes than its indices do")(layer)
 
     def _refusal(self, cause: str) -> Reading:
-        side, ids = self._side, None if self._side == "mask" else self._rules.default_ids(self._side)
-        by_index = {f"{side}_palette": "index"}
-        if ids and ids == getattr(self._labels, f"{side}_ids"):
-            by_index = {f"{side}_ids": ids}
-        by_look = {f"{side}_palette": "shown"}
-
         def refuse(layer: Layer) -> Layer:
-            raise InputError(
-                cause, [Remedy("to go by what it stores", by_index), Remedy("by what it shows", by_look)]
-            )
+            by_look = Remedy("by what it shows", {f"{self._side}_palette": "shown"})
+            raise InputError(cause, [_by_index(self._side, self._rules), by_look])
 
         return refuse
+
+
+def add_places(side: str, rules: Rules, places: dict[Color, int], more: Mapping[Color, int]) -> None:
+    """Note the index of more colours. Raises if one has another index already."""
+    for color, index in more.items():
+        if places.setdefault(color, index) != index:
+            shown = Remedy("if they were, go by what they show, with a scheme that gives each its class")
+            raise InputError(
+                f"has a palette in which {color} is index {index}, but index {places[color]} in another file, "
+                "so a tool may have renumbered them",
+                [_by_index(side, rules), shown],
+            )
+
+
+def _by_index(side: str, rules: Rules) -> Remedy:
+    ids = None if side == "mask" else rules.default_ids(side)
+    by_ids = ids and ids == getattr(rules.labels, f"{side}_ids")
+    return Remedy("to go by what it stores", {f"{side}_ids": ids} if by_ids else {f"{side}_palette": "index"})
 
 
 def _entries(palette: bytes) -> list[Color]:

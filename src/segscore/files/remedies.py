@@ -17,8 +17,7 @@ from segscore.backends.strays import (
 )
 from segscore.errors import Code, InputError, Remedy, in_context
 from segscore.files.rules import Rules
-from segscore.hints import WHITES
-from segscore.labels import SIDES, Color, abridge
+from segscore.labels import SIDES, WHITES, Color, abridge
 
 _OWN_SCHEME = {"labels": Code("FILE")}
 _NAN = Remedy("if NaN marks pixels with no data", {"nodata": "nan"})
@@ -35,6 +34,8 @@ def stray_values(side: str, rules: Rules, values: Sequence[float], survey: Surve
     cause = stray_cause(labels, rules.dataset, side, values)
     if any(isinstance(value, float) for value in values):
         return InputError(cause, _for_fractions(side, rules, values))
+    if rules.reads_colors(side) and all(labels.colors.get((v, v, v)) is not None for v in map(int, values)):
+        return InputError(cause, [Remedy("as greys these are colours of classes, so save the mask as RGB")])
     readings = [_for_files(rules, each, survey) for each in likely_readings(labels, rules.dataset, survey)]
     own = Remedy("to say which class each value is", _OWN_SCHEME | _without_source(rules, "labels"))
     return InputError(cause, readings or [own])

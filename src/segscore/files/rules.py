@@ -108,7 +108,7 @@ def make_rules(
     if not all(map(math.isfinite, thresholds.values())):
         raise ValueError("a threshold must be a finite number")
     chosen = zip(NOUNS, (truth_palette, pred_palette, mask_palette), strict=True)
-    rules = Rules(
+    return Rules(
         labels=scheme,
         dataset=found,
         source=source,
@@ -124,9 +124,6 @@ def make_rules(
         nifti_axes=nifti_axes and _choice("the axes of a NIfTI volume may lie as", nifti_axes, NIFTI_AXES),
         void_unknown_colors=_choice("unknown colours are", unknown_colors, ["error", "void"]) == "void",
     )
-    # Ids that had to be named anyway, to choose an encoding, say nothing about palettes.
-    forced = {side: "index" for side, ids in stated.items() if ids == rules.default_ids(side)}
-    return rules._replace(palettes=forced | rules.palettes)
 
 
 def _source(classes: object, preset: object, labels: object, binary: bool) -> str:

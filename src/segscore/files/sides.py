@@ -53,14 +53,14 @@ class Side:
         self.learnt: dict[int, str] = {}
         self.kinds: set[str] = set()
         self._takes_plain_ids = self.threshold is None and rules.nodata is None and name not in rules.unknown
-        self._buffer, self._palettes = Buffer(), PaletteRule(name, rules)
+        self._buffer, self.palettes = Buffer(), PaletteRule(name, rules)
 
     def code(self, layer: Layer) -> Coded:
         """Raises an `InputError` whose text follows the name of the file."""
         if layer.lossy and self.threshold is None:
             raise remedies.lossy(self.name, self.rules, layer.lossy)
         if layer.palette:
-            layer = self._palettes(layer)
+            layer = self.palettes(layer)
         is_bare = layer.valid is None and layer.nodata is None
         if self._takes_plain_ids and not layer.colors and is_bare and layer.values.dtype.kind in "iu":
             self.kinds.add("ids")
@@ -193,6 +193,8 @@ class Side:
     def _above(self, coded: Coded, valid: NDArray[np.bool_] | None) -> Coded:
         """The values as 0 and 1, with the codes for void and for NaN. Bools need no threshold."""
         values, threshold, classes = coded.values, self.threshold or 0, len(self.labels)
+        if not self.rules.is_meant(self.name):
+            thresholds.check_levels(self.name, threshold, len(coded.layer.palette) // 3)
         scored = None
         for value in self._void_values:
             scored = both(scored, self._is_not(coded.layer._replace(values=values, colors=False), value))
@@ -219,13 +221,13 @@ class Mask:
     """One thread's view of the files that say which pixels to score."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules, self._palettes = rules, PaletteRule("mask", rules)
+        self._rules, self.palettes = rules, PaletteRule("mask", rules)
 
     def inside(self, layer: Layer) -> NDArray[np.bool_] | None:
         """Where a file keeps pixels."""
         if layer.lossy:
             raise remedies.lossy("mask", self._rules, layer.lossy)
-        mask = self._palettes(layer)
+        mask = self.palettes(layer)
         kept = both(mask.valid, _differs(mask.values, 0, mask.colors))
         if mask.values.dtype.kind == "f" and not mask.colors:
             kept = both(kept, np.abs(mask.values) > mask.tolerance)

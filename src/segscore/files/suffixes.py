@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from segscore.errors import Code, Remedy
-from segscore.files.listing import Found, splits_a_word, stem
+from segscore.files.listing import Found, less_suffix, splits_a_word, stem
 from segscore.files.matching import Match, Place, choose_files, match
 from segscore.files.rules import Rules
 from segscore.labels import SIDES
@@ -32,7 +32,7 @@ def pairing_remedies(
     most = max((each.paired for _, each in tried), default=0)
     remedies, seen = [], []
     for suffixes, attempt in tried:
-        files = [sorted(paths.values()) for paths in attempt.paths.values()]
+        files = _files(attempt)
         if attempt.paired == most and not attempt.problems and files not in seen:
             seen.append(files)
             remedies.append(_remedy(rules, suffixes))
@@ -54,7 +54,11 @@ def _tried(
     places: Mapping[str, Place], masks: Mapping[str, list[Found]], listed: Sequence[str] | None, failed: Match
 ) -> Iterator[tuple[dict[str, str], Match]]:
     """The guesses that pair more keys than pair now, those with the fewest suffixes first."""
-    guesses = {tuple(guess.items()) for guess in _guesses(places, masks, failed.keys) if guess}
+    guesses = {
+        tuple(guess.items())
+        for guess in _guesses(places, masks, failed.keys)
+        if _could_be(guess, places, masks)
+    }
     for guess in sorted(guesses, key=lambda each: (len(each), sum(len(end) for _, end in each), each))[
         :_TRIED
     ]:
@@ -64,10 +68,35 @@ def _tried(
             is_datasets = all(end in places[side].naming.suffixes for side, end in guess)
             # One pair could be made of any two names.
             uses_a_side = any(len(masks[side]) == attempt.paired for side in masks) or len(failed.keys) == 1
-            if attempt.paired + is_datasets > failed.paired and (
-                attempt.paired > 1 or uses_a_side or is_datasets
-            ):
+            takes_others = len(guess) == 1 and _files(attempt) != _files(failed)
+            gains = attempt.paired + (is_datasets or takes_others) > failed.paired
+            if gains and not _scores_itself(attempt) and (attempt.paired > 1 or uses_a_side or is_datasets):
                 yield dict(guess), attempt
+
+
+def _could_be(
+    guess: Mapping[str, str], places: Mapping[str, Place], masks: Mapping[str, list[Found]]
+) -> bool:
+    """A dataset knows which of its files are the truth, and which hold no classes."""
+    naming = places["truth"].naming
+    if any(stem(end).endswith(naming.skipped_suffixes) for end in guess.values()):
+        return False
+    own = [end for end in naming.suffixes if end]
+    has_own = any(less_suffix(each.name, own) is not None for each in masks["truth"])
+    return bool(guess) and not (has_own and "truth" in guess and stem(guess["truth"]) not in own)
+
+
+def _files(attempt: Match) -> list[list[list[str]]]:
+    """Each side's files that have a partner."""
+    shared = [key for key in attempt.keys if all(key in paths for paths in attempt.paths.values())]
+    return [sorted(paths[key] for key in shared) for paths in attempt.paths.values()]
+
+
+def _scores_itself(attempt: Match) -> bool:
+    truth, pred = attempt.paths["truth"], attempt.paths["pred"]
+    return any(
+        os.path.normpath(truth[key][0]) == os.path.normpath(pred[key][0]) for key in truth if key in pred
+    )
 
 
 def _guesses(
@@ -75,11 +104,14 @@ def _guesses(
 ) -> Iterator[dict[str, str]]:
     if "truth" not in places:
         return
-    yield from ({"truth": end} for end in places["truth"].naming.suffixes)
+    yield from ({"truth": end} for end in places["truth"].naming.suffixes if end)
     names = {side: sorted({each.name for each in files if each.is_readable}) for side, files in masks.items()}
     for side in places.keys() - {"truth"}:
         for key in (key.rpartition("/")[2] for key in keys[:_NAMES]):
-            yield from ({side: stem(name)[len(key) :]} for name in names[side] if name.startswith(f"{key}_"))
+            longer = (
+                name for name in names[side] if name.startswith(key) and not splits_a_word(name, len(key))
+            )
+            yield from ({side: end} for name in longer if (end := stem(name)[len(key) :]))
         for first, second in (("truth", side), (side, "truth")):
             for name in names[first][:: len(names[first]) // _NAMES + 1]:
                 place = bisect(names[second], name)

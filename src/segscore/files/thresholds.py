@@ -34,6 +34,15 @@ def check_unit(side: str, threshold: float, values: NDArray[Any], kept: Any, top
         )
 
 
+def check_levels(side: str, threshold: float, levels: int) -> None:
+    """Raise if a file that is read by the indices of its palette has none that high."""
+    if 1 < levels <= threshold + 1:
+        cause = (
+            f"can store only the indices 0 to {levels - 1}, so none lies above the threshold {threshold:g}"
+        )
+        raise InputError(cause, [Remedy("if all but index 0 are the foreground", {THRESHOLDS[side]: 0})])
+
+
 def holds_only_fractions(threshold: float, values: NDArray[Any], kept: Any, top: float) -> bool:
     """Whether a file lies in 0..1 and the threshold does not. Scores of 0..255 may just be faint."""
     return bool(threshold >= 1 and 0 < top <= 1 and values.min(initial=0, where=kept) >= 0)

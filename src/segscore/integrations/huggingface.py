@@ -12,6 +12,7 @@ from segscore.backends.options import Options
 from segscore.confusion import ConfusionMatrix
 from segscore.errors import Vocabulary
 from segscore.labels import Absent, ClassRefs, Labels, as_labels
+from segscore.presets import dataset_of
 from segscore.scores import mean_classes
 
 # A pass that ran to its end without a result being asked for goes on in the next.
@@ -45,8 +46,9 @@ class ComputeMetrics:
         align_corners: bool = False,
     ) -> None:
         labels = as_labels(classes, ignore)
+        dataset = dataset_of(labels)
         labels = labels.replace(
-            absent=absent or ("skip" if labels.preset else labels.absent),
+            absent=absent or ("skip" if dataset and dataset.raw.absent == labels.absent else labels.absent),
             mean_over=labels.mean_over if mean_over is None else mean_over,
         )
         mean_classes(labels, None)

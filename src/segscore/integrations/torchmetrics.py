@@ -25,12 +25,6 @@ torchmetrics = require("torchmetrics", "segscore.integrations.torchmetrics")
 torch = require("torch", "segscore.integrations.torchmetrics")
 
 _STATE = "pixel_counts"
-_WORDS = Vocabulary(
-    truth="target",
-    pred="preds",
-    logits={"preds": Code("{}.float()")},
-    **{name: name for name in ("classes", "ignore", "axis", "threshold", "resize", "align_corners")},
-)
 
 # torch.compile on a whole LightningModule would otherwise trace into code that passes raw addresses.
 _uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
@@ -121,7 +115,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         inputs = {"logits": preds, **self._reading} if preds.is_floating_point() else {"pred": preds}
         found = [part for part in self.pixel_counts if part.device == target.device]
         counts = found[0].counts if found else ConfusionMatrix(self.labels)
-        with _WORDS:
+        with _words(self._reading["axis"]):
             counts.update(truth=target, weights=weights, resize=self._resize, **inputs)
         if not found:
             self.pixel_counts = [*self.pixel_counts, _Part(counts, target.device)]
@@ -137,7 +131,10 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         try:
             self.pixel_counts = []
             self.update(*args, **kwargs)
-            with _WORDS, self.sync_context(self.dist_sync_fn, should_sync=self.dist_sync_on_step):
+            with (
+                _words(self._reading["axis"]),
+                self.sync_context(self.dist_sync_fn, should_sync=self.dist_sync_on_step),
+            ):
                 self._forward_cache = self._unchecked_score(self.pixel_counts[0].counts)
             self._reduce_states({_STATE: earlier})
         except BaseException:
@@ -147,7 +144,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 
     def compute(self) -> Any:
         """The score of all ranks' batches since the last `reset`."""
-        with _WORDS:
+        with _words(self._reading["axis"]):
             scores = self._local().scores(self._absent, self._mean_over)
         return self._placed(getattr(scores, self.score))
 
@@ -237,4 +234,15 @@ def _selection(chosen: frozenset[int] | range, classes: int, device: Any) -> Any
     """The mask of a mean's classes. Making it copies from the host, so it is kept."""
     return metrics.selection(
         chosen, np.empty(classes) if device == "cpu" else torch.empty(classes, device=device)
+    )
+
+
+@lru_cache(maxsize=8)
+def _words(axis: int) -> Vocabulary:
+    return Vocabulary(
+        truth="target",
+        pred="preds",
+        logits={"preds": Code("{}.float()")},
+        one_hot_truth={"target": Code(f"{{}}.argmax({axis})")},
+        **{name: name for name in ("classes", "ignore", "axis", "threshold", "resize", "align_corners")},
     )

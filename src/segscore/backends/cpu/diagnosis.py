@@ -14,6 +14,7 @@ from segscore.backends.cpu.program import Program
 from segscore.backends.cpu.resize import nearest_indices
 from segscore.backends.plan import Operand, Plan
 from segscore.backends.strays import Survey, count_pairs, surveyed_pixels
+from segscore.errors import InputError
 from segscore.labels import SIDES
 
 _Source = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
@@ -26,6 +27,11 @@ _FAULTY_PER_TILE = 16
 
 def diagnose(plan: Plan, program: Program, bases: Sequence[int]) -> ValueError:
     """The error for an update in which the counter met a stray."""
+    error = _fault(plan, program, bases)
+    return faults.keeping_weights(error) if plan.weights else error
+
+
+def _fault(plan: Plan, program: Program, bases: Sequence[int]) -> InputError:
     inputs, ignored = _Inputs(plan, program, bases), plan.scheme.width - 2
     found: dict[int, list[NDArray[Any]]] = {}
     faulty: list[NDArray[np.intp]] = []
@@ -46,7 +52,7 @@ def diagnose(plan: Plan, program: Program, bases: Sequence[int]) -> ValueError:
                 faulty.append(pixels[first[:_FAULTY_PER_TILE]])
                 stop = min(stop, start + _LOOK_FURTHER)
     if not found:
-        return ValueError("an input was changed while it was being counted")
+        return InputError("an input was changed while it was being counted")
     which, labels = min(found), plan.scheme.labels
     if contest := inputs.operands[which].contest:
         return faults.describe(labels, which, None) if which else faults.not_one_hot(False, contest.axis)
