@@ -89,3 +89,50 @@ def test_a_mask_in_another_format_than_a_cubic_volume(tmp_path):
         miou(truth, truth, mask=mask)
     counts = segscore.evaluate(truth=truth, pred=truth, mask=mask, classes=3, nifti_axes="zyx")
     assert counts.matrix.diagonal().tolist() == [0, *np.bincount(cube.ravel())[1:]]
+
+
+def test_a_copy_with_one_form_goes_by_that_form(tmp_path):
+    nearly_symmetric = np.concatenate([VOLUME[:8], VOLUME[7::-1]])
+    nearly_symmetric[0, 0, 0] = (nearly_symmetric[0, 0, 0] + 1) % 3
+    truth = volume(tmp_path / "a.nii", nearly_symmetric, FLIPPED, np.eye(4))
+    pred = np.roll(nearly_symmetric, 1, 1)
+    right = segscore.score(truth=nearly_symmetric, pred=pred, classes=3).miou
+    assert miou(truth, volume(tmp_path / "b.nii", pred[::-1], sform=np.eye(4))) == right
+    assert miou(truth, volume(tmp_path / "b.nii", pred, qform=np.eye(4))) == right
+
+
+@pytest.mark.parametrize(
+    ("values", "affine", "advice"),
+    [
+        (VOLUME, np.diag([-1, 1, 1, 1]), "align='index'"),
+        (VOLUME, FLIPPED @ np.diag([-2, 2, 2, 1]), "align='index'"),
+        (VOLUME.T, FLIPPED, "looks transposed"),
+        (VOLUME[::2], FLIPPED, "only the sizes differ"),
+    ],
+    ids=["no origin", "only the origin", "transposed", "scaled"],
+)
+def test_resampling_is_not_advised_for_a_header_that_is_wrong(tmp_path, values, affine, advice):
+    with pytest.raises(ValueError, match=advice) as error:
+        miou(volume(tmp_path / "a.nii", sform=FLIPPED), volume(tmp_path / "b.nii", values, affine))
+    assert "resample" not in str(error.value).partition("\n")[2]
+
+
+def test_the_axes_of_arrays_and_of_thin_volumes(tmp_path):
+    truth, swapped = save(tmp_path / "a.nii", VOLUME[:8]), save(tmp_path / "b.npy", VOLUME[:8].swapaxes(0, 1))
+    with pytest.raises(ValueError, match="nifti_axes='yxz'"):
+        miou(truth, swapped, align="index")
+    assert miou(truth, swapped, nifti_axes="yxz") == 1
+    thin = VOLUME[:9, :1]
+    assert miou(save(truth, thin), save(swapped, thin.transpose(2, 0, 1)), nifti_axes="zxy") == 1
+
+
+def test_a_header_that_nibabel_mends_or_that_understates_its_voxels(tmp_path, caplog):
+    path = volume(tmp_path / "a.nii", VOLUME.astype(np.int16), qform=np.eye(4))
+    data = bytearray(path.read_bytes())
+    data[80:84] = bytes(4)  # The spacing along x.
+    path.write_bytes(data)
+    assert (miou(path, path), caplog.records) == (1, [])
+    data[70:74] = np.array([2, 8], "<i2").tobytes()  # The dtype uint8.
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match="twice the bytes"):
+        miou(path, path)

@@ -79,18 +79,58 @@ def test_a_slice_with_the_description_of_its_stack(tmp_path):
     assert np.trace(matrix(tmp_path / "slice.tif", save(tmp_path / "a.png", STACK[0]))) == STACK[0].size
 
 
-def test_hyperstacks(tmp_path):
+def test_hyperstacks(tmp_path, caplog):
     values = STACK.reshape(2, 6, 6, 8)
-    for name, each in (("a.tif", values), ("b.tif", values.swapaxes(0, 1)), ("flat.tif", STACK)):
-        tifffile.imwrite(tmp_path / name, each, imagej=True)
-    for other in (
-        tmp_path / "flat.tif",
-        save(tmp_path / "a.npy", values),
-        save(tmp_path / "flat.npy", STACK),
+    turned = values.swapaxes(0, 1)
+    tifffile.imwrite(truth := tmp_path / "a.ome.tif", values, metadata={"axes": "CZYX"})
+    for name, each, options in (
+        ("b.tif", turned, {"imagej": True, "metadata": {"axes": "ZCYX"}}),
+        ("c.ome.tif", turned, {"metadata": {"axes": "ZCYX"}}),
+        ("flat.tif", STACK, {"imagej": True}),
+        ("ones.tif", values[None, :, None], {}),
+        ("last.tif", STACK[..., None], {"truncate": True}),
+        ("stale.tif", STACK, {"description": "ImageJ=1.53t\nimages=24\nslices=24\n", "metadata": None}),
     ):
-        assert np.trace(matrix(tmp_path / "a.tif", other)) == STACK.size
+        tifffile.imwrite(tmp_path / name, each, **options)
+        assert (
+            np.trace(matrix(truth, tmp_path / name)) == np.trace(matrix(tmp_path / name, truth)) == STACK.size
+        )
+    for other in (save(tmp_path / "a.npy", values), save(tmp_path / "flat.npy", STACK)):
+        assert np.trace(matrix(truth, other)) == STACK.size
+    tifffile.imwrite(tmp_path / "unnamed.tif", turned)
     with pytest.raises(ValueError, match="looks transposed"):
-        matrix(tmp_path / "a.tif", tmp_path / "b.tif")
+        matrix(truth, tmp_path / "unnamed.tif")
+    assert caplog.records == []
+
+
+def test_what_the_planes_of_two_files_are(tmp_path):
+    def pixels(planes, **options):
+        tifffile.imwrite(
+            path := tmp_path / "a.tif", np.array(planes, np.uint8), photometric="rgb", planarconfig=2
+        )
+        return segscore.evaluate(truth=path, pred=path, **options).matrix.sum() // MASK.size
+
+    assert pixels([MASK * 255] * 3 + [MASK * 0 + 255], binary=True) == 1
+    assert pixels([MASK, 1 - MASK, MASK, MASK], binary=True) == 4
+    assert pixels([MASK + 1, 2 - MASK, MASK + 2], preset="isprs", pred_ids="raw") == 3
+    assert pixels([MASK + 1, 2 - MASK, MASK + 2], preset="voc") == 3
+
+
+def test_a_raster_whose_writer_was_stopped(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.tile(MASK, (4, 4)), rowsperstrip=8, metadata=None)
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        for tag in ("StripOffsets", "StripByteCounts"):
+            file.pages.first.tags[tag].overwrite([0] * 12)
+    with pytest.raises(ValueError, match="its writer was stopped"):
+        matrix(path, path)
+
+
+def test_a_mask_keeps_its_own_tag(tmp_path):
+    truth, mask = (
+        save(tmp_path / "a.tif", [0, 1, 1], nodata=0),
+        save(tmp_path / "m.tif", [1, 1, 255], nodata=255),
+    )
+    assert matrix(truth, truth, mask=mask, nodata="none") == [[1, 0], [0, 1]]
 
 
 def test_planes_of_colours_from_tifffile(tmp_path):

@@ -14,6 +14,7 @@ from tests.support import need
 _ = None
 ROAD, CAR, ODD = (128, 64, 128), (0, 0, 142), (1, 2, 3)
 SQUARE = np.random.default_rng(0).integers(2, size=(6, 6), dtype=np.uint8)
+FLIP = np.array([[-1.0, 0, 0, 3], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 ONE_HOT = np.stack([np.tile(SQUARE, (2, 2)), 1 - np.tile(SQUARE, (2, 2))])
 
 
@@ -56,13 +57,15 @@ def renumbered(side):
     return with_palette(Path(side, "b.png"), [0, 1], [0, CAR]).parent
 
 
-def stale_qform(side):
-    nibabel, flip = need("nibabel"), np.array([[-1.0, 0, 0, 3], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-    image = nibabel.Nifti1Image(np.array([1, 0, 0, 0], np.uint8).reshape(4, 1, 1), flip)
-    image.set_qform(np.eye(4), 1)
-    Path(side).mkdir(exist_ok=True)
-    nibabel.save(image, Path(side, "a.nii"))
-    return Path(side, "a.nii")
+def two_forms(values, sform):
+    def write(side):
+        image = need("nibabel").Nifti1Image(np.array(values, np.uint8).reshape(4, 1, 1), sform)
+        image.set_qform(np.eye(4), 1)
+        Path(side).mkdir(exist_ok=True)
+        image.to_filename(Path(side, "a.nii"))
+        return Path(side, "a.nii")
+
+    return write
 
 
 def colors(*pixels):
@@ -184,7 +187,7 @@ CASES = {
         file("a.nii", SQUARE, affine=np.diag([-1.5, -1.5, 10, 1])), file("a.nii", SQUARE), TWO, [1]
     ),
     "a rounded header": Case(file("a.tif", SQUARE, **placed()), file("a.tif", SQUARE, **placed(1)), TWO, [1]),
-    "a stale qform": Case(file("a.nii", [0, 0, 0, 1]), stale_qform, TWO, [0.25]),
+    "a stale qform": Case(two_forms([0, 0, 0, 1], np.eye(4)), two_forms([1, 0, 0, 0], FLIP), TWO, [0.25]),
     "a finer raster": Case(
         file("a.tif", SQUARE[1::3, 1::3], **placed(size=30)), file("a.tif", SQUARE, **placed()), TWO, [1]
     ),

@@ -184,9 +184,9 @@ def test_no_remedy_with_options_goes_untried(monkeypatch, capsys, tmp_path):
     """Each place in the source that makes one is reached by the cases above."""
     reached, make = set(), Remedy.__init__
 
-    def noting(self, *arguments):
+    def noting(self, *arguments, **keywords):
         reached.add((Path(sys._getframe(1).f_code.co_filename), sys._getframe(1).f_lineno))
-        make(self, *arguments)
+        make(self, *arguments, **keywords)
 
     monkeypatch.setattr(Remedy, "__init__", noting)
     for number, case in enumerate(CASES.values()):

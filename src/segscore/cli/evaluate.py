@@ -86,7 +86,8 @@ def evaluate(
         str, _values("--align", "check|index", "Refuse grids that differ (default), or compare by index.")
     ] = "check",
     nifti_axes: Annotated[
-        str | None, _values("--nifti-axes", "xyz|zyx|zxy", "How other formats hold a NIfTI volume's axes.")
+        str | None,
+        _values("--nifti-axes", "ORDER", "How other formats hold a NIfTI volume: xyz, zyx, zxy or yxz."),
     ] = None,
     mask: Annotated[str | None, _files("--mask", "DIR", "Drop pixels where these masks are zero.")] = None,
     truth_suffix: Annotated[

@@ -19,9 +19,10 @@ _WHO_WRITES = {
     "xyz": "as nibabel gives them",
     "zyx": "as ITK and viewers give them",
     "zxy": "as slices of nibabel's array",
+    "yxz": "as images that were stacked on a last axis",
 }
 # Two readings are compared on at most this many pixels along each axis.
-_COMPARED = 128
+_COMPARED = 64
 
 
 def are_alike(truth: Layer, other: Layer) -> bool:
@@ -100,13 +101,13 @@ def _in_the_same_order(truth: Layer, other: Layer, noun: str, rules: Rules) -> L
     wanted, flat = _long_axes(truth.shape), reshaped(other, _long_axes(other.shape))
     if len(flat.shape) != len(wanted) or len(wanted) < 2:
         return other
-    axes = tuple(range(len(wanted)))
-    orders = {"xyz": axes, "zyx": axes[::-1], "zxy": (2, 0, 1) if len(axes) == 3 else axes}
+    orders = _orders(
+        (truth if truth.axes == "xyz" else other).shape, rules, "any" in (truth.axes, other.axes)
+    )
     # Each order leads from the volume to the other file, so it is undone where the truth is the volume.
     readings = {
         name: _turned(flat, Turn(tuple(np.argsort(order).tolist()) if truth.axes == "xyz" else order))
         for name, order in orders.items()
-        if name == rules.nifti_axes or (not rules.nifti_axes and (name != "zxy" or len(axes) == 3))
     }
     fitting = {name: each for name, each in readings.items() if each.shape == wanted}
     resize = {}
@@ -116,9 +117,7 @@ def _in_the_same_order(truth: Layer, other: Layer, noun: str, rules: Rules) -> L
     if not fitting:
         return next(iter(readings.values()))
     (name, first), *rest = fitting.items()
-    if name == "xyz" and rules.by_index:
-        rest = []
-    elif name == "xyz" and "any" in (truth.axes, other.axes) and not resize:
+    if name == "xyz" and "any" in (truth.axes, other.axes) and not resize:
         # An array in the volume's own shape is nibabel's, unless its content says otherwise.
         rest = [each for each in rest if _fits_far_better(reshaped(truth, wanted), each[1], first)]
     if any(not np.array_equal(each.values, first.values) for _, each in rest):
@@ -128,6 +127,18 @@ def _in_the_same_order(truth: Layer, other: Layer, noun: str, rules: Rules) -> L
             [Remedy(f"for {name}, {_WHO_WRITES[name]}", {"nifti_axes": name, **resize}) for name in fitting],
         )
     return reshaped(first, truth.shape) if first.shape == wanted else first
+
+
+def _orders(volume: tuple[int, ...], rules: Rules, is_array: bool) -> dict[str, tuple[int, ...]]:
+    """By name, the distinct orders of a volume's axes that are longer than 1. Time is last, or else first."""
+    long = [axis for axis, length in enumerate(volume) if length != 1]
+    orders: dict[tuple[int, ...], str] = {}
+    for name in [rules.nifti_axes] if rules.nifti_axes else _WHO_WRITES:
+        space, later = ["xyz".index(letter) for letter in name], range(3, len(volume))
+        axes = [*space, *later] if name.endswith("z") else [*later[::-1], *space]
+        if name != "yxz" or is_array or rules.nifti_axes:  # No stack has its pages last.
+            orders.setdefault(tuple(long.index(axis) for axis in axes if axis in long), name)
+    return {name: order for order, name in orders.items()}
 
 
 def _fits_far_better(truth: Layer, reading: Layer, usual: Layer) -> bool:

@@ -30,7 +30,7 @@ def evaluate(
     truth_threshold: float | None = None,
     resize: Literal["nearest", "nearest-exact"] | None = None,
     align: Literal["check", "index"] = "check",
-    nifti_axes: Literal["xyz", "zyx", "zxy"] | None = None,
+    nifti_axes: Literal["xyz", "zyx", "zxy", "yxz"] | None = None,
     mask: StrPath | None = None,
     truth_suffix: str | None = None,
     pred_suffix: str | None = None,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.backends.shapes import looks_transposed
 from segscore.errors import InputError, Remedy
 from segscore.files.layer import Grid
 
@@ -43,51 +44,62 @@ def matching_turns(truth: Grid, other: Grid, resized: bool) -> list[Turn]:
     alike = truth.shape == other.shape and truth.unit == other.unit
     if alike and np.array_equal(truth.affines, other.affines):
         return [none]
-    turns = []
-    for to_truth in _placements(truth, other):
+    matches = {}
+    for forms, to_truth in _placements(truth, other):
         turn = _turn_of(to_truth) if len(truth.shape) == 3 else none
-        if turn is None or not (resized or truth.shape == tuple(other.shape[k] for k in turn.order)):
-            continue
-        if _distance(truth, other, to_truth, turn) <= TOLERANCE:
-            turns.append(turn)
-    return sorted(dict.fromkeys(turns), key=lambda turn: not turn.is_none)
+        fits = turn and (resized or truth.shape == tuple(other.shape[k] for k in turn.order))
+        if turn and fits and _distance(truth, other, to_truth, turn) <= TOLERANCE:
+            matches[forms] = turn
+    # A copy that has one form was made by a tool that goes by that form.
+    shared = [(form, form) for form in truth.forms if form in other.forms]
+    if len(shared) == 1 and shared[0] in matches:
+        return [matches[shared[0]]]
+    return sorted(dict.fromkeys(matches.values()), key=lambda turn: not turn.is_none)
 
 
 def grids_differ(truth: Grid, other: Grid, nouns: tuple[str, str]) -> InputError:
     """The error for grids that no turn matches. Resampling is advised only where it can help."""
     cause = f"the grids differ:\n  {nouns[0]}: {_describe(truth)}\n  {nouns[1]}: {_describe(other)}"
-    same_shape, to_truth = truth.shape == other.shape, next(_placements(truth, other))
-    if same_shape and (
-        lost := [noun for noun, grid in zip(nouns, (truth, other), strict=True) if _is_blank(grid)]
-    ):
-        words = f"the {lost[-1]} looks saved without its place; if its pixels lie in the same order"
-        return InputError(cause, [Remedy(words, BY_INDEX)])
+    return InputError(cause, _remedies(truth, other, nouns))
+
+
+def _remedies(truth: Grid, other: Grid, nouns: tuple[str, str]) -> list[Remedy]:
+    same_shape, same_affine = truth.shape == other.shape, _are_equal(truth.affines[0], other.affines[0])
+    same_origin = _are_equal(_origin(truth), _origin(other))
+    if same_shape and not same_affine and (same_origin or _is_blank(truth) or _is_blank(other)):
+        words = "a file looks saved without all or part of its place; if the pixels lie in the same order"
+        return [Remedy(words, BY_INDEX)]
+    if (same_affine or _is_blank(other)) and looks_transposed(truth.shape, other.shape):
+        return [Remedy(f"the {nouns[1]} looks transposed, so save it with the {nouns[0]}'s axes")]
     resample = Remedy(f"resample the {nouns[1]} onto the {nouns[0]}'s grid with nearest neighbours")
     by_index = [Remedy("if only a header is wrong", BY_INDEX)] if same_shape else []
     if not _same_crs(truth.crs, other.crs):
-        return InputError(cause, [resample, *(by_index if np.allclose(truth.affines, other.affines) else [])])
+        return [resample, *(by_index if same_affine else [])]
+    if same_affine:
+        return [Remedy("only the sizes differ, so one is a crop, or was scaled and kept the other's place")]
+    _, to_truth = next(_placements(truth, other))
     places = _corners(other) @ to_truth[:-1, :-1].T + to_truth[:-1, -1]
     if not ((places.max(axis=0) > 0) & (places.min(axis=0) < truth.shape)).all():
-        return InputError(
-            cause, [Remedy("they do not overlap, so check that they belong together"), *by_index]
-        )
-    # Within half a pixel, resampling would give the same pixels.
-    near = np.abs(places - _corners(truth)).max() < 0.5
-    return InputError(cause, by_index if same_shape and near else [resample])
+        return [Remedy("they do not overlap, so check that they belong together"), *by_index]
+    # Resampling would give the same pixels, or else a centre was taken for a corner.
+    is_near = np.abs(places - _corners(truth)).max() <= 0.5 + TOLERANCE
+    return by_index if same_shape and is_near else [resample]
 
 
-def _placements(truth: Grid, other: Grid) -> Iterator[NDArray[Any]]:
-    """For each way to read the headers, the affine from the other's indices to the truth's, or NaN.
+def _placements(truth: Grid, other: Grid) -> Iterator[tuple[tuple[str, str], NDArray[Any]]]:
+    """For each way to read the headers: their forms, and the affine from the other's indices to the truth's.
 
     A header that names no unit is in millimetres, or else was copied from one that did.
     """
     scale = (other.unit or 1) / (truth.unit or 1)
     scales = dict.fromkeys([scale] if truth.unit and other.unit else [scale, 1])
-    for mine, theirs, factor in itertools.product(truth.affines, other.affines, scales):
+    named = [list(zip(grid.forms or [""], grid.affines, strict=True)) for grid in (truth, other)]
+    for (my_form, mine), (their_form, theirs), factor in itertools.product(named[0], named[1], scales):
         try:
-            yield np.linalg.solve(mine, np.vstack([theirs[:-1] * factor, theirs[-1]]))
+            to_truth = np.linalg.solve(mine, np.vstack([theirs[:-1] * factor, theirs[-1]]))
         except np.linalg.LinAlgError:
-            yield np.full_like(mine, np.nan)
+            to_truth = np.full_like(mine, np.nan)
+        yield (my_form, their_form), to_truth
 
 
 def _turn_of(to_truth: NDArray[Any]) -> Turn | None:
@@ -107,6 +119,11 @@ def _distance(truth: Grid, other: Grid, to_truth: NDArray[Any], turn: Turn) -> f
     corners = _corners(other)
     at_end = (corners > 0)[:, turn.order] ^ np.isin(range(len(turn.order)), turn.flips)
     return float(np.abs(corners @ to_truth[:-1, :-1].T + to_truth[:-1, -1] - at_end * truth.shape).max())
+
+
+def _are_equal(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """But for rounding. NumPy's usual tolerance is fifty metres in UTM."""
+    return bool(np.allclose(first, second, rtol=1e-9, atol=1e-9))
 
 
 def _same_crs(first: Any, second: Any) -> bool:

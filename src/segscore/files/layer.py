@@ -18,14 +18,15 @@ BEST_DEFLATE_RATIO = 1032
 class Grid(NamedTuple):
     """Where pixels lie. An affine takes an index (row, column, or i, j, k) to its corner in the world.
 
-    A NIfTI header may hold two affines that differ, its sform and then its qform. `unit` is their unit of
-    length in millimetres, if the header says.
+    A NIfTI header may hold two affines that differ, and `forms` names them: "sform" and then "qform". `unit`
+    is their unit of length in millimetres, if the header says.
     """
 
     shape: tuple[int, ...]
     affines: tuple[NDArray[np.float64], ...]
     crs: Any = None
     unit: float | None = None
+    forms: tuple[str, ...] = ()
 
 
 class Layer(NamedTuple):

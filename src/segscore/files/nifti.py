@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import io
+import logging
 import math
 import os
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-import numpy as np
 from zlib_ng import gzip_ng
 
 from segscore.extras import require
@@ -20,6 +20,8 @@ TOLERANCE = 0.05
 # Inflating a volume in one call would go through a second copy in fresh pages (bench/test_files.py).
 _STRIP = 1 << 18
 _HEADER_SIZES = {348: "Nifti1Header", 540: "Nifti2Header"}
+# nibabel's remarks on the small faults of a header that it mends.
+_UNHEARD = logging.Logger("nibabel", logging.CRITICAL + 1)
 # By the header's code for metres, millimetres and micrometres.
 _MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}
 
@@ -39,8 +41,11 @@ def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> Layer:
     )
     stream.seek(start)
     memory = read_exactly(stream, buffer, size, _STRIP)
-    while zipped and stream.read(_STRIP):  # The checksum comes last.
-        pass
+    surplus = 0
+    while surplus < max(size, _STRIP) and (more := stream.read(_STRIP)):  # A checksum comes last.
+        surplus += len(more)
+    if surplus >= max(size, 64):
+        raise ValueError(f"it holds at least twice the bytes of the {dtype} voxels that its header describes")
     while len(shape) > 3 and shape[-1] == 1:
         shape = shape[:-1]
     values = memory.view(dtype).reshape((*shape, 1, 1)[: max(len(shape), 3)], order="F")
@@ -52,16 +57,14 @@ def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> Layer:
 
 def _grid(header: Any, shape: tuple[int, ...]) -> Grid | None:
     """nibabel goes by the sform and ITK often by the qform, so a copy may have either."""
-    affines = [header.get_sform()] if header["sform_code"] else []
+    affines = {"sform": header.get_sform()} if header["sform_code"] else {}
     if header["qform_code"]:
-        # As nibabel does when it loads an image: some writers leave these at 0, or make them negative.
-        header["pixdim"] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:])]
         with suppress(ValueError):  # The quaternion is too long.
-            affines.append(header.get_qform())
-    for affine in affines:  # NIfTI places a voxel's centre, and a grid its corner.
+            affines["qform"] = header.get_qform()
+    for affine in affines.values():  # NIfTI places a voxel's centre, and a grid its corner.
         affine[:3, 3] -= affine[:3, :3].sum(axis=1) / 2
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
-    return Grid(shape, tuple(affines), unit=unit) if affines else None
+    return Grid(shape, tuple(affines.values()), None, unit, tuple(affines)) if affines else None
 
 
 def is_nifti(start: bytes) -> bool:
@@ -78,7 +81,8 @@ def _header(stream: BinaryIO) -> tuple[Any, int]:
     if (size := _header_size(start)) is None:
         raise ValueError("it is a gzip file, but holds no NIfTI volume")
     kind = getattr(require("nibabel", "reading NIfTI"), _HEADER_SIZES[size])
-    header = kind.from_fileobj(io.BytesIO(start + stream.read(size - 4)))
+    header = kind.from_fileobj(io.BytesIO(start + stream.read(size - 4)), check=False)
+    header.check_fix(_UNHEARD)  # As nibabel does when it loads a file.
     if header["magic"].item() not in (b"n+1", b"n+2"):
         raise ValueError("it is only the header of a volume; save it as one .nii file")
     return header, size

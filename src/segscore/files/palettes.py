@@ -65,7 +65,11 @@ class PaletteRule:
         if choice := self._rules.palettes.get(self._side):
             return self._chosen(choice, entries)
         is_grey = len(greys) == len(entries)
-        usual = self._by_greys(greys, implied) if is_grey else self._for_display(entries)
+        usual = (
+            self._by_greys(greys, len(palette) > 3 * len(greys), implied)
+            if is_grey
+            else self._for_display(entries)
+        )
         if self._ids_force_indices(usual):
             return self._chosen("index", entries)
         if palette == bytes(_WHITE):  # With no second entry, it cannot be an inverted display.
@@ -95,7 +99,11 @@ class PaletteRule:
             return _not_black
         if len(colors) == 1 and not (greys and self._knows(max(colors)[0])):
             return _not_black
-        if len(entries) == 2 and greys and not self._are_labels([red for red, _, _ in entries]):
+        if (
+            len(entries) == 2
+            and greys
+            and (self._side == "mask" or not self._are_labels([red for red, _, _ in entries]))
+        ):
             return lambda layer: _looked_up(layer, _table(layer)[:, 0] == max(entries)[0])
         return _greys if greys else _colors
 
@@ -121,26 +129,37 @@ class PaletteRule:
             )
         return layer
 
-    def _by_greys(self, greys: list[int], implied: bool) -> Reading:
+    def _by_greys(self, greys: list[int], is_padded: bool, implied: bool) -> Reading:
+        """`is_padded` says that black entries follow these, of which the first may be in use."""
         if greys == [0, 255]:
             return self._black_and_white(implied)
-        if greys == [255]:
-            return self._refusal("has a palette that starts with white, so the background may be either")
         if implied:
             return self._few_bits
         # ImageJ shows its masks through a ramp that runs from white to black.
         if len(set(greys)) < len(greys) or greys == list(range(255, 0, -1)):
             return _indices
-        # A ramp in even steps is for display. Other greys are labels even if the user forgot that 255 is void.
-        uneven = abs(np.diff(sorted(greys), 2)).max(initial=0) > 2
-        known = [grey for grey in greys if grey != 255 or not (uneven and self._has_ids)]
-        if len(greys) == 1 or self._are_labels(known) or self._are_too_close(greys):
+        two_classes = not self._has_ids or len(self._labels) == 2
+        if greys == [255] or (len(greys) == 1 and is_padded and two_classes and greys[0] >= _VISIBLE_RANGE):
+            return self._lighter_first(greys[0])
+        if len(greys) == 1 or self._are_too_close(greys):
             return _greys
+        # A ramp in even steps is for display. Other greys are labels even if nobody said that 255 is void.
+        uneven = abs(np.diff(sorted(greys), 2)).max(initial=0) > 2
+        are_labels = self._are_labels(
+            [grey for grey in greys if grey != 255 or not (uneven and self._has_ids)]
+        )
+        display = self._for_display([(grey, grey, grey) for grey in greys])
         if len(greys) == 2 and greys[0] > greys[1]:
-            return self._refusal(
-                "has a palette that starts with its lighter grey, so the background may be either"
-            )
-        return self._for_display([(grey, grey, grey) for grey in greys])
+            display = self._lighter_first(greys[0])
+        cuts_at_0 = self._side == "mask" or self._rules.thresholds.get(self._side, 1) < 1
+        if are_labels and cuts_at_0 and len(greys) == 2 and 0 not in greys:
+            # By these two greys nothing would be off, so they are for display unless black is used too.
+            return lambda layer: _greys(layer) if layer.values.max() > 1 else display(layer)
+        return _greys if are_labels else display
+
+    def _lighter_first(self, grey: int) -> Reading:
+        first = "white" if grey == 255 else "its lighter grey"
+        return self._refusal(f"has a palette that starts with {first}, so the background may be either")
 
     def _are_labels(self, greys: list[int]) -> bool:
         if self._side == "mask" or self._side in self._rules.thresholds:
@@ -220,8 +239,8 @@ def add_places(side: str, rules: Rules, places: dict[Color, int], more: Mapping[
         if places.setdefault(color, index) != index:
             shown = Remedy("if they were, go by what they show, with a scheme that gives each its class")
             raise InputError(
-                f"has a palette in which {color} is index {index}, but index {places[color]} in another file, "
-                "so a tool may have renumbered them",
+                f"has a palette in which {color} is index {index}, but index {places[color]} in another "
+                "file, so a tool may have renumbered them",
                 [_by_index(side, rules), shown],
             )
 

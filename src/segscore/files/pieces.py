@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from segscore.backends.strays import NOUNS
 from segscore.errors import InputError, in_context
 from segscore.files.alignment import are_alike, check_grids, check_shapes, laid_over, reshaped
@@ -16,6 +19,7 @@ from segscore.files.pairing import Pair
 from segscore.files.reading import guarded, open_file
 from segscore.files.rules import Rules
 from segscore.files.tiff import Session, Tiff, Window, read_window, windows
+from segscore.labels import SIDES
 
 Result = TypeVar("Result")
 
@@ -99,8 +103,14 @@ class PieceReader:
             if path
         ]
         for which, file in enumerate(files):
-            if isinstance(file, Tiff) and file.possible_slices and self._holds_slices(file, which, files):
+            if (
+                isinstance(file, Tiff)
+                and file.possible_slices
+                and self._holds_slices(pair, file, which, files)
+            ):
                 file.split_bands()
+            if which and isinstance(file, Tiff) and isinstance(files[0], Tiff):
+                file.arrange_like(files[0])
         return files
 
     def rasters(self, pair: Pair, files: Sequence[Layer | Tiff]) -> list[Tiff]:
@@ -135,12 +145,23 @@ class PieceReader:
             resize = "nearest-exact" if truth.grid and pred.grid else self._rules.resize
         return Piece([truth, pred, *masks], truth.shape, None, resize)
 
-    def _holds_slices(self, file: Tiff, which: int, files: Sequence[Layer | Tiff]) -> bool:
+    def _holds_slices(self, pair: Pair, file: Tiff, which: int, files: Sequence[Layer | Tiff]) -> bool:
         """Whether the planes of a TIFF from tifffile are slices, as the file beside it shows."""
         partner = files[0 if which else 1]
         if isinstance(partner, Tiff) and partner.possible_slices:
-            return not (file.colors and all(map(self._rules.reads_colors, ("truth", "pred"))))
+            path = pair[1 + which]
+            return not (
+                file.colors and self._look_like_colors(guarded(_NOUNS[which], str(path), file.some_planes))
+            )
         return not partner.colors and math.prod(partner.shape) == math.prod(file.shape) * file.possible_slices
+
+    def _look_like_colors(self, planes: NDArray[Any]) -> bool:
+        """Whether planes have a colour of the table, other than black, or are grey with an opaque alpha."""
+        pixels = planes[:3].reshape(3, -1).T
+        if all(map(self._rules.reads_colors, SIDES)):
+            found = set(map(tuple, np.unique(pixels, axis=0).tolist())) - {(0, 0, 0)}
+            return not found or not found.isdisjoint(self._rules.labels.colors)
+        return len(planes) == 4 and bool((planes[3] == 255).all() and (pixels == pixels[:, :1]).all())
 
     def _check_rasters(self, truth: Tiff, other: Tiff, noun: str) -> None:
         check_grids(truth.grid, other.grid, ("truth", noun), self._rules)

@@ -15,7 +15,7 @@ from segscore.presets.dataset import Dataset, Naming, check_encoding, read_datas
 
 Nodata = float | Literal["none"] | None
 # The orders in which another format may hold the axes of a NIfTI volume.
-NIFTI_AXES = ("xyz", "zyx", "zxy")
+NIFTI_AXES = ("xyz", "zyx", "zxy", "yxz")
 
 
 class Rules(NamedTuple):

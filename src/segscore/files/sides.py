@@ -231,7 +231,7 @@ class Mask:
         kept = both(mask.valid, _differs(mask.values, 0, mask.colors))
         if mask.values.dtype.kind == "f" and not mask.colors:
             kept = both(kept, np.abs(mask.values) > mask.tolerance)
-        if mask.nodata and self._rules.nodata != "none":
+        if mask.nodata:
             kept = both(kept, _differs(mask.values, mask.nodata, mask.colors))
         return kept
 

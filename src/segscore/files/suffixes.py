@@ -59,9 +59,8 @@ def _tried(
         for guess in _guesses(places, masks, failed.keys)
         if _could_be(guess, places, masks)
     }
-    for guess in sorted(guesses, key=lambda each: (len(each), sum(len(end) for _, end in each), each))[
-        :_TRIED
-    ]:
+    simplest = sorted(guesses, key=lambda each: (len(each), sum(len(end) for _, end in each), each))
+    for guess in simplest[:_TRIED]:
         changed = {side: places[side]._replace(suffix=end) for side, end in guess}
         with suppress(ValueError):
             attempt = match(choose_files({**places, **changed}, masks), listed)
@@ -79,6 +78,9 @@ def _could_be(
 ) -> bool:
     """A dataset knows which of its files are the truth, and which hold no classes."""
     naming = places["truth"].naming
+    owners = {stem(place.suffix): side for side, place in places.items() if place.suffix}
+    if any(owners.get(stem(end), side) != side and stem(end) for side, end in guess.items()):
+        return False  # The user has said whose suffix that is.
     if any(stem(end).endswith(naming.skipped_suffixes) for end in guess.values()):
         return False
     own = [end for end in naming.suffixes if end]

@@ -76,7 +76,18 @@ class Tiff:
 
     def __init__(self, path: str, file: BinaryIO, session: Session) -> None:
         self._path, self._session = path, session
-        self.pages, self.depth, from_array = read_layout(file, path)
+        layout = read_layout(file)
+        if layout.is_described:
+            from segscore.files.tiff_stacks import as_described  # Loads tifffile.
+
+            layout = as_described(layout, path)
+        self.pages, self.depth, self.axes, from_array = (
+            layout.pages,
+            layout.depth,
+            layout.axes,
+            layout.from_array,
+        )
+        self._directory = self.pages[0].directory
         self._sidecar = _sidecar(path)
         self._first = first = session.open(path)
         self.page_shape: tuple[int, int] = first.shape
@@ -103,12 +114,32 @@ class Tiff:
         bands = range(1, self.possible_slices + 1)
         self.depth = (*self.depth, len(bands)) if len(self.pages) > 1 else (len(bands),)
         self.pages = [page._replace(band=band) for page in self.pages for band in bands]
-        self.colors, self.possible_slices = False, 0
+        self.colors, self.possible_slices, self.axes = False, 0, ""
+
+    def arrange_like(self, other: Tiff) -> None:
+        """Put the pages of a hyperstack in another's order, if both name the same axes."""
+        if len(set(self.axes)) == len(self.axes) > 1 and sorted(self.axes) == sorted(other.axes):
+            numbers = (
+                np.arange(len(self.pages))
+                .reshape(self.depth)
+                .transpose(list(map(self.axes.index, other.axes)))
+            )
+            self.pages, self.depth, self.axes = (
+                [self.pages[k] for k in numbers.flat],
+                numbers.shape,
+                other.axes,
+            )
+
+    def some_planes(self) -> NDArray[Any]:
+        """All bands of a window in the middle of the first page."""
+        rows, columns = (max(0, length // 2 - 256) for length in self.page_shape)
+        planes: NDArray[Any] = self._first.read(window=((rows, rows + 512), (columns, columns + 512)))
+        return planes
 
     def window(self, number: int, top: int, left: int, height: int, width: int) -> Window:
         """A rectangle of the page with this number."""
         page = self.pages[number]
-        is_first = page.directory == self.pages[0].directory
+        is_first = page.directory == self._directory
         sidecar = self._sidecar if is_first else None
         return Window(page, is_first, sidecar, self.page_shape, top, left, height, width)
 

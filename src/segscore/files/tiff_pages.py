@@ -1,7 +1,6 @@
 """Which pages a TIFF has, and whether all of it is there.
 
-GDAL decodes the pixels, but passes over a directory or a tag that is cut off, and knows nothing of the stacks
-that microscopy keeps behind a single directory. tifffile is asked about those.
+GDAL decodes the pixels, but passes over a directory or a tag that is cut off.
 """
 
 from __future__ import annotations
@@ -42,6 +41,8 @@ _BEST_RATIOS = {1: 1, 8: BEST_DEFLATE_RATIO, 32946: BEST_DEFLATE_RATIO}
 _OTHER_RATIO, _SPARSE_RATIO = 1 << 16, 1 << 20
 # Up to this many bytes of pixels, finding out by decoding is quick enough.
 _SMALL = 1 << 26
+# Bytes that may follow the last tag of a file whose blocks are all empty.
+_SLACK = 1024
 _CUT = "the TIFF is truncated"
 
 
@@ -80,11 +81,16 @@ class Page(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """`depth` arranges the pages, if the file says how. `from_array` says that its bands may be slices."""
+    """`depth` arranges the pages, and `axes` has a letter for each of its axes if the file names them.
+
+    `from_array` says that the bands may be slices, and `is_described` that the file may describe a stack.
+    """
 
     pages: list[Page]
     depth: tuple[int, ...]
     from_array: bool
+    is_described: bool
+    axes: str = ""
 
 
 class _Directory:
@@ -98,12 +104,14 @@ class _Directory:
         entry = struct.Struct(f"{order}HH{'Q8s' if word == 8 else 'I4s'}")
         data = _read(file, offset + head, entries * entry.size + word, size)
         self.next = int.from_bytes(data[-word:], self._order)
-        self._tags = {}
+        self._tags, self.end = {}, offset + head + len(data)
         for code, kind, count, value in entry.iter_unpack(data[:-word]):
             step = _SIZES.get(kind, 0)
-            if step * count > word and int.from_bytes(value, self._order) + step * count > size:
-                raise ValueError(_CUT)
+            if step * count > word:
+                self.end = max(self.end, int.from_bytes(value, self._order) + step * count)
             self._tags[code] = step, count, value
+        if self.end > size:
+            raise ValueError(_CUT)
 
     def count(self, tag: Tag) -> int:
         """How many values a tag has."""
@@ -115,6 +123,12 @@ class _Directory:
             int.from_bytes(self.start(tag, self._tags[tag][0]), self._order) if self.count(tag) else default
         )
 
+    def has_no_blocks(self) -> bool:
+        """Whether the offset of every strip or tile is 0, which stands for an empty one."""
+        tag = Tag.TILE_OFFSETS if self.count(Tag.TILE_OFFSETS) else Tag.STRIP_OFFSETS
+        step, count, _ = self._tags.get(tag, (0, 0, b""))
+        return not self.number(tag) and not any(self.start(tag, step * count))
+
     def start(self, tag: Tag, length: int) -> bytes:
         """The first bytes of a tag's values."""
         step, count, value = self._tags.get(tag, (0, 0, b""))
@@ -124,7 +138,7 @@ class _Directory:
         return self._file.read(length)
 
 
-def read_layout(file: BinaryIO, path: str) -> Layout:
+def read_layout(file: BinaryIO) -> Layout:
     """The pages in their order. Overviews and masks are not pages."""
     size = os.fstat(file.fileno()).st_size
     directories = list(_directories(file, size))
@@ -139,11 +153,15 @@ def read_layout(file: BinaryIO, path: str) -> Layout:
             pages.append(Page(each.offset, None, -1 if by_tifffile and bits == 1 else photometric, bits))
         elif not kind & _OVERVIEW:
             pages[-1] = pages[-1]._replace(mask=each.offset)
+    if len(directories) == 1 and size > first.end + _SLACK and first.has_no_blocks():
+        raise ValueError(
+            "the TIFF holds pixels, but does not say where: its writer was stopped before it closed it"
+        )
     if first.number(Tag.DEPTH, 1) > 1:
         raise ValueError("its tiles have three dimensions; save the volume with a page for each slice")
-    layout = Layout(pages, (len(pages),), by_tifffile and first.number(Tag.PLANAR) == 2)
-    described = first.start(Tag.DESCRIPTION, 7) in (b"ImageJ=", b'{"shape') or first.count(Tag.METAMORPH)
-    return _as_described(layout, path, size) if described else layout
+    start = first.start(Tag.DESCRIPTION, 7)
+    is_described = start in (b"ImageJ=", b'{"shape', b"<?xml v") or bool(first.count(Tag.METAMORPH))
+    return Layout(pages, (len(pages),), by_tifffile and first.number(Tag.PLANAR) == 2, is_described)
 
 
 def check_whole(path: str) -> None:
@@ -188,33 +206,3 @@ def _check_claim(page: _Directory, size: int) -> None:
     if (block := tall * wide * pixel_bytes) > _SMALL:
         check_claim(shape, block / _BEST_RATIOS.get(page.number(Tag.COMPRESSION, 1), _OTHER_RATIO), size)
     check_claim(shape, height * width * pixel_bytes / _SPARSE_RATIO, size)
-
-
-def _as_described(layout: Layout, path: str, size: int) -> Layout:
-    """The layout of a stack from ImageJ, tifffile or MetaMorph."""
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:
-        first, described = file.pages.first, (file.shaped_metadata or [{}])[0]
-        images = (file.imagej_metadata or {}).get("images") or math.prod(
-            described.get("shape", ())
-        ) // first.size
-        if images <= 1 and not file.is_stk:
-            return layout
-        # Other tools copy the description along with a single slice, and then no more pixels follow.
-        following = size - first.dataoffsets[0] - first.nbytes if first.offset < first.dataoffsets[0] else 0
-        if len(layout.pages) == 1 and first.is_contiguous and 0 < following < (images - 1) * first.nbytes:
-            raise ValueError(f"{_CUT}: it does not hold the {images:,} slices that it describes")
-        if len(layout.pages) == 1 and not (first.is_contiguous and (following or file.is_stk)):
-            return layout
-        series = file.series[0]
-        depth = tuple(series.shape[: series.ndim - first.ndim])
-        if series.is_truncated and series.dataoffset is not None:
-            if len(layout.pages) > 1 or first.samplesperpixel > 1:
-                raise ValueError(
-                    "it is a stack without a directory per slice, and holds colours or other stacks"
-                )
-            dtype = file.byteorder + series.dtype.str[1:]
-            starts = (series.dataoffset + k * first.nbytes for k in range(math.prod(depth)))
-            return Layout([layout.pages[0]._replace(raw=(start, dtype)) for start in starts], depth, False)
-    return layout._replace(depth=depth) if math.prod(depth) == len(layout.pages) else layout
