@@ -167,6 +167,18 @@ def test_xarray_cells_are_resized_by_their_centres(resize):
             segscore.score(truth=truth, pred=wrong, classes=3, resize=resize)
 
 
+@pytest.mark.parametrize(
+    "places", [np.arange, lambda length: np.linspace(0, 1, length)], ids=["numbers", "ends"]
+)
+def test_xarray_coordinates_that_are_no_centres_are_resized_as_asked(places):
+    fine = np.random.default_rng(0).integers(3, size=(30, 30))
+    truth, pred = (
+        grid(each, 1).assign_coords(y=places(len(each)), x=places(len(each)))
+        for each in (fine[::3, ::3], fine)
+    )
+    assert segscore.score(truth=truth, pred=pred, classes=3, resize="nearest").miou == 1
+
+
 def test_xarray_inputs_that_are_mirrored():
     labels = grid(np.tri(4, dtype=int), 10)
     for inputs in (

@@ -136,3 +136,12 @@ def test_a_header_that_nibabel_mends_or_that_understates_its_voxels(tmp_path, ca
     path.write_bytes(data)
     with pytest.raises(ValueError, match="twice the bytes"):
         miou(path, path)
+
+
+def test_a_cubic_array_whose_content_does_not_tell_its_order(tmp_path):
+    cube, noise = np.random.default_rng(0).integers(3, size=(2, 9, 9, 9), dtype=np.uint8)
+    truth, poor = volume(tmp_path / "a.nii", cube), np.where(np.arange(9) % 3, noise, cube)
+    pred = save(tmp_path / "a.npy", poor.T)
+    with pytest.raises(ValueError, match="do not tell in which order"):
+        miou(truth, pred)
+    assert miou(truth, pred, nifti_axes="zyx") == segscore.score(truth=cube, pred=poor, classes=3).miou

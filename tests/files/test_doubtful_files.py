@@ -153,3 +153,44 @@ def test_line_breaks_in_lists_and_loops_of_links(tmp_path, command):
     (tmp_path / "loop").symlink_to("loop")
     status, _, error = command("report", tmp_path / "loop")
     assert (status, "loop" in error) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("white", "options"),
+    [
+        (1, {"classes": 7, "ignore": 0}),
+        (255, {"classes": 7, "ignore": 255}),
+        (1, {"preset": "loveda", "pred_ids": "raw"}),
+    ],
+    ids=str,
+)
+def test_one_hot_files_whose_counts_do_not_show_it(count, white, options):
+    planes = np.eye(7, dtype=np.uint8)[np.random.default_rng(0).integers(7, size=(16, 16))] * white
+    with pytest.raises(ValueError, match="one-hot along axis 2"):
+        count(planes, planes, ".npy", **options)
+
+
+def test_faint_scores_beside_bright_ones(sides):
+    for name, scores in (("a", [0, 60000]), ("b", [200, 0])):
+        save(sides["truth"] / f"{name}.png", [0, 1])
+        save(sides["pred"] / f"{name}.npy", scores, np.uint16)
+    assert accuracy(**sides, binary=True, threshold=32767) == 0.75
+
+
+@pytest.mark.parametrize("extension", [".nii.bz2", ".png.gz", ".czi"])
+def test_a_truth_that_is_compressed_once_more_or_from_a_microscope(sides, extension):
+    for side in sides.values():
+        save(side / "a.png", [0, 1])
+    (sides["truth"] / f"a{extension}").touch()
+    assert accuracy(**sides, classes=2) == 1
+    (sides["truth"] / f"b{extension}").touch()
+    with pytest.raises(ValueError, match="format that is read"):
+        accuracy(**sides, classes=2)
+
+
+def test_photographs_are_not_offered_as_masks(sides):
+    for path in (sides["truth"] / "a.png", sides["truth"] / "a.jpg", sides["pred"] / "a.png"):
+        save(path, [0, 1])
+    with pytest.raises(ValueError, match=r"truth_suffix='\.png'") as error:
+        accuracy(**sides, classes=2)
+    assert "'.jpg'" not in str(error.value)

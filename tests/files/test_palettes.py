@@ -63,6 +63,17 @@ def test_what_a_palette_means(read, palette, options, classes):
     assert read(palette, **options) == classes
 
 
+def test_named_ids_force_the_indices_of_a_grey_display(read):
+    named = {"preset": "cityscapes", "pred_ids": "index"}
+    assert read([0, 6, 12, 18], **named) == [0, 1, 2, 3]
+    assert read([0, 5, 13, 14], [0, 2], **named) == [0, 2]
+    assert read([0, 90, 200], [0, 2], binary=True, threshold=1, pred_ids="index") == [0, 1]
+
+
+def test_a_fine_ramp_is_for_display(read):
+    assert read(np.linspace(0, 255, 100).astype(int).tolist(), [0, 1, 30], classes=100) == [0, 1, 30]
+
+
 def test_the_whole_palette_is_judged(read):
     assert read([0, 3, 200], [0, 1], classes=8) == [0, 3]
     assert read([0, 100, 200], [0, 1], classes=101) == [0, 1]

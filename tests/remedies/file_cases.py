@@ -81,6 +81,13 @@ SCHEME = (
 )
 OWN = {"FILE": SCHEME.replace("classes", 'pred_ids = "index"\nclasses')}
 BRATS, BRATS_PRED = [0, 0, 0, 1, 1, 2, 2, 4, 4, 4], [0, 0, 1, 1, 1, 2, 0, 4, 4, 2]
+GAP = {
+    "FILE": 'pred_ids = "index"\n'
+    'classes = [{name="a", ids=0}, {name="b", ids=1}, {name="c", ids=2}, {name="d", ids=4}]'
+}
+DARK = {"FILE": 'pred_ids = "index"\nclasses = [{name="a", ids=0}, {name="b", ids=10}, {name="c", ids=20}]'}
+FINE = np.arange(4000) % 9 - 1
+POOR = np.where(np.arange(4000) % 10 < 3, FINE.clip(0), np.random.default_rng(0).integers(8, size=4000))
 HALF = mean_iou([0, 0, 1, 1], [0, 0, 0, 1])
 TWO = {"classes": 2}
 BINARY = {"binary": True}
@@ -88,6 +95,13 @@ BINARY = {"binary": True}
 CASES = {
     # Values that are no class.
     "a gap in the labels": Case(BRATS, BRATS_PRED, {"classes": 4}, [mean_iou(BRATS, BRATS_PRED)]),
+    "a gap in the truth alone": Case(BRATS, np.minimum(BRATS, 3).tolist(), {"classes": 4}, [1], GAP),
+    "truth from 1, with 255 and a poor prediction": Case(
+        np.where(FINE < 0, 255, FINE + 1).tolist(),
+        POOR.tolist(),
+        {"classes": 8},
+        [mean_iou(FINE[FINE >= 0], POOR[FINE >= 0])],
+    ),
     "truth from 1": Case(
         [1, 1, 2, 2, 3, 3],
         [0, 0, 1, 0, 2, 2],
@@ -150,11 +164,29 @@ CASES = {
     "127 on fractions": Case(
         [0, 0, 1, 1], file("a.npy", [0, 0.1, 0.4, 1], float), {**BINARY, "threshold": 127}, [HALF, 0.25]
     ),
+    "127 on fractions after cubic resizing": Case(
+        [0, 0, 1, 1], file("a.npy", [-0.1, 0.1, 0.4, 1.1], float), {**BINARY, "threshold": 127}, [HALF, 0.25]
+    ),
+    "127 on logits": Case(
+        [0, 0, 1, 1], file("a.npy", [-9, -4, -1, 12], float), {**BINARY, "threshold": 127}, [HALF, 0.25]
+    ),
+    "32767 on 8 bits in a wide type": Case(
+        [0, 0, 1, 1], file("a.npy", [3, 9, 100, 255], np.int32), {**BINARY, "threshold": 32767}, [HALF, 0.25]
+    ),
     "127 on 0 and 1": Case([0, 0, 1, 1], [0, 0, 0, 1], {**BINARY, "truth_threshold": 127}, [HALF, 3 / 8]),
     "127 on 0 and 1, with nothing to find": Case([0, 0], [0, 1], {**BINARY, "threshold": 127}, [0.25, 1]),
     "JPEG": Case([0] * 16 + [1] * 16, file("a.jpg", [0] * 16 + [255] * 16), BINARY, [1]),
     "one-hot": Case(file("a.npy", ONE_HOT), file("a.npy", ONE_HOT), TWO, [1]),
     # Palettes and colours.
+    "dark greys for display": Case(
+        palette("a.png", [0, 1, 2], [0, 10, 20]), [0, 1, 2], {"classes": 3}, [1, 1], DARK
+    ),
+    "a ramp that is labels either way": Case(
+        [1, 2, 3],
+        palette("a.png", [0, 1, 2], [0, 50, 100]),
+        {"preset": "ade20k", "pred_ids": "index"},
+        [1, 0.2],
+    ),
     "white in one bit": Case(
         file("a.png", [0, 0, 1, 1], bool), [0, 0, 0, 1], {**TWO, "ignore": 255}, [HALF, 1]
     ),

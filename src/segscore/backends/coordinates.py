@@ -33,6 +33,8 @@ def lined_up(truth: Any, pred: Any, weights: Any, options: Options) -> Options:
             if min(len(mine), len(theirs)) < 2 or not (dim == other or _in_one_unit(mine, theirs)):
                 continue
             if not _agree(mine, theirs, options):
+                if options.resize and _name_one_extent(mine, theirs):
+                    continue
                 raise _disagreement(name, other, mine, theirs, options)
             if len(mine) != len(theirs) and options.resize == "nearest":
                 options = options._replace(resize="nearest-exact")
@@ -80,6 +82,14 @@ def _agree(first: NDArray[Any], second: NDArray[Any], options: Options) -> bool:
         return bool(np.allclose(first, second, rtol=0, atol=slack))
     mine, theirs = (_extent(each, options.align_corners) for each in (first, second))
     return not options.resize or bool(np.allclose(mine, theirs, rtol=0, atol=slack))
+
+
+def _name_one_extent(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """For coordinates that are not centres: the numbers of the pixels, or ranges with the same two ends."""
+    if len(first) == len(second):
+        return False
+    are_numbers = all(np.array_equal(each, np.arange(len(each))) for each in (first, second))
+    return are_numbers or np.array_equal(first[[0, -1]], second[[0, -1]])
 
 
 def _extent(centres: NDArray[Any], align_corners: bool) -> tuple[float, float]:

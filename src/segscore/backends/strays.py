@@ -105,18 +105,21 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
     for reading in filter(None, itertools.chain(_thresholds(labels, survey), candidates)):
         if reading.remedy.options and all(reading.codes != other.codes for other in readings):
             readings.append(reading)
+    partners = _partners(labels, survey)
     if _renumbered(labels, survey):
-        renumbering = {"truth_ids", "pred_ids", *THRESHOLDS.values()}
-        readings = [each for each in readings if renumbering & each.remedy.options.keys()]
+        readings = [each for each in readings if _undoes_renumbering(each, survey, partners)]
     readings = [each for each in readings if not _is_far_fetched(labels, survey, each)]
-    agreements = [_agreement(each, survey) for each in readings]
+    agreements = [_agreement(each, survey.pairs) for each in readings]
     if 2 * max(agreements, default=0) > _largest_scored(readings, survey):
         return [
             each.remedy
             for each, agreed in zip(readings, agreements, strict=True)
             if agreed == max(agreements)
         ]
-    # The prediction is too poor to tell them apart, so all are named that change no more than they must.
+    most = max((_agreement(each, partners) for each in readings), default=0)
+    if 2 * most > len(partners) > 1:
+        readings = [each for each in readings if _agreement(each, partners) == most]
+    # The prediction is too poor to tell these apart, so all are named that change no more than they must.
     if dataset:
         readings = [each for each in readings if not each.drops] or readings
     changes = [each.remedy.options.keys() for each in readings]
@@ -125,17 +128,34 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
 
 def _is_far_fetched(labels: Labels, survey: Survey, reading: _Reading) -> bool:
     """For sparse codes such as 0, 128 and 255: keeping one class, or adding many that nobody predicts."""
-    if reading.drops and len(labels) > 2 and len(survey.values["truth"]) > 2:
-        return len(set(reading.codes["truth"].values()) - {None}) < 2
+    if reading.drops and len(labels) > 2:
+        return any(
+            len(codes) > 2 and len(set(codes.values()) - {None}) < 2 for codes in reading.codes.values()
+        )
     classes = reading.remedy.options.get("classes", 0)
     return bool(classes > 2 * len(labels) + 8 and classes - 1 not in survey.values["pred"])
 
 
-def _agreement(reading: _Reading, survey: Survey) -> int:
+def _agreement(reading: _Reading, pairs: Mapping[tuple[Any, Any], int]) -> int:
     truth, pred = (reading.codes[side] for side in SIDES)
-    return sum(
-        count for (t, p), count in survey.pairs.items() if truth[t] is not None and truth[t] == pred[p]
+    return sum(count for (t, p), count in pairs.items() if truth[t] is not None and truth[t] == pred[p])
+
+
+def _partners(labels: Labels, survey: Survey) -> dict[tuple[Any, Any], int]:
+    """The pairs of values that lie most on each other, and more than by chance. Each counts as 1."""
+    pairs = Counter(
+        {pair: n for pair, n in survey.pairs.items() if not any(looks_void(labels, v) for v in pair)}
     )
+    rows: Counter[Any] = Counter()
+    columns: Counter[Any] = Counter()
+    best = []
+    for (t, p), count in pairs.most_common():
+        if t not in rows and p not in columns:
+            best.append((t, p))
+        rows[t] += count
+        columns[p] += count
+    total = pairs.total()
+    return {(t, p): 1 for t, p in best if pairs[t, p] / rows[t] > min(1.5 * columns[p] / total, 0.75)}
 
 
 def _largest_scored(readings: Iterable[_Reading], survey: Survey) -> int:
@@ -155,6 +175,16 @@ def _renumbered(labels: Labels, survey: Survey) -> bool:
         if predicted and predicted.most_common(1)[0][0] in pred - truth:
             return True
     return False
+
+
+def _undoes_renumbering(reading: _Reading, survey: Survey, partners: Mapping[tuple[Any, Any], int]) -> bool:
+    """It must join most partners, and all those whose value in the truth is never predicted."""
+    moved = {(t, p): 1 for t, p in partners if t not in survey.values["pred"]}
+    return (
+        not {"truth_ids", "pred_ids", *THRESHOLDS.values()}.isdisjoint(reading.remedy.options)
+        and _agreement(reading, moved) == len(moved)
+        and 2 * _agreement(reading, partners) >= len(partners)
+    )
 
 
 def looks_void(labels: Labels, value: Any) -> bool:

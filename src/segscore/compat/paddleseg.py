@@ -17,11 +17,14 @@ from segscore.backends.arrays import is_instance, view
 from segscore.backends.scheme import scheme_of
 from segscore.backends.tally import Tally
 from segscore.compat.tensor import Tensor
+from segscore.errors import Vocabulary
 from segscore.extras import require
 from segscore.labels import as_labels
 from segscore.metrics import Array, Counts
 
 __all__ = ["accuracy", "auc_roc", "calculate_area", "class_measurement", "dice", "kappa", "mean_iou"]
+
+_WORDS = Vocabulary(truth="label", pred="pred")
 
 
 def calculate_area(
@@ -35,7 +38,8 @@ def calculate_area(
     # PaddleSeg masks the ignored pixels out of the first two areas only, so an ignored class is counted.
     is_class = ignore_index in range(num_classes)
     tally = Tally(scheme_of(as_labels(num_classes, None if is_class else ignore_index)), checked=False)
-    tally.update(label, pred)
+    with _WORDS:
+        tally.update(label, pred)
     table = tally.table(check=False)
     label_area = table[:-2].sum(1)
     for row in (-2, ignore_index) if is_class else (-2,):

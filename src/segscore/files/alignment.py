@@ -118,8 +118,7 @@ def _in_the_same_order(truth: Layer, other: Layer, noun: str, rules: Rules) -> L
         return next(iter(readings.values()))
     (name, first), *rest = fitting.items()
     if name == "xyz" and "any" in (truth.axes, other.axes) and not resize:
-        # An array in the volume's own shape is nibabel's, unless its content says otherwise.
-        rest = [each for each in rest if _fits_far_better(reshaped(truth, wanted), each[1], first)]
+        rest = [each for each in rest if _rivals_nibabel(*each, first, reshaped(truth, wanted))]
     if any(not np.array_equal(each.values, first.values) for _, each in rest):
         raise InputError(
             f"a NIfTI volume's axes run x, y, z, and the shapes {truth.shape} and {other.shape} do not tell "
@@ -127,6 +126,13 @@ def _in_the_same_order(truth: Layer, other: Layer, noun: str, rules: Rules) -> L
             [Remedy(f"for {name}, {_WHO_WRITES[name]}", {"nifti_axes": name, **resize}) for name in fitting],
         )
     return reshaped(first, truth.shape) if first.shape == wanted else first
+
+
+def _rivals_nibabel(order: str, reading: Layer, as_saved: Layer, truth: Layer) -> bool:
+    """For an array in the volume's own shape. ITK's order must be ruled out, and a rarer one proved."""
+    if order == "zyx":
+        return not _fits_far_better(truth, as_saved, reading)
+    return _fits_far_better(truth, reading, as_saved)
 
 
 def _orders(volume: tuple[int, ...], rules: Rules, is_array: bool) -> dict[str, tuple[int, ...]]:

@@ -46,9 +46,9 @@ class Counted(NamedTuple):
 class StrayError(InputError):
     """A file holds values that are no class. Its remedies need a look at other files, and come later."""
 
-    def __init__(self, task: Task, side: str, values: Sequence[float]) -> None:
+    def __init__(self, task: Task, side: str, values: Sequence[float], from_palette: bool) -> None:
         super().__init__(f"a file of {task.pair.key} holds a value that is no class")
-        self.task, self.side, self.values = task, side, values
+        self.task, self.side, self.values, self.from_palette = task, side, values, from_palette
 
 
 def count_tasks(rules: Rules, tasks: Iterable[Task]) -> Counted:
@@ -182,7 +182,7 @@ class _Counter:
         if coded.kind == "threshold" or any(value != value for value in values):
             raise remedies.about(side, path, remedies.not_a_number())
         if not self._rules.binary:
-            raise StrayError(task, side, values)
+            raise StrayError(task, side, values, coded.layer.from_palette)
         learn(self._rules, side, self._sides[side].learnt, values, path)
 
 

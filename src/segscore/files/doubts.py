@@ -35,9 +35,9 @@ class Doubts:
 
     # If the side turns out to have no foreground.
     void_foreground: tuple[int, InputError] | None = None
-    # If none of its scores turns out to exceed 1.
+    # If all of its files turn out to be faint.
     faint: tuple[int, InputError] | None = None
-    top: float = 0
+    has_bright_file: bool = False
     _has_foreground: bool = field(default=False, repr=False)
 
     def note(self, side: Side, sample: int, path: str, coded: Coded, truth: Coded, row: list[int]) -> None:
@@ -45,12 +45,10 @@ class Doubts:
         if self._has_foreground and not coded.top:
             return
         _, _, _, true_foreground, _, predicted_foreground = row[:6]
-        self.top = max(self.top, coded.top)
+        self.has_bright_file |= coded.top > 0 and not coded.faint
         if coded.faint:
-            error = thresholds.fractions_error(
-                side.name, side.threshold or 0, coded.layer.values.dtype.kind != "f"
-            )
-            if side.name == "truth" or (true_foreground and _outlines(coded, truth)):
+            error = thresholds.too_high_error(side.name, side.threshold or 0, coded.top, coded.faint)
+            if side.name == "truth" or (true_foreground and _outlines(coded, coded.faint.threshold, truth)):
                 raise remedies.about(side.name, path, error)
             self.faint = self.faint or (sample, remedies.about(side.name, path, error))
         self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
@@ -60,17 +58,17 @@ class Doubts:
             self.void_foreground = sample, remedies.about(side.name, path, found)
 
     def add(self, other: Doubts) -> None:
-        self.top = max(self.top, other.top)
+        self.has_bright_file |= other.has_bright_file
         self.void_foreground = _earlier(self.void_foreground, other.void_foreground)
         self.faint = _earlier(self.faint, other.faint)
 
 
-def _outlines(pred: Coded, truth: Coded) -> bool:
-    """Whether values of 0 to 1 find the truth. Scores of 0 to 255 are that faint only when they miss it."""
+def _outlines(pred: Coded, threshold: float, truth: Coded) -> bool:
+    """Whether faint scores find the truth at a lower threshold. In the right unit, they would miss it."""
     scores = pred.layer.values[..., 0] if pred.layer.colors else pred.layer.values
     if scores.shape != truth.values.shape:
         return True
-    found, wanted = scores > 0.5, truth.values != 0
+    found, wanted = scores > threshold, truth.values != 0
     return bool(
         2 * np.count_nonzero(found & wanted) > 0.6 * (np.count_nonzero(found) + np.count_nonzero(wanted))
     )
@@ -105,14 +103,15 @@ def settle(rules: Rules, pairs: Sequence[Pair], doubts: dict[str, Doubts], run: 
         noted = doubts[side]
         if noted.void_foreground and counts.scored[0] and not found[1]:
             raise noted.void_foreground[1]
-        if noted.faint and noted.top <= 1:
+        if noted.faint and not noted.has_bright_file:
             raise noted.faint[1]
         if side not in rules.stated and indices_read_as_raw(
             run.labels, side, counts, run.provenance.coverage
         ):
             error = read_as_raw(run.labels, side, run.provenance.coverage)
             raise InputError(error.cause, [*error.remedies, Remedy("if not", {f"{side}_ids": "raw"})])
-    if len(rules.labels) > 1 and not rules.stated:
+    said_index = any(getattr(rules.labels, f"{side}_ids") == "index" for side in rules.stated)
+    if len(rules.labels) > 1 and not said_index:
         _refuse_one_hot(rules, pairs, run.rows)
 
 
@@ -120,6 +119,8 @@ def _refuse_one_hot(rules: Rules, pairs: Sequence[Pair], rows: NDArray[Any]) -> 
     classes = len(rules.labels)
     truth, pred = rows[:, classes : 2 * classes], rows[:, 2 * classes : 3 * classes]
     suspects = one_hot.counts_look_one_hot(truth, pred)
+    # Where 0 is void or the ones are 255, all that the counts show is how few classes there are.
+    suspects[:1] |= classes > 2 and np.count_nonzero(truth.any(0)) <= 2
     with PieceReader(rules) as reader:
         for pair in (pairs[sample] for sample in np.flatnonzero(suspects)[:_CONFIRMED]):
             files = reader.open(pair)

@@ -36,6 +36,7 @@ class Layer(NamedTuple):
     `lossy` names a compression that changes values. Floats within `tolerance` of a whole number are that.
     If the values are indices, `palette` has their colours as RGB bytes. It is `implied` for greys of under
     8 bits. `axes` says whether the format puts rows before columns, x before y before z, or has no rule.
+    `is_window` marks a part of an image, and `from_palette` values that are the greys of its palette.
     """
 
     values: NDArray[Any]
@@ -48,6 +49,8 @@ class Layer(NamedTuple):
     palette: bytes = b""
     implied: bool = False
     axes: Literal["rows", "xyz", "any"] = "rows"
+    is_window: bool = False
+    from_palette: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

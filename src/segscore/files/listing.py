@@ -22,6 +22,7 @@ UNREAD_EXTENSIONS = (
     *(".jp2", ".j2k", ".jxl", ".avif", ".heic", ".qoi", ".exr", ".psd", ".btf", ".tf8", ".gtiff", ".asc"),
     *(".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".mnc", ".mrc", ".gipl", ".img", ".img.gz"),
     *(".dcm", ".vtk", ".vti", ".npz", ".npy.gz", ".mat", ".h5", ".hdf5", ".zarr", ".n5", ".b2nd"),
+    *(".pfm", ".lsm", ".czi", ".svs", ".png.gz", ".tif.gz", ".nii.bz2", ".nii.zst"),
 )
 # These mostly hold other things, and are taken for masks only if the other side has their name too.
 DOUBTFUL_EXTENSIONS = (".pt", ".pth", ".bin", ".raw", ".nc", ".vrt", ".safetensors")
@@ -51,7 +52,7 @@ def stem(name: str) -> str:
     lower = name.lower()
     if not lower.endswith(_ALL_EXTENSIONS):
         return name
-    return (name[:-3] if lower.endswith(".gz") else name).rpartition(".")[0]
+    return name.rsplit(".", 2 if lower.endswith((".gz", ".bz2", ".zst")) else 1)[0]
 
 
 def less_suffix(name: str, suffixes: Collection[str]) -> str | None:

@@ -26,6 +26,8 @@ Reading: TypeAlias = Callable[[Layer], Layer]
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 # Greys that differ by less than the first, or all lie within the second, are no use for display.
 _VISIBLE_STEP, _VISIBLE_RANGE = 4, 32
+# A ramp that spans this much is for display, however many classes have to share it.
+_WIDE_RANGE = 200
 
 
 class PaletteRule:
@@ -70,8 +72,8 @@ class PaletteRule:
             if is_grey
             else self._for_display(entries)
         )
-        if self._ids_force_indices(usual):
-            return self._chosen("index", entries)
+        if self._side in self._rules.stated and (stated := self._by_stated_ids(usual, entries)):
+            return stated
         if palette == bytes(_WHITE):  # With no second entry, it cannot be an inverted display.
             return self._chosen("shown", entries)
         padded = [*entries, _BLACK][: len(palette) // 3]
@@ -81,12 +83,23 @@ class PaletteRule:
             return lambda layer: self._by_color_table(layer, entries, usual)
         return usual
 
-    def _ids_force_indices(self, usual: Reading) -> bool:
+    def _by_stated_ids(self, usual: Reading, entries: list[Color]) -> Reading | None:
         """Naming a side's ids forces its indices, unless that option has other work to do there."""
         rules, side = self._rules, self._side
-        if side not in rules.stated or rules.default_ids(side) != getattr(self._labels, f"{side}_ids"):
-            return False
-        return usual is not _greys or not (rules.dataset or side in rules.thresholds)
+        are_default = rules.default_ids(side) == getattr(self._labels, f"{side}_ids")
+        indices = self._chosen("index", entries)
+        if usual is not _greys or not (rules.dataset or side in rules.thresholds):
+            return indices if are_default else None
+        greys = [red for red, _, _ in entries]
+        all_used: Reading = _greys
+        if len(greys) > 2 and min(np.diff(greys)) >= _VISIBLE_STEP and not _is_uneven(greys):
+            unsure = self._refusal("has a ramp of greys that are labels, and so are its indices")
+            all_used = indices if are_default else unsure
+        # A tool that ranks the greys lists only those in use, and perhaps a white background.
+        listed = set(range(len(greys) - (greys[-1] == 255)))
+        return lambda layer: (
+            all_used(layer) if layer.is_window or listed <= set(_used(layer)) else indices(layer)
+        )
 
     def _chosen(self, choice: str, entries: list[Color]) -> Reading:
         if choice == "index":
@@ -144,7 +157,7 @@ class PaletteRule:
         if len(greys) == 1 or self._are_too_close(greys):
             return _greys
         # A ramp in even steps is for display. Other greys are labels even if nobody said that 255 is void.
-        uneven = abs(np.diff(sorted(greys), 2)).max(initial=0) > 2
+        uneven = _is_uneven(greys)
         are_labels = self._are_labels(
             [grey for grey in greys if grey != 255 or not (uneven and self._has_ids)]
         )
@@ -170,6 +183,8 @@ class PaletteRule:
 
     def _are_too_close(self, greys: list[int]) -> bool:
         """Judged by as many entries as there are classes, since some writers pad a palette with a ramp."""
+        if len(greys) > 2 and not _is_uneven(greys) and max(greys) - min(greys) >= _WIDE_RANGE:
+            return False
         first = sorted(greys[: max(len(self._labels), 2)])
         closest = min(high - low for low, high in itertools.pairwise(first))
         return closest < _VISIBLE_STEP or first[-1] - first[0] < _VISIBLE_RANGE
@@ -263,6 +278,11 @@ def _is_grey(color: Color) -> bool:
     return color[0] == color[1] == color[2]
 
 
+def _is_uneven(greys: list[int]) -> bool:
+    """By more than rounding explains."""
+    return bool(abs(np.diff(sorted(greys), 2)).max(initial=0) > 2)
+
+
 def _used(layer: Layer) -> list[int]:
     used: list[int] = np.flatnonzero(np.bincount(layer.values.ravel())).tolist()
     return used
@@ -285,7 +305,7 @@ def _not_black(layer: Layer) -> Layer:
 
 
 def _greys(layer: Layer) -> Layer:
-    return _looked_up(layer, _table(layer)[:, 0])
+    return _looked_up(layer, _table(layer)[:, 0])._replace(from_palette=True)
 
 
 def _colors(layer: Layer) -> Layer:

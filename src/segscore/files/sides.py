@@ -28,7 +28,7 @@ class Coded(NamedTuple):
 
     Only the truth has `valid`; a prediction holds `void` where it has no data. `layer` is the file after its
     palette. `unknown` says that some of its colours are in no table, and `top` is its greatest score.
-    `faint` says that its scores lie in 0..1, and the threshold does not.
+    If its scores are `faint` for the threshold, that has the unit which they seem to be in.
     """
 
     values: NDArray[Any]
@@ -38,7 +38,7 @@ class Coded(NamedTuple):
     valid: NDArray[np.bool_] | None = None
     unknown: bool = False
     top: float = 0
-    faint: bool = False
+    faint: thresholds.Unit | None = None
 
 
 class Side:
@@ -199,7 +199,7 @@ class Side:
         for value in self._void_values:
             scored = both(scored, self._is_not(coded.layer._replace(values=values, colors=False), value))
         kept: Any = True if scored is None and valid is None else both(scored, valid)
-        top, faint = values.max(initial=0, where=kept), False
+        top, faint = values.max(initial=0, where=kept), None
         if values.dtype == bool:
             above = values.astype(np.uint8) if threshold >= 0 else np.ones(values.shape, np.uint8)
         else:
@@ -211,7 +211,7 @@ class Side:
                 above[np.isnan(values)] = classes + 1
             elif not self.rules.is_meant(self.name):
                 thresholds.check_unit(self.name, threshold, values, kept, float(top))
-                faint = thresholds.holds_only_fractions(threshold, values, kept, float(top))
+                faint = thresholds.smaller_unit(threshold, values, kept, float(top))
         if scored is not None:
             above[~scored] = classes
         return Coded(above, "threshold", coded.layer, top=float(top), faint=faint)

@@ -28,7 +28,7 @@ def pairing_remedies(
     """`masks` has all the files in each side's folder."""
     if failed.unread:
         return [Remedy("save them in a format that is read, or move them away if they are no masks")]
-    tried = list(_tried(places, masks, listed, failed))
+    tried = [each for each in _tried(places, masks, listed, failed) if not _picks_photographs(rules, each[0])]
     most = max((each.paired for _, each in tried), default=0)
     remedies, seen = [], []
     for suffixes, attempt in tried:
@@ -71,6 +71,14 @@ def _tried(
             gains = attempt.paired + (is_datasets or takes_others) > failed.paired
             if gains and not _scores_itself(attempt) and (attempt.paired > 1 or uses_a_side or is_datasets):
                 yield dict(guess), attempt
+
+
+def _picks_photographs(rules: Rules, suffixes: Mapping[str, str]) -> bool:
+    """JPEG files can be masks only on a side with a threshold."""
+    return any(
+        end.lower().endswith((".jpg", ".jpeg")) and side not in rules.thresholds
+        for side, end in suffixes.items()
+    )
 
 
 def _could_be(

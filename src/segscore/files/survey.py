@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.strays import Survey, count_pairs, surveyed_pixels
-from segscore.errors import InputError
+from segscore.errors import InputError, Remedy
 from segscore.files import remedies
 from segscore.files.counting import CodedPiece, PieceCoder, StrayError
 from segscore.files.pieces import PieceReader, Task
@@ -42,6 +42,11 @@ def explained(rules: Rules, tasks: Sequence[Task], error: StrayError) -> InputEr
             if pixels > _PIXELS:
                 break
     found = remedies.stray_values(error.side, rules, error.values, Survey.of(pairs, decoded or ()))
+    if error.from_palette:
+        by_index = Remedy(
+            "if the greys of its palette only display its indices", {f"{error.side}_palette": "index"}
+        )
+        found = InputError(found.cause, [*found.remedies, by_index])
     return remedies.about(error.side, getattr(error.task.pair, error.side), found)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,17 +43,36 @@ def check_levels(side: str, threshold: float, levels: int) -> None:
         raise InputError(cause, [Remedy("if all but index 0 are the foreground", {THRESHOLDS[side]: 0})])
 
 
-def holds_only_fractions(threshold: float, values: NDArray[Any], kept: Any, top: float) -> bool:
-    """Whether a file lies in 0..1 and the threshold does not. Scores of 0..255 may just be faint."""
-    return bool(threshold >= 1 and 0 < top <= 1 and values.min(initial=0, where=kept) >= 0)
+class Unit(NamedTuple):
+    """What a file seems to hold, and the threshold for that."""
+
+    name: str
+    threshold: float
 
 
-def fractions_error(side: str, threshold: float, is_whole: bool) -> InputError:
-    """For a file of which `holds_only_fractions` is true, and that cannot be just faint."""
-    scale = 100 if threshold <= 100 else 255 if threshold <= 255 else 65535
+def smaller_unit(threshold: float, values: NDArray[Any], kept: Any, top: float) -> Unit | None:
+    """The unit of a file that lies far below the threshold. It may be in the right one, and just faint."""
+    if not (threshold >= 1 and 0 < top <= min(threshold, 255)):
+        return None
+    is_whole = values.dtype.kind != "f"
+    if is_whole and top > 1 and threshold <= _FAR_BELOW * 255:
+        return None
+    lowest = values.min(initial=0, where=kept)
+    if lowest < -1:
+        return Unit("logits", 0) if threshold >= 127 and not is_whole else None
+    # Cubic resizing takes fractions a little past 0 and 1.
+    if (top <= 1 and lowest >= 0) or (top <= 2 and not is_whole and threshold > _FAR_BELOW * top):
+        scale = 100 if threshold <= 100 else 255 if threshold <= 255 else 65535
+        return Unit("values of 0 to 1", 0 if is_whole or threshold == 1 else round(threshold / scale, 2))
+    return Unit("8 bits", min(int(threshold) // 257, 254)) if threshold > _FAR_BELOW * 255 else None
+
+
+def too_high_error(side: str, threshold: float, top: float, unit: Unit) -> InputError:
+    """For a file that has a `smaller_unit`, and cannot be just faint."""
     return InputError(
-        f"holds nothing above 1, but the threshold is {threshold:g}, and a threshold is in stored units",
-        _remedies(side, "values of 0 to 1", 0 if is_whole or threshold == 1 else round(threshold / scale, 2)),
+        f"holds nothing above {max(top, 1):.4g}, but the threshold is {threshold:g}, "
+        "and a threshold is in stored units",
+        _remedies(side, *unit),
     )
 
 

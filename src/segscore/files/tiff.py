@@ -234,7 +234,9 @@ def _pixels(dataset: Any, window: Window, path: str) -> Layer:
     inexact = float(structure.get("MAX_Z_ERROR", 0)) > 0.5
     lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or inexact
     name = f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
-    layer = Layer(values, bands == 3, valid, dataset.nodata, lossy=name)
+    layer = Layer(
+        values, bands == 3, valid, dataset.nodata, lossy=name, is_window=values.shape[:2] != dataset.shape
+    )
     return _with_palette(layer, dataset, page) if bands == 1 else layer
 
 
