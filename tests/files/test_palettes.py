@@ -65,7 +65,10 @@ def test_what_a_palette_means(read, palette, options, classes):
 
 def test_named_ids_force_the_indices_of_a_grey_display(read):
     named = {"preset": "cityscapes", "pred_ids": "index"}
-    assert read([0, 6, 12, 18], **named) == [0, 1, 2, 3]
+    assert read([0, 6, 12, 18], [0, 1, 3], **named) == [0, 1, 3]
+    with pytest.raises(ValueError, match=r"ramp of greys.*pred_palette='index'"):
+        read([0, 6, 12, 18], **named)
+    assert read([0, 128, 255], binary=True, threshold=127, pred_ids="index") == [0, 1, 1]
     assert read([0, 5, 13, 14], [0, 2], **named) == [0, 2]
     assert read([0, 90, 200], [0, 2], binary=True, threshold=1, pred_ids="index") == [0, 1]
 

@@ -90,11 +90,17 @@ class PaletteRule:
         indices = self._chosen("index", entries)
         if usual is not _greys or not (rules.dataset or side in rules.thresholds):
             return indices if are_default else None
+        if rules.thresholds.get(side, 0) >= len(entries) - 1:  # No index lies above it.
+            return None
         greys = [red for red, _, _ in entries]
-        all_used: Reading = _greys
-        if len(greys) > 2 and min(np.diff(greys)) >= _VISIBLE_STEP and not _is_uneven(greys):
-            unsure = self._refusal("has a ramp of greys that are labels, and so are its indices")
-            all_used = indices if are_default else unsure
+        is_ramp = (
+            len(greys) > 2 and not greys[0] and min(np.diff(greys)) >= _VISIBLE_STEP and not _is_uneven(greys)
+        )
+        all_used = (
+            self._refusal("has a ramp of greys that may be its labels, or display them")
+            if is_ramp
+            else _greys
+        )
         # A tool that ranks the greys lists only those in use, and perhaps a white background.
         listed = set(range(len(greys) - (greys[-1] == 255)))
         return lambda layer: (
@@ -262,7 +268,7 @@ def add_places(side: str, rules: Rules, places: dict[Color, int], more: Mapping[
 
 def _by_index(side: str, rules: Rules) -> Remedy:
     ids = None if side == "mask" else rules.default_ids(side)
-    by_ids = ids and ids == getattr(rules.labels, f"{side}_ids")
+    by_ids = ids and side not in rules.stated and ids == getattr(rules.labels, f"{side}_ids")
     return Remedy("to go by what it stores", {f"{side}_ids": ids} if by_ids else {f"{side}_palette": "index"})
 
 
