@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from segscore.errors import InputError, Remedy
 
@@ -110,6 +111,11 @@ def as_numpy(host: View) -> Any:
         "strides": strides,
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=host.owner))
+
+
+def from_bfloat16(bits: NDArray[Any]) -> NDArray[np.float32]:
+    """The float32 values of a NumPy array that holds the bits of bfloat16."""
+    return np.left_shift(bits.astype(np.uint32), 16).view(np.float32)
 
 
 def has_back_end(device: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.backends import one_hot
-from segscore.backends.arrays import as_numpy, lazy_array, view
+from segscore.backends.arrays import as_numpy, from_bfloat16, lazy_array, view
 from segscore.backends.options import Options
 from segscore.backends.overflow import LARGE_WEIGHT, check_total, whole_total
 from segscore.backends.shapes import Axes, align
@@ -83,7 +83,7 @@ def _as_dask(name: str, given: Any, da: Any) -> Any:
             raise ValueError(f"{name} is on {host.device}, but chunked inputs are counted on the CPU")
         values = as_numpy(host)
         if host.layout[0] == "bfloat16":
-            values = (values.astype(np.int32) << 16).view(np.float32)
+            values = from_bfloat16(values)
         return da.from_array(values, chunks=-1, name=False)
     if not isinstance(array, da.Array):
         array = da.from_zarr(array)

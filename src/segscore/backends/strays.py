@@ -82,6 +82,11 @@ def holds(values: Collection[Any]) -> str:
     return f"holds the value{'s' * (len(values) > 1)} {abridge(shown)}"
 
 
+def marks_void(values: Collection[Any]) -> str:
+    """The words for ignoring some stored values, as in "254, 255 mark void"."""
+    return f"{abridge(sorted(values))} mark{'s' * (len(values) == 1)} void"
+
+
 def stray_cause(labels: Labels, dataset: Dataset | None, side: str, values: Collection[Any]) -> str:
     """Why these values cannot be counted. It follows the name of the input."""
     if any(isinstance(value, float) for value in values):
@@ -285,6 +290,6 @@ def _reading(
     if void:
         if "truth" not in survey.decoded:  # The truth's ignored values are dropped even if they are classes.
             codes["truth"] |= dict.fromkeys(void.intersection(codes["truth"]))
-        words = [*words, f"{abridge(sorted(void))} mark{'s' * (len(void) == 1)} void"]
+        words = [*words, marks_void(void)]
         options = {**options, "ignore": sorted(void.union(labels.ignore))}
     return _Reading(Remedy(f"if {' and '.join(words)}", options), codes, bool(unusual))

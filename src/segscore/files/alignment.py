@@ -4,23 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segscore.backends.shapes import looks_transposed
 from segscore.errors import InputError, Remedy
 from segscore.files.grids import BY_INDEX, Turn, grids_differ, matching_turns
 from segscore.files.layer import Grid, Layer
-from segscore.files.rules import Rules
+from segscore.files.rules import NIFTI_AXES, Rules
 
-_WHO_WRITES = {
-    "xyz": "as nibabel gives them",
-    "zyx": "as ITK and viewers give them",
-    "zxy": "as slices of nibabel's array",
-    "yxz": "as images that were stacked on a last axis",
-}
 # Two readings are compared on at most this many pixels along each axis.
 _COMPARED = 64
 
@@ -123,7 +115,7 @@ def _in_the_same_order(truth: Layer, other: Layer, noun: str, rules: Rules) -> L
         raise InputError(
             f"a NIfTI volume's axes run x, y, z, and the shapes {truth.shape} and {other.shape} do not tell "
             "in which order the other file has them",
-            [Remedy(f"for {name}, {_WHO_WRITES[name]}", {"nifti_axes": name, **resize}) for name in fitting],
+            [Remedy(f"for {name}, {NIFTI_AXES[name]}", {"nifti_axes": name, **resize}) for name in fitting],
         )
     return reshaped(first, truth.shape) if first.shape == wanted else first
 
@@ -139,7 +131,7 @@ def _orders(volume: tuple[int, ...], rules: Rules, is_array: bool) -> dict[str, 
     """By name, the distinct orders of a volume's axes that are longer than 1. Time is last, or else first."""
     long = [axis for axis, length in enumerate(volume) if length != 1]
     orders: dict[tuple[int, ...], str] = {}
-    for name in [rules.nifti_axes] if rules.nifti_axes else _WHO_WRITES:
+    for name in [rules.nifti_axes] if rules.nifti_axes else NIFTI_AXES:
         space, later = ["xyz".index(letter) for letter in name], range(3, len(volume))
         axes = [*space, *later] if name.endswith("z") else [*later[::-1], *space]
         if name != "yxz" or is_array or rules.nifti_axes:  # No stack has its pages last.
@@ -154,16 +146,12 @@ def _fits_far_better(truth: Layer, reading: Layer, usual: Layer) -> bool:
     some = tuple(slice(None, None, math.ceil(length / _COMPARED)) for length in truth.shape)
 
     def errors(layer: Layer) -> int:
-        mine, theirs = (_plain(each)[some] for each in (truth, layer))
+        mine, theirs = (each.first_channel[some] for each in (truth, layer))
         foregrounds = (mine > mine.mean()) != (theirs > theirs.mean())
         same_values = np.array_equal(np.unique(mine), np.unique(theirs))
         return int(np.count_nonzero(mine != theirs if same_values else foregrounds))
 
     return 2 * errors(reading) < errors(usual)
-
-
-def _plain(layer: Layer) -> NDArray[Any]:
-    return layer.values[..., 0] if layer.colors else layer.values
 
 
 def _turned(layer: Layer, turn: Turn) -> Layer:

@@ -65,7 +65,7 @@ class Doubts:
 
 def _outlines(pred: Coded, threshold: float, truth: Coded) -> bool:
     """Whether faint scores find the truth at a lower threshold. In the right unit, they would miss it."""
-    scores = pred.layer.values[..., 0] if pred.layer.colors else pred.layer.values
+    scores = pred.layer.first_channel
     if scores.shape != truth.values.shape:
         return True
     found, wanted = scores > threshold, truth.values != 0

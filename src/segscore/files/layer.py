@@ -57,6 +57,11 @@ class Layer(NamedTuple):
         """Of the pixels, without the axis of the colours."""
         return self.values.shape[:-1] if self.colors else self.values.shape
 
+    @property
+    def first_channel(self) -> NDArray[Any]:
+        """One number per pixel, which for greys that were saved as RGB is the grey."""
+        return self.values[..., 0] if self.colors else self.values
+
 
 class Buffer:
     """Memory that is used again for each file, since fresh pages cost more than decoding a mask."""

@@ -13,6 +13,7 @@ from segscore.backends.strays import (
     holds,
     likely_readings,
     looks_void,
+    marks_void,
     stray_cause,
 )
 from segscore.errors import Code, InputError, Remedy, in_context
@@ -90,8 +91,7 @@ def not_binary(side: str, rules: Rules, values: Sequence[float], known: Mapping[
     void = [value for value in found if looks_void(rules.labels, value)]
     remedies = []
     if len(found) - len(void) <= 1 and void:
-        words = f"if {abridge(void)} mark{'s' * (len(void) == 1)} void"
-        remedies.append(Remedy(words, {"ignore": sorted([*rules.labels.ignore, *void])}))
+        remedies.append(Remedy(f"if {marks_void(void)}", {"ignore": sorted([*rules.labels.ignore, *void])}))
     if len(found) > 2 and found[-1] > 127:
         remedies.append(Remedy("if it holds scores", {THRESHOLDS[side]: 127 if found[-1] < 256 else 32767}))
     if len(found) <= 8 or found[-1] <= 127:

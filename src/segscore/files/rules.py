@@ -14,8 +14,13 @@ from segscore.presets import built_in, dataset_of
 from segscore.presets.dataset import Dataset, Naming, check_encoding, read_dataset
 
 Nodata = float | Literal["none"] | None
-# The orders in which another format may hold the axes of a NIfTI volume.
-NIFTI_AXES = ("xyz", "zyx", "zxy", "yxz")
+# The orders in which another format may hold the axes of a NIfTI volume, and where each comes from.
+NIFTI_AXES = {
+    "xyz": "as nibabel gives them",
+    "zyx": "as ITK and viewers give them",
+    "zxy": "as slices of nibabel's array",
+    "yxz": "as images that were stacked on a last axis",
+}
 
 
 class Rules(NamedTuple):
@@ -121,7 +126,7 @@ def make_rules(
         nodata=_nodata(nodata),
         resize=resize and _choice("labels are resized by", resize, ["nearest", "nearest-exact"]),
         by_index=_choice("files are aligned by", align, ["check", "index"]) == "index",
-        nifti_axes=nifti_axes and _choice("the axes of a NIfTI volume may lie as", nifti_axes, NIFTI_AXES),
+        nifti_axes=nifti_axes and _choice("the axes of a NIfTI volume may lie as", nifti_axes, [*NIFTI_AXES]),
         void_unknown_colors=_choice("unknown colours are", unknown_colors, ["error", "void"]) == "void",
     )
 

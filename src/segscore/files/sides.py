@@ -65,9 +65,7 @@ class Side:
         if self._takes_plain_ids and not layer.colors and is_bare and layer.values.dtype.kind in "iu":
             self.kinds.add("ids")
             return Coded(layer.values, "ids", layer)
-        coded = (
-            self._from_colors(layer) if layer.colors else Coded(layer.values, "ids", layer, None, layer.valid)
-        )
+        coded = self._from_colors(layer) if layer.colors else Coded(layer.values, "ids", layer)
         values, kind, valid = coded.values, coded.kind, layer.valid
         if self.threshold is not None or (
             self.rules.binary and values.dtype == bool and not self._ignores_bits
@@ -94,7 +92,7 @@ class Side:
                 filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
                 values = np.where(valid, values, filler)
             valid = None
-        return Coded(values, kind, layer, void, valid, *coded[5:])
+        return Coded(values, kind, layer, void, valid, coded.unknown, coded.top, coded.faint)
 
     def unknown_colors(self, coded: Coded) -> InputError:
         """The error for a file with colours that are in no table."""
@@ -221,13 +219,13 @@ class Mask:
     """One thread's view of the files that say which pixels to score."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules, self.palettes = rules, PaletteRule("mask", rules)
+        self._rules, self._palettes = rules, PaletteRule("mask", rules)
 
     def inside(self, layer: Layer) -> NDArray[np.bool_] | None:
         """Where a file keeps pixels."""
         if layer.lossy:
             raise remedies.lossy("mask", self._rules, layer.lossy)
-        mask = self.palettes(layer)
+        mask = self._palettes(layer)
         kept = both(mask.valid, _differs(mask.values, 0, mask.colors))
         if mask.values.dtype.kind == "f" and not mask.colors:
             kept = both(kept, np.abs(mask.values) > mask.tolerance)

@@ -81,12 +81,7 @@ class Tiff:
             from segscore.files.tiff_stacks import as_described  # Loads tifffile.
 
             layout = as_described(layout, path)
-        self.pages, self.depth, self.axes, from_array = (
-            layout.pages,
-            layout.depth,
-            layout.axes,
-            layout.from_array,
-        )
+        self.pages, self.depth, self.axes = layout.pages, layout.depth, layout.axes
         self._directory = self.pages[0].directory
         self._sidecar = _sidecar(path)
         self._first = first = session.open(path)
@@ -95,7 +90,7 @@ class Tiff:
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
         self.colors = first.count >= 3
         # tifffile takes a volume of three or four slices for the planes of a colour image.
-        self.possible_slices: int = first.count if from_array and first.count > 1 else 0
+        self.possible_slices: int = first.count if layout.from_array and first.count > 1 else 0
         self.grid = None
         transform, crs = first.transform, None
         if not transform.is_identity:

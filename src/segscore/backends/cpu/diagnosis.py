@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends import faults
+from segscore.backends.arrays import from_bfloat16
 from segscore.backends.cpu.program import Program
 from segscore.backends.cpu.resize import nearest_indices
 from segscore.backends.plan import Operand, Plan
@@ -123,7 +124,7 @@ def _values(plan: Plan, operand: Operand, base: int, pixels: NDArray[np.intp]) -
         (offsets - offsets.min())[:, None] + np.arange(operand.itemsize)[:: -1 if operand.swapped else 1]
     ]
     if operand.dtype == "bfloat16":
-        return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)[:, 0]
+        return from_bfloat16(raw.view(np.uint16))[:, 0]
     return raw.view(operand.dtype)[:, 0]
 
 
