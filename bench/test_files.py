@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from bench.file_sets import CITYSCAPES, file_set
-from segscore.backends.tally import Tally
+from bench.pooled import without_samples
 from segscore.files.counting import count_tasks
 from segscore.files.layer import Buffer
 from segscore.files.pairing import find_pairs
@@ -118,18 +118,12 @@ def test_counts_per_sample(race, folders):
     """Start-up is left out, which makes the share of the per-sample counts larger than in a whole run."""
     rules = make_rules(classes=19, ignore=255)
     tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None).pairs, rules)
-    update, no_rows = Tally.update, np.zeros((1, 3 * 19), np.int32)
 
     def counted():
         return count_tasks(rules, tasks).table
 
-    def without_rows(self, truth, pred, weights, options):
-        update(self, truth, pred, weights)
-        return no_rows
-
     def pooled_only():
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Tally, "update", without_rows)
+        with without_samples(19):
             return counted()
 
     name, rival = "reading and counting 500 PNG pairs per sample, one thread", "pooled counts only"

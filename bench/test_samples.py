@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import segscore
+from bench.pooled import without_samples
 from segscore.scenes import scene, void_for
 
 CLASS_COUNTS = [2, 19, 150, 300, 847, 2048, 4096]
@@ -92,8 +93,7 @@ def test_update_with_ids(race, shape, dtype):
     assert named.sample_scores().support[: len(truth)].sum() == np.count_nonzero(truth != 255)
 
 
-def test_folder(note, tmp_path, monkeypatch):
-    """`evaluate` always keeps the samples, so its rival is itself with that taken out."""
+def test_folder(note, tmp_path):
     for side, folder in enumerate((tmp_path / "truth", tmp_path / "pred")):
         folder.mkdir()
         for k in range(500):
@@ -101,16 +101,14 @@ def test_folder(note, tmp_path, monkeypatch):
                 Image.fromarray(scene(seed=k)[side]).save(folder / f"{k}.png")
             else:
                 shutil.copy(folder / f"{k % 10}.png", folder / f"{k}.png")
-    update = segscore.ConfusionMatrix.update
 
     def evaluate():
         return segscore.evaluate(truth=tmp_path / "truth", pred=tmp_path / "pred", classes=19, ignore=255)
 
     def pooled():
-        with monkeypatch.context() as patch:
-            patch.setattr(segscore.ConfusionMatrix, "update", lambda self, ids, **rest: update(self, **rest))
+        with without_samples(19) as patch:
             patch.setattr("segscore.files.job.merge", lambda _, __, results: [*results])
-            return sum(part.matrix for result in evaluate() for part in result.parts)
+            return sum(result.table[:, :-1] for result in evaluate())
 
     def with_samples():
         counts = evaluate()
