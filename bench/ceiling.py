@@ -6,7 +6,7 @@ from functools import cache
 import numba
 import numpy as np
 
-from segscore.backends.threads import get_num_threads
+from segscore.support.threads import get_num_threads
 
 
 @numba.njit(nogil=True)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import segscore
-from segscore.scenes import VOID, scene
+from segscore.files.synthetic import VOID, scene
 
 CITYSCAPES = segscore.preset("cityscapes", truth="raw")
 COLORS = np.array([color for color, index in CITYSCAPES.colors.items() if index is not None], np.uint8)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from segscore.backends.tally import Tally
+from segscore.backends.dispatcher import Tally
 
 
 @contextmanager

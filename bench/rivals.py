@@ -11,7 +11,7 @@ from functools import cache
 import numba
 import numpy as np
 
-from segscore.scenes import void_for
+from segscore.files.synthetic import void_for
 
 
 def recipe(truth, pred, classes, weights=None):

@@ -15,13 +15,13 @@ from PIL import Image
 
 from bench.file_sets import CITYSCAPES, file_set
 from bench.pooled import without_samples
-from segscore.files.counting import count_tasks
-from segscore.files.layer import Buffer
-from segscore.files.pairing import find_pairs
-from segscore.files.pieces import plan_tasks
-from segscore.files.png import read_png
-from segscore.files.rules import make_rules
-from segscore.scenes import scene
+from segscore.files.aligning.windows import plan_tasks
+from segscore.files.formats.image import Buffer
+from segscore.files.formats.png import read_png
+from segscore.files.options import check_options
+from segscore.files.pairing.pairs import find_pairs
+from segscore.files.running.counting import count_tasks
+from segscore.files.synthetic import scene
 
 PLAIN = ["--classes", "19", "--ignore", "255"]
 POOL = "script in a process pool"
@@ -116,7 +116,7 @@ def test_decoding(race, kind):
 
 def test_counts_per_sample(race, folders):
     """Start-up is left out, which makes the share of the per-sample counts larger than in a whole run."""
-    rules = make_rules(classes=19, ignore=255)
+    rules = check_options(classes=19, ignore=255)
     tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None).pairs, rules)
 
     def counted():

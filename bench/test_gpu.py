@@ -9,7 +9,7 @@ import segscore
 from bench.cuda import ceiling, device_logits, device_masks, torch, wait
 from bench.rivals import torchmetrics_matrix
 from bench.workloads import updater
-from segscore.scenes import void_for
+from segscore.files.synthetic import void_for
 
 cupy = pytest.importorskip("cupy")
 interpolate = torch.nn.functional.interpolate

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import segscore
-from segscore.scenes import scene
-from tests.support import need
+from segscore.files.synthetic import scene
+from tests.helpers.needs import need
 
 
 @pytest.mark.parametrize("call", ["update", "forward"])
@@ -39,7 +39,7 @@ def test_adapter(race, shape, call):
 
 
 def test_folder(race, tmp_path):
-    from tests.integrations.clusters import local_cluster
+    from tests.helpers.clusters import local_cluster
 
     pairs, distinct = 3000, 20
     for side in ("truth", "pred"):

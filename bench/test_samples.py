@@ -13,7 +13,7 @@ from PIL import Image
 
 import segscore
 from bench.pooled import without_samples
-from segscore.scenes import scene, void_for
+from segscore.files.synthetic import scene, void_for
 
 CLASS_COUNTS = [2, 19, 150, 300, 847, 2048, 4096]
 CALL_ALLOWANCE = 25e-6
@@ -107,7 +107,7 @@ def test_folder(note, tmp_path):
 
     def pooled():
         with without_samples(19) as patch:
-            patch.setattr("segscore.files.job.merge", lambda _, __, results: [*results])
+            patch.setattr("segscore.files.running.run.merge", lambda _, __, results: [*results])
             return sum(result.table[:, :-1] for result in evaluate())
 
     def with_samples():

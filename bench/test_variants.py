@@ -5,7 +5,7 @@ import pytest
 import segscore
 from bench.cuda import ceiling, device_logits, device_masks, torch, wait
 from segscore.backends.cuda import engine, launch, runtime, variant
-from segscore.scenes import void_for
+from segscore.files.synthetic import void_for
 
 # One atomic per distinct cell in a warp, which exists only here.
 LITERAL = "if (amount) add(cell, 1);"

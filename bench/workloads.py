@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 import segscore
-from segscore.scenes import scene, void_for
+from segscore.files.synthetic import scene, void_for
 
 IMAGE = 1024, 2048
 _DISTINCT = 16  # Enough scenes that no branch predictor learns them.

@@ -1,13 +1,17 @@
 import os
 import shutil
 from functools import cache
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import segscore
-from tests.backends import GPU, Backend
-from tests.support import missing, need
+from segscore.cli import main
+from tests.helpers.backends import GPU, Backend
+from tests.helpers.masks import save
+from tests.helpers.needs import missing, need
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -45,3 +49,68 @@ def kernels(request, monkeypatch):
 def _default_threads():
     yield
     segscore.set_num_threads(None)
+
+
+@pytest.fixture(params=["numpy", "array_api_strict", "torch"])
+def library(request):
+    """Puts a list or a NumPy array into each library that the metrics layer is held to."""
+    module = need(request.param)
+    return lambda values: module.asarray(np.array(values))
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def sides(tmp_path):
+    """The `truth` and `pred` arguments for two folders under `tmp_path`."""
+    return {"truth": tmp_path / "truth", "pred": tmp_path / "pred"}
+
+
+@pytest.fixture
+def count(tmp_path):
+    """Save one truth and one prediction, and evaluate them."""
+
+    def run(truth, pred, ext=".png", **options):
+        files = {"truth": save(tmp_path / f"gt{ext}", truth), "pred": save(tmp_path / f"out{ext}", pred)}
+        return segscore.evaluate(**files, **options)
+
+    return run
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line here; returns the status, standard output and standard error."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(each) for each in arguments])
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def _started_cluster():
+    from tests.helpers.clusters import local_cluster
+
+    with local_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(_started_cluster):
+    """Two worker processes, even if the last test killed one."""
+    _started_cluster.wait_for_workers(2, timeout=120)
+    return _started_cluster

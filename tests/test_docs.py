@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import segscore
-from tests.support import need
+from tests.helpers.needs import need
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,12 +1,12 @@
 """Exact, fast scores for semantic segmentation."""
 
-from segscore.backends.threads import set_num_threads
-from segscore.comparison import compare
 from segscore.confusion import ConfusionMatrix, load, score
 from segscore.files.evaluate import evaluate
-from segscore.labels import Labels
-from segscore.presets import preset
-from segscore.scores import Scores
+from segscore.labels.presets import preset
+from segscore.labels.scheme import Labels
+from segscore.scoring.comparison import compare
+from segscore.scoring.scores import Scores
+from segscore.support.threads import set_num_threads
 
 __version__ = "0.1.0"
 

@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from segscore.atomic import StrPath
-from segscore.backends.commit import Step, assign
-from segscore.backends.options import PLAIN, Options
-from segscore.backends.scheme import scheme_of
-from segscore.backends.tally import Tally
-from segscore.backends.threads import LOCK
-from segscore.hints import ignored_foreground
-from segscore.labels import Absent, ClassRefs, Labels, as_labels, ignored_whites
-from segscore.loan import Lender, Loan
-from segscore.metrics import Array, namespace
-from segscore.provenance import Provenance, Run, decided, merged, require_decided
-from segscore.resampling import Clusters, Method, Resampler, intervals
-from segscore.sample_log import (
+from segscore.backends.dispatcher import Tally
+from segscore.backends.inputs.lookup import lookup_of
+from segscore.backends.inputs.options import PLAIN, UpdateOptions
+from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, ignored_whites
+from segscore.scoring.hints import ignored_foreground
+from segscore.scoring.intervals import Clusters, Method, Resampler, intervals
+from segscore.scoring.sample_scores import SampleScores
+from segscore.scoring.scores import NOTHING_SCORED, Scores
+from segscore.scoring.summed_score import SummedScore
+from segscore.storage.loan import Lender, Loan
+from segscore.storage.provenance import Provenance, Run, decided, merged, require_decided
+from segscore.storage.sample_log import (
     RepeatedIdsError,
     SampleId,
     SampleLog,
@@ -32,10 +31,11 @@ from segscore.sample_log import (
     sample_ids,
     shared_ids,
 )
-from segscore.samples import SampleScores
-from segscore.scores import NOTHING_SCORED, Scores
-from segscore.statistic import Statistic
-from segscore.storage import Snapshot, read, write
+from segscore.storage.save_and_load import Snapshot, read, write
+from segscore.support.arrays import AnyArray, namespace
+from segscore.support.atomic_write import StrPath
+from segscore.support.commit import Step, assign
+from segscore.support.threads import LOCK
 
 
 class ConfusionMatrix:
@@ -55,8 +55,8 @@ class ConfusionMatrix:
     def __init__(
         self, classes: int | Iterable[str] | Labels, *, ignore: int | Iterable[int] | None = ()
     ) -> None:
-        self._tally = Tally(scheme_of(as_labels(classes, ignore)))
-        self._labels = self._tally.scheme.labels
+        self._tally = Tally(lookup_of(as_labels(classes, ignore)))
+        self._labels = self._tally.lookup.labels
         self._samples, self._provenance, self._lender = SampleLog(), Provenance(), Lender()
         self._may_ignore_foreground = bool(ignored_whites(self._labels))
 
@@ -71,12 +71,12 @@ class ConfusionMatrix:
         return None if self._tally.store is None else self._tally.store.backend
 
     @property
-    def matrix(self) -> Array:
+    def matrix(self) -> AnyArray:
         """A copy of the counts, classes by classes. Rows are the truth."""
         return self._tally.export(self._tally.read()[0])
 
     @property
-    def missed(self) -> Array:
+    def missed(self) -> AnyArray:
         """Per true class, the pixels that were predicted as no class."""
         return self._tally.export(self._tally.read()[1])
 
@@ -113,7 +113,7 @@ class ConfusionMatrix:
         options = PLAIN
         plain = logits is None and threshold is None and resize is None and input_size is None and ids is None
         if not plain or align_corners or one_hot_truth:
-            options = Options(
+            options = UpdateOptions(
                 logits is not None,
                 operator.index(axis),
                 None if threshold is None else float(threshold),
@@ -126,7 +126,7 @@ class ConfusionMatrix:
         record = self._record if names is None else partial(self._record, ids=names)
         self._tally.update(truth, pred if logits is None else logits, weights, options, record)
 
-    def _record(self, rows: Array | None, pixels: float, ids: list[SampleId] | None = None) -> list[Step]:
+    def _record(self, rows: AnyArray | None, pixels: float, ids: list[SampleId] | None = None) -> list[Step]:
         """The steps that go with the counts of an update."""
         if self._lender.loans:
             self._lender.recall()
@@ -218,7 +218,7 @@ class ConfusionMatrix:
         >>> [round(end, 1) for end in cm.interval("pixel_accuracy")]
         [0.7, 0.8]
         """
-        statistic = Statistic(score, self.labels, absent, mean_over)
+        statistic = SummedScore(score, self.labels, absent, mean_over)
         statistic.require_decided(self._provenance.undecided)
         table = sample_table(self, on_host=True)
         resampler = Resampler(table.ids, clusters, level, resamples, seed, method)
@@ -230,7 +230,7 @@ class ConfusionMatrix:
         with LOCK:
             self._lender.recall()
             fresh = {
-                "_labels": self._tally.scheme.labels,
+                "_labels": self._tally.lookup.labels,
                 "_provenance": Provenance(),
                 "_samples": SampleLog(),
             }
@@ -351,10 +351,10 @@ def snapshot(counts: ConfusionMatrix) -> Snapshot:
     return saved._replace(rows=joined(blocks))
 
 
-def _in_blocks(counts: ConfusionMatrix) -> tuple[Snapshot, list[Array]]:
+def _in_blocks(counts: ConfusionMatrix) -> tuple[Snapshot, list[AnyArray]]:
     """A snapshot without its rows, and the rows in blocks. Joining those doubles their memory."""
     tally = counts._tally
-    none = np.zeros((0, tally.scheme.sample_width), np.int32)
+    none = np.zeros((0, tally.lookup.sample_width), np.int32)
     with LOCK:
         matrix, missed = map(tally.to_host, tally.read())
         samples = counts._samples = counts._samples.pack()
@@ -370,7 +370,7 @@ def from_snapshot(saved: Snapshot) -> ConfusionMatrix:
     return _from_blocks(saved, [saved.rows])
 
 
-def _from_blocks(saved: Snapshot, blocks: list[Array]) -> ConfusionMatrix:
+def _from_blocks(saved: Snapshot, blocks: list[AnyArray]) -> ConfusionMatrix:
     counts = ConfusionMatrix(saved.labels)
     counts._tally.add_host(saved.matrix, saved.missed)
     samples = SampleLog(saved.complete)

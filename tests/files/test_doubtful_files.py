@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import segscore
-from tests.files.masks import UTM, save
-from tests.support import need
+from tests.helpers.masks import UTM, save
+from tests.helpers.needs import need
 
 
 def accuracy(**options):

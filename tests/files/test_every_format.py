@@ -9,8 +9,8 @@ import tifffile
 from PIL import Image
 
 import segscore
-from tests.files.masks import UTM, optimised, save, with_palette
-from tests.support import need
+from tests.helpers.masks import UTM, optimised, save, with_palette
+from tests.helpers.needs import need
 
 cv2, nibabel, itk, rasterio = map(need, ["cv2", "nibabel", "SimpleITK", "rasterio"])
 CLASSES = 8

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import segscore
-from tests.support import need, real_data
+from tests.helpers.needs import need, real_data
 
 
 def test_grapeleaf_prints_the_published_matrix(command):

@@ -14,11 +14,11 @@ from PIL import Image
 
 import segscore
 from segscore.confusion import snapshot
-from segscore.scenes import scene
+from segscore.files.synthetic import scene
+from tests.helpers.clusters import distributed, killing_a_worker, watching
+from tests.helpers.needs import need
 from tests.integrations import recipes
-from tests.integrations.clusters import distributed, killing_a_worker, watching
 from tests.integrations.recipes import plain_matrix
-from tests.support import need
 
 da = need("dask.array")
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from segscore.confusion import snapshot
+from tests.helpers.needs import need
 from tests.integrations import recipes
 from tests.integrations.recipes import plain_iou, plain_matrix
-from tests.support import need
 
 need("torch"), need("torchmetrics"), need("lightning")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the ranks are forked")

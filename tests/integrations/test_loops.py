@@ -9,9 +9,9 @@ import pytest
 
 import segscore
 from segscore.integrations.huggingface import ComputeMetrics
+from tests.helpers.needs import need
 from tests.integrations import recipes
 from tests.integrations.recipes import plain_iou, plain_logits_matrix, plain_matrix, plain_model_matrix
-from tests.support import need
 
 torch = need("torch")
 

@@ -10,7 +10,7 @@ import signal
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 
-from tests.support import missing
+from tests.helpers.needs import missing
 
 SECONDS = 180
 

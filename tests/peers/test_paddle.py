@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import segscore
 from segscore.compat import paddleseg as drop_in
+from tests.helpers.needs import need
 from tests.peers.apart import process
 from tests.peers.cases import CLASSES, VOID, counted, documented, masks, near, one_hot, seeds
-from tests.support import need
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def _evaluate(swapped, truth, logits, ignore, auc_roc=False):
     import paddle
     from paddleseg.core import val
 
-    class Model(paddle.nn.Layer):
+    class Model(paddle.nn.StoredImage):
         def forward(self, image):
             return [image]
 

@@ -5,8 +5,8 @@ import pytest
 import segscore
 from bench.rivals import RIVALS, agree
 from bench.workloads import masks
-from segscore.scenes import void_for
-from tests.support import need
+from segscore.files.synthetic import void_for
+from tests.helpers.needs import need
 
 LIBRARIES = {"cv2.calcHist": "cv2", "torchmetrics": "torchmetrics", "scikit-learn": "sklearn"}
 

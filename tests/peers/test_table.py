@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 import segscore
+from tests.helpers.needs import missing, need
 from tests.peers.cases import (
     ABSENT,
     CLASSES,
@@ -31,7 +32,6 @@ from tests.peers.cases import (
     seeds,
     table,
 )
-from tests.support import missing, need
 
 backgrounds = pytest.mark.parametrize("kept", [EVERY, FOREGROUND], ids=["all", "foreground"])
 

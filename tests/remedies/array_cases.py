@@ -3,9 +3,9 @@
 import numpy as np
 
 import segscore
+from tests.helpers.needs import need
 from tests.remedies.file_cases import BRATS, BRATS_PRED, HALF
 from tests.remedies.following import mean_iou
-from tests.support import need
 
 TRUTH, PRED = np.random.default_rng(0).integers(3, size=(2, 2, 8, 10))
 RIGHT = mean_iou(TRUTH.ravel(), PRED.ravel())

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from segscore import Labels
-from tests.files.masks import UTM, png_of, save, with_palette
+from tests.helpers.masks import UTM, png_of, save, with_palette
+from tests.helpers.needs import need
 from tests.remedies.following import mean_iou
-from tests.support import need
 
 _ = None
 ROAD, CAR, ODD = (128, 64, 128), (0, 0, 142), (1, 2, 3)

@@ -13,13 +13,13 @@ import pytest
 import segscore
 from segscore.cli import main
 from segscore.compat import StreamSegMetrics, keras
-from segscore.errors import Remedy
-from tests.analysis.runs import PRED, TRUTH, counted
-from tests.files.masks import save
+from segscore.support.errors import Remedy
+from tests.helpers.masks import save
+from tests.helpers.needs import need
+from tests.helpers.runs import PRED, TRUTH, counted
 from tests.remedies import array_cases
 from tests.remedies.file_cases import CASES
 from tests.remedies.following import remedies_in
-from tests.support import need
 
 
 @pytest.fixture(autouse=True)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends import one_hot
-from segscore.backends.arrays import as_numpy, from_bfloat16, lazy_array, view
-from segscore.backends.options import Options
-from segscore.backends.overflow import LARGE_WEIGHT, check_total, whole_total
-from segscore.backends.shapes import Axes, align
+from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total, whole_total
+from segscore.backends.inputs import one_hot
+from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.shapes import Axes, align
+from segscore.backends.inputs.views import as_numpy, from_bfloat16, lazy_array, view
 from segscore.backends.zarr_stores import guard_stores
-from segscore.metrics import Array
+from segscore.support.arrays import AnyArray
 
 _FAN_IN = 8
 
@@ -22,21 +22,24 @@ _FAN_IN = 8
 class Part(NamedTuple):
     """The table of some chunks, and the rows of the samples that they touch, by the first of each block."""
 
-    table: Array
-    rows: dict[int, Array]
+    table: AnyArray
+    rows: dict[int, AnyArray]
 
 
 class Chunked(NamedTuple):
     """The counts of a whole update, its pixels as `Record` takes them, and any axis that is one-hot."""
 
-    table: Array
-    rows: Array | None
+    table: AnyArray
+    rows: AnyArray | None
     pixels: float
     one_hot_axis: int | None
 
 
 def count_chunks(
-    count: Callable[..., tuple[Array, Array | None]], inputs: list[Any], options: Options, classes: int
+    count: Callable[..., tuple[AnyArray, AnyArray | None]],
+    inputs: list[Any],
+    options: UpdateOptions,
+    classes: int,
 ) -> Chunked:
     """The counts of inputs of which some are lazy. `count` does that for one chunk."""
     import dask
@@ -106,14 +109,14 @@ def _blocks(array: Any, axes: Axes, grid: list[tuple[int, ...]]) -> Callable[[tu
 
 
 def _count_part(count: Callable[..., Any], first: int, options: dict[str, Any], *chunks: Any) -> Part:
-    table, rows = count(Options(**options), *chunks)
+    table, rows = count(UpdateOptions(**options), *chunks)
     if rows is None or not len(rows):
         return Part(table, {})
     return Part(table, {first: rows.astype(np.result_type(rows, np.int64))})  # Chunks add up past int32.
 
 
 def _add(*parts: Part) -> Part:
-    rows: dict[int, Array] = {}
+    rows: dict[int, AnyArray] = {}
     for part in parts:
         for first, block in part.rows.items():
             rows[first] = rows.get(first, 0) + block

@@ -16,9 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from segscore.backends.arrays import is_instance
-from segscore.extras import require
-from segscore.metrics import Array
+from segscore.support.arrays import AnyArray, is_instance
+from segscore.support.optional import require
 
 
 def guard_stores(array: Any) -> Any:
@@ -49,7 +48,7 @@ class _Guard:
         self._passed.add(process)
 
 
-def _guarded(chunk: Array, guard: _Guard) -> Array:
+def _guarded(chunk: AnyArray, guard: _Guard) -> AnyArray:
     guard.check()
     return chunk
 

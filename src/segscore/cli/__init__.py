@@ -14,8 +14,8 @@ import typer.core
 import segscore
 from segscore.cli import evaluate, presets, runs
 from segscore.cli.outputs import tell
-from segscore.errors import COMMAND, InputError
 from segscore.report.text import printable
+from segscore.support.errors import COMMAND, InputError
 
 
 class _Command(typer.core.TyperCommand):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from segscore.backends.strays import THRESHOLDS
+from segscore.backends.errors.readings import THRESHOLDS
 from segscore.cli.outputs import (
     AbsentOption,
     CsvOption,
@@ -22,10 +22,10 @@ from segscore.cli.outputs import (
     tell,
 )
 from segscore.confusion import ConfusionMatrix
-from segscore.errors import COMMAND
-from segscore.files.pairing import find_pairs
-from segscore.files.rules import Rules, make_rules
+from segscore.files.options import FileOptions, check_options
+from segscore.files.pairing.pairs import find_pairs
 from segscore.report.text import printable
+from segscore.support.errors import COMMAND
 
 
 def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
@@ -106,7 +106,7 @@ def evaluate(
     save: SaveOption = None,
 ) -> None:
     """Score two folders of masks, paired by name, or two files."""
-    rules = make_rules(
+    options = check_options(
         classes=None if classes is None else _parse_classes(classes),
         preset=preset,
         labels=labels,
@@ -126,16 +126,16 @@ def evaluate(
         nifti_axes=nifti_axes,
     )
     outputs = Outputs(absent, mean_over, json, csv, html, save)
-    outputs.check(rules.labels)
-    pairing = find_pairs(rules, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
+    outputs.check(options.labels)
+    pairing = find_pairs(options, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
     outputs.spare([labels, listed, *(path for pair in pairing.pairs for path in pair[1:])])
     # Numba loads only now, so that help and mistakes in the options are answered at once.
-    from segscore.files.job import count_pairs
     from segscore.files.pictures import pictures
+    from segscore.files.running.run import count_pairs
 
-    counts = count_pairs(rules, pairing, threads, scheduler)
-    outputs.write(counts, partial(pictures, rules, pairing.pairs))
-    _doubt_thresholds(rules, counts)
+    counts = count_pairs(options, pairing, threads, scheduler)
+    outputs.write(counts, partial(pictures, options, pairing.pairs))
+    _doubt_thresholds(options, counts)
 
 
 def demo(
@@ -190,8 +190,8 @@ def _parse_ignore(given: Iterable[str]) -> list[int]:
         raise ValueError(f"--ignore takes whole numbers, not {' '.join(given)!r}") from None
 
 
-def _doubt_thresholds(rules: Rules, counts: ConfusionMatrix) -> None:
-    for side, threshold in rules.thresholds.items():
+def _doubt_thresholds(options: FileOptions, counts: ConfusionMatrix) -> None:
+    for side, threshold in options.thresholds.items():
         if not (counts.matrix[1].any() or counts.missed[1] if side == "truth" else counts.matrix[:, 1].any()):
             flag = COMMAND.name(THRESHOLDS[side])
             tell(f"Note: no value lies above {flag} {threshold:g}, which is in stored units")

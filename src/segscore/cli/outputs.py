@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from segscore.atomic import check_writable, real_path, replacing
 from segscore.confusion import ConfusionMatrix, provenance, sample_count, sample_table, with_defaults
-from segscore.errors import ALL_CLASSES, COMMAND
-from segscore.labels import Absent, Labels, check_absent
-from segscore.report.spreadsheet import csv_chunks
-from segscore.report.table import matrix_text, scores_text
-from segscore.samples import sample_columns
-from segscore.scores import mean_classes
+from segscore.labels.scheme import Absent, Labels, check_absent
+from segscore.report.csv import csv_chunks
+from segscore.report.terminal import matrix_text, scores_text
+from segscore.scoring.sample_scores import sample_columns
+from segscore.scoring.scores import mean_classes
+from segscore.support.atomic_write import check_writable, real_path, replacing
+from segscore.support.errors import ALL_CLASSES, COMMAND
 
 if TYPE_CHECKING:
-    from segscore.report.page import Pictures
+    from segscore.report.html.page import Pictures
 
 
 def _option(flag: str, metavar: str, text: str) -> Any:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from segscore import metrics
 from segscore.confusion import ConfusionMatrix, sample_table
-from segscore.errors import COMMAND
-from segscore.report.page import Page, Pictures, page_html
+from segscore.report.html.page import Page, Pictures, page_html
 from segscore.report.text import HEADLINE_TITLES, SAMPLE_MEANS
-from segscore.resampling import Resampler, intervals
-from segscore.samples import SampleScores
-from segscore.scores import Scores, on_host, plain
-from segscore.statistic import Statistic
+from segscore.scoring import formulas
+from segscore.scoring.intervals import Resampler, intervals
+from segscore.scoring.sample_scores import SampleScores
+from segscore.scoring.scores import Scores, plain
+from segscore.scoring.summed_score import SummedScore
+from segscore.support.arrays import on_host
+from segscore.support.errors import COMMAND
 
 _WORST_SAMPLES = 6
 
@@ -33,8 +34,8 @@ def report_page(
         resampler = Resampler(table.ids, None, level=0.95, resamples=1000, seed=0)
         pooled = [*HEADLINE_TITLES, "iou", *["group_miou", "group_iou"] * bool(labels.groups)]
         for names, absent in [(pooled, scores.absent), *(([name], samples.absent) for name in SAMPLE_MEANS)]:
-            statistics = [Statistic(name, labels, absent, None) for name in names]
+            statistics = [SummedScore(name, labels, absent, None) for name in names]
             ends.update(zip(names, map(plain, intervals(table, statistics, resampler)), strict=True))
-    cells, shares = np.column_stack([matrix, missed]), metrics.normalized(matrix, missed, "row")
+    cells, shares = np.column_stack([matrix, missed]), formulas.normalized(matrix, missed, "row")
     per_sample = None if samples is None else samples.summary(_WORST_SAMPLES)
     return page_html(Page(labels, scores.summary(COMMAND), cells, shares, per_sample, ends, pictures))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from segscore.presets import built_in, preset_file, preset_names
+from segscore.labels.presets import built_in, preset_file, preset_names
 
 
 def presets(

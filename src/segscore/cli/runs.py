@@ -10,8 +10,6 @@ from typing import Annotated, cast
 
 import typer
 
-from segscore import comparison
-from segscore.atomic import real_path
 from segscore.cli.outputs import (
     AbsentOption,
     CsvOption,
@@ -23,11 +21,13 @@ from segscore.cli.outputs import (
     show,
 )
 from segscore.confusion import ConfusionMatrix, load, provenance, sample_count
-from segscore.errors import InputError, Remedy, in_context
-from segscore.provenance import require_decided
 from segscore.report.text import printable
-from segscore.resampling import Method
-from segscore.sample_log import COMPARE, DROP_SAMPLES
+from segscore.scoring import comparison
+from segscore.scoring.intervals import Method
+from segscore.storage.provenance import require_decided
+from segscore.storage.sample_log import COMPARE, DROP_SAMPLES
+from segscore.support.atomic_write import real_path
+from segscore.support.errors import InputError, Remedy, in_context
 
 
 def report(

@@ -15,15 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from segscore import metrics
-from segscore.backends.options import Options
-from segscore.backends.scheme import scheme_of
-from segscore.backends.tally import Tally
+from segscore.backends.dispatcher import Tally
+from segscore.backends.errors.vocabulary import Vocabulary
+from segscore.backends.inputs.lookup import lookup_of
+from segscore.backends.inputs.options import UpdateOptions
 from segscore.compat.arguments import same_axes, unflattened
 from segscore.compat.tensor import Scalar, Tensor
-from segscore.errors import Vocabulary
-from segscore.labels import as_labels
-from segscore.metrics import Array, Counts
+from segscore.labels.scheme import as_labels
+from segscore.scoring import formulas
+from segscore.scoring.formulas import Counts
+from segscore.support.arrays import AnyArray
 
 __all__ = ["BinaryIoU", "IoU", "MeanIoU", "OneHotIoU", "OneHotMeanIoU"]
 
@@ -63,15 +64,15 @@ class IoU:
         )
         self.dtype, self.axis = dtype or "float32", operator.index(axis)
         self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
-        self._tally = Tally(scheme_of(labels))
+        self._tally = Tally(lookup_of(labels))
 
     @property
-    def total_cm(self) -> Array:
+    def total_cm(self) -> AnyArray:
         """A copy of the counts. Rows are the truth."""
         matrix = self._read()[0]
         return matrix.view(Tensor) if isinstance(matrix, np.ndarray) else matrix
 
-    def get_weights(self) -> list[Array]:
+    def get_weights(self) -> list[AnyArray]:
         return [self.total_cm]
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
@@ -90,8 +91,8 @@ class IoU:
 
     def result(self) -> Scalar:
         """The mean over the target classes that occur in either input, and 0 if none does."""
-        iou = metrics.iou(Counts.of(*metrics.margins(*self._read())))
-        return Scalar(float(metrics.mean(iou[self.target_class_ids], undefined=0.0)))
+        iou = formulas.iou(Counts.of(*formulas.margins(*self._read())))
+        return Scalar(float(formulas.mean(iou[self.target_class_ids], undefined=0.0)))
 
     def reset_state(self) -> None:
         self._tally.reset()
@@ -104,10 +105,12 @@ class IoU:
         self.update_state(*args, **kwargs)
         return self.result()
 
-    def _options(self) -> Options:
-        return Options(not self.sparse_y_pred, self.axis, truth="labels" if self.sparse_y_true else "argmax")
+    def _options(self) -> UpdateOptions:
+        return UpdateOptions(
+            not self.sparse_y_pred, self.axis, truth="labels" if self.sparse_y_true else "argmax"
+        )
 
-    def _read(self) -> tuple[Array, Array]:
+    def _read(self) -> tuple[AnyArray, AnyArray]:
         with _WORDS:
             return self._tally.read()
 
@@ -142,8 +145,8 @@ class BinaryIoU(IoU):
         super().__init__(2, target_class_ids, name, dtype)
         self.threshold = threshold
 
-    def _options(self) -> Options:
-        return Options(True, -1, float(self.threshold), inclusive=True)
+    def _options(self) -> UpdateOptions:
+        return UpdateOptions(True, -1, float(self.threshold), inclusive=True)
 
 
 class OneHotIoU(IoU):

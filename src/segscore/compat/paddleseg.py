@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from segscore import metrics
-from segscore.backends.arrays import is_instance, view
-from segscore.backends.scheme import scheme_of
-from segscore.backends.tally import Tally
+from segscore.backends.dispatcher import Tally
+from segscore.backends.errors.vocabulary import Vocabulary
+from segscore.backends.inputs.lookup import lookup_of
+from segscore.backends.inputs.views import view
 from segscore.compat.tensor import Tensor
-from segscore.errors import Vocabulary
-from segscore.extras import require
-from segscore.labels import as_labels
-from segscore.metrics import Array, Counts
+from segscore.labels.scheme import as_labels
+from segscore.scoring import formulas
+from segscore.scoring.formulas import Counts
+from segscore.support.arrays import AnyArray, is_instance, namespace
+from segscore.support.optional import require
 
 __all__ = ["accuracy", "auc_roc", "calculate_area", "class_measurement", "dice", "kappa", "mean_iou"]
 
@@ -29,7 +30,7 @@ _WORDS = Vocabulary(truth="label", pred="pred")
 
 def calculate_area(
     pred: Any, label: Any, num_classes: int, ignore_index: int | None = 255
-) -> tuple[Array, Array, Array]:
+) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Per class, the pixels in both, in the prediction, and in the label. Add them up over batches.
 
     A label outside the classes makes a false positive, and such a prediction a miss. If an input is a
@@ -37,7 +38,7 @@ def calculate_area(
     """
     # PaddleSeg masks the ignored pixels out of the first two areas only, so an ignored class is counted.
     is_class = ignore_index in range(num_classes)
-    tally = Tally(scheme_of(as_labels(num_classes, None if is_class else ignore_index)), checked=False)
+    tally = Tally(lookup_of(as_labels(num_classes, None if is_class else ignore_index), "count"))
     with _WORDS:
         tally.update(label, pred)
     table = tally.table(check=False)
@@ -70,34 +71,36 @@ def auc_roc(logits: Any, label: Any, num_classes: int, ignore_index: int | None 
     return float(score(truth.ravel(), rows[:, 1] if num_classes == 2 else rows, multi_class="ovr"))
 
 
-def mean_iou(intersect_area: Any, pred_area: Any, label_area: Any) -> tuple[Array, float]:
+def mean_iou(intersect_area: Any, pred_area: Any, label_area: Any) -> tuple[AnyArray, float]:
     """The IoU of each class, and the mean over all of them."""
-    return _with_mean(metrics.iou(_counts(intersect_area, pred_area, label_area)))
+    return _with_mean(formulas.iou(_counts(intersect_area, pred_area, label_area)))
 
 
-def dice(intersect_area: Any, pred_area: Any, label_area: Any) -> tuple[Array, float]:
+def dice(intersect_area: Any, pred_area: Any, label_area: Any) -> tuple[AnyArray, float]:
     """The Dice of each class, and the mean over all of them."""
-    return _with_mean(metrics.dice(_counts(intersect_area, pred_area, label_area)))
+    return _with_mean(formulas.dice(_counts(intersect_area, pred_area, label_area)))
 
 
-def accuracy(intersect_area: Any, pred_area: Any) -> tuple[Array, float]:
+def accuracy(intersect_area: Any, pred_area: Any) -> tuple[AnyArray, float]:
     """The precision of each class, and of all pixels together."""
     counts = _counts(intersect_area, pred_area, pred_area)
-    return _zeroed(metrics.precision(counts)), float(_zeroed(metrics.precision(metrics.pooled(counts))))
+    return _zeroed(formulas.precision(counts)), float(_zeroed(formulas.precision(formulas.pooled(counts))))
 
 
-def class_measurement(intersect_area: Any, pred_area: Any, label_area: Any) -> tuple[float, Array, Array]:
+def class_measurement(
+    intersect_area: Any, pred_area: Any, label_area: Any
+) -> tuple[float, AnyArray, AnyArray]:
     """The precision of all pixels together, and the precision and the recall of each class."""
     precision, overall = accuracy(intersect_area, pred_area)
-    return overall, precision, _zeroed(metrics.recall(_counts(intersect_area, pred_area, label_area)))
+    return overall, precision, _zeroed(formulas.recall(_counts(intersect_area, pred_area, label_area)))
 
 
 def kappa(intersect_area: Any, pred_area: Any, label_area: Any) -> float:
     """Cohen's kappa."""
-    return float(_zeroed(metrics.kappa(_counts(intersect_area, pred_area, label_area))))
+    return float(_zeroed(formulas.kappa(_counts(intersect_area, pred_area, label_area))))
 
 
-def _exported(area: Array, tally: Tally, *inputs: Any) -> Array:
+def _exported(area: AnyArray, tally: Tally, *inputs: Any) -> AnyArray:
     for given in inputs:
         if is_instance(given, "paddle", "Tensor"):
             return sys.modules["paddle"].to_tensor(tally.to_host(area), place=given.place)
@@ -113,18 +116,18 @@ def _counts(intersect: Any, pred: Any, label: Any) -> Counts:
     return Counts.of(hits, truth, predicted)
 
 
-def _area(given: Any) -> Array:
+def _area(given: Any) -> AnyArray:
     """As NumPy, which PaddleSeg gives too, unless it is another library's array on a GPU."""
     if is_instance(given, "paddle", "Tensor"):
         return given.numpy()
     return np.asarray(given) if view("an area", given).device == "cpu" else given
 
 
-def _zeroed(values: Array) -> Array:
-    xp = metrics.namespace(values)
+def _zeroed(values: AnyArray) -> AnyArray:
+    xp = namespace(values)
     return xp.where(xp.isnan(values), 0.0, values)
 
 
-def _with_mean(values: Array) -> tuple[Array, float]:
+def _with_mean(values: AnyArray) -> tuple[AnyArray, float]:
     zeroed = _zeroed(values)
-    return zeroed, float(metrics.mean(zeroed))
+    return zeroed, float(formulas.mean(zeroed))

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from segscore import metrics
-from segscore.backends.commit import assign, increase
-from segscore.backends.scheme import scheme_of
-from segscore.backends.tally import Tally
-from segscore.backends.threads import LOCK
+from segscore.backends.dispatcher import Tally
+from segscore.backends.errors.vocabulary import Vocabulary
+from segscore.backends.inputs.lookup import lookup_of
 from segscore.compat.arguments import same_axes
-from segscore.errors import Vocabulary
-from segscore.labels import as_labels
-from segscore.metrics import Array, Counts
+from segscore.labels.scheme import as_labels
+from segscore.scoring import formulas
+from segscore.scoring.formulas import Counts
+from segscore.support.arrays import AnyArray, namespace
+from segscore.support.commit import assign, increase
+from segscore.support.threads import LOCK
 
 _HEADLINES = {
     "Overall Acc": "pixel_accuracy",
@@ -38,14 +39,14 @@ class StreamSegMetrics:
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
         self._tally = self._new_tally()
-        self._matrix: Array | None = None
+        self._matrix: AnyArray | None = None
 
     @property
-    def confusion_matrix(self) -> Array:
+    def confusion_matrix(self) -> AnyArray:
         """The counts in float64, rows being the truth. As in the original, it may be changed or replaced."""
         with LOCK, _WORDS:
             fresh = self._tally.read()[0]
-            xp = metrics.namespace(fresh)
+            xp = namespace(fresh)
             if self._matrix is None or (type(self._matrix) is not type(fresh) and not self._matrix.any()):
                 self._tally.reset([assign(self, "_matrix", xp.astype(fresh, xp.float64))])
             elif fresh.any():
@@ -53,7 +54,7 @@ class StreamSegMetrics:
             return self._matrix
 
     @confusion_matrix.setter
-    def confusion_matrix(self, matrix: Array) -> None:
+    def confusion_matrix(self, matrix: AnyArray) -> None:
         self._tally.reset([assign(self, "_matrix", matrix)])
 
     def update(self, label_trues: Any, label_preds: Any) -> None:
@@ -72,9 +73,9 @@ class StreamSegMetrics:
     def get_results(self) -> dict[str, Any]:
         """The four headline scores, and the IoU by class index."""
         matrix = self.confusion_matrix
-        counts = Counts.of(*metrics.margins(matrix, 0 * matrix[0]))
-        results = {title: float(metrics.by_name(name, counts, "skip")) for title, name in _HEADLINES.items()}
-        return {**results, "Class IoU": dict(enumerate(metrics.iou(counts).tolist()))}
+        counts = Counts.of(*formulas.margins(matrix, 0 * matrix[0]))
+        results = {title: float(formulas.by_name(name, counts, "skip")) for title, name in _HEADLINES.items()}
+        return {**results, "Class IoU": dict(enumerate(formulas.iou(counts).tolist()))}
 
     def reset(self) -> None:
         self.confusion_matrix = None
@@ -87,7 +88,7 @@ class StreamSegMetrics:
         )
 
     def _new_tally(self) -> Tally:
-        return Tally(scheme_of(as_labels(self.n_classes), True))
+        return Tally(lookup_of(as_labels(self.n_classes), "drop-truth"))
 
 
 def _holds_images(given: Any) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from segscore.atomic import replacing
-from segscore.scenes import VOID, scene
+from segscore.files.synthetic import VOID, scene
+from segscore.support.atomic_write import replacing
 
 __all__ = ["CLASSES", "VOID", "write_demo"]
 

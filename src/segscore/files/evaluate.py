@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from segscore.atomic import StrPath
 from segscore.confusion import ConfusionMatrix
-from segscore.labels import Labels
+from segscore.labels.scheme import Labels
+from segscore.support.atomic_write import StrPath
 
 
 def evaluate(
@@ -52,11 +52,11 @@ def evaluate(
     >>> cm.matrix.tolist()
     [[1, 0], [1, 1]]
     """
-    from segscore.files.job import count_pairs
-    from segscore.files.pairing import find_pairs
-    from segscore.files.rules import make_rules
+    from segscore.files.options import check_options
+    from segscore.files.pairing.pairs import find_pairs
+    from segscore.files.running.run import count_pairs
 
-    rules = make_rules(
+    options = check_options(
         classes=classes,
         preset=preset,
         labels=labels,
@@ -75,5 +75,5 @@ def evaluate(
         align=align,
         nifti_axes=nifti_axes,
     )
-    pairing = find_pairs(rules, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), list)
-    return count_pairs(rules, pairing, threads, scheduler)
+    pairing = find_pairs(options, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), list)
+    return count_pairs(options, pairing, threads, scheduler)

@@ -8,26 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.cpu.resize import nearest_indices
-from segscore.backends.plan import Resize, Stretch
-from segscore.files.counting import PieceCoder
-from segscore.files.pairing import Pair
-from segscore.files.pieces import Piece, PieceReader, Task
-from segscore.files.rules import Rules
-from segscore.files.sides import Coded, Side
+from segscore.backends.cpu.sources.resize import nearest_indices
+from segscore.backends.inputs.plan import Resize, ResizedAxis
+from segscore.files.aligning.windows import AlignedWindow, Task, WindowReader
+from segscore.files.decoding.values import Decoded, SideDecoder
+from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair
+from segscore.files.running.counting import WindowDecoder
 
 _SIDE = 512
 
 
-def pictures(rules: Rules, pairs: Sequence[Pair], key: object) -> tuple[NDArray[Any], NDArray[Any]] | None:
+def pictures(
+    options: FileOptions, pairs: Sequence[Pair], key: object
+) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """Every nth pixel of a 2-D sample as class indices, with the number of classes where there is none."""
     pair = next(pair for pair in pairs if pair.key == key)
-    with PieceReader(rules) as reader:
-        return _thinned(rules, pair, reader.read(Task(0, pair)))
+    with WindowReader(options) as reader:
+        return _thinned(options, pair, reader.read(Task(0, pair)))
 
 
-def _thinned(rules: Rules, pair: Pair, pieces: Iterable[Piece]) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    coder, void = PieceCoder(rules), len(rules.labels)
+def _thinned(
+    options: FileOptions, pair: Pair, pieces: Iterable[AlignedWindow]
+) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    coder, void = WindowDecoder(options), len(options.labels)
     canvas = None
     for piece in pieces:
         if len(piece.shape) != 2 or not all(piece.shape):
@@ -41,18 +45,18 @@ def _thinned(rules: Rules, pair: Pair, pieces: Iterable[Piece]) -> tuple[NDArray
         place = np.ix_(*((c + each) // step for c, each in zip(corner, lines, strict=True)))
         canvas[0][place] = _classes(coder.sides["truth"], truth._replace(valid=kept), lines)
         for axis, (source, target) in enumerate(zip(pred.values.shape, truth.values.shape, strict=True)):
-            stretch = Stretch(source, 1, float(np.float32(source) / np.float32(target)))
+            resized_axis = ResizedAxis(source, 1, float(np.float32(source) / np.float32(target)))
             if source != target:
-                resize = Resize(str(piece.resize), False, stretch, stretch)
-                lines[axis] = nearest_indices(resize, stretch, target)[lines[axis]]
+                resize = Resize(str(piece.resize), False, resized_axis, resized_axis)
+                lines[axis] = nearest_indices(resize, resized_axis, target)[lines[axis]]
         canvas[1][place] = _classes(coder.sides["pred"], pred, lines)
     return None if canvas is None else (canvas[0], canvas[1])
 
 
-def _classes(side: Side, coded: Coded, lines: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def _classes(side: SideDecoder, coded: Decoded, lines: Sequence[NDArray[Any]]) -> NDArray[Any]:
     void, place = len(side.labels), np.ix_(*lines)
     values, inverse = np.unique(coded.values[place], return_inverse=True)
-    if side.rules.binary:
+    if side.options.binary:
         side.learnt = {value: "" for value in values.tolist() if value > 0}
     table = side.table(coded.kind, coded.void)
     indices = [table.get(value) for value in values.tolist()]

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from segscore.confusion import ConfusionMatrix
-from segscore.extras import require
 from segscore.integrations.exchange import announce, exchange, summed
+from segscore.support.optional import require
 
 torch = require("torch", "segscore.integrations.distributed")
 

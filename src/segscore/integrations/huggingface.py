@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from segscore.backends.arrays import countable, view
-from segscore.backends.options import Options
+from segscore.backends.errors.vocabulary import Vocabulary
+from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.views import countable, view
 from segscore.confusion import ConfusionMatrix
-from segscore.errors import Vocabulary
-from segscore.labels import Absent, ClassRefs, Labels, as_labels
-from segscore.presets import dataset_of
-from segscore.scores import mean_classes
+from segscore.labels.presets import dataset_of
+from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels
+from segscore.scoring.scores import mean_classes
 
 # A pass that ran to its end without a result being asked for goes on in the next.
 _ENDED = object()
@@ -58,7 +58,7 @@ class ComputeMetrics:
             "resize": resize,
             "align_corners": align_corners,
         }
-        Options(logits=True, **self._reading).check(len(self.counts.labels))
+        UpdateOptions(logits=True, **self._reading).check(len(self.counts.labels))
         self._unfinished: tuple[object, ConfusionMatrix] | None = None
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, Any]:

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from segscore import metrics
-from segscore.backends.arrays import countable
-from segscore.backends.options import Options
+from segscore.backends.errors.vocabulary import Vocabulary
+from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.views import countable
 from segscore.confusion import ConfusionMatrix, from_snapshot
-from segscore.errors import Code, Vocabulary
-from segscore.extras import require
 from segscore.integrations.exchange import summed
-from segscore.labels import Absent, ClassRefs, Labels, abridge, as_labels, check_absent
-from segscore.scores import mean_classes
-from segscore.storage import Snapshot
+from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_absent
+from segscore.scoring import formulas
+from segscore.scoring.scores import mean_classes
+from segscore.storage.save_and_load import Snapshot
+from segscore.support.errors import Code, abridge
+from segscore.support.optional import require
 
 torchmetrics = require("torchmetrics", "segscore.integrations.torchmetrics")
 torch = require("torch", "segscore.integrations.torchmetrics")
@@ -94,7 +95,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if score not in (known := (*metrics.HEADLINES, *metrics.PER_CLASS)):
+        if score not in (known := (*formulas.HEADLINES, *formulas.PER_CLASS)):
             raise ValueError(f"score must be one of {abridge(known, len(known))}, not {score!r}")
         self.labels, self.score = as_labels(classes, ignore), score
         self._absent = self.labels.absent if absent is None else check_absent(absent)
@@ -102,7 +103,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         self._in_mean = mean_classes(self.labels, self._mean_over)
         self._reading: dict[str, Any] = {"axis": axis, "threshold": threshold, "align_corners": align_corners}
         self._resize = resize
-        Options(logits=True, resize=resize, **self._reading).check(len(self.labels))
+        UpdateOptions(logits=True, resize=resize, **self._reading).check(len(self.labels))
         self.add_state(_STATE, [], dist_reduce_fx="cat")
 
     @_uncompiled
@@ -190,9 +191,9 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
     def _unchecked_score(self, counts: ConfusionMatrix) -> Any:
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
         matrix, missed = counts._tally.read(check=False)  # NumPy on the host, where it is the quicker.
-        margins = metrics.Counts.of(*metrics.margins(matrix, missed))
+        margins = formulas.Counts.of(*formulas.margins(matrix, missed))
         chosen = _selection(self._in_mean, len(missed), missed.device)
-        return self._placed(metrics.by_name(self.score, margins, self._absent, chosen))
+        return self._placed(formulas.by_name(self.score, margins, self._absent, chosen))
 
     def _placed(self, score: Any) -> Any:
         """A score as a tensor on the metric's GPU, if it has one. Other accelerators may lack float64."""
@@ -232,7 +233,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 @lru_cache(maxsize=64)
 def _selection(chosen: frozenset[int] | range, classes: int, device: Any) -> Any:
     """The mask of a mean's classes. Making it copies from the host, so it is kept."""
-    return metrics.selection(
+    return formulas.selection(
         chosen, np.empty(classes) if device == "cpu" else torch.empty(classes, device=device)
     )
 

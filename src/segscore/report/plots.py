@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.extras import require
 from segscore.report.text import MISSED, amount, percent_label, shorten
+from segscore.support.optional import require
 
 # Beyond these many classes, cells go without numbers, and then only every n-th class is named.
 _NUMBERED, _NAMED = 30, 160

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends.cpu.jit import helper
-from segscore.backends.cpu.memory import at, count_bits, lowest_bit, prefetch, rarely
-from segscore.backends.cpu.table import Table, add, add_as, reserve
-from segscore.backends.cpu.vectors import bits, convert, lane_numbers, load, store, total
-from segscore.backends.overflow import LARGE_WEIGHT
+from segscore.backends.cpu.private_table import Table, add, add_as, reserve
+from segscore.backends.errors.overflow import LARGE_WEIGHT
+from segscore.simd.jit import helper
+from segscore.simd.memory import at, count_bits, lowest_bit, prefetch, rarely
+from segscore.simd.vectors import bits, convert, lane_numbers, load, store, total
 
 # Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
 BLOCK = 2048

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends.arrays import ITEMSIZE
 from segscore.backends.cpu.blocks import (
     BLOCK,
     Bins,
@@ -21,12 +20,13 @@ from segscore.backends.cpu.blocks import (
     count_weighted,
     empty_bins,
 )
-from segscore.backends.cpu.elements import step_back, storage
-from segscore.backends.cpu.jit import entry, helper
-from segscore.backends.cpu.memory import at, atomic_add, read, unpack
-from segscore.backends.cpu.table import Samples, close_sample, has_strays, pour, table_at
-from segscore.backends.cpu.vectors import load, store, where
-from segscore.backends.overflow import LARGE_WEIGHT
+from segscore.backends.cpu.private_table import Samples, close_sample, has_strays, pour, table_at
+from segscore.backends.cpu.sources.elements import step_back, storage
+from segscore.backends.errors.overflow import LARGE_WEIGHT
+from segscore.backends.inputs.views import ITEMSIZE
+from segscore.simd.jit import entry, helper
+from segscore.simd.memory import at, atomic_add, read, unpack
+from segscore.simd.vectors import load, store, where
 
 
 class Job(NamedTuple):

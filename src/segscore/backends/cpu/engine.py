@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 
-from segscore.backends.arrays import View
-from segscore.backends.commit import Step
-from segscore.backends.plan import Plan
-from segscore.backends.store import Staged
-from segscore.metrics import Array
+from segscore.backends.engine import Staged
+from segscore.backends.inputs.plan import Plan
+from segscore.backends.inputs.views import View
+from segscore.support.arrays import AnyArray
+from segscore.support.commit import Step
 
 
 @cache
@@ -27,8 +27,8 @@ class HostEngine:
 
     backend = device = "cpu"
 
-    def __init__(self, library: str, checked: bool) -> None:
-        self.library, self._checked = library, checked
+    def __init__(self, library: str) -> None:
+        self.library = library
 
     def __enter__(self) -> None:
         pass
@@ -39,12 +39,12 @@ class HostEngine:
     def resolve(self, views: list[View]) -> list[View]:
         return views
 
-    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
+    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[AnyArray, int]:
         array = np.zeros(shape, np.float64 if fractional else np.int64)
         return array, array.ctypes.data
 
     def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
-        return _stager()(plan, views, table, self._checked)
+        return _stager()(plan, views, table)
 
     def raise_noted(self) -> None:
         pass
@@ -55,11 +55,11 @@ class HostEngine:
     def take_noted(self, other: HostEngine) -> list[Step]:
         return []
 
-    def adopt(self, array: Array) -> Array:
+    def adopt(self, array: AnyArray) -> AnyArray:
         return array
 
-    def export(self, array: Array) -> Array:
+    def export(self, array: AnyArray) -> AnyArray:
         return sys.modules["torch"].from_numpy(array) if self.library == "torch" else array
 
-    def to_host(self, array: Array) -> Array:
+    def to_host(self, array: AnyArray) -> AnyArray:
         return array

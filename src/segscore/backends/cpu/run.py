@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from segscore.backends.arrays import View
-from segscore.backends.commit import Step
 from segscore.backends.cpu.counter import shared_pourer
-from segscore.backends.cpu.diagnosis import diagnose
+from segscore.backends.cpu.finding_strays import diagnose
+from segscore.backends.cpu.private_table import LARGE_TABLE
 from segscore.backends.cpu.program import Program, program_for
-from segscore.backends.cpu.table import LARGE_TABLE
-from segscore.backends.plan import Plan
-from segscore.backends.store import Staged
-from segscore.backends.threads import get_num_threads, share, shared_steps
+from segscore.backends.engine import Staged
+from segscore.backends.inputs.plan import Plan
+from segscore.backends.inputs.views import View
+from segscore.support.commit import Step
+from segscore.support.threads import get_num_threads, run_on_pool, steps_on_pool
 
 
 class _Workspace:
@@ -44,13 +44,13 @@ def _workspace(program: Program) -> _Workspace:
     return space
 
 
-def stage(plan: Plan, views: Sequence[View], target: int, checked: bool) -> Staged:
+def stage(plan: Plan, views: Sequence[View], target: int) -> Staged:
     """Count the inputs in private. The steps of the result add them to the flat table at `target`."""
     program, rows, sample_rows = program_for(plan), None, 0
     weights = views[2].address + plan.weights.offset if plan.weights else 0
     bases = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, weights
     if plan.samples:
-        rows = np.zeros((plan.samples, plan.scheme.sample_width), program.row_dtype)
+        rows = np.zeros((plan.samples, plan.lookup.sample_width), program.row_dtype)
         sample_rows = rows.ctypes.data
     threads = program.threads if program.threads == 1 else min(program.threads, get_num_threads())
     if threads == 1:
@@ -61,7 +61,7 @@ def stage(plan: Plan, views: Sequence[View], target: int, checked: bool) -> Stag
     else:
         spaces, outcome = _in_parallel(program, (*bases, sample_rows), threads, (views, rows))
         steps = _hand_in_steps(plan, program, spaces, target)
-    if outcome < 0 and checked:
+    if outcome < 0 and plan.lookup.strays != "count":
         raise diagnose(plan, program, bases)
     # Workspaces are zero again only after a commit. Without one they are let go.
     steps.append(partial(_idle.extend, spaces))
@@ -80,17 +80,17 @@ def _in_parallel(
         memory = cursor.ctypes.data, space.zeroed, space.scratch
         outcomes.append(program.count(program.address, *addresses, *memory))
 
-    share(partial(work, owners), threads)
+    run_on_pool(partial(work, owners), threads)
     return spaces, -1 if -1 in outcomes else sum(outcomes)
 
 
 def _hand_in_steps(plan: Plan, program: Program, spaces: list[_Workspace], target: int) -> list[Step]:
     """Adding to a large table waits on memory, so there each thread takes a range of its cells."""
-    if len(spaces) == 1 or plan.scheme.cells < LARGE_TABLE:
+    if len(spaces) == 1 or plan.lookup.cells < LARGE_TABLE:
         return [partial(program.hand_in, program.address, s.zeroed, s.scratch, target) for s in spaces]
     state = np.array([0, 0, *(address for s in spaces for address in (s.zeroed, s.scratch))], np.int64)
     work: Any = partial(
         shared_pourer(plan.fractional), program.address, state.ctypes.data, len(spaces), target
     )
     work.state = state  # A worker that comes late still reads it.
-    return shared_steps(work, len(spaces))
+    return steps_on_pool(work, len(spaces))

@@ -7,7 +7,7 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from segscore.backends.arrays import ITEMSIZE, Layout
+from segscore.backends.inputs.views import ITEMSIZE, Layout
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segscore.backends import faults
-from segscore.backends.arrays import View
-from segscore.backends.commit import Step, clear, increase
 from segscore.backends.cuda.launch import plan_launch
-from segscore.backends.overflow import LARGE_WEIGHT, check_total
-from segscore.backends.plan import Plan
-from segscore.backends.scheme import Scheme
-from segscore.backends.store import Staged
-from segscore.metrics import Array
+from segscore.backends.engine import Staged
+from segscore.backends.errors import bad_values
+from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total
+from segscore.backends.inputs.lookup import Lookup
+from segscore.backends.inputs.plan import Plan
+from segscore.backends.inputs.views import View
+from segscore.support.arrays import AnyArray
+from segscore.support.commit import Step, clear, increase
 
 if TYPE_CHECKING:
     from segscore.backends.cuda.runtime import Runtime
@@ -28,16 +28,16 @@ class CudaEngine:
 
     backend = "cuda"
 
-    def __init__(self, scheme: Scheme, runtime: Runtime, checked: bool) -> None:
+    def __init__(self, lookup: Lookup, runtime: Runtime) -> None:
         self.device, self.library = runtime.device, runtime.library
-        self._labels, self._runtime = scheme.labels, runtime
+        self._labels, self._runtime = lookup.labels, runtime
         with self:
             # The array is held only so that its address stays valid.
-            self._lookup, self._lookup_address = runtime.lookup(scheme)
+            self._lookup, self._lookup_address = runtime.lookup(lookup)
             # The input at fault plus 1, the type of its value (3 for scores), and the value's bits.
             # Then the sum of the large weights, as overflow.py counts it.
             self._note, address = runtime.zeros((4,), False)
-        self._note_address = address if checked else 0
+        self._note_address = 0 if lookup.strays == "count" else address
 
     def __enter__(self) -> None:
         self._runtime.enter()
@@ -48,7 +48,7 @@ class CudaEngine:
     def resolve(self, views: list[View]) -> list[View]:
         return self._runtime.resolve(views)
 
-    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
+    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[AnyArray, int]:
         return self._runtime.zeros(shape, fractional)
 
     def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
@@ -66,7 +66,7 @@ class CudaEngine:
         launch = plan_launch(plan, self._runtime.limits, constant)
         rows, sample_rows = None, 0
         if plan.samples:
-            rows, sample_rows = self.zeros((plan.samples, plan.scheme.sample_width), plan.fractional)
+            rows, sample_rows = self.zeros((plan.samples, plan.lookup.sample_width), plan.fractional)
         addresses = truth, pred, weights, self._lookup_address, table, sample_rows, self._note_address
         return Staged(self._runtime.launch_steps(launch, addresses, views), rows)
 
@@ -74,7 +74,7 @@ class CudaEngine:
         note = self.to_host(self._note)
         if note[0]:
             values = note[2:3].view(_NOTED_TYPES[note[1]]).tolist() if note[1] < len(_NOTED_TYPES) else None
-            error = faults.describe(self._labels, int(note[0]) - 1, values)
+            error = bad_values.describe(self._labels, int(note[0]) - 1, values)
             error.add_note("An earlier update on the GPU met it. The counts cannot be read until reset().")
             raise error
         check_total(float(note[3]) * LARGE_WEIGHT)
@@ -89,14 +89,14 @@ class CudaEngine:
             increase(self._note[3:], theirs[3:]),
         ]
 
-    def adopt(self, array: Array) -> Array:
+    def adopt(self, array: AnyArray) -> AnyArray:
         with self:
             return self._runtime.adopt(array)
 
-    def export(self, array: Array) -> Array:
+    def export(self, array: AnyArray) -> AnyArray:
         return array
 
-    def to_host(self, array: Array) -> Array:
+    def to_host(self, array: AnyArray) -> AnyArray:
         with self:
             pass  # Only orders the streams. Waiting in here would hold up every other thread.
         return self._runtime.to_host(array)

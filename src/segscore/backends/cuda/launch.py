@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.cuda.variant import Limits, Tuning, bin_size, macros_for, power_of_two, tune, walk_axes
-from segscore.backends.plan import Operand, Plan, Stretch
-from segscore.backends.scheme import Scheme, hash_table
+from segscore.backends.inputs.lookup import Lookup
+from segscore.backends.inputs.plan import Operand, Plan, ResizedAxis
+from segscore.support.hash_table import hash_table
 
 _HASHED_BYTES = 1 << 14
 
@@ -26,7 +27,7 @@ class Launch(NamedTuple):
     job: NDArray[np.void]
 
 
-class Lookup(NamedTuple):
+class DeviceLookup(NamedTuple):
     """A scheme as one array for the device, and the first five fields of `Side` for each coding in it."""
 
     words: NDArray[np.int64]
@@ -35,20 +36,20 @@ class Lookup(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def lookup_of(scheme: Scheme) -> Lookup:
+def device_lookup(lookup: Lookup) -> DeviceLookup:
     parts: list[NDArray[Any]] = []
 
     def place(words: Any) -> int:
         parts.append(np.asarray(words, np.int64).ravel())
         return sum(map(len, parts[:-1]))
 
-    codings = {"one-hot": (place(scheme.class_codes("truth")), scheme.width, 0, 0, 0)}
-    for side, coding in (("truth", scheme.truth), ("pred", scheme.pred)):
+    codings = {"one-hot": (place(lookup.class_codes("truth")), lookup.width, 0, 0, 0)}
+    for side, coding in (("truth", lookup.truth), ("pred", lookup.pred)):
         far = hash_table(coding.far)
         codings[side] = place(coding.near), len(coding.near), place(far), len(far) - 1, coding.otherwise
-    flags = scheme.membership.ravel()
+    flags = lookup.membership.ravel()
     membership = place(np.pad(flags, (0, -len(flags) % 8)).view(np.int64))
-    return Lookup(np.concatenate(parts), codings, membership)
+    return DeviceLookup(np.concatenate(parts), codings, membership)
 
 
 @lru_cache(maxsize=1024)
@@ -59,7 +60,7 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
             raise TypeError(f"{operand.name} has swapped bytes, which only the CPU back end reads")
         if operand and any(stride % operand.itemsize for stride in operand.all_strides()):
             raise ValueError(f"the strides of {operand.name} must be multiples of its item size on a GPU")
-    tuning, width, size = tuning or tune(plan, limits, constant), plan.scheme.width, bin_size(plan, constant)
+    tuning, width, size = tuning or tune(plan, limits, constant), plan.lookup.width, bin_size(plan, constant)
     if tuning.dense:
         # Wide atomics on shared memory retry when lanes meet, so with few classes there are several copies.
         near, slots, copies = 256, width**2, power_of_two(min(32, 4096 // width**2)) if size == 8 else 1
@@ -98,28 +99,31 @@ def _pieces(plan: Plan, tuning: Tuning, resident: int, most_pixels: int) -> tupl
 
 def _job(plan: Plan, *sizes: int) -> NDArray[np.void]:
     """The fields of `Job` in job.cuh, in order, as one element that CuPy passes by value."""
-    scheme, lookup, resize = plan.scheme, lookup_of(plan.scheme), plan.pred.resize
-    fields: list[float] = [scheme.width, len(scheme.labels.groups), lookup.membership, *sizes]
-    for operand, side in ((plan.truth, "one-hot" if plan.truth.contest else "truth"), (plan.pred, "pred")):
+    lookup, on_device, resize = plan.lookup, device_lookup(plan.lookup), plan.pred.resize
+    fields: list[float] = [lookup.width, len(lookup.labels.groups), on_device.membership, *sizes]
+    for operand, side in (
+        (plan.truth, "one-hot" if plan.truth.argmax_rule else "truth"),
+        (plan.pred, "pred"),
+    ):
         fields += (
-            *lookup.codings[side],
-            *_common(scheme, operand),
-            *(operand.contest.words() if operand.contest else (0,) * 4),
+            *on_device.codings[side],
+            *_common(lookup, operand),
+            *(operand.argmax_rule.words() if operand.argmax_rule else (0,) * 4),
         )
-    for stretch in (resize.y, resize.x) if resize else (Stretch(0, 0, 0.0),) * 2:
-        fields += stretch
-    fields.append(float(plan.pred.contest.threshold) if plan.pred.contest else 0.0)
+    for resized_axis in (resize.y, resize.x) if resize else (ResizedAxis(0, 0, 0.0),) * 2:
+        fields += resized_axis
+    fields.append(float(plan.pred.argmax_rule.threshold) if plan.pred.argmax_rule else 0.0)
     fields += (word for axis in walk_axes(plan) for word in axis)
     packed = struct.pack("".join("d" if isinstance(field, float) else "q" for field in fields), *fields)
     return np.frombuffer(packed, [("words", np.int64, len(fields))])
 
 
-def _common(scheme: Scheme, operand: Operand) -> tuple[int, int]:
+def _common(lookup: Lookup, operand: Operand) -> tuple[int, int]:
     """The bits and the code of the far value that an input most likely holds. The bits of 0 mean none."""
-    coding = scheme.truth if operand.name == "truth" else scheme.pred
+    coding = lookup.truth if operand.name == "truth" else lookup.pred
     if "int" in operand.dtype:
         limits = np.iinfo(operand.dtype)
-        for value in (*scheme.labels.ignore, *coding.far):
+        for value in (*lookup.labels.ignore, *coding.far):
             if value in coding.far and limits.min <= value <= limits.max:
                 return value % 2**limits.bits if limits.bits < 64 else value, coding.far[value]
     return 0, 0

@@ -12,15 +12,15 @@ from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from segscore.backends.arrays import View
-from segscore.backends.commit import Step
 from segscore.backends.cuda.dlpack import capsule_of, describe
-from segscore.backends.cuda.launch import Launch, lookup_of
+from segscore.backends.cuda.launch import Launch, device_lookup
 from segscore.backends.cuda.variant import Limits, source
-from segscore.backends.scheme import Scheme
-from segscore.backends.threads import LOCK
-from segscore.extras import require
-from segscore.metrics import Array
+from segscore.backends.inputs.lookup import Lookup
+from segscore.backends.inputs.views import View
+from segscore.support.arrays import AnyArray
+from segscore.support.commit import Step
+from segscore.support.optional import require
+from segscore.support.threads import LOCK
 
 cupy = require("cupy", "counting on a GPU", '"cupy-cuda13x[ctk]" (for CUDA 12, "cupy-cuda12x[ctk]")', 14)
 _cuda = cupy.cuda.runtime
@@ -42,7 +42,7 @@ class Runtime:
         self._in_flight = _in_flight.setdefault(self._index, deque())
         self._spare_events = _spare_events.setdefault(self._index, [])
         self._outer_devices: list[int] = []
-        self._owned: list[Array] = []
+        self._owned: list[AnyArray] = []
         self._stream: Any = None
         self._torch_stream: Any = None
         self._last_stream: Any = None
@@ -74,7 +74,7 @@ class Runtime:
         own = self.library
         return [each if each.library == own or each.device == "cpu" else self._import(each) for each in views]
 
-    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[Array, int]:
+    def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[AnyArray, int]:
         if self._stream.is_capturing():
             raise RuntimeError(
                 "this update allocates counts, which a CUDA graph would zero at every replay: "
@@ -93,8 +93,8 @@ class Runtime:
             self._owned.append(array)
         return array, address
 
-    def lookup(self, scheme: Scheme) -> tuple[Array, int]:
-        array = _uploaded(scheme, self._index)
+    def lookup(self, lookup: Lookup) -> tuple[AnyArray, int]:
+        array = _uploaded(lookup, self._index)
         return array, array.data.ptr
 
     def launch_steps(self, launch: Launch, addresses: tuple[int, ...], views: Sequence[View]) -> list[Step]:
@@ -118,12 +118,12 @@ class Runtime:
             )
         return steps
 
-    def adopt(self, array: Array) -> Array:
+    def adopt(self, array: AnyArray) -> AnyArray:
         if isinstance(array, self._torch.Tensor if self._torch else cupy.ndarray):
             return array
         return (self._torch or cupy).from_dlpack(array)
 
-    def to_host(self, array: Array) -> Array:
+    def to_host(self, array: AnyArray) -> AnyArray:
         host = array.cpu().numpy() if self._torch else array.get()
         with LOCK:
             self._release_finished()
@@ -196,7 +196,7 @@ def _upload_stream(index: int) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _uploaded(scheme: Scheme, index: int) -> Array:
+def _uploaded(lookup: Lookup, index: int) -> AnyArray:
     """Copied on a stream of its own, so that waiting for it waits for none of the user's work."""
     with _upload_stream(index):
-        return cupy.asarray(lookup_of(scheme).words, blocking=True)
+        return cupy.asarray(device_lookup(lookup).words, blocking=True)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.backends.plan import Operand, Plan, merge
+from segscore.backends.inputs.plan import Operand, Plan, merge
 
 _KINDS = {"bool": "BOOL", "int": "SIGNED", "uint": "UNSIGNED", "float": "FLOAT", "bfloat": "BFLOAT"}
 
@@ -37,7 +37,7 @@ class Tuning(NamedTuple):
 @cache
 def _kernel_source() -> str:
     """The includes are pasted in, because CuPy's cache would not notice that one of them changed."""
-    folder = Path(__file__).parent
+    folder = Path(__file__).with_name("kernel")
     text = (folder / "count.cu").read_text(encoding="utf-8")
     return re.sub(r'#include "(.+)"', lambda found: (folder / found[1]).read_text(encoding="utf-8"), text)
 
@@ -68,9 +68,9 @@ def macros_for(plan: Plan, tuning: Tuning, constant: bool, near: int) -> str:
 def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
     """The winners of `python -m bench variants` on an H100. `constant` is a scalar weight from the host."""
     operands = [each for each in (plan.truth, plan.pred, plan.weights) if each]
-    scored = [each for each in operands if each.contest]
+    scored = [each for each in operands if each.argmax_rule]
     teamed = [each for each in scored if _channels_last(each) and not _interleaved(plan, each)]
-    width, size, resize = plan.scheme.width, bin_size(plan, constant), plan.pred.resize
+    width, size, resize = plan.lookup.width, bin_size(plan, constant), plan.pred.resize
     dense = width <= 256 and width**2 * size + 4096 <= limits.shared_per_block
 
     sizes = [8] if constant else [each.itemsize for each in scored or operands]
@@ -118,8 +118,8 @@ def power_of_two(at_most: int) -> int:
 
 
 def _channels_last(operand: Operand) -> bool:
-    contest = operand.contest
-    return contest is not None and contest.scores > 1 and contest.stride == operand.itemsize
+    argmax_rule = operand.argmax_rule
+    return argmax_rule is not None and argmax_rule.scores > 1 and argmax_rule.stride == operand.itemsize
 
 
 def _interleaved(plan: Plan, operand: Operand) -> bool:
@@ -134,9 +134,13 @@ def _format(dtype: str, size: int) -> str:
 
 def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
     which = "TRUTH_INPUT" if operand is plan.truth else "PRED_INPUT"
-    number, contest, resize = _format(operand.dtype, operand.itemsize), operand.contest, operand.resize
-    scores = contest and f"{contest.scores}, {str(contest.unique).lower()}"
-    if contest is None:
+    number, argmax_rule, resize = (
+        _format(operand.dtype, operand.itemsize),
+        operand.argmax_rule,
+        operand.resize,
+    )
+    scores = argmax_rule and f"{argmax_rule.scores}, {str(argmax_rule.unique).lower()}"
+    if argmax_rule is None:
         name = f"Stored<{which}, {number}>"
     elif resize and resize.mode == "bilinear":
         real = "double" if operand.dtype == "float64" else "float"
@@ -144,7 +148,7 @@ def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
         columns = 2 + math.ceil((tuning.pack - 1) * (resize.x.scale + resize.x.length * 2**-22))
         stride = resize.x.stride if resize.x.stride in (operand.itemsize, operand.pixel_bytes) else 0
         rest = int(resize.align_corners), min(columns, resize.x.length), stride
-        return f"Bilinear<{number}, {contest.scores}, {real}, {', '.join(map(str, rest))}>"
+        return f"Bilinear<{number}, {argmax_rule.scores}, {real}, {', '.join(map(str, rest))}>"
     elif _interleaved(plan, operand):
         name = f"Interleaved<{which}, {number}, {scores}>"
     elif _channels_last(operand):

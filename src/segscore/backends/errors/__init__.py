@@ -1,0 +1,1 @@
+"""The errors for values that cannot be counted, and the remedies that would explain them."""

@@ -1,0 +1,111 @@
+"""Which row or column of the table each stored value falls in.
+
+The table has C + 2 rows and columns: the classes, then *ignored*, then *stray*. Kernels only fill it.
+What the ignored row holds means nothing: a kernel may put masked pixels and padding there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.labels.scheme import Labels
+
+# What becomes of a stray at a scored pixel. Only drop-ins drop such truth, or count strays.
+Strays: TypeAlias = Literal["refuse", "drop-truth", "count"]
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """One side's codes: `listed` maps stored values to rows or columns, and the rest get `otherwise`.
+
+    Values from 0 to `len(near) - 1` are looked up by position, and the `far` ones by hashing.
+    """
+
+    listed: Mapping[int, int]
+    otherwise: int
+
+    @cached_property
+    def near(self) -> list[int]:
+        reach = max(250, self.otherwise + 1)  # 250 leaves room for the far codes within one byte
+        size = 1 + max((value for value in self.listed if 0 <= value < reach), default=0)
+        return [self.code(value) for value in range(size)]
+
+    @cached_property
+    def far(self) -> dict[int, int]:
+        return {value: code for value, code in self.listed.items() if not 0 <= value < len(self.near)}
+
+    def code(self, value: int) -> int:
+        return self.listed.get(value, self.otherwise)
+
+    def byte_codes(self, dtype: str) -> list[int]:
+        """The code of each of the 256 bit patterns of a one-byte dtype."""
+        patterns = np.arange(256, dtype=np.uint8)
+        return [self.code(int(value)) for value in patterns.astype(dtype)]
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """What the kernels need of a `Labels`. Compared by identity, which makes it a cheap cache key."""
+
+    labels: Labels
+    truth: Coding
+    pred: Coding
+    strays: Strays
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickles as the receiving process's one object for this scheme, whose plans are cached."""
+        return lookup_of, (self.labels, self.strays)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of rows, and of columns, of the table."""
+        return len(self.labels) + 2
+
+    @cached_property
+    def cells(self) -> int:
+        """The length of the flat table, with room for vector loops to run past its last cell."""
+        return -(-(self.width**2) // 1024) * 1024
+
+    @cached_property
+    def sample_width(self) -> int:
+        """The length of one sample's row: hits, truth and predicted per class, then hits per group."""
+        return 3 * len(self.labels) + len(self.labels.groups)
+
+    @cached_property
+    def void_beyond_classes(self) -> tuple[int, ...]:
+        """The ignored values that are no class index."""
+        return tuple(value for value in self.labels.ignore if value not in range(len(self.labels)))
+
+    def class_codes(self, side: str) -> list[int]:
+        """The code of each index that an argmax yields, with the ignored and stray codes after them."""
+        dropped = self.labels.ignored_classes if side == "truth" else ()
+        return [len(self.labels) if index in dropped else index for index in range(self.width)]
+
+    @cached_property
+    def membership(self) -> NDArray[np.uint8]:
+        """Whether each code (rows) belongs to each group (columns)."""
+        table = np.zeros((self.width, len(self.labels.groups)), np.uint8)
+        for column, members in enumerate(self.labels.groups.values()):
+            table[list(members), column] = 1
+        return table
+
+
+@lru_cache(maxsize=64)
+def lookup_of(labels: Labels, strays: Strays = "refuse") -> Lookup:
+    """Ignoring comes first for the truth, and last for the prediction, where a class is always a class."""
+    ignored, stray = len(labels), len(labels) + 1
+    ignore = dict.fromkeys(labels.ignore, ignored)
+
+    def codes(given: Mapping[int, int | None] | None) -> dict[int, int]:
+        if given is None:
+            return {index: index for index in range(len(labels))}
+        return {value: ignored if index is None else index for value, index in given.items()}
+
+    truth = Coding(codes(labels.truth_map) | ignore, ignored if strays == "drop-truth" else stray)
+    return Lookup(labels, truth, Coding(ignore | codes(labels.pred_map), stray), strays)

@@ -1,0 +1,1 @@
+"""Laying the files of one sample over each other, pixel for pixel."""

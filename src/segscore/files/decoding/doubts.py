@@ -1,0 +1,140 @@
+"""Refusing a run whose values were all valid, but which nobody can have meant.
+
+Each doubt needs the whole run to settle it: one mask may lack a foreground, but hardly all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.inputs import one_hot
+from segscore.backends.inputs.options import PLAIN
+from segscore.files.aligning.windows import WindowReader
+from segscore.files.decoding import errors, thresholds
+from segscore.files.decoding.values import Decoded, SideDecoder
+from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair
+from segscore.labels.scheme import SIDES, WHITES
+from segscore.scoring import formulas
+from segscore.scoring.hints import indices_read_as_raw, read_as_raw
+from segscore.storage.save_and_load import Snapshot
+from segscore.support.errors import InputError, Remedy
+
+# At most this many samples whose counts look one-hot are read again.
+_CONFIRMED = 8
+
+
+@dataclass
+class Doubts:
+    """What a worker notes of one side. Each error is about the first sample that gave cause for it."""
+
+    # If the side turns out to have no foreground.
+    void_foreground: tuple[int, InputError] | None = None
+    # If all of its files turn out to be faint.
+    faint: tuple[int, InputError] | None = None
+    has_bright_file: bool = False
+    _has_foreground: bool = field(default=False, repr=False)
+
+    def note(
+        self, side: SideDecoder, sample: int, path: str, coded: Decoded, truth: Decoded, row: list[int]
+    ) -> None:
+        """Look at a piece of two classes, whose counts are `row`."""
+        if self._has_foreground and not coded.top:
+            return
+        _, _, _, true_foreground, _, predicted_foreground = row[:6]
+        self.has_bright_file |= coded.top > 0 and not coded.faint
+        if coded.faint:
+            error = thresholds.too_high_error(side.name, side.threshold or 0, coded.top, coded.faint)
+            if side.name == "truth" or (true_foreground and _outlines(coded, coded.faint.threshold, truth)):
+                raise errors.about(side.name, path, error)
+            self.faint = self.faint or (sample, errors.about(side.name, path, error))
+        self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
+        may_hide = side.name == "truth" or sum(row[2:4]) > sum(row[4:6])
+        settled = self._has_foreground or self.void_foreground
+        if may_hide and not settled and (found := _void_that_may_be_foreground(side, coded)):
+            self.void_foreground = sample, errors.about(side.name, path, found)
+
+    def add(self, other: Doubts) -> None:
+        self.has_bright_file |= other.has_bright_file
+        self.void_foreground = _earlier(self.void_foreground, other.void_foreground)
+        self.faint = _earlier(self.faint, other.faint)
+
+
+def _outlines(pred: Decoded, threshold: float, truth: Decoded) -> bool:
+    """Whether faint scores find the truth at a lower threshold. In the right unit, they would miss it."""
+    scores = pred.layer.first_channel
+    if scores.shape != truth.values.shape:
+        return True
+    found, wanted = scores > threshold, truth.values != 0
+    return bool(
+        2 * np.count_nonzero(found & wanted) > 0.6 * (np.count_nonzero(found) + np.count_nonzero(wanted))
+    )
+
+
+def _earlier(*noted: tuple[int, InputError] | None) -> tuple[int, InputError] | None:
+    return min(filter(None, noted), key=lambda each: each[0], default=None)
+
+
+def _void_that_may_be_foreground(side: SideDecoder, coded: Decoded) -> InputError | None:
+    options, layer = side.options, coded.layer
+    if coded.kind == "colors" or getattr(options.labels, f"{side.name}_map") is not None:
+        return None
+    # Under "binary" any value could be the foreground. Otherwise only white is taken for it by mistake.
+    tag = layer.nodata or 0
+    could_be = tag > 0 if options.binary and side.threshold is None else tag in WHITES
+    if (
+        could_be
+        and options.nodata is None
+        and tag not in options.labels.ignore
+        and (layer.values == tag).any()
+    ):
+        return errors.foreground_is_nodata(side.name, options, tag)
+    if options.is_meant(side.name) or (side.name == "pred" and side.threshold is not None):
+        return None
+    for value in options.labels.ignore:
+        could_be = value > 0 if options.binary and side.name == "pred" else value in WHITES
+        if could_be and value != options.nodata and (layer.values == value).any():
+            return errors.foreground_is_ignored(side.name, options, value)
+    return None
+
+
+def settle(options: FileOptions, pairs: Sequence[Pair], doubts: dict[str, Doubts], run: Snapshot) -> None:
+    """Raise the first doubt that the counts of the whole run bear out."""
+    counts = formulas.Counts.of(*formulas.margins(run.matrix, run.missed))
+    for side, found in zip(SIDES, (counts.truth, counts.pred), strict=True):
+        noted = doubts[side]
+        if noted.void_foreground and counts.scored[0] and not found[1]:
+            raise noted.void_foreground[1]
+        if noted.faint and not noted.has_bright_file:
+            raise noted.faint[1]
+        if side not in options.stated and indices_read_as_raw(
+            run.labels, side, counts, run.provenance.coverage
+        ):
+            error = read_as_raw(run.labels, side, run.provenance.coverage)
+            raise InputError(error.cause, [*error.remedies, Remedy("if not", {f"{side}_ids": "raw"})])
+    said_index = any(getattr(options.labels, f"{side}_ids") == "index" for side in options.stated)
+    if len(options.labels) > 1 and not said_index:
+        _refuse_one_hot(options, pairs, run.rows)
+
+
+def _refuse_one_hot(options: FileOptions, pairs: Sequence[Pair], rows: NDArray[Any]) -> None:
+    classes = len(options.labels)
+    truth, pred = rows[:, classes : 2 * classes], rows[:, 2 * classes : 3 * classes]
+    suspects = one_hot.counts_look_one_hot(truth, pred)
+    # Where 0 is void or the ones are 255, all that the counts show is how few classes there are.
+    suspects[:1] |= classes > 2 and np.count_nonzero(truth.any(0)) <= 2
+    with WindowReader(options) as reader:
+        for pair in (pairs[sample] for sample in np.flatnonzero(suspects)[:_CONFIRMED]):
+            files = reader.open(pair)
+            if not any(classes in (*file.shape, *getattr(file, "depth", ())) for file in files[:2]):
+                continue
+            first, second = reader.whole(pair, files).layers[:2]
+            axes = one_hot.suspect_axes(first.shape, second.shape, PLAIN, classes)
+            axis = one_hot.confirmed_axis(first.values, second.values, axes, options.thresholds.get("pred"))
+            if axis is not None and not (first.colors or second.colors):
+                raise errors.one_hot(pair.truth, pair.pred, axis)

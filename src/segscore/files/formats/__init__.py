@@ -1,0 +1,1 @@
+"""One reader per file format. `readers` chooses among them, and each returns a `StoredImage`."""

@@ -1,0 +1,85 @@
+"""PNG files: checksums for all of them, and a fast path for the kinds that masks are saved as."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Iterator
+
+from zlib_ng import zlib_ng
+
+from segscore.files.formats.image import BEST_DEFLATE_RATIO, Buffer, StoredImage, check_alpha, check_size
+from segscore.files.formats.png_filters import SLACK, unfilter_kernel
+
+# Bytes per pixel at 8 bits, by colour type: grey, RGB, palette, RGBA.
+_STEPS = {0: 1, 2: 3, 3: 1, 6: 4}
+# Inflating in strips keeps the residuals in the cache and out of fresh pages (bench/test_files.py).
+_STRIP = 1 << 19
+_address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyBytes_AsString", ctypes.pythonapi))
+
+
+def read_png(data: bytes, buffer: Buffer) -> StoredImage | None:
+    """The pixels, which live in `buffer`, or None for a kind of PNG that is left to Pillow."""
+    if data[8:16] != b"\0\0\0\rIHDR" or len(data) < 33:
+        raise ValueError("the PNG has no header")
+    width, height, depth, kind, *methods = struct.unpack_from(">IIBBBBB", data, 16)
+    check_size((height, width))
+    stream, palette = _image_data(data)
+    if not 0 < width * height * depth * _STEPS.get(kind, 1) <= 8 * len(stream) * BEST_DEFLATE_RATIO:
+        raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
+    if depth != 8 or kind not in _STEPS or any(methods):
+        return None
+    step = _STEPS[kind]
+    size, unfilter = width * step, unfilter_kernel(step)
+    memory = buffer.take((height + 1) * size + 64 + SLACK)
+    start = size + -(buffer.address + size) % 64
+    memory[:start] = 0  # The row above the first.
+    target = buffer.address + start
+    for strip in _strips(stream, height, size + 1):
+        rows = len(strip) // (size + 1)
+        if unfilter(_address_of(strip), target, rows, size):
+            raise ValueError("the PNG has a row with an unknown filter")
+        target += rows * size
+    pixels = memory[start : start + height * size]
+    if step == 1:
+        return StoredImage(pixels.reshape(height, width), palette=palette if kind == 3 else b"")
+    if step == 4:
+        check_alpha(pixels.reshape(height, width, step))
+    return StoredImage(pixels.reshape(height, width, step), colors=True)
+
+
+def _image_data(data: bytes) -> tuple[bytes, bytes]:
+    """The deflated pixels and the palette, once every chunk has passed its checksum."""
+    view, position, parts, palette = memoryview(data), 8, [], b""
+    while position + 12 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, position)
+        end = position + 8 + length
+        if end + 4 > len(data):
+            break
+        if zlib_ng.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            raise ValueError(f"the PNG is damaged: the chunk at byte {position:,} fails its checksum")
+        if name == b"IDAT":
+            parts.append(view[position + 8 : end])
+        elif name == b"PLTE":
+            palette = data[position + 8 : end]
+        elif name == b"IEND":
+            return b"".join(parts), palette
+        elif name == b"acTL" and int.from_bytes(view[position + 8 : position + 12]) > 1:
+            raise ValueError("it is an animation, not one mask")
+        position = end + 4
+    raise ValueError("the PNG is truncated")
+
+
+def _strips(stream: bytes, height: int, line: int) -> Iterator[bytes]:
+    """Whole rows, exactly `height` in all. Then the stream must end, which checks its own checksum."""
+    # Unlike `decompressobj`, this makes a strip in one step, and so takes the GIL back only once.
+    inflater = zlib_ng._ZlibDecompressor()  # type: ignore[no-untyped-call]
+    rows = max(1, _STRIP // line)
+    for top in range(0, height, rows):
+        size = min(rows, height - top) * line
+        strip, stream = b"" if inflater.eof else inflater.decompress(stream, size), b""
+        if len(strip) < size:
+            raise ValueError("the PNG is damaged: it has too few pixels")
+        yield strip
+    if not inflater.eof and (inflater.decompress(b"", 1) or not inflater.eof):
+        raise ValueError("the PNG is damaged: its pixels do not end where its header says")

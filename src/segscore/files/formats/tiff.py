@@ -1,0 +1,255 @@
+"""TIFF and GeoTIFF through rasterio, a window at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.files.formats.image import Grid, StoredImage, both, check_dtype, check_size, grey_ramp
+from segscore.files.formats.tiff_pages import Page, check_whole, read_layout
+from segscore.support.optional import require
+
+# Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
+_WINDOW_BYTES = 1 << 22
+_LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
+# Photometric interpretations.
+_ZERO_IS_WHITE, _ZERO_IS_BLACK, _PALETTE = 0, 1, 3
+# Python's warning filters are shared by all threads.
+_FILTERS = threading.Lock()
+
+
+class TiffWindow(NamedTuple):
+    """A rectangle of a page. The first page is opened by the file's name, and may have a `sidecar` mask."""
+
+    page: Page
+    is_first: bool
+    sidecar: str | None
+    page_shape: tuple[int, int]
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def place(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """As rasterio takes it."""
+        return (self.top, self.top + self.height), (self.left, self.left + self.width)
+
+
+class Session(ExitStack):
+    """One thread's GDAL settings, which start with its first TIFF and take as long as opening one."""
+
+    _started = False
+
+    def rasterio(self) -> Any:
+        rasterio = require("rasterio", "reading TIFF")
+        if not self._started:
+            # GDAL would otherwise list the whole folder for each file. It still finds sidecars by name.
+            # Checking a file's own keys against the EPSG registry would double the time to open it.
+            settings = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GTIFF_SRS_SOURCE": "GEOKEYS"}
+            self.enter_context(rasterio.Env(**settings))
+            self._started = True
+        return rasterio
+
+    def open(self, path: str, directory: int | None = None) -> Any:
+        """The dataset of a file, or of its directory at this offset."""
+        rasterio = self.rasterio()
+        path = path if os.path.isabs(path) else str(Path(path).absolute())  # noqa: PTH117 - a Path is slow
+        with _FILTERS, warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            # Unlike `rasterio.open`, this does not set GDAL up once more, which is a tenth of a small file.
+            name = path if directory is None else f"GTIFF_DIR:off:{directory}:{path}"
+            return rasterio.io.DatasetReader(name, driver="GTiff")
+
+
+class Tiff:
+    """One file's header. Its pages make a leading axis; overviews and masks are not pages."""
+
+    def __init__(self, path: str, file: BinaryIO, session: Session) -> None:
+        self._path, self._session = path, session
+        layout = read_layout(file)
+        if layout.is_described:
+            from segscore.files.formats.tiff_stacks import as_described  # Loads tifffile.
+
+            layout = as_described(layout, path)
+        self.pages, self.depth, self.axes = layout.pages, layout.depth, layout.axes
+        self._directory = self.pages[0].directory
+        self._sidecar = _sidecar(path)
+        self._first = first = session.open(path)
+        self.page_shape: tuple[int, int] = first.shape
+        self.block: tuple[int, int] = first.block_shapes[0]
+        self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
+        self.colors = first.count >= 3
+        # tifffile takes a volume of three or four slices for the planes of a colour image.
+        self.possible_slices: int = first.count if layout.from_array and first.count > 1 else 0
+        self.grid = None
+        transform, crs = first.transform, None
+        if not transform.is_identity:
+            crs = first.crs
+        elif len(first.gcps[0]) >= 3:
+            transform, crs = session.rasterio().transform.from_gcps(first.gcps[0]), first.gcps[1]
+        if not transform.is_identity:
+            self.grid = Grid(self.page_shape, (np.array(transform).reshape(3, 3)[:, [1, 0, 2]],), crs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.page_shape if len(self.pages) == 1 else (len(self.pages), *self.page_shape)
+
+    def split_bands(self) -> None:
+        """From now on, take the bands for the slices of a volume."""
+        bands = range(1, self.possible_slices + 1)
+        self.depth = (*self.depth, len(bands)) if len(self.pages) > 1 else (len(bands),)
+        self.pages = [page._replace(band=band) for page in self.pages for band in bands]
+        self.colors, self.possible_slices, self.axes = False, 0, ""
+
+    def arrange_like(self, other: Tiff) -> None:
+        """Put the pages of a hyperstack in another's order, if both name the same axes."""
+        if len(set(self.axes)) == len(self.axes) > 1 and sorted(self.axes) == sorted(other.axes):
+            numbers = (
+                np.arange(len(self.pages))
+                .reshape(self.depth)
+                .transpose(list(map(self.axes.index, other.axes)))
+            )
+            self.pages, self.depth, self.axes = (
+                [self.pages[k] for k in numbers.flat],
+                numbers.shape,
+                other.axes,
+            )
+
+    def some_planes(self) -> NDArray[Any]:
+        """All bands of a window in the middle of the first page."""
+        rows, columns = (max(0, length // 2 - 256) for length in self.page_shape)
+        planes: NDArray[Any] = self._first.read(window=((rows, rows + 512), (columns, columns + 512)))
+        return planes
+
+    def window(self, number: int, top: int, left: int, height: int, width: int) -> TiffWindow:
+        """A rectangle of the page with this number."""
+        page = self.pages[number]
+        is_first = page.directory == self._directory
+        sidecar = self._sidecar if is_first else None
+        return TiffWindow(page, is_first, sidecar, self.page_shape, top, left, height, width)
+
+    def read(self, window: TiffWindow) -> StoredImage:
+        """One window of one page."""
+        reuse = window.is_first and not self._first.closed
+        return read_window(self._path, window, self._session, self._first if reuse else None)
+
+    def whole(self) -> StoredImage:
+        """Every page, for pairing with a format that has no windows."""
+        check_size(self.shape)
+        pages = [self.read(self.window(k, 0, 0, *self.page_shape)) for k in range(len(self.pages))]
+        layer = pages[0]._replace(grid=self.grid)
+        if len(pages) == 1:
+            return layer
+        if len({(page.colors, page.palette, page.lossy, str(page.nodata)) for page in pages}) > 1:
+            raise ValueError("its pages differ in their palettes, colours, compression or no-data values")
+        valid = None
+        if any(page.valid is not None for page in pages):
+            valid = np.stack([np.ones(self.page_shape, bool) if p.valid is None else p.valid for p in pages])
+        return layer._replace(values=np.stack([page.values for page in pages]), valid=valid)
+
+
+def windows(files: Sequence[Tiff]) -> list[tuple[TiffWindow, ...]]:
+    """Windows that cover files of one shape, one for each file, in whole blocks where their blocks nest."""
+    height, width = files[0].page_shape
+    tall, wide = (max(file.block[axis] for file in files) for axis in (0, 1))
+    blocks = max(1, _WINDOW_BYTES // max(file.pixel_bytes for file in files) // (tall * wide))
+    across = min(blocks, math.ceil(width / wide))
+    rows, columns = blocks // across * tall, across * wide
+    return [
+        tuple(
+            file.window(k, top, left, min(rows, height - top), min(columns, width - left)) for file in files
+        )
+        for k in range(len(files[0].pages))
+        for top in range(0, height, rows)
+        for left in range(0, width, columns)
+    ]
+
+
+def read_window(path: str, window: TiffWindow, session: Session, dataset: Any = None) -> StoredImage:
+    """`dataset` is the window's page, if that is open already. It is closed afterwards."""
+    check_size((window.height, window.width))
+    page, sidecar = window.page, window.sidecar
+    with dataset or session.open(path, None if window.is_first else page.directory) as opened:
+        if opened.shape != window.page_shape:
+            raise ValueError(f"its pages differ in size: {window.page_shape} and {opened.shape}")
+        layer = _pixels(opened, window, path)
+    if page.mask is None and sidecar is None:
+        return layer
+    # GDAL's own way to the masks opens any file beside this one, in any format, even one that names a URL.
+    with session.open(path, page.mask) if page.mask else session.open(str(sidecar)) as mask:
+        if mask.shape != window.page_shape:
+            raise ValueError(f"its mask has the shape {mask.shape}, not {window.page_shape}")
+        return layer._replace(valid=both(layer.valid, mask.read(1, window=window.place()) != 0))
+
+
+def _sidecar(path: str) -> str | None:
+    """The file in which GDAL keeps the mask of a raster, if there is one."""
+    for sidecar in (f"{path}.msk", f"{path}.MSK"):
+        if os.path.isfile(sidecar):  # noqa: PTH113 - a Path costs more than the look
+            try:
+                check_whole(sidecar)
+            except ValueError as error:
+                raise ValueError(f"its mask {sidecar} cannot be read: {error}") from None
+            return sidecar
+    return None
+
+
+def _pixels(dataset: Any, window: TiffWindow, path: str) -> StoredImage:
+    page, place = window.page, window.place()
+    bands, alpha = (1 if page.band else dataset.count), False
+    if bands > 1:
+        meanings = [meaning.name for meaning in dataset.colorinterp]
+        alpha = meanings[-1] == "alpha"
+        bands -= alpha or meanings == ["red", "green", "blue", "undefined"]  # As OpenCV writes RGBA.
+        if bands not in (1, 3):
+            raise ValueError(f"it has {bands} bands, but a mask has one, or three for colours")
+    if page.raw:
+        values = _bare_pixels(path, window, *page.raw)
+    elif bands == 1:
+        values = dataset.read(page.band or 1, window=place)
+    else:
+        values = np.empty((window.height, window.width, 3), dataset.dtypes[0])
+        dataset.read([1, 2, 3], window=place, out=values.transpose(2, 0, 1))
+    check_dtype(values.dtype)
+    valid = dataset.read(dataset.count, window=place) != 0 if alpha else None
+    if values.dtype.kind == "f" and bands == 1:
+        valid = both(valid, values == values)
+    structure = dataset.tags(ns="IMAGE_STRUCTURE")
+    reversible = "LOSSLESS" in structure.get("COMPRESSION_REVERSIBILITY", "")
+    inexact = float(structure.get("MAX_Z_ERROR", 0)) > 0.5
+    lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or inexact
+    name = f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
+    layer = StoredImage(
+        values, bands == 3, valid, dataset.nodata, lossy=name, is_window=values.shape[:2] != dataset.shape
+    )
+    return _with_palette(layer, dataset, page) if bands == 1 else layer
+
+
+def _with_palette(layer: StoredImage, dataset: Any, page: Page) -> StoredImage:
+    if page.photometric == _PALETTE and page.bits <= 8:
+        colors = dataset.colormap(1).values()
+        return layer._replace(palette=bytes(itertools.chain.from_iterable(color[:3] for color in colors)))
+    if page.photometric == _ZERO_IS_BLACK and page.bits < 8:
+        return layer._replace(palette=grey_ramp(page.bits), implied=True)
+    if page.photometric == _ZERO_IS_WHITE and page.bits == 1:
+        return layer._replace(palette=grey_ramp(1)[::-1])
+    return layer._replace(values=layer.values.view(bool)) if page.bits == 1 else layer
+
+
+def _bare_pixels(path: str, window: TiffWindow, start: int, dtype: str) -> NDArray[Any]:
+    width = window.page_shape[1]
+    offset = start + window.top * width * np.dtype(dtype).itemsize
+    rows = np.fromfile(path, dtype, window.height * width, offset=offset)
+    if rows.size < window.height * width:
+        raise ValueError("the TIFF is truncated")
+    return rows.reshape(-1, width)[:, window.left : window.left + window.width]

@@ -1,0 +1,1 @@
+"""Finding the files of each sample: a truth, a prediction and perhaps a mask."""

@@ -1,0 +1,166 @@
+"""One attempt to match the files of the sides by name, and all that is wrong with it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from segscore.files.pairing.listing import (
+    DOUBTFUL_EXTENSIONS,
+    EXTENSIONS,
+    Found,
+    Listing,
+    comparable,
+    known_start,
+    select,
+    stem,
+)
+from segscore.labels.dataset import Naming
+from segscore.labels.scheme import NOUNS
+from segscore.support.errors import abridge
+
+
+class Place(NamedTuple):
+    """Where one side's files are, the suffix that the user gave, and the dataset's own naming."""
+
+    root: str
+    suffix: str | None
+    naming: Naming
+
+
+class Match(NamedTuple):
+    """`paths` has each side's files by key, and `keys` the samples to score.
+
+    `unread` has the masks in formats that are not read. `paired` is how many keys have one file on each side.
+    """
+
+    keys: list[str]
+    paths: dict[str, dict[str, list[str]]]
+    unread: list[str]
+    problems: list[str]
+    paired: int
+
+
+def choose_files(places: Mapping[str, Place], masks: Mapping[str, list[Found]]) -> dict[str, list[Found]]:
+    """Each side's own files of those in its folder, named for pairing."""
+    listings = {side: select(masks[side], place.suffix, place.naming) for side, place in places.items()}
+    found: dict[str, list[Found]] = {}
+    for side, place in places.items():
+        files = _own_files(side, places, listings)
+        if not any(each.is_readable for each in files):
+            wanted = f"ends in {place.suffix!r}, the {NOUNS[side]}'s suffix" if place.suffix else "is a mask"
+            others = f" (and not {_extensions([each.path for each in files])})" if files else ""
+            raise ValueError(
+                f"no file in {place.root} {wanted}; the formats are {' '.join(EXTENSIONS)}{others}"
+            )
+        if listings[side].open_ended and side != "truth" and "truth" in found:
+            names = {each.name for each in found["truth"]}
+            files = [each._replace(name=known_start(each.name, names)) for each in files]
+        found[side] = files
+    return found
+
+
+def match(found: Mapping[str, list[Found]], listed: Sequence[str] | None) -> Match:
+    """Pair the files that `choose_files` gave: all of the truth, or those that are `listed`."""
+    readable = {side: [each for each in files if each.is_readable] for side, files in found.items()}
+    paths = _by_key(readable)
+    keys = sorted(
+        paths["truth"] if listed is None else _listed_keys(listed, readable["truth"], paths["truth"])
+    )
+    unread = _unread(found, readable, keys, paths, listed is not None)
+    problems = [f"{_extensions(unread)} files cannot be read: {abridge(unread, 3)}"] if unread else []
+    for side, by_key in paths.items():
+        noun = NOUNS[side]
+        if missing := [key for key in keys if key not in by_key]:
+            have = "listed, but no" if side == "truth" else "no"
+            problems.append(f"{have} {noun} for {len(missing):,} of {len(keys):,}: {abridge(missing)}")
+        if side == "pred" and listed is None and (extra := sorted(by_key.keys() - paths["truth"].keys())):
+            problems.append(f"no truth for {len(extra):,} of the predictions: {abridge(extra)}")
+        if twice := [sorted(by_key[key]) for key in keys if len(by_key.get(key, ())) > 1]:
+            shown = "; ".join(" and ".join(each[:3]) for each in twice[:3])
+            problems.append(f"more than one {noun} for {len(twice):,} of {len(keys):,}: {shown}")
+    paired = len(keys)
+    if problems:
+        paired = sum(all(len(by_key.get(key, ())) == 1 for by_key in paths.values()) for key in keys)
+    return Match(keys, paths, unread, problems, paired)
+
+
+def _own_files(side: str, places: Mapping[str, Place], listings: Mapping[str, Listing]) -> list[Found]:
+    """In a shared folder, a side with no rule of its own takes what the others leave."""
+    (root, suffix, naming), (files, selected, _) = places[side], listings[side]
+    beside = [other for other in places if other != side and Path(places[other].root).samefile(root)]
+    if selected or not beside:
+        return files
+    if naming.folder and any(listings[other].selected for other in beside):
+        raise ValueError(f"{root} has no {naming.folder} folder with masks in it")
+    taken = {each.path for other in beside if listings[other].selected for each in listings[other].files}
+    left = [each for each in files if each.path not in taken]
+    # A folder of nothing but truth, given twice with no suffix, is a check that it scores 1.
+    has_own = any(each.is_readable for each in left)
+    return left if has_own or suffix or any(places[other].suffix for other in beside) else files
+
+
+def _by_key(found: Mapping[str, list[Found]]) -> dict[str, dict[str, list[str]]]:
+    """Each side's paths by key. A name that occurs in several folders of a side gets its folder in front."""
+    repeated = set()
+    for files in found.values():
+        first: dict[str, str] = {}
+        repeated |= {name for _, folder, name, _ in files if first.setdefault(name, folder) != folder}
+    keyed: dict[str, dict[str, list[str]]] = {side: {} for side in found}
+    for side, files in found.items():
+        for path, folder, name, _ in files:
+            keyed[side].setdefault(folder + name if name in repeated else name, []).append(path)
+    return keyed
+
+
+def _listed_keys(listed: Sequence[str], files: list[Found], keyed: Mapping[str, list[str]]) -> set[str]:
+    """A line may also be a truth file's name or relative path, with or without its extension."""
+    if all(line in keyed for line in listed):
+        return set(listed)
+    key_of = {path: key for key, paths in keyed.items() for path in paths}
+    spellings: dict[str, set[str]] = {}
+    for path, folder, name, _ in files:
+        for short in (name, stem(comparable(Path(path).name))):
+            for spelling in (short, folder + short):
+                spellings.setdefault(spelling, set()).add(key_of[path])
+    wanted = set()
+    for line in listed:
+        keys = {line} if line in keyed else spellings.get(stem(line.removeprefix("./")), {line})
+        if len(keys) > 1:
+            raise ValueError(
+                f"{line!r} in the list could be {abridge(sorted(keys))}; list it with its folder"
+            )
+        wanted |= keys
+    return wanted
+
+
+def _unread(
+    found: Mapping[str, list[Found]],
+    readable: Mapping[str, list[Found]],
+    keys: Sequence[str],
+    paths: Mapping[str, Mapping[str, list[str]]],
+    listed: bool,
+) -> list[str]:
+    """The files in other formats that would be samples, and are not just another copy of one."""
+    unread = []
+    for side, files in found.items():
+        if len(files) == len(readable[side]):
+            continue
+        missing = {stem(key) for key in keys if key not in paths[side]}
+        here = {(each.folder, each.name) for each in readable[side]}
+        names = Counter(each.name for each in readable[side])
+        theirs = {(each.folder, each.name) for other in found if other != side for each in found[other]}
+        their_names = {name for _, name in theirs}
+        for path, folder, name, _ in (each for each in files if not each.is_readable):
+            if (folder, stem(name)) in here or (names[name] == 1 and (folder, name) not in theirs):
+                continue
+            is_mask = name in their_names or not path.lower().endswith(DOUBTFUL_EXTENSIONS)
+            if not missing.isdisjoint((name, folder + name)) or (side == "truth" and is_mask and not listed):
+                unread.append(path)
+    return sorted(unread)
+
+
+def _extensions(paths: Sequence[str]) -> str:
+    return ", ".join(sorted({path[len(stem(path)) :].lower() for path in paths}))

@@ -1,0 +1,156 @@
+"""Finding the samples of a run: the files of the truth, the prediction and the mask that belong together."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from segscore.files.options import FileOptions
+from segscore.files.pairing.listing import Found, Tree, comparable, less_suffix, require_file, stem
+from segscore.files.pairing.matching import Match, Place, choose_files, match
+from segscore.files.pairing.suffixes import pairing_remedies
+from segscore.labels.dataset import read_text
+from segscore.labels.scheme import NOUNS
+from segscore.storage.provenance import PASS_REASONS
+from segscore.support.atomic_write import StrPath, real_path
+from segscore.support.errors import InputError, Remedy
+
+
+class Pair(NamedTuple):
+    """The files of one sample."""
+
+    key: str
+    truth: str
+    pred: str
+    mask: str | None
+
+
+class Pairing(NamedTuple):
+    """The pairs in the order of their keys, how many files they have, and the others by `PASS_REASONS`."""
+
+    pairs: list[Pair]
+    files: int
+    passed_over: dict[str, int]
+
+
+def find_pairs(
+    options: FileOptions,
+    roots: Sequence[StrPath | None],
+    suffixes: Sequence[str | None],
+    listed: StrPath | Iterable[str] | None,
+) -> Pairing:
+    """The pairs, or one error with everything that is wrong.
+
+    `roots` and `suffixes` are those of the truth, the prediction and the mask.
+    """
+    if roots[2] is None and suffixes[2] is not None:
+        raise InputError("there is a suffix for masks, but no mask", [Remedy("", {"mask_suffix": None})])
+    places = {
+        side: Place(os.fspath(root or ""), suffix, options.naming(side))
+        for side, root, suffix in zip(NOUNS, roots, suffixes, strict=True)
+        if root is not None or side != "mask"
+    }
+    names = None if listed is None else _read_list(listed)
+    folders = _folders(places)
+    trees = {
+        side: Tree(place.root, [each.root for each in folders.values()]) for side, place in folders.items()
+    }
+    aliases = {path: first for tree in trees.values() for path, first in tree.aliases.items()}
+    one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
+    for tree in trees.values() if one_mask else ():
+        tree.masks = _without(tree.masks, str(one_mask))
+    masks = {side: tree.masks for side, tree in trees.items()}
+    found = _attempt(
+        places, folders, {s: [m for m in masks[s] if m.path not in aliases] for s in masks}, names
+    )
+    if found.problems and aliases:  # One truth may serve several predictions through links.
+        found = _attempt(places, folders, masks, names)
+    if found.problems:
+        title = f"the files of {places['truth'].root} and {places['pred'].root} do not pair up:"
+        remedies = pairing_remedies(options, folders, masks, names, found)
+        raise InputError("\n  ".join([title, *found.problems]), remedies)
+    truth, pred, mask = found.paths["truth"], found.paths["pred"], found.paths.get("mask")
+    pairs = [Pair(key, truth[key][0], pred[key][0], mask[key][0] if mask else one_mask) for key in found.keys]
+    return _accounted(_once(pairs, aliases) if aliases else pairs, trees.values(), aliases, found)
+
+
+def _without(files: list[Found], path: str) -> list[Found]:
+    """The one mask for all samples may lie among them. It is no sample, unless it is the only file there."""
+    name = comparable(Path(path).name)
+    return [each for each in files if each.name != name or not Path(each.path).samefile(path)] or files
+
+
+def _read_list(given: StrPath | Iterable[str]) -> list[str]:
+    """The names in a text file, one per line, or in an iterable."""
+    lines = read_text(given).splitlines() if isinstance(given, str | os.PathLike) else given
+    names = [comparable(name).replace("\\", "/") for line in lines if (name := str(line).strip())]
+    if not names:
+        raise ValueError("the list holds no names")
+    if any("\0" in name for name in names):
+        raise ValueError(f"{given} is not UTF-8 text; save it as UTF-8")
+    return names
+
+
+def _folders(places: Mapping[str, Place]) -> dict[str, Place]:
+    """The sides that are folders, once all are known to be usable."""
+    folders = {}
+    for side, place in places.items():
+        path = Path(place.root)
+        if not (place.root and path.exists()):
+            raise FileNotFoundError(f"the {NOUNS[side]} {place.root} does not exist")
+        if path.is_dir():
+            folders[side] = place
+        else:
+            require_file(place.root)
+        # Datasets put their splits, such as val, right below such a folder.
+        last, naming = real_path(path if path.is_dir() else path.parent).parts[-2:], place.naming
+        is_skipped = not path.is_dir() and less_suffix(path.name, naming.skipped_suffixes) is not None
+        if not set(last).isdisjoint(naming.skipped_folders) or (is_skipped and place.suffix is None):
+            raise ValueError(f"the {NOUNS[side]} {place.root} is a part of the dataset that holds no classes")
+    if ("truth" in folders) != ("pred" in folders):
+        truth, pred = places["truth"].root, places["pred"].root
+        raise ValueError(f"pass two folders or two files, not one of each: {truth} and {pred}")
+    return folders
+
+
+def _attempt(
+    places: Mapping[str, Place],
+    folders: Mapping[str, Place],
+    masks: Mapping[str, list[Found]],
+    listed: Sequence[str] | None,
+) -> Match:
+    found = choose_files(folders, masks)
+    if "truth" in folders:
+        return match(found, listed)
+    place = places["truth"]
+    name = comparable(Path(place.root).name)
+    name = less_suffix(name, [place.suffix] if place.suffix else place.naming.suffixes) or stem(name)
+    files = {side: [Found(places[side].root, "", name)] for side in ("truth", "pred")}
+    return match({**files, **found}, listed)
+
+
+def _once(pairs: list[Pair], aliases: Mapping[str, str]) -> list[Pair]:
+    """Without the pairs that are only other paths to the files of another."""
+    kept: dict[tuple[str | None, ...], Pair] = {}
+    for pair in sorted(pairs, key=lambda pair: sum(path in aliases for path in pair[1:])):
+        kept.setdefault(tuple(aliases.get(path, path) if path else None for path in pair[1:]), pair)
+    return sorted(kept.values())
+
+
+def _accounted(pairs: list[Pair], trees: Iterable[Tree], aliases: Mapping[str, str], found: Match) -> Pairing:
+    scored = {path for pair in pairs for path in pair[1:] if path}
+    chosen: set[str] | None = None
+    reasons: dict[str, str] = {}
+    for tree in trees:
+        reasons |= dict.fromkeys(tree.other_files, "not_masks")
+        for each in (each for each in tree.masks if each.path not in scored):
+            chosen = chosen or {
+                path for side in found.paths.values() for paths in side.values() for path in paths
+            }
+            reason = "not_listed" if each.path in chosen else "naming" if each.is_readable else "not_masks"
+            reasons[each.path] = "links" if each.path in aliases else reason
+    counted = Counter(reasons.values())
+    return Pairing(pairs, len(scored), {reason: counted[reason] for reason in PASS_REASONS})

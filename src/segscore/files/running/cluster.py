@@ -1,0 +1,150 @@
+"""Running the batches of a folder evaluation on a `dask.distributed` cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import operator
+import os
+import pickle
+import socket
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import segscore
+from segscore.support.optional import require
+from segscore.support.threads import single_threaded
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+distributed = require("distributed", "A scheduler address", '".[dask]"')
+
+# Calls a pickled function. Dask unpickles a task while it reads its own messages, so one that named segscore
+# would bring down any worker that lacks it. This way that is an error of the task.
+_call_pickled = require("toolz", "A scheduler address").compose(operator.call, pickle.loads)
+
+_HINT = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
+_PATIENCE_SECONDS = 5
+# Enough to keep each thread busy behind a slow task (the folder row of bench/test_integrations.py).
+_TASKS_PER_THREAD = 4
+
+
+def run_on_cluster(
+    scheduler: str,
+    work: Callable[[Batch], Result],
+    batches: Callable[[int], Iterable[Batch]],
+    paths: Iterable[str | os.PathLike[str]],
+) -> Generator[Result, None, None]:
+    """Yield `work(batch)` for each batch, in order and once each, however often Dask has to run it.
+
+    `batches` is told how many threads the cluster has, which may be 0 for now.
+    `work` must be picklable and pure. Every worker must be able to see the absolute `paths`.
+    """
+    # On a thread of its own, since a notebook already runs an event loop on this one.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, _require_scheduler(scheduler)).result()
+    check = partial(_require_setup, segscore.__version__, [os.fspath(path) for path in paths])
+    # A plain `with` would make it the current client of the caller's code too.
+    with closing(distributed.Client(scheduler, set_as_default=False, name="segscore")) as client:
+        _check_workers(client, check)
+        try:
+            waiting = deque(batches(sum(client.nthreads().values())))
+            yield from _in_order(client, partial(_run_task, work, check), waiting)
+        except distributed.KilledWorker as error:
+            raise ChildProcessError(
+                f"one task killed each worker that ran it, the last being {error.last_worker.address}; "
+                "their logs say why, and too little memory is the usual cause"
+            ) from None
+        except (CancelledError, distributed.comm.CommClosedError) as error:
+            raise ConnectionError(f"the Dask scheduler at {scheduler} dropped the run: {error}") from None
+
+
+async def _require_scheduler(address: str) -> None:
+    """A `Client` waits for ever on a port that accepts a connection and stays silent, so ask first."""
+    try:
+        credentials = distributed.Security().get_connection_args("client")
+        async with distributed.rpc(address, connection_args=credentials) as peer:
+            kind = (await asyncio.wait_for(peer.identity(), _PATIENCE_SECONDS))["type"]
+    except TimeoutError:
+        raise ConnectionError(
+            f"no Dask scheduler answered at {address} within {_PATIENCE_SECONDS} seconds; {_HINT}"
+        ) from None
+    except Exception as error:
+        raise ConnectionError(f"cannot reach a Dask scheduler at {address!r} ({error}); {_HINT}") from error
+    if kind != "Scheduler":
+        raise ConnectionError(f"{address} is a Dask {kind.lower()}; give the address of its scheduler")
+
+
+def _check_workers(client: Any, check: Callable[[], None]) -> None:
+    """Fail before any work is done. A worker that has just died is Dask's to deal with."""
+    for address, outcome in client.run(_call_pickled, pickle.dumps(check), on_error="return").items():
+        if isinstance(outcome, ImportError):
+            raise ModuleNotFoundError(f"the Dask worker at {address} cannot import segscore: {outcome}")
+        if isinstance(outcome, FileNotFoundError | ValueError):
+            raise outcome
+
+
+def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch]) -> Iterator[Result]:
+    """Submit only a few tasks ahead of the one that is awaited, so that results do not pile up."""
+    pending: deque[Any] = deque()
+    noticed = False
+    while pending or batches:
+        threads = sum(client.nthreads().values())  # Asked each time, since a cluster may grow.
+        if not threads and not noticed:
+            logging.getLogger("segscore").warning("waiting for the Dask cluster to get a worker")
+            noticed = True
+        # An adaptive cluster grows with its queue, so a small one is given more than it can start on.
+        while batches and len(pending) < _TASKS_PER_THREAD * max(threads, 8):
+            call = pickle.dumps(partial(task, batches.popleft()))
+            pending.append(client.submit(_call_pickled, call, key=f"segscore-{uuid.uuid4()}"))
+        if _ends_soon(pending[0]):
+            yield pending.popleft().result()
+
+
+def _ends_soon(future: Any) -> bool:
+    try:
+        future.exception(timeout=1)
+    except TimeoutError:
+        return False
+    return True
+
+
+def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch: Batch) -> Result:
+    check()  # This worker may have joined after the others were checked.
+    try:
+        with single_threaded(), _room_on_the_heap():
+            return work(batch)
+    except (OSError, ValueError) as error:
+        # Dask pickles the whole chain, and sends a bare Exception if one link fails, as GDAL's errors do.
+        error.__cause__ = error.__context__ = None
+        raise
+
+
+@contextmanager
+def _room_on_the_heap() -> Iterator[None]:
+    """Keep 2 MB free below a block that is in use, where malloc cannot hand it back to the system.
+
+    Dask starts workers with MALLOC_TRIM_THRESHOLD_ at 64 KB, so each strip of each file would be decoded into
+    fresh pages. That doubles the time of the folder row of bench/test_integrations.py.
+    """
+    blocks = [bytearray(1 << 15) for _ in range(64)]
+    del blocks[:-1]
+    yield
+
+
+def _require_setup(version: str, paths: Sequence[str]) -> None:
+    """Runs on a worker."""
+    worker = f"a Dask worker on {socket.gethostname()}"
+    if segscore.__version__ != version:
+        raise ValueError(f"{worker} has segscore {segscore.__version__}, but this is {version}")
+    for path in paths:
+        if not os.access(path, os.R_OK):
+            raise FileNotFoundError(
+                f"{worker} cannot see {path}; every worker needs to read the files under the same paths"
+            )

@@ -1,0 +1,80 @@
+"""One run over files, from pairs to counts."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from segscore.confusion import ConfusionMatrix
+from segscore.files.aligning.windows import Task, plan_tasks
+from segscore.files.formats.readers import guarded, version_of
+from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair, Pairing
+from segscore.files.running.counting import Counted, StrayError, count_tasks
+from segscore.files.running.local import count_locally
+from segscore.files.running.merging import merge
+from segscore.files.running.progress import Progress, progress_bar
+from segscore.files.running.survey import explained
+from segscore.support.threads import get_num_threads
+
+# A batch costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
+_BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
+
+
+def count_pairs(
+    options: FileOptions, pairing: Pairing, threads: int | None, scheduler: str | None
+) -> ConfusionMatrix:
+    """Count on this machine or on a cluster."""
+    if threads is not None and operator.index(threads) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {threads}")
+    pairs = pairing.pairs if scheduler is None else list(map(_absolute, pairing.pairs))
+    with progress_bar() as progress:
+        tasks = plan_tasks(pairs, options)
+        before = _versions(tasks)
+        try:
+            if scheduler is None:
+                counts = merge(
+                    options, pairing, count_locally(options, tasks, threads or get_num_threads(), progress)
+                )
+            else:
+                with closing(_on_cluster(options, tasks, scheduler, progress)) as results:
+                    counts = merge(options, pairing, results)
+        except StrayError as error:
+            raise explained(options, tasks, error) from None
+    for path, version in _versions(tasks).items():
+        if version != before[path]:
+            raise ValueError(f"{path} was changed while it was being read")
+    return counts
+
+
+def _absolute(pair: Pair) -> Pair:
+    truth, pred = (str(Path(path).absolute()) for path in (pair.truth, pair.pred))
+    return Pair(pair.key, truth, pred, pair.mask and str(Path(pair.mask).absolute()))
+
+
+def _versions(tasks: Sequence[Task]) -> dict[str, object]:
+    """Of the rasters that are opened again for each window."""
+    paths = {path for task in tasks if task.part for path in task.pair[1:] if path}
+    return {path: guarded("raster", path, version_of, path) for path in paths}
+
+
+def _on_cluster(
+    options: FileOptions, tasks: Sequence[Task], scheduler: str, progress: Progress
+) -> Generator[Counted, None, None]:
+    from segscore.files.running.cluster import run_on_cluster
+
+    paths = list(dict.fromkeys(path for task in (tasks[0], tasks[-1]) for path in task.pair[1:] if path))
+    work, size = partial(count_tasks, options), 1
+
+    def batches(threads: int) -> list[Sequence[Task]]:
+        nonlocal size
+        size = min(-(-len(tasks) // max(_BATCHES_PER_THREAD * threads, _FEWEST_BATCHES)), _LARGEST_BATCH)
+        return [tasks[start : start + size] for start in range(0, len(tasks), size)]
+
+    with closing(run_on_cluster(scheduler, work, batches, paths)) as results:
+        for number, result in enumerate(results, 1):
+            progress(min(number * size, len(tasks)), len(tasks))
+            yield result

@@ -1,0 +1,79 @@
+"""Looking at a few files of a run that has failed, to find the remedies that fit them all."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.errors.readings import Survey, count_pairs, surveyed_pixels
+from segscore.files.aligning.windows import Task, WindowReader
+from segscore.files.decoding import errors
+from segscore.files.options import FileOptions
+from segscore.files.running.counting import DecodedWindow, StrayError, WindowDecoder
+from segscore.labels.scheme import SIDES
+from segscore.support.errors import InputError, Remedy
+
+# How many more tasks are read, how many pieces of each, and after how many pixels it stops.
+_TASKS, _PIECES, _PIXELS = 24, 16, 1 << 28
+_STRAY_PIXELS = 4096
+
+
+def explained(options: FileOptions, tasks: Sequence[Task], error: StrayError) -> InputError:
+    """The whole error for a file that holds strays."""
+    pairs: Counter[tuple[Any, Any]] = Counter()
+    coder, decoded, pixels = WindowDecoder(options), None, 0
+    others = [task for task in tasks[:: len(tasks) // _TASKS + 1] if task != error.task]
+    with WindowReader(options) as reader:
+        for task in [error.task, *others]:
+            with suppress(ValueError, OSError):  # One fault at a time.
+                for piece in itertools.islice(reader.read(task), None if task == error.task else _PIECES):
+                    coded = coder.code(task.pair, piece)
+                    kinds = [side for side, each in zip(SIDES, coded[:2], strict=True) if each.kind != "ids"]
+                    decoded = kinds if decoded is None else decoded
+                    if kinds == decoded:
+                        pairs += _pairs(options, coded, error)
+                    pixels += coded.truth.values.size
+            if pixels > _PIXELS:
+                break
+    found = errors.stray_values(error.side, options, error.values, Survey.of(pairs, decoded or ()))
+    if error.from_palette:
+        by_index = Remedy(
+            "if the greys of its palette only display its indices", {f"{error.side}_palette": "index"}
+        )
+        found = InputError(found.cause, [*found.remedies, by_index])
+    return errors.about(error.side, getattr(error.task.pair, error.side), found)
+
+
+def _pairs(options: FileOptions, coded: DecodedWindow, error: StrayError) -> Counter[tuple[Any, Any]]:
+    """At pixels from all over the piece, and at some that hold the strays, however few those are."""
+    truth, pred, _, kept = coded
+    shape, faulty = truth.values.shape, coded.truth if error.side == "truth" else coded.pred
+    strays = np.flatnonzero(np.isin(faulty.values, error.values))
+    at_strays = np.unravel_index(strays[:: len(strays) // _STRAY_PIXELS + 1], faulty.values.shape)
+    spread = np.unravel_index(surveyed_pixels(truth.values.size), shape)
+    more = _scaled(at_strays, faulty.values.shape, shape) if truth.values.size > len(spread[0]) else ()
+    place = tuple(map(np.concatenate, zip(spread, more, strict=True))) if more else spread
+    values = [truth.values[place], pred.values[_scaled(place, shape, pred.values.shape)]]
+    scored = np.ones(len(values[0]), bool) if kept is None else kept[place]
+    for which, side in enumerate((truth, pred)):
+        if side.kind != "ids":
+            values[which] = values[which].clip(max=len(options.labels))
+        if side.void is not None:
+            scored &= values[which] != side.void
+    return count_pairs(
+        values[0][scored], values[1][scored], options.labels.ignore if truth.kind == "ids" else ()
+    )
+
+
+def _scaled(
+    place: Sequence[NDArray[Any]], source: Sequence[int], target: Sequence[int]
+) -> tuple[NDArray[Any], ...]:
+    """The same places in an array of another size."""
+    axes = zip(place, source, target, strict=True)
+    return tuple((2 * index + 1) * new // (2 * old) for index, old, new in axes)

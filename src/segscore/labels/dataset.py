@@ -1,0 +1,161 @@
+"""The TOML format that describes a dataset: its classes, ids, colours and file names."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from segscore.labels.scheme import Labels
+from segscore.support.errors import abridge
+
+ENCODINGS = ("raw", "index")
+INDEX_VOID = 255
+
+
+class Naming(NamedTuple):
+    """How one side's files are named. Each rule holds only if some file follows it.
+
+    Files that were copied from the other side are still in its folder, which is `other_folder`. The
+    skipped folders and suffixes are those of the dataset's files that look like masks, but hold no classes.
+    """
+
+    suffixes: tuple[str, ...] = ()
+    folder: str | None = None
+    other_folder: str | None = None
+    skipped_folders: tuple[str, ...] = ()
+    skipped_suffixes: tuple[str, ...] = ()
+
+
+class Dataset(NamedTuple):
+    """`raw` has raw ids on both sides. `pred_ids` is None where the prediction's ids must be stated."""
+
+    raw: Labels
+    description: str
+    pred_ids: str | None
+    naming: dict[tuple[str, str], Naming]
+
+    def labels(self, truth: str, pred: str) -> Labels:
+        """The scheme for one encoding of each side."""
+        index = {INDEX_VOID: None} | {i: i for i in range(len(self.raw))}
+        maps = {"raw": self.raw.truth_map, "index": index}
+        return self.raw.replace(
+            truth_map=maps[check_encoding("truth", truth)],
+            pred_map=maps[check_encoding("pred", pred)],
+            truth_ids=truth,
+            pred_ids=pred,
+        )
+
+
+def check_encoding(side: str, ids: Any) -> str:
+    if ids not in ENCODINGS:
+        raise ValueError(f"the {side} ids must be 'raw' or 'index', not {ids!r}")
+    return str(ids)
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A text file of the user's, with or without a byte-order mark, and with any line ends."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+
+
+def read_dataset(path: str | os.PathLike[str], preset: str | None = None) -> Dataset:
+    """Read a file, and name it in any error."""
+    import tomllib
+
+    text = read_text(path)
+    try:
+        return _dataset(tomllib.loads(text), preset)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
+    _table(
+        "the file",
+        data,
+        "description",
+        "absent",
+        "mean_over",
+        "pred_ids",
+        "classes",
+        "void",
+        "groups",
+        "files",
+    )
+    if not isinstance(data.get("classes"), list):
+        raise ValueError("it needs a list named classes, above any [table]; see `segscore presets voc`")
+    classes = [
+        _table(f"class {i}", {"name": each} if isinstance(each, str) else each, "name", "ids", "colors")
+        for i, each in enumerate(data["classes"])
+    ]
+    numbered = any("ids" in each for each in classes)
+    for i, each in enumerate(classes):
+        for key in ("name", "ids")[: 1 + numbered]:
+            if key not in each:
+                raise ValueError(f"class {each.get('name', i)!r} has no {key}")
+    void = _table("[void]", data.get("void", {}), "ids", "colors")
+    raw: dict[int, int | None] = {}
+    colors = {}
+    for index, each in (*enumerate(classes), (None, void)):
+        name = each.get("name", "void")
+        for value in _list(f"the ids of {name!r}", each.get("ids", [] if index is None else index), int):
+            if (owner := raw.setdefault(value, index)) != index:
+                raise ValueError(f"id {value} is given to both {classes[owner or 0]['name']!r} and {name!r}")
+        colors[index] = each.get("colors", [])
+    for group, members in data["groups"].items() if numbered and isinstance(data.get("groups"), dict) else ():
+        _list(f"the members of {group!r}, since a number could be an id or an index,", members, str)
+    if numbered and "mean_over" in data:
+        _list("mean_over, since a number could be an id or an index,", data["mean_over"], str)
+    labels = Labels(
+        [each["name"] for each in classes],
+        truth_map=raw,
+        pred_map=raw,
+        groups=data.get("groups"),
+        colors={index: given for index, given in colors.items() if given},
+        absent=data.get("absent", "skip"),
+        mean_over=data.get("mean_over"),
+        preset=preset,
+    )
+    pred_ids = check_encoding("pred", data["pred_ids"]) if "pred_ids" in data else None
+    indices = range(len(labels))
+    confusable = any(raw.get(i) not in (i, None) for i in indices)
+    pred_ids = pred_ids or (None if confusable else "raw")
+    return Dataset(labels, str(data.get("description", "")), pred_ids, _naming(data.get("files", {})))
+
+
+def _naming(files: Any) -> dict[tuple[str, str], Naming]:
+    skips = "skip_folders", "skip_suffixes"
+    _table("[files]", files, "truth_suffix", "pred_suffix", "truth_folder", "pred_folder", *skips)
+    skipped = [tuple(_list(key, files.get(key, []), str)) for key in skips]
+    naming = {}
+    for side, other in (("truth", "pred"), ("pred", "truth")):
+        key, folder = f"{side}_suffix", files.get(f"{side}_folder")
+        if not isinstance(folder, str | None):
+            raise ValueError(f"{side}_folder must be a string, not {folder!r}")
+        for ids in ENCODINGS:
+            given = files.get(key, [])
+            given = _table(key, given, *ENCODINGS).get(ids, []) if isinstance(given, dict) else given
+            suffixes = tuple(_list(key, given, str))
+            naming[side, ids] = Naming(suffixes, folder, files.get(f"{other}_folder"), *skipped)
+    return naming
+
+
+def _table(what: str, given: Any, *keys: str) -> dict[str, Any]:
+    """A misspelt key would otherwise change the scores unseen."""
+    if not isinstance(given, dict):
+        raise ValueError(f"{what} must be a table with the keys {', '.join(keys)}, not {given!r}")
+    if unknown := [key for key in given if key not in keys]:
+        raise ValueError(f"{what} has the unknown key {abridge(unknown)}; it takes {', '.join(keys)}")
+    return given
+
+
+def _list(what: str, given: Any, kind: type) -> list[Any]:
+    values = given if isinstance(given, list) else [given]
+    if any(type(value) is not kind for value in values):
+        raise ValueError(f"{what} must be {'whole numbers' if kind is int else 'text'}, not {given!r}")
+    return values

@@ -1,0 +1,51 @@
+"""The label schemes of well-known datasets, one TOML file each."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from segscore.labels.dataset import Dataset, read_dataset
+from segscore.labels.scheme import Labels
+
+_FOLDER = Path(__file__).parent
+
+
+def preset(
+    name: str | os.PathLike[str], *, truth: Literal["raw", "index"], pred: Literal["raw", "index"] = "index"
+) -> Labels:
+    """The labels of a dataset, or of your own `.toml` file in the same format.
+
+    A "raw" side holds the dataset's published ids. An "index" side holds 0..C-1, and 255 for void.
+
+    >>> labels = preset("cityscapes", truth="raw")
+    >>> labels.names[labels.truth_map[26]], labels.truth_map[0]
+    ('car', None)
+    """
+    own = isinstance(name, os.PathLike) or name.lower().endswith(".toml")
+    return (read_dataset(name) if own else built_in(str(name))).labels(truth, pred)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def preset_file(name: str) -> Path:
+    if name.lower() not in preset_names():
+        raise ValueError(
+            f"there is no preset {name!r}; choose from {', '.join(preset_names())}, "
+            "or use a TOML file of your own"
+        )
+    return _FOLDER / f"{name.lower()}.toml"
+
+
+@cache
+def built_in(name: str) -> Dataset:
+    return read_dataset(preset_file(name), name.lower())
+
+
+def dataset_of(labels: Labels) -> Dataset | None:
+    """The built-in dataset that a scheme was made from, if any."""
+    return built_in(labels.preset) if labels.preset and labels.preset in preset_names() else None

@@ -1,0 +1,309 @@
+"""What the values in a mask mean: class names, ignored values, maps, groups and colours."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from types import MappingProxyType
+from typing import Any, Literal, TypeAlias, cast, get_args
+
+from segscore.support.errors import abridge
+
+MAX_CLASSES = 4096
+SIDES = ("truth", "pred")
+# What messages call each side, and the mask that says which pixels to score.
+NOUNS = {"truth": "truth", "pred": "prediction", "mask": "mask"}
+ONE_BASED = "one-based"
+# The values that stand for white in a mask of 8 or 16 bits.
+WHITES = (255, 65535)
+
+Absent: TypeAlias = Literal["skip", "zero", "one", "skip-empty-truth"]
+Color: TypeAlias = tuple[int, int, int]
+ClassRefs: TypeAlias = int | str | Iterable[int | str]
+
+_FIELDS = (
+    *("names", "ignore", "truth_map", "pred_map", "groups", "colors", "absent", "mean_over"),
+    *("preset", "truth_ids", "pred_ids"),
+)
+# These say how counts are averaged or shown, not what they are, so runs that differ in them can be merged.
+PRESENTATION = ("absent", "mean_over", "colors")
+
+
+class Labels:
+    """A label scheme. Immutable, and compared by value.
+
+    `names` is a list of names or a number of classes. `ignore` lists values as the truth stores them.
+    A map takes one side's stored values to a class (its index or name) or to None. `groups` names sets
+    of classes, which may overlap. `colors` gives each class a colour or several, or maps colours to
+    classes and None. `absent` and `mean_over` are the defaults of every class mean. `preset`, `truth_ids`
+    and `pred_ids` only say in outputs where the scheme came from.
+
+    >>> labels = Labels(["road", "car"], truth_map={7: "road", 26: "car", 0: None})
+    >>> dict(labels.truth_map)
+    {0: None, 7: 0, 26: 1}
+    """
+
+    names: tuple[str, ...]
+    ignore: tuple[int, ...]
+    truth_map: Mapping[int, int | None] | None
+    pred_map: Mapping[int, int | None] | None
+    groups: Mapping[str, tuple[int, ...]]
+    colors: Mapping[Color, int | None]
+    absent: Absent
+    mean_over: tuple[int, ...] | None
+    preset: str | None
+    truth_ids: str
+    pred_ids: str
+
+    def __init__(
+        self,
+        names: int | Iterable[str],
+        ignore: int | Iterable[int] | None = (),
+        truth_map: Mapping[int, int | str | None] | None = None,
+        pred_map: Mapping[int, int | str | None] | None = None,
+        groups: Mapping[str, ClassRefs] | None = None,
+        colors: Mapping[Any, Any] | Sequence[Any] | None = None,
+        absent: Absent = "skip",
+        *,
+        mean_over: ClassRefs | None = None,
+        preset: str | None = None,
+        truth_ids: str | None = None,
+        pred_ids: str | None = None,
+    ) -> None:
+        vars(self)["names"] = _names(names)
+        vars(self).update(
+            ignore=_ignored(ignore),
+            truth_map=self._map("truth_map", truth_map),
+            pred_map=self._map("pred_map", pred_map),
+            groups=self._groups(groups),
+            colors=self._colors(colors),
+            absent=check_absent(absent),
+            mean_over=self._mean_over(mean_over),
+            preset=preset,
+            truth_ids=truth_ids or ("index" if truth_map is None else "raw"),
+            pred_ids=pred_ids or ("index" if pred_map is None else "raw"),
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def index(self, name: int | str) -> int:
+        """The index of a class that is given by name or by index.
+
+        >>> Labels(["road", "car"]).index("car")
+        1
+        """
+        if isinstance(name, str):
+            if name not in self._index_of:
+                raise ValueError(f"no class is named {name!r}; the classes are {abridge(self.names)}")
+            return self._index_of[name]
+        index = _number("a class", name)
+        if not 0 <= index < len(self):
+            raise ValueError(f"class index {index} is outside 0..{len(self) - 1}")
+        return index
+
+    def indices(self, classes: ClassRefs) -> tuple[int, ...]:
+        """The sorted, distinct indices of one class or several."""
+        return tuple(sorted({self.index(each) for each in _one_or_many(classes)}))
+
+    @cached_property
+    def ignored_classes(self) -> frozenset[int]:
+        """The classes whose truth values are all ignored. They leave every mean."""
+        if self.truth_map is None:
+            return frozenset(value for value in self.ignore if 0 <= value < len(self))
+        kept = {index for value, index in self.truth_map.items() if value not in self.ignore}
+        return frozenset(i for i in self.truth_map.values() if i is not None and i not in kept)
+
+    def replace(self, **changes: Any) -> Labels:
+        """A copy with some arguments changed.
+
+        >>> Labels(3).replace(ignore=255).ignore
+        (255,)
+        """
+        stale = {f"{side}_ids": None for side in ("truth", "pred") if f"{side}_map" in changes}
+        return Labels(**{**self.arguments(), **stale, **changes})
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that make an equal scheme."""
+        values = ((field, getattr(self, field)) for field in _FIELDS)
+        return {field: dict(value) if isinstance(value, Mapping) else value for field, value in values}
+
+    def differences(self, other: Labels) -> dict[str, str]:
+        """For each argument in which two schemes differ, a phrase that shows how."""
+        if self is other:
+            return {}
+        mine, theirs = self.arguments(), other.arguments()
+        if self.groups == other.groups:  # Their order matters too: it is the order of per-group counts.
+            mine["groups"], theirs["groups"] = tuple(self.groups), tuple(other.groups)
+        return {f: f"{f}: {_contrast(mine[f], theirs[f])}" for f in _FIELDS if mine[f] != theirs[f]}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels) and not self.differences(other)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Labels, **self.arguments()), ()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"Labels cannot be changed; use labels.replace({name}=...)")
+
+    def __repr__(self) -> str:
+        origin = f", preset {self.preset}" if self.preset else ""
+        return f"<Labels: {len(self)} classes ({abridge(self.names)}), ignore={list(self.ignore)}{origin}>"
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.names, self.ignore, self.truth_ids, self.pred_ids))
+
+    @cached_property
+    def _index_of(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    def _target(self, name: int | str | None) -> int | None:
+        return None if name is None else self.index(name)
+
+    def _map(self, what: str, given: Mapping[int, Any] | None) -> Mapping[int, int | None] | None:
+        if given is None:
+            return None
+        if not isinstance(given, Mapping):
+            raise TypeError(f"{what} must be a dict from stored values to classes, not {given!r}")
+        pairs = {_integer(f"a key of {what}", value): self._target(name) for value, name in given.items()}
+        return MappingProxyType(dict(sorted(pairs.items())))
+
+    def _mean_over(self, given: ClassRefs | None) -> tuple[int, ...] | None:
+        indices = None if given is None else self.indices(given)
+        if indices == ():
+            raise ValueError("the means must be over at least one class")
+        return None if indices == tuple(range(len(self))) else indices
+
+    def _groups(self, given: Mapping[str, ClassRefs] | None) -> Mapping[str, tuple[int, ...]]:
+        if given is not None and not isinstance(given, Mapping):
+            raise TypeError(f"groups must be a dict from group names to classes, not {given!r}")
+        groups = {str(name): self.indices(members) for name, members in (given or {}).items()}
+        if empty := [name for name, members in groups.items() if not members]:
+            raise ValueError(f"group {empty[0]!r} has no classes")
+        return MappingProxyType(groups)
+
+    def _colors(self, given: Mapping[Any, Any] | Sequence[Any] | None) -> Mapping[Color, int | None]:
+        if given is not None and not isinstance(given, Mapping):
+            if len(given) != len(self):
+                raise ValueError(f"colors has {len(given)} entries for {len(self)} classes")
+            given = dict(enumerate(given))
+        table: dict[Color, int | None] = {}
+        for key, value in (given or {}).items():
+            name, colors = (value, key) if isinstance(key, tuple) else (key, value)
+            single = isinstance(colors, str) or not all(map(_is_collection, _one_or_many(colors)))
+            for color in map(_color, [colors] if single else colors):
+                if table.setdefault(color, self._target(name)) != self._target(name):
+                    raise ValueError(f"the colour {color} is given to two classes")
+        return MappingProxyType(table)
+
+
+def as_labels(classes: int | Iterable[str] | Labels, ignore: int | Iterable[int] | None = ()) -> Labels:
+    """The scheme that the `classes=` and `ignore=` arguments of the public functions stand for."""
+    if not isinstance(classes, Labels | int):
+        classes = (
+            _in_order(classes) if _is_collection(classes) else _integer("the number of classes", classes)
+        )
+    return _interned(classes, (ignore,) if type(ignore) is int else _ignored(ignore))
+
+
+@lru_cache(maxsize=64, typed=True)
+def _interned(classes: Any, ignore: tuple[int, ...]) -> Labels:
+    """One object per scheme, so that `score` in a loop finds its plans already made."""
+    if not isinstance(classes, Labels):
+        return Labels(classes, ignore)
+    return classes.replace(ignore=classes.ignore + ignore) if ignore else classes
+
+
+def ignored_whites(labels: Labels) -> list[int]:
+    """The ignored values that would be the foreground of a black and white mask of two classes."""
+    plain = len(labels) == 2 and labels.truth_map is None and not labels.ignored_classes
+    return [white for white in WHITES if white in labels.ignore] if plain else []
+
+
+def one_based(labels: Labels, side: str) -> Labels:
+    """The scheme for a side, "truth" or "pred", that numbers the classes from 1 and has 0 for void."""
+    shifted = {0: None} | {index + 1: index for index in range(len(labels))}
+    return labels.replace(**{f"{side}_map": shifted, f"{side}_ids": ONE_BASED})
+
+
+def check_absent(policy: Any) -> Absent:
+    """The policy, if it is one of the four."""
+    if policy not in get_args(Absent):
+        raise ValueError(f"absent must be one of {abridge(get_args(Absent))}, not {policy!r}")
+    return cast(Absent, policy)
+
+
+def _in_order(names: Any) -> tuple[str, ...]:
+    if isinstance(names, str | bytes | Mapping | set | frozenset):
+        raise TypeError(f"classes must be a number or a list of names in class order, not {names!r}")
+    return tuple(names)
+
+
+def _names(given: int | Iterable[str]) -> tuple[str, ...]:
+    names = _in_order(given) if _is_collection(given) else None
+    count = _integer("the number of classes", given) if names is None else len(names)
+    if not 1 <= count <= MAX_CLASSES:
+        raise ValueError(f"the number of classes must be from 1 to {MAX_CLASSES:,}, not {count:,}")
+    if names is None:
+        return tuple(map(str, range(count)))
+    if others := [name for name in names if not isinstance(name, str)]:
+        raise TypeError(f"class names must be strings, not {abridge(others)}; use a map for sparse codes")
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise ValueError(f"class names must differ, but these repeat: {abridge(repeated)}")
+    return tuple(map(str, names))
+
+
+def _ignored(given: int | Iterable[int] | None) -> tuple[int, ...]:
+    values = () if given is None else _one_or_many(given)
+    return tuple(sorted({_number("an ignored value", value) for value in values}))
+
+
+def _one_or_many(given: Any) -> Iterable[Any]:
+    many: Iterable[Any] = given if _is_collection(given) and not isinstance(given, str) else (given,)
+    return many
+
+
+def _is_collection(given: Any) -> bool:
+    return isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+
+
+def _number(what: str, value: Any) -> int:
+    """An integer that is no bool, since a mask over the classes or `ignore=False` would pass for 0 and 1."""
+    if isinstance(value, bool) or "bool" in str(getattr(value, "dtype", "")):
+        raise TypeError(f"{what} must be a whole number, not the bool {value!r}")
+    return _integer(what, value)
+
+
+def _integer(what: str, value: Any) -> int:
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        raise TypeError(f"{what} must be a whole number, not {value!r}") from None
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{what} must fit a signed 64-bit integer, and {value!r} does not")
+    return number
+
+
+def _color(given: Any) -> Color:
+    parts = [] if isinstance(given, str) else [_integer("a colour component", c) for c in _one_or_many(given)]
+    if len(parts) != 3 or not all(0 <= part <= 255 for part in parts):
+        raise ValueError(f"a colour is three numbers from 0 to 255, not {given!r}")
+    return parts[0], parts[1], parts[2]
+
+
+def _contrast(mine: Any, theirs: Any) -> str:
+    """The first place where two arguments differ."""
+    if isinstance(mine, dict) and isinstance(theirs, dict):
+        key = next(k for k in (*mine, *theirs) if mine.get(k, "unlisted") != theirs.get(k, "unlisted"))
+        return f"{key!r} is {mine.get(key, 'unlisted')} against {theirs.get(key, 'unlisted')}"
+    if isinstance(mine, tuple) and isinstance(theirs, tuple) and max(len(mine), len(theirs)) > 8:
+        if len(mine) != len(theirs):
+            return f"{len(mine)} entries against {len(theirs)}"
+        mine, theirs = next(pair for pair in zip(mine, theirs, strict=True) if pair[0] != pair[1])
+    return " against ".join("a table" if isinstance(v, dict) else repr(v) for v in (mine, theirs))

@@ -1,0 +1,95 @@
+"""What the counts show of inputs that were probably misread, though every value in them was valid."""
+
+from __future__ import annotations
+
+from segscore.backends.errors.bad_values import for_update, labels_code
+from segscore.labels.presets import dataset_of
+from segscore.labels.scheme import NOUNS, SIDES, Labels, ignored_whites
+from segscore.scoring import formulas
+from segscore.scoring.formulas import Counts
+from segscore.storage.provenance import DROP_REASONS, Coverage
+from segscore.support.arrays import AnyArray
+from segscore.support.errors import Code, InputError, Remedy
+
+# A smaller prediction may well hold void and no foreground.
+_MANY_PIXELS = 256
+
+
+def ignored_foreground(labels: Labels, table: AnyArray, pixels: float) -> InputError | None:
+    """The doubt to raise if a side has no class 1, but may hold an ignored white.
+
+    `table` is the matrix with the missed pixels as a last column, and `pixels` is how many were given.
+    """
+    (right, alarms, lost), (misses, hits, lost_too) = table.tolist()
+    scored, white = right + alarms + lost + misses + hits + lost_too, ignored_whites(labels)[0]
+    if scored and not misses + hits + lost_too and scored < pixels:
+        side, foreground = "truth", {"truth": Code("{} > 0"), "ignore": None}
+    elif scored >= _MANY_PIXELS and lost_too and not alarms + hits and labels.pred_map is None:
+        side, foreground = "pred", {"pred": Code("{} > 0")}
+    else:
+        return None
+    void = labels_code(labels, f"{side}_map={{0: 0, 1: 1, {white}: None}}")
+    return InputError(
+        f"the {NOUNS[side]} holds no pixel of class 1, and {white} is ignored",
+        [Remedy(f"if {white} is the foreground", foreground), Remedy("if it marks void", {"classes": void})],
+    )
+
+
+def misreading(
+    labels: Labels, matrix: AnyArray, counts: Counts, coverage: Coverage | None
+) -> InputError | None:
+    """The likeliest way in which one side was misread, if the counts show any."""
+    for step, side in ((1, "above"), (-1, "below")):
+        if formulas.shifted(matrix, counts, step):
+            cause = f"the labels look shifted by one: most predictions are one class {side} the truth"
+            return InputError(cause, _against_shift(labels, step, coverage))
+    for side in SIDES:
+        if indices_read_as_raw(labels, side, counts, coverage):
+            return read_as_raw(labels, side, coverage)
+    return None
+
+
+def read_as_raw(labels: Labels, side: str, coverage: Coverage | None) -> InputError:
+    """What to say where `indices_read_as_raw` holds."""
+    cause = (
+        f"the {NOUNS[side]} was read as raw ids, but holds only class indices, many of them void as raw ids"
+    )
+    return InputError(cause, [_other_ids(labels, side, "index", coverage)])
+
+
+def indices_read_as_raw(labels: Labels, side: str, counts: Counts, coverage: Coverage | None) -> bool:
+    """Whether a side that was read as raw ids holds only class indices, and scores as if it were misread."""
+    raw, classes = getattr(labels, f"{side}_map"), len(labels)
+    if getattr(labels, f"{side}_ids") != "raw" or raw is None or not (coverage or labels.preset):
+        return False
+    if formulas.pixel_accuracy(counts) > 0.5:
+        return False
+    low = {value: index for value, index in raw.items() if 0 <= value < classes}
+    scored = float(counts.scored[0])
+    if side == "pred":
+        found, void = counts.pred, scored - float(formulas.total(counts.pred))
+    else:
+        found, void = (
+            counts.truth,
+            coverage.dropped[:, DROP_REASONS.index("ignored")].sum() if coverage else 0,
+        )
+    # Where raw ids are the indices plus one, the counts show a shift instead.
+    sparse = list(low.values()).count(None) > 1
+    return sparse and void > scored / 10 and all(k in low.values() for k in range(classes) if found[k] > 0)
+
+
+def _against_shift(labels: Labels, step: int, coverage: Coverage | None) -> list[Remedy]:
+    """Under a preset whose raw ids are the indices plus one, the encodings that would undo a shift."""
+    dataset = dataset_of(labels)
+    if not dataset or (dataset.raw.truth_map or {}).get(1) != 0:
+        return [Remedy("check whether one side counts from 0 and the other from 1")]
+    wanted = {"truth": "index", "pred": "raw"} if step > 0 else {"truth": "raw", "pred": "index"}
+    given = {side: getattr(labels, f"{side}_ids") for side in SIDES}
+    flipped = [side for side in SIDES if {given[side], wanted[side]} == {"raw", "index"}]
+    return [_other_ids(labels, side, wanted[side], coverage) for side in flipped]
+
+
+def _other_ids(labels: Labels, side: str, ids: str, coverage: Coverage | None) -> Remedy:
+    words = f"if the {NOUNS[side]} holds {ids} ids"
+    remedy = Remedy(words, {f"{side}_ids": ids})
+    return remedy if coverage else for_update(labels, remedy)

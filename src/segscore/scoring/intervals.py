@@ -1,0 +1,200 @@
+"""How much a score would move with other samples. All of it runs on the host."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.scoring import formulas
+from segscore.scoring.summed_score import Floats, SummedScore
+from segscore.storage.sample_log import SampleId, SampleTable
+from segscore.support.errors import abridge
+
+Clusters: TypeAlias = Mapping[Any, Hashable] | Callable[[Any], Hashable]
+Method: TypeAlias = Literal["jackknife", "percentile"]
+Weights: TypeAlias = NDArray[np.uint8]
+
+# The jackknife leaves out one unit at a time, or beyond this many units one of this many parts.
+_PARTS = 200
+# The tails of the bootstrap that show how a score leans, whatever the level.
+_TAIL = 0.025
+# Bytes of weights, and cells of sums, held at once. Set by the memory rows of bench/test_samples.py.
+_WEIGHT_BYTES, _SUM_CELLS = 2**24, 2**20
+
+
+class Resampler:
+    """Seeded weights for the units, which are the samples or their clusters.
+
+    Units are numbered in the order of their ids, so the order of the updates does not change a result.
+    """
+
+    def __init__(
+        self,
+        ids: Sequence[SampleId],
+        clusters: Clusters | None,
+        level: float,
+        resamples: int,
+        seed: int,
+        method: Method = "jackknife",
+    ) -> None:
+        if method not in get_args(Method):
+            raise ValueError(f"the method must be 'jackknife' or 'percentile', not {method!r}")
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        if operator.index(resamples) < 1 / _TAIL:
+            raise ValueError(f"an interval needs at least {1 / _TAIL:.0f} resamples, not {resamples}")
+        if operator.index(seed) < 0:
+            raise ValueError(f"seed must not be negative, but is {seed}")
+        self.level, self.resamples, self._seed, self.method = level, resamples, seed, method
+        ordered = sorted(ids, key=lambda each: (isinstance(each, str), each))
+        numbers: dict[Hashable, int] = {}
+        keys = zip(ordered, _cluster_keys(ordered, clusters), strict=True)
+        self._unit_of = {each: numbers.setdefault(key, len(numbers)) for each, key in keys}
+        self.units = len(numbers)
+        if self.units < 2:
+            what = "sample" if clusters is None else "cluster"
+            raise ValueError(f"resampling needs at least two {what}s, and there is only one")
+        self._parts = min(self.units, _PARTS)
+
+    def bootstrap(self, table: SampleTable, statistic: SummedScore) -> Iterator[Floats]:
+        """Rows of sums, a batch at a time: all units, then each part left out, then each resample."""
+        rng = np.random.default_rng([self._seed, 0])
+        part = rng.permutation(self.units) % self._parts
+
+        def weights(row: int) -> NDArray[Any]:
+            if row <= self._parts:
+                return np.not_equal(part, row - 1)
+            return np.bincount(rng.integers(self.units, size=self.units), minlength=self.units)
+
+        return self._sums(table, statistic, weights, 1 + self._parts + self.resamples)
+
+    def halves(self, table: SampleTable, statistic: SummedScore) -> Iterator[Floats]:
+        """Rows of sums, a batch at a time, each over the units whose coin fell heads."""
+        rng = np.random.default_rng([self._seed, 1])
+        return self._sums(
+            table, statistic, lambda _: rng.integers(2, size=self.units, dtype=bool), self.resamples
+        )
+
+    def interval(self, values: Floats, lowest: float, highest: float) -> tuple[Floats, Floats]:
+        """The ends, from a score of each row of `bootstrap`. NaN if one part holds all the evidence.
+
+        The width is the jackknife's t interval, and the bootstrap's quantiles say how much of it lies on
+        each side. Those quantiles alone are far too narrow when some classes occur in only a few samples.
+        """
+        estimate, left_out, resampled = values[0], values[1 : 1 + self._parts], values[1 + self._parts :]
+        if self.method == "percentile":
+            return self.percentiles(values)
+        error = np.sqrt((self._parts - 1) * np.var(left_out, axis=0))
+        width = 2 * t_quantile(self.level, self._parts - 1) * error
+        low, high = _quantile(resampled, _TAIL), _quantile(resampled, 1 - _TAIL)
+        below = np.clip(formulas.ratio(formulas.mean(resampled, axis=0) - low, high - low, 0.5), 0, 1)
+        ends = estimate - below * width, estimate + (1 - below) * width
+        return np.clip(ends[0], lowest, highest), np.clip(ends[1], lowest, highest)
+
+    def percentiles(self, values: Floats) -> tuple[Floats, Floats]:
+        """The plain bootstrap's ends, from a score of each row of `bootstrap`."""
+        resampled, tail = values[1 + self._parts :], (1 - self.level) / 2
+        return _quantile(resampled, tail), _quantile(resampled, 1 - tail)
+
+    def unseen_weights(self) -> Floats:
+        """For each row of `bootstrap`, the weights of two units that were not seen: a failure and a success.
+
+        Each counts as half a unit on average, as in Jeffreys' interval for a proportion.
+        """
+        return np.random.default_rng([self._seed, 2]).gamma(0.5, size=(1 + self._parts + self.resamples, 2))
+
+    def _sums(
+        self, table: SampleTable, statistic: SummedScore, weights: Callable[[int], NDArray[Any]], rows: int
+    ) -> Iterator[Floats]:
+        units = np.fromiter(map(self._unit_of.__getitem__, table.ids), np.intp)
+        step = max(1, min(_WEIGHT_BYTES // self.units, _SUM_CELLS // table.blocks[0].shape[1]))
+        for first in range(0, rows, step):
+            # A byte holds a weight: the chance that a unit is drawn 256 times is below 1e-500.
+            batch = np.empty((min(step, rows - first), self.units), np.uint8)
+            for row in range(len(batch)):
+                batch[row] = weights(first + row)
+            yield _weighted_sums(batch, units, table, statistic)
+
+
+def intervals(
+    table: SampleTable, statistics: Sequence[SummedScore], resampler: Resampler
+) -> list[tuple[Floats, Floats]]:
+    """The interval of each statistic. They must have the same terms, as all pooled ones do.
+
+    No resampling of the samples alone shows a failure that they happen not to hold. So the default method
+    also resamples them with an unseen failure and success, and takes whichever ends lie further out.
+    """
+    allows_unseen, classes = resampler.method != "percentile", len(table.labels)
+    holders: Any = sum(np.count_nonzero(block[:, classes : 2 * classes], axis=0) for block in table.blocks)
+    weights = resampler.unseen_weights()
+    extremes: list[Floats] = []
+    seen: list[list[Floats]] = [[] for _ in statistics]
+    widened: list[list[Floats]] = [[] for _ in statistics]
+    for sums in resampler.bootstrap(table, statistics[0]):
+        extremes = extremes or [each.extremes(sums[0], resampler.units, holders) for each in statistics]
+        for k, statistic in enumerate(statistics):
+            seen[k].append(statistic.value(sums))
+            if allows_unseen:
+                widened[k].append(statistic.value(sums + weights[: len(sums)] @ extremes[k]))
+        weights = weights[len(sums) :]
+    ends = [
+        resampler.interval(np.concatenate(seen[k]), each.lowest, 1.0) for k, each in enumerate(statistics)
+    ]
+    if not allows_unseen:
+        return ends
+    wider = (
+        resampler.percentiles(np.concatenate(values).clip(each.lowest, 1))
+        for each, values in zip(statistics, widened, strict=True)
+    )
+    return [
+        (np.minimum(low, lower), np.maximum(high, higher))
+        for (low, high), (lower, higher) in zip(ends, wider, strict=True)
+    ]
+
+
+def t_quantile(level: float, freedom: int) -> float:
+    """Student's two-sided t. With t = sqrt(freedom) tan(angle), the density is cos(angle)^(freedom - 1)."""
+    angles = np.linspace(0, np.pi / 2, 2**14)
+    density = np.cos(angles) ** (freedom - 1)
+    mass = np.cumulative_sum(density[1:] + density[:-1], include_initial=True)
+    return float(np.sqrt(freedom) * np.tan(np.interp(level * mass[-1], mass, angles)))
+
+
+def _weighted_sums(
+    weights: Weights, units: NDArray[np.intp], table: SampleTable, statistic: SummedScore
+) -> Floats:
+    """Exact for whole counts, whose sums stay below 2^53."""
+    sums: Any = 0.0
+    start, step = 0, max(1, _SUM_CELLS // len(weights))
+    for block in table.blocks:
+        for rows in np.split(block, range(step, len(block), step)):
+            chosen = weights.take(units[start : start + len(rows)], axis=1)
+            sums += chosen.astype(np.float64) @ statistic.terms(rows)
+            start += len(rows)
+    return np.asarray(sums)
+
+
+def _quantile(values: Floats, share: float) -> Any:
+    """Along axis 0, of the values that are not NaN. `np.nanquantile` loops over columns, and warns."""
+    last = np.maximum(np.sum(~np.isnan(values), axis=0, keepdims=True) - 1, 0)
+    return np.take_along_axis(np.sort(values, axis=0), np.rint(share * last).astype(np.intp), axis=0)[0]
+
+
+def _cluster_keys(ids: Sequence[SampleId], clusters: Clusters | None) -> Sequence[Hashable]:
+    if clusters is None:
+        return ids
+    if not callable(clusters) and not isinstance(clusters, Mapping):
+        raise TypeError(
+            "clusters must be a dict from sample id to cluster, or a function of the id, "
+            f"not a {type(clusters).__name__}"
+        )
+    keys = list(map(clusters.get if isinstance(clusters, Mapping) else clusters, ids))
+    # A tensor hashes by identity, which would make each sample a cluster of its own.
+    keys = [key.item() if hasattr(key, "item") else key for key in keys]
+    if unplaced := [each for each, key in zip(ids, keys, strict=True) if key is None or key != key]:
+        raise ValueError(f"these samples are in no cluster: {abridge(unplaced)}")
+    return keys

@@ -1,0 +1,1 @@
+"""What an accumulator holds, how two are merged, and the file that `save` writes."""

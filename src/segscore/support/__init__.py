@@ -1,0 +1,1 @@
+"""What knows nothing of segmentation: the array type, errors, threads, atomic writes, optional imports."""

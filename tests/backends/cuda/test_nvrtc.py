@@ -1,0 +1,126 @@
+"""count.cu compiles for real GPUs, in variants that between them take every branch of its templates."""
+
+import re
+
+import numpy as np
+import pytest
+
+import segscore
+from segscore.backends.cuda.launch import plan_launch
+from segscore.backends.cuda.variant import Limits, source
+from segscore.backends.inputs.lookup import lookup_of
+from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.plan import make_plan
+from segscore.backends.inputs.views import ITEMSIZE
+from tests.helpers.needs import need
+
+DEVICES = {
+    "sm_75": Limits(40, 1024, 64 * 1024, 64 * 1024),
+    "sm_80": Limits(108, 2048, 163 * 1024, 164 * 1024),
+    "sm_90": Limits(132, 2048, 227 * 1024, 228 * 1024),
+}
+IMAGES, SMALL = (2, 64, 64), (2, 16, 16)
+
+
+def dense(dtype, shape):
+    return dtype, shape, tuple(ITEMSIZE[dtype] * int(np.prod(shape[k + 1 :])) for k in range(len(shape)))
+
+
+def first(dtype, classes, shape=IMAGES):
+    return dense(dtype, (shape[0], classes, *shape[1:]))
+
+
+def last(dtype, classes, shape=IMAGES):
+    return dense(dtype, (*shape, classes))
+
+
+def labels(dtype, shape=IMAGES):
+    return dense(dtype, shape)
+
+
+# classes, truth, prediction, weights, options
+VARIANTS = [
+    (19, labels("uint8"), labels("int8"), None, {}),
+    (150, labels("int64"), labels("bool"), labels("bool"), {"samples": 2}),
+    (847, labels("int16"), labels("uint16"), None, {}),
+    (4096, labels("uint64"), labels("float64"), labels("float32"), {}),
+    (19, labels("float16"), labels("bfloat16"), labels("int32"), {}),
+    (19, labels("float32"), labels("uint32"), dense("float64", ()), {}),
+    (19, labels("uint8"), labels("int32", SMALL), dense("int64", ()), {"resize": "nearest"}),
+    (19, labels("uint8"), first("float32", 19), None, {"logits": True}),
+    (150, labels("int64"), first("bfloat16", 150), None, {"logits": True}),
+    (19, last("bool", 19), last("float16", 19), None, {"logits": True, "axis": -1, "truth": "one-hot"}),
+    (5, first("float32", 5), first("float32", 5), labels("int64"), {"logits": True, "truth": "one-hot"}),
+    (3, last("int64", 3), last("float32", 3), None, {"logits": True, "axis": -1, "truth": "one-hot"}),
+    (70, last("float32", 70), last("float32", 70), None, {"logits": True, "axis": -1, "truth": "one-hot"}),
+    (150, labels("uint8"), last("float32", 150), None, {"logits": True, "axis": -1}),
+    (
+        3,
+        labels("uint8"),
+        last("float64", 3, SMALL),
+        None,
+        {"logits": True, "axis": -1, "resize": "nearest-exact"},
+    ),
+    (3, labels("uint8"), last("bfloat16", 3), None, {"logits": True, "axis": -1}),
+    (2, labels("uint8"), labels("uint16"), None, {"logits": True, "threshold": 0.5}),
+    (19, labels("uint8"), first("float16", 19, SMALL), None, {"logits": True, "resize": "bilinear"}),
+    (
+        3,
+        labels("uint8"),
+        first("float64", 3, SMALL),
+        None,
+        {"logits": True, "resize": "bilinear", "align_corners": True},
+    ),
+]
+
+
+def launch_of(variant, limits):
+    classes, truth, pred, weights, options = variant
+    plan = make_plan(lookup_of(segscore.Labels(classes)), truth, pred, weights, UpdateOptions(**options))
+    return plan_launch(plan, limits, weights is not None and not weights[1])
+
+
+def compile_for(architecture, text):
+    nvrtc = need("cuda.bindings.nvrtc")
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"count.cu", 0, [], [])
+    options = [f"-arch={architecture}".encode(), b"--std=c++17", b"-ftz=true"]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    cubin = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+    nvrtc.nvrtcGetCUBIN(program, cubin)
+    nvrtc.nvrtcDestroyProgram(program)
+    return cubin
+
+
+@pytest.mark.parametrize("architecture", DEVICES)
+@pytest.mark.parametrize("variant", range(len(VARIANTS)))
+def test_compiles(architecture, variant):
+    limits = DEVICES[architecture]
+    launch = launch_of(VARIANTS[variant], limits)
+    assert launch.shared_bytes <= limits.shared_per_block
+    assert compile_for(architecture, source(launch.macros)).startswith(b"\x7fELF")
+
+
+def test_the_variants_cover_every_source_weight_format_and_counter():
+    macros = "".join(launch_of(variant, DEVICES["sm_90"]).macros for variant in VARIANTS)
+    sources = set(re.findall(r"struct (\w+) : (?:Elements|Labelled|Inner|Unweighted|Weighted)\b", source("")))
+    assert len(sources) >= 8
+    assert [name for name in sources if not re.search(rf"\b{name}\b", macros)] == []
+    assert len(set(re.findall(r"Format<\w+, \d>", macros))) == len(ITEMSIZE)
+    assert {*re.findall(r"DENSE (\d)\n#define MERGE (\d)", macros)} == {
+        ("1", "0"),
+        ("1", "1"),
+        ("0", "1"),
+    }
+
+
+@pytest.mark.parametrize("pixels", [1, 2**31, 2**40 + 1])
+def test_pieces_cover_the_input_and_fit_four_byte_bins(pixels):
+    flat = "uint8", (pixels,), (1,)
+    launch = launch_of((19, flat, flat, None, {}), Limits(1, 1024, 48 * 1024, 48 * 1024))
+    items, _, piece = map(int, launch.job["words"][0, 3:6])
+    pack = int(re.search(r"PACK (\d+)", launch.macros)[1])
+    assert (items - 1) * piece * pack < pixels <= items * piece * pack
+    assert piece * pack < 2**32

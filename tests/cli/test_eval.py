@@ -1,0 +1,167 @@
+"""The command line, as a user types it."""
+
+import inspect
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import segscore
+from segscore.cli import evaluate as commands
+from segscore.files.synthetic import scene
+from tests.helpers.masks import save
+
+SEGSCORE = [sys.executable, "-m", "segscore"]
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+
+
+@pytest.fixture
+def pair(sides):
+    save(sides["truth"] / "a.png", [0, 0, 1, 254, 255])
+    save(sides["pred"] / "a.png", [0, 1, 1, 0, 0])
+    return sides["truth"], sides["pred"]
+
+
+def test_the_demo_is_an_eval_of_the_files_that_it_keeps(command, tmp_path):
+    status, table, said = command("demo", "--keep", tmp_path / "my demo")
+    assert status == 0
+    assert "mIoU" in table
+    assert command(*shlex.split(said.partition("segscore ")[2]))[1] == table
+    assert command("demo")[1] == command("demo", "--keep", tmp_path / "my demo")[1] == table
+
+
+def test_the_demo_overwrites_nothing(command, tmp_path):
+    mine = save(tmp_path / "pred/scene_00.png", [1]).read_bytes()
+    assert "give --keep a new folder" in command("demo", "--keep", tmp_path)[2]
+    assert (tmp_path / "pred/scene_00.png").read_bytes() == mine
+
+
+@pytest.mark.parametrize("ignore", [("--ignore", 254, "--ignore", 255), ("--ignore", "254, 255,-1")])
+def test_json_alone_on_standard_output(command, pair, ignore):
+    status, out, err = command("eval", *pair, "--classes", 'sky, "cloud, thin"', *ignore, "--json", "-")
+    assert (status, err) == (0, "")
+    assert (json.loads(out)["classes"], json.loads(out)["matrix"]) == (
+        ["sky", "cloud, thin"],
+        [[1, 1], [0, 1]],
+    )
+
+
+def test_every_input_option_is_a_keyword_of_evaluate():
+    options = set(inspect.signature(commands.evaluate).parameters) - set(vars(commands.Outputs()))
+    assert options - {"listed"} == set(inspect.signature(segscore.evaluate).parameters) - {"list"}
+
+
+def test_each_option_reaches_the_run(command, tmp_path):
+    save(tmp_path / "a_t.png", [0, 9, 9, 7, 9, 0])
+    save(tmp_path / "b_t.png", [0])
+    save(tmp_path / "a_p.png", [30, 200, 99])
+    save(tmp_path / "a_m.png", [1, 1, 1, 1, 1, 0])
+    (tmp_path / "val.txt").write_text("a")
+    options = (
+        "--binary --ignore 7 --nodata 99 --threshold 127 --truth-threshold 5 --resize nearest --threads 1"
+    )
+    options += " --truth-suffix _t --pred-suffix _p --mask-suffix _m --absent one --json -"
+    files = "--mask", tmp_path, "--list", tmp_path / "val.txt", "--html", tmp_path / "page.html"
+    found = json.loads(command("eval", tmp_path, tmp_path, *options.split(), *files)[1])
+    assert (found["matrix"], found["missed"], found["absent"]) == ([[1, 0], [1, 1]], [0, 1], "one")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--classes 2", "holds the values 254, 255"),
+        ("--classes road", "two or more names"),
+        ("--classes 10,20", "--labels"),
+        ("--classes 0", "from 1 to 4,096"),
+        ("--classes 2 --ignore void", "whole numbers"),
+        ("--classes 2 --mean-over sky", "no class is named 'sky'"),
+        ("--labels missing.toml", "missing.toml: No such file"),
+        ("--classes 2 --list missing.txt", "missing.txt: No such file"),
+        ("--classes 2 --ignore 0,1,254,255", "no pixel was scored"),
+    ],
+)
+def test_bad_input_is_a_message(command, pair, options, message):
+    status, out, err = command("eval", *pair, *options.split())
+    assert (status, out) == (1, "")
+    assert err.startswith("Error: ")
+    assert message in err
+
+
+def test_an_output_never_replaces_an_input(command, pair):
+    status, _, err = command("eval", *pair, "--classes", 256, "--json", pair[0] / "a.png")
+    assert (status, "would overwrite the input" in err) == (1, True)
+
+
+def test_names_cannot_steer_the_terminal(command, pair):
+    save(pair[1] / "\x1b[2J[red].png", [0])
+    save(pair[0] / "\x1b[2J[red].png", [9])
+    assert r"\x1b[2J[red].png holds" in command("eval", *pair, "--classes", 2)[2]
+
+
+def test_notes_on_counts_that_look_misread(command, tmp_path):
+    pred = np.arange(400).reshape(20, 20) % 5
+    files = save(tmp_path / "a.npy", pred + 1), save(tmp_path / "b.npy", pred)
+    assert "shifted by one" in command("eval", *files, "--classes", 6)[2]
+    said = command("eval", *files, "--binary", "--truth-threshold", 2, "--threshold", 127)[2]
+    assert said == "Note: no value lies above --threshold 127, which is in stored units\n"
+
+
+def test_help_loads_no_numba():
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *SEGSCORE[1:], "eval", "--help"], capture_output=True
+    )
+    assert b"Usage" in run.stdout
+    assert b"numba" not in run.stderr
+
+
+@posix
+def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_no_output(tmp_path):
+    mask = save(tmp_path / "masks/0.png", np.tile(scene()[1], (4, 2)))
+    for k in range(1, 3000):
+        (mask.parent / f"{k}.png").hardlink_to(mask)
+    outputs = ["--json", tmp_path / "a.json", "--save", tmp_path / "a.counts"]
+    arguments = [*SEGSCORE, "eval", mask.parent, mask.parent, "--classes", "19", "--threads", "2", *outputs]
+    screen, terminal = os.openpty()
+    with subprocess.Popen(arguments, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        while b"/3000" not in shown:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+        started = time.monotonic()
+        status = process.wait()
+    os.close(screen)
+    assert status == 130
+    assert time.monotonic() - started < 5  # Generous, for a busy machine; the whole run takes far longer.
+    assert [path.name for path in tmp_path.iterdir()] == ["masks"]
+
+
+@pytest.mark.parametrize(
+    "twice", ["--threshold 1 --threshold 2", "--classes=3", "--absent zero --absent=one"]
+)
+def test_an_option_with_two_values(command, pair, twice):
+    status, _, err = command("eval", *pair, "--classes", 2, *twice.split())
+    assert (status, "is given twice" in err) == (1, True)
+    assert command("eval", *pair, "--classes", 256, "--classes=256")[0] == 0
+
+
+@posix
+def test_closed_standard_streams(pair, tmp_path):
+    def run(redirection, *options):
+        line = shlex.join([*SEGSCORE, "eval", *map(str, (*pair, *options))])
+        return subprocess.run(f"{line} {redirection}", shell=True, capture_output=True, text=True)
+
+    assert (
+        run(">&-", "--classes", 256).stderr
+        == "Error: standard output is closed, so the scores have nowhere to go\n"
+    )
+    assert run(">&-", "--classes", 256, "--save", tmp_path / "run").returncode == 0
+    assert segscore.load(tmp_path / "run").matrix.sum() == 5
+    failed = run("2>&-", "--classes", 2, "--json", "-")
+    assert (failed.returncode, failed.stdout) == (1, "")

@@ -1,0 +1,148 @@
+"""Threads, processes, memory and pictures."""
+
+import shutil
+import sys
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import segscore
+from segscore.files.formats import tiff
+from segscore.files.options import check_options
+from segscore.files.pairing.pairs import find_pairs
+from segscore.files.pictures import pictures
+from segscore.files.running import local
+from segscore.files.running.counting import count_tasks
+from segscore.files.running.processes import WorkerProcess
+from segscore.files.synthetic import scene
+from tests.helpers.masks import save
+
+LABELS = segscore.Labels(5, ignore=255, groups={"low": [0, 1], "odd": [1, 3]})
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """500 pairs, and what one accumulator makes of them."""
+    root, expected = tmp_path_factory.mktemp("many"), segscore.ConfusionMatrix(LABELS)
+    truth, pred = np.random.default_rng(0).choice(np.array([0, 1, 2, 3, 4, 255], "u1"), (2, 500, 9, 11))
+    expected.update(truth=truth, pred=pred, ids=[f"{k:03}" for k in range(500)])
+    for k in range(500):
+        save(root / f"truth/{k:03}.png", truth[k])
+        save(root / f"pred/{k:03}.png", pred[k])
+    return {"truth": root / "truth", "pred": root / "pred", "classes": LABELS}, expected
+
+
+@pytest.fixture(params=["one thread", "threads", "processes"])
+def threads(request, monkeypatch):
+    """Force each way of sharing the work. With processes, this one waits until they have done it all."""
+    monkeypatch.setattr(local, "_BATCH_SECONDS", 1e-3)
+    monkeypatch.setattr(local, "_GIL_SECONDS", 1e-9 if request.param == "threads" else 1)
+    if request.param == "processes":
+        monkeypatch.setattr(local, "_PROCESS_SECONDS", 1e-9)
+        with_processes = local._with_processes
+        monkeypatch.setattr(local, "_with_processes", lambda *given: with_processes(*given)[1:])
+    return 1 if request.param == "one thread" else 3
+
+
+def test_any_split_gives_the_same_counts(many, threads):
+    arguments, expected = many
+    counts = segscore.evaluate(**arguments, threads=threads)
+    assert counts.scores().to_dict() | {"coverage": None} == expected.scores().to_dict()
+    ours, theirs = counts.sample_scores(), expected.sample_scores()
+    assert list(ours.ids) == list(theirs.ids)
+    assert np.array_equal(ours.iou, theirs.iou)
+    assert np.array_equal(ours.groups.iou, theirs.groups.iou)
+
+
+def test_one_truncated_file_among_500(many, threads):
+    arguments, _ = many
+    paths = [arguments["pred"] / name for name in ("321.png", "400.png")]
+    contents = [path.read_bytes() for path in paths]
+    try:
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content[:-20])
+        with pytest.raises(ValueError, match=r"prediction .*321\.png: the PNG is truncated"):
+            segscore.evaluate(**arguments, threads=threads)
+    finally:
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content)
+
+
+@pytest.mark.parametrize("executable", ["", "/missing/python", "python that exits", None])
+def test_processes_that_never_take_a_batch_lose_nothing(many, monkeypatch, tmp_path, executable):
+    if executable == "python that exits":
+        (tmp_path / "python").symlink_to(shutil.which("false"))
+        executable = str(tmp_path / "python")
+    monkeypatch.setattr(local, "_GIL_SECONDS", 1)
+    monkeypatch.setattr(local, "_PROCESS_SECONDS", 1e-9)
+    monkeypatch.setattr(sys, "executable", sys.executable if executable is None else executable)
+    assert np.array_equal(segscore.evaluate(**many[0], threads=2).matrix, many[1].matrix)
+
+
+def test_a_process_that_dies_with_a_batch_is_an_error():
+    process = WorkerProcess(list)
+
+    def batches():
+        yield [1]
+        process._process.kill()
+        yield [2]
+
+    with pytest.raises(ChildProcessError, match="worker process died"):
+        process(batches())
+    process.close()
+
+
+def test_the_windows_of_one_raster_are_shared_among_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 256)
+    path = save(tmp_path / "a.tif", np.ones((32, 16), np.uint8), blockysize=16)
+    both_have_one = threading.Barrier(2, timeout=20)
+
+    def together(rules, tasks):
+        return count_tasks(rules, (task for task in tasks if both_have_one.wait() >= 0))
+
+    monkeypatch.setattr(local, "count_tasks", together)
+    assert segscore.evaluate(truth=path, pred=path, classes=2, threads=2).matrix[1, 1] == 512
+
+
+def test_memory_does_not_grow_with_the_files(sides):
+    mask = save(sides["truth"] / "0.png", scene((1024, 1024))[1])
+    for k in range(1, 100):
+        (sides["truth"] / f"{k}.png").hardlink_to(mask)
+
+    def peak(files):
+        tracemalloc.start()
+        segscore.evaluate(truth=mask.parent, pred=mask.parent, classes=19, list=range(files), threads=1)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    assert peak(100) < peak(5) + 500_000
+
+
+def thumbnails(truth, pred, mask=None, **options):
+    rules = check_options(**options)
+    pairs = find_pairs(rules, (truth, pred, mask), [None] * 3, None).pairs
+    return pictures(rules, pairs, pairs[0].key)
+
+
+@pytest.mark.parametrize("ext", [".png", ".tif"])
+def test_pictures_are_thinned_codes(tmp_path, monkeypatch, ext):
+    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 30_000)
+    truth, pred = scene((301, 1100), 5)
+    tiles = {"tiled": True, "blockxsize": 80, "blockysize": 80} if ext == ".tif" else {}
+    files = save(tmp_path / f"a{ext}", truth, **tiles), save(tmp_path / f"b{ext}", pred, **tiles)
+    shown = thumbnails(*files, classes=5, ignore=255)
+    assert np.array_equal(shown, [np.minimum(truth, 5)[::3, ::3], pred[::3, ::3]])
+
+
+def test_pictures_follow_the_options(tmp_path):
+    truth, pred = save(tmp_path / "a.png", [0, 255, 9, 255]), save(tmp_path / "b.png", [10, 200])
+    mask = save(tmp_path / "c.png", [1, 1, 1, 0])
+    shown = thumbnails(truth, pred, mask, binary=True, ignore=9, threshold=127, resize="nearest")
+    assert np.array_equal(shown, [[[0, 1, 2, 2]], [[0, 0, 1, 1]]])
+    volume = save(tmp_path / "a.npy", np.zeros((2, 3, 4)))
+    assert thumbnails(volume, volume, classes=2) is None

@@ -1,0 +1,76 @@
+"""What release 0.1.0 wrote keeps opening, whole. Never rewrite the files in old_files."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import segscore
+from tests.helpers.needs import need
+
+HERE = Path(__file__).with_name("old_files")
+LABELS = segscore.Labels(
+    ["road", "car", "bus"],
+    ignore=255,
+    truth_map={7: 0, 26: 1, 28: 2, 0: None},
+    groups={"vehicle": ["car", "bus"]},
+    colors=[(1, 2, 3), (4, 5, 6), (7, 8, 9)],
+    absent="zero",
+)
+MATRIX, MISSED = [[2, 1, 0], [0, 3, 0], [0, 1, 2]], [0, 1, 0]
+SAMPLE_IOU = [[0.5, 0.5, 1], [np.nan, 0.5, np.nan], [1, 0.5, 0.5]]
+
+
+@pytest.fixture
+def pickled():
+    return pickle.loads((HERE / "0.1.0.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_counts(kind, pickled):
+    counts = segscore.load(HERE / "0.1.0.counts") if kind == "saved" else pickled["counts"]
+    assert (counts.labels, counts.matrix.tolist(), counts.missed.tolist()) == (LABELS, MATRIX, MISSED)
+    np.testing.assert_equal(counts.sample_scores().iou, SAMPLE_IOU)
+    counts.update(truth=[[7]], pred=[[0]], ids=["d"])
+    assert (counts + pickled["empty"]).sample_scores().ids == ["a", "b", 3, "d"]
+
+
+def test_labels_and_weighted_counts(pickled):
+    assert pickled["labels"] == pickled["empty"].labels == LABELS
+    assert (2 * pickled["weighted"].matrix).tolist() == MATRIX
+
+
+def test_a_preset_whose_colours_have_changed_still_adds(pickled):
+    old, new = (
+        segscore.ConfusionMatrix(each) for each in (pickled["preset"], segscore.preset("isprs", truth="raw"))
+    )
+    for counts in (old, new):
+        counts.update(truth=[1], pred=[0])
+    assert (old + new).scores().support[0] == 2
+
+
+def test_results(pickled):
+    assert pickled["scores"].to_dict() == pickled["counts"].scores().to_dict()
+    np.testing.assert_equal(pickled["sample_scores"].iou, SAMPLE_IOU)
+    assert pickled["comparison"].to_dict()["difference"] == pytest.approx(7 / 18)
+    assert "+0.3889" in str(pickled["comparison"])
+
+
+def test_drop_ins_count_on(pickled):
+    pickled["stream"].update([[0]], [[0]])
+    pickled["keras"].update_state([0], [0])
+    assert (
+        pickled["stream"].confusion_matrix.tolist() == pickled["keras"].total_cm.tolist() == [[2, 0], [1, 1]]
+    )
+    assert pickled["compute_metrics"].counts.matrix.tolist() == MATRIX
+    assert pickled["compute_metrics"]((np.array([[1]]), np.array([[26]])))["overall_accuracy"] == 1
+
+
+def test_the_adapter():
+    torch, adapter = need("torch"), need("segscore.integrations.torchmetrics")
+    loaded = adapter.SegmentationScore(LABELS, "iou")
+    loaded.load_state_dict(torch.load(HERE / "0.1.0-state-dict.pt", weights_only=True))
+    for metric in (loaded, pickle.loads((HERE / "0.1.0-metric.pickle").read_bytes())):
+        assert (metric.counts().matrix.tolist(), metric.counts().missed.tolist()) == (MATRIX, MISSED)
+        assert metric.compute().tolist() == pytest.approx([2 / 3, 1 / 2, 2 / 3])
