@@ -63,9 +63,24 @@ class Lookup:
         return lookup_of, (self.labels, self.strays)
 
     @cached_property
+    def classes(self) -> int:
+        """The number of classes."""
+        return len(self.labels)
+
+    @cached_property
+    def ignored(self) -> int:
+        """The row of truth that is not scored, and the column of pixels that were predicted as no class."""
+        return self.classes
+
+    @cached_property
+    def stray(self) -> int:
+        """The row, and the column, of values that are neither a class nor ignored."""
+        return self.classes + 1
+
+    @cached_property
     def width(self) -> int:
         """The number of rows, and of columns, of the table."""
-        return len(self.labels) + 2
+        return self.classes + 2
 
     @cached_property
     def cells(self) -> int:

@@ -24,6 +24,7 @@ def suspect_axes(
     per_class = options.truth != "labels" or (options.logits and options.threshold is None)
     if (
         per_class
+        or options.is_window
         or classes < 2
         or len(truth) != len(pred)
         or math.prod(truth) < max(FEWEST_ELEMENTS, 2 * classes)

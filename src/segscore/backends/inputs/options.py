@@ -25,6 +25,8 @@ class UpdateOptions(NamedTuple):
     truth: Literal["labels", "one-hot", "argmax"] = "labels"
     samples: int | None = None
     inclusive: bool = False
+    # The inputs are a window or a chunk of larger ones, so their axes do not show whether those are one-hot.
+    is_window: bool = False
 
     def check(self, classes: int) -> None:
         """Refuse combinations that mean nothing."""
