@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
@@ -40,6 +40,9 @@ class FileOptions(NamedTuple):
     by_index: bool
     nifti_axes: str | None
     void_unknown_colors: bool
+    measures: tuple[Any, ...] = ()
+    spacing: tuple[float, ...] | None = None
+    needs_whole_samples: bool = False
 
     @property
     def binary(self) -> bool:

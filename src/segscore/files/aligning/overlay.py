@@ -166,14 +166,22 @@ def _turned(layer: StoredImage, turn: Turn) -> StoredImage:
     if turn.is_none:
         return layer
     valid = None if layer.valid is None else turn.apply(layer.valid)
-    return layer._replace(values=turn.apply(layer.values), valid=valid)
+    spacing = layer.spacing
+    if spacing:
+        steps = (*(spacing.steps[axis] for axis in turn.order), *spacing.steps[len(turn.order) :])
+        spacing = spacing._replace(steps=steps)
+    return layer._replace(values=turn.apply(layer.values), valid=valid, spacing=spacing)
 
 
 def reshaped(layer: StoredImage, shape: tuple[int, ...]) -> StoredImage:
     """The layer with another shape for the same pixels."""
     channels = layer.values.shape[-1:] if layer.colors else ()
     valid = None if layer.valid is None else layer.valid.reshape(shape)
-    return layer._replace(values=layer.values.reshape(shape + channels), valid=valid)
+    spacing = layer.spacing
+    if spacing and shape != layer.shape:  # Only axes of length 1 come and go.
+        long = (step for step, length in zip(spacing.steps, layer.shape, strict=True) if length != 1)
+        spacing = spacing._replace(steps=tuple(math.nan if length == 1 else next(long) for length in shape))
+    return layer._replace(values=layer.values.reshape(shape + channels), valid=valid, spacing=spacing)
 
 
 def _long_axes(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
-from segscore.files.formats.image import Buffer, StoredImage
+from segscore.files.aligning.spacing import raster_spacing, sample_spacing, with_spacing
+from segscore.files.formats.image import Buffer, Spacing, StoredImage
 from segscore.files.formats.readers import guarded, open_file
 from segscore.files.formats.tiff import Session, Tiff, TiffWindow, read_window, windows
 from segscore.files.options import FileOptions
@@ -33,6 +34,8 @@ class Task(NamedTuple):
     sample: int
     pair: Pair
     part: tuple[TiffWindow, ...] | None = None
+    # That of the part, whose files' headers are not read again.
+    spacing: Spacing | None = None
 
 
 class AlignedWindow(NamedTuple):
@@ -45,6 +48,8 @@ class AlignedWindow(NamedTuple):
     shape: tuple[int, ...]
     window: TiffWindow | None = None
     resize: str | None = None
+    # One step for each axis of the truth's image, if a measure needs it and a header says.
+    spacing: Spacing | None = None
 
 
 def plan_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
@@ -54,8 +59,13 @@ def plan_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
         for sample, pair in enumerate(pairs):
             rasters = reader.rasters(pair, reader.open(pair)) if _worth_splitting(pair, len(pairs)) else []
             parts: Sequence[tuple[TiffWindow, ...] | None] = windows(rasters) if rasters else [None]
-            tasks += [Task(sample, pair, part) for part in parts]
+            spacing = raster_spacing(pair, rasters) if rasters and _needs_spacing(options) else None
+            tasks += [Task(sample, pair, part, spacing) for part in parts]
     return tasks
+
+
+def _needs_spacing(options: FileOptions) -> bool:
+    return bool(options.measures) and options.spacing is None
 
 
 def _worth_splitting(pair: Pair, pairs: int) -> bool:
@@ -83,16 +93,17 @@ class WindowReader:
             layers = [
                 guarded(noun, str(path), read_window, path, w, self._session) for noun, path, w in named
             ]
-            yield AlignedWindow(layers, task.part[0].page_shape, task.part[0])
+            yield AlignedWindow(layers, task.part[0].page_shape, task.part[0], spacing=task.spacing)
             return
         files = self.open(pair)
         if not (rasters := self.rasters(pair, files)):
             yield self.whole(pair, files)
             return
+        spacing = raster_spacing(pair, rasters) if _needs_spacing(self._options) else None
         for part in windows(rasters):
             opened = zip(_NOUNS, pair[1:], rasters, part, strict=False)
             layers = [guarded(noun, str(path), file.read, window) for noun, path, file, window in opened]
-            yield AlignedWindow(layers, rasters[0].shape, part[0])
+            yield AlignedWindow(layers, rasters[0].shape, part[0], spacing=spacing)
 
     def open(self, pair: Pair) -> list[StoredImage | Tiff]:
         named = zip(_NOUNS, pair[1:], self._buffers, strict=True)
@@ -122,22 +133,29 @@ class WindowReader:
         for which, other in enumerate(rasters[1:], 1):
             _lining_up(pair, 0, which, self._check_rasters, rasters[0], other, _NOUNS[which])
         self._check_mask(pair, rasters)
-        return rasters if rasters[0].shape == rasters[1].shape else []
+        return (
+            rasters if rasters[0].shape == rasters[1].shape and not self._options.needs_whole_samples else []
+        )
 
     def whole(self, pair: Pair, files: Sequence[StoredImage | Tiff]) -> AlignedWindow:
         """The sample in one piece."""
         first, second, *more = files
+        needs_spacing = _needs_spacing(self._options)
         if (
             isinstance(first, StoredImage)
             and isinstance(second, StoredImage)
             and not more
+            and not needs_spacing
             and are_alike(first, second)
         ):
             return AlignedWindow((first, second), first.shape)
-        truth, *others = (
+        stored = [
             guarded(noun, str(path), _whole, file, files) if isinstance(file, Tiff) else file
             for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)
-        )
+        ]
+        if needs_spacing:
+            stored = [with_spacing(image) for image in stored]
+        truth, *others = stored
         fitted = [
             _lining_up(pair, 0, which, laid_over, truth, other, _NOUNS[which], self._options)
             for which, other in enumerate(others, 1)
@@ -147,7 +165,8 @@ class WindowReader:
         resize = None
         if truth.shape != pred.shape:  # Cells that have a place are sampled at their centres.
             resize = "nearest-exact" if truth.grid and pred.grid else self._options.resize
-        return AlignedWindow([truth, pred, *masks], truth.shape, None, resize)
+        spacing = sample_spacing(pair, stored, [truth, pred, *masks]) if needs_spacing else None
+        return AlignedWindow([truth, pred, *masks], truth.shape, None, resize, spacing)
 
     def _holds_slices(self, pair: Pair, file: Tiff, which: int, files: Sequence[StoredImage | Tiff]) -> bool:
         """Whether the planes of a TIFF from tifffile are slices, as the file beside it shows."""

@@ -29,6 +29,15 @@ class Grid(NamedTuple):
     forms: tuple[str, ...] = ()
 
 
+class Spacing(NamedTuple):
+    """The size of a pixel."""
+
+    # Its length along each axis of an array. NaN for an axis that has no length: time, or a raster's pages.
+    steps: tuple[float, ...]
+    # "mm" for volumes, and "m" for rasters.
+    unit: str
+
+
 class StoredImage(NamedTuple):
     """Stored values. With `colors`, the last axis is R, G, B and perhaps an alpha that is not read.
 
@@ -51,6 +60,10 @@ class StoredImage(NamedTuple):
     axes: Literal["rows", "xyz", "any"] = "rows"
     is_window: bool = False
     from_palette: bool = False
+    # What a NIfTI header gives as the size of a voxel along x, y and z, in millimetres.
+    pixdim: tuple[float, ...] = ()
+    # The size of a pixel. Readers leave it out, and `aligning` fills it in if a measure needs it.
+    spacing: Spacing | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,7 +116,8 @@ def check_size(shape: Sequence[int]) -> None:
     if math.prod(shape) > MAX_PIXELS:
         raise ValueError(
             f"its header claims {' x '.join(map(str, shape))} pixels, above the limit of {MAX_PIXELS:,} "
-            "for what is read in one piece; pairs of tiled TIFFs have no limit"
+            "for what is read in one piece; pairs of tiled TIFFs have no limit, "
+            "unless a measure needs them whole"
         )
 
 

@@ -60,10 +60,13 @@ def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> StoredImage:
     slope, intercept = header.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0):
         values = values * slope + intercept
-    return StoredImage(values, grid=_grid(header, values.shape[:3]), tolerance=TOLERANCE, axes="xyz")
+    unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
+    pixdim = tuple(float(step) * (unit or 1) for step in header.get_zooms()[:3])
+    grid = _grid(header, values.shape[:3], unit)
+    return StoredImage(values, grid=grid, tolerance=TOLERANCE, axes="xyz", pixdim=pixdim)
 
 
-def _grid(header: Any, shape: tuple[int, ...]) -> Grid | None:
+def _grid(header: Any, shape: tuple[int, ...], unit: float | None) -> Grid | None:
     """nibabel goes by the sform and ITK often by the qform, so a copy may have either."""
     affines = {"sform": header.get_sform()} if header["sform_code"] else {}
     if header["qform_code"]:
@@ -71,7 +74,6 @@ def _grid(header: Any, shape: tuple[int, ...]) -> Grid | None:
             affines["qform"] = header.get_qform()
     for affine in affines.values():  # NIfTI places a voxel's centre, and a grid its corner.
         affine[:3, 3] -= affine[:3, :3].sum(axis=1) / 2
-    unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
     return Grid(shape, tuple(affines.values()), None, unit, tuple(affines)) if affines else None
 
 

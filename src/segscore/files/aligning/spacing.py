@@ -1,0 +1,109 @@
+"""The size of a pixel, from the headers of a pair's files, for measures such as volumes and distances."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from segscore.files.formats.image import Grid, Spacing, StoredImage
+from segscore.files.formats.tiff import Tiff
+from segscore.files.pairing.pairs import Pair
+from segscore.support.errors import InputError
+
+# Two steps agree if they differ by no more than this share.
+_TOLERANCE = 1e-3
+_MILLIMETRES = {"mm": 1, "m": 1000}
+
+
+def with_spacing(image: StoredImage) -> StoredImage:
+    """The image with its `spacing` filled in, which then follows its axes as it is turned and reshaped."""
+    return image._replace(spacing=_stated(image.shape, image.grid, image.pixdim))
+
+
+def sample_spacing(
+    pair: Pair, stored: Sequence[StoredImage], aligned: Sequence[StoredImage]
+) -> Spacing | None:
+    """The spacing of a whole sample, from its images `with_spacing`, before and after they were aligned."""
+    shape = aligned[0].shape
+    spacing = _agreed(pair, [_resized(image, shape) for image in aligned])
+    return spacing and _with_thickness(spacing, shape, stored)
+
+
+def raster_spacing(pair: Pair, rasters: Sequence[Tiff]) -> Spacing | None:
+    """The spacing of the rows and columns of rasters that are read in windows."""
+    return _agreed(pair, [_stated(raster.page_shape, raster.grid) for raster in rasters])
+
+
+def _stated(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = ()) -> Spacing | None:
+    """What one file's header says, with a step for each axis of `shape` as the file stores it.
+
+    A NIfTI volume goes by its `pixdim`, in millimetres, unless its affine disagrees. A raster goes by its
+    affine, if its coordinate system is projected.
+    """
+    lengths = np.linalg.norm(grid.affines[0][:-1, :-1], axis=0).tolist() if grid else []
+    if pixdim:
+        by_affine = [length * (grid.unit or 1) for length in lengths[: len(pixdim)]] if grid else []
+        overrules = _are_lengths(by_affine) and not np.allclose(by_affine, pixdim, _TOLERANCE, 0)
+        steps = by_affine if overrules else pixdim
+        later_axes = [math.nan] * (len(shape) - len(steps))
+        return Spacing((*steps, *later_axes), "mm") if _are_lengths(steps) else None
+    if grid and grid.crs and grid.crs.is_projected and _are_lengths(lengths):
+        _, metres = grid.crs.linear_units_factor
+        page_axes = [math.nan] * (len(shape) - 2)
+        return Spacing((*page_axes, *(length * metres for length in lengths)), "m")
+    return None
+
+
+def _agreed(pair: Pair, spacings: Sequence[Spacing | None]) -> Spacing | None:
+    """The first of the files' spacings, all on the truth's axes. Raises if the two sides disagree.
+
+    A mask's counts only if neither side has one, since one mask may serve samples of any spacing.
+    """
+    truth, pred = spacings[:2]
+    if truth and pred:
+        mine, theirs = (np.multiply(each.steps, _MILLIMETRES[each.unit]) for each in (truth, pred))
+        if (np.abs(mine - theirs) > _TOLERANCE * mine).any():
+            raise InputError(
+                f"the spacings differ: {_describe(truth)} in the truth {pair.truth}, "
+                f"and {_describe(pred)} in the prediction {pair.pred}"
+            )
+    return next(filter(None, spacings), None)
+
+
+def _resized(image: StoredImage, shape: Sequence[int]) -> Spacing | None:
+    """The spacing of an aligned image, once it is resized to the truth's `shape`."""
+    if image.spacing is None:
+        return None
+    steps = []
+    for step, own, wanted in zip(image.spacing.steps, image.shape, shape, strict=True):
+        steps.append(step if own == wanted else step * own / wanted)
+    return Spacing(tuple(steps), image.spacing.unit)
+
+
+def _with_thickness(spacing: Spacing, shape: Sequence[int], stored: Sequence[StoredImage]) -> Spacing:
+    """The spacing with a step for each axis of length 1, whose own is lost when aligning drops the axis.
+
+    The first such axis gets the thickness of a `stored` volume of one slice, and any other gets 1.
+    """
+    thicknesses = [
+        step
+        for image in stored
+        if image.spacing and image.spacing.unit == spacing.unit
+        for step, length in zip(image.spacing.steps, image.shape, strict=True)
+        if length == 1 and not math.isnan(step)
+    ]
+    steps = list(spacing.steps)
+    lost = [axis for axis, length in enumerate(shape) if length == 1 and math.isnan(steps[axis])]
+    for axis in lost:
+        steps[axis] = thicknesses[0] if thicknesses and axis == lost[0] else 1.0
+    return Spacing(tuple(steps), spacing.unit)
+
+
+def _describe(spacing: Spacing) -> str:
+    return f"{' x '.join(f'{step:.7g}' for step in spacing.steps if not math.isnan(step))} {spacing.unit}"
+
+
+def _are_lengths(steps: Sequence[float]) -> bool:
+    return bool(steps) and all(0 < step < math.inf for step in steps)
