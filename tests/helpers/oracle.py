@@ -37,6 +37,18 @@ def expected(labels, truth, pred, weights=None, pred_is_index=False):
     return table if table.dtype == np.int64 else table.astype(np.float64)
 
 
+def expected_maps(labels, truth, pred, weights=None, pred_is_index=False):
+    """Both sides as class indices, with C for no class and C + 1 for a stray."""
+    classes = len(labels)
+    t = _codes(truth, labels.truth_map, classes, labels.ignore, True)
+    p = np.asarray(pred) if pred_is_index else _codes(pred, labels.pred_map, classes, labels.ignore, False)
+    dropped = (t == DROPPED) | (np.asarray(1 if weights is None else weights) == 0)
+    return [
+        np.select([dropped | (each == DROPPED), each == STRAY], [classes, classes + 1], each)
+        for each in (t, p)
+    ]
+
+
 def sample_row(labels, table):
     """One sample's counts in the layout of `SampleLog`."""
     matrix = table[:, :-1]

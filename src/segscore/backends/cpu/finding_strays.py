@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.cpu.program import Program
+from segscore.backends.cpu.class_maps import Decoder
 from segscore.backends.cpu.sources.resize import nearest_indices
 from segscore.backends.errors import bad_values
 from segscore.backends.errors.readings import Survey, count_pairs, surveyed_pixels
 from segscore.backends.inputs.plan import Operand, Plan
-from segscore.backends.inputs.views import from_bfloat16
+from segscore.backends.inputs.views import View, from_bfloat16
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import InputError
-
-_Source = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 
 # Once a fault is found, this many more pixels are searched for other values of the same kind.
 _LOOK_FURTHER = 1 << 22
@@ -26,18 +24,18 @@ _LOOK_FURTHER = 1 << 22
 _FAULTY_PER_TILE = 16
 
 
-def diagnose(plan: Plan, program: Program, bases: Sequence[int]) -> ValueError:
+def diagnose(plan: Plan, views: Sequence[View]) -> ValueError:
     """The error for an update in which the counter met a stray."""
-    error = _fault(plan, program, bases)
+    error = _fault(plan, views)
     return bad_values.keeping_weights(error) if plan.weights else error
 
 
-def _fault(plan: Plan, program: Program, bases: Sequence[int]) -> InputError:
-    inputs, ignored = _Inputs(plan, program, bases), plan.lookup.width - 2
+def _fault(plan: Plan, views: Sequence[View]) -> InputError:
+    inputs, ignored = _Inputs(plan, views), plan.lookup.width - 2
     found: dict[int, list[NDArray[Any]]] = {}
     faulty: list[NDArray[np.intp]] = []
     stop = plan.pixels
-    for start in range(0, plan.pixels, program.tile):
+    for start in range(0, plan.pixels, inputs.tile_pixels):
         if start >= stop:
             break
         truth, pred, weights = inputs.tile(start)
@@ -68,23 +66,25 @@ def _fault(plan: Plan, program: Program, bases: Sequence[int]) -> InputError:
 class _Inputs:
     """Reads the inputs of one update again. A pixel is a place in the plan's walk."""
 
-    def __init__(self, plan: Plan, program: Program, bases: Sequence[int]) -> None:
-        self._plan, self._program, self._bases = plan, program, bases
-        self._scratch = np.empty(program.scratch_bytes, np.uint8)
+    def __init__(self, plan: Plan, views: Sequence[View]) -> None:
+        self._plan = plan
+        self._decoder = Decoder(plan, views)
+        self.tile_pixels = self._decoder.program.tile
         self.operands = [plan.truth, plan.pred, *([plan.weights] if plan.weights else [])]
 
     def tile(self, start: int) -> tuple[NDArray[Any], NDArray[Any], Any]:
         """The rows, the columns and the weights of the pixels from `start` on."""
-        program, job = self._program, self._program.job
-        truth = program.codes[0][self._read(job.truth, 0, start, program.key_dtype)]
-        pred = program.codes[1][self._read(job.pred, 1, start, program.key_dtype)]
-        weights = self._read(job.weights, 2, start, program.weight_dtype or "uint8") if job.weights else 1
-        return truth, pred, weights
+        count = min(self.tile_pixels, self._plan.pixels - start)
+        truth, pred = np.empty((2, count), self._decoder.dtype)
+        self._decoder.fill(start, truth, pred)
+        return truth, pred, self._decoder.weights(start, count) if self._plan.weights else 1
 
     def values(self, which: int, pixels: NDArray[np.intp], channel: int = 0) -> NDArray[Any]:
         """What an input stores at some pixels."""
         plan, operand = self._plan, self.operands[which]
-        base = self._bases[which] + (channel * operand.argmax_rule.stride if operand.argmax_rule else 0)
+        base = self._decoder.addresses[which] + (
+            channel * operand.argmax_rule.stride if operand.argmax_rule else 0
+        )
         return _values(plan, operand, base, pixels)
 
     def channels_overlap(self, pixels: NDArray[np.intp]) -> bool:
@@ -94,7 +94,7 @@ class _Inputs:
 
     def survey(self, faulty: NDArray[np.intp]) -> Survey:
         """Both sides at some pixels that have weight, the `faulty` ones among them."""
-        plan, tile = self._plan, self._program.tile
+        plan, tile = self._plan, self.tile_pixels
         decoded = [side for side, operand in zip(SIDES, self.operands, strict=False) if operand.argmax_rule]
         pixels = np.union1d(surveyed_pixels(plan.pixels), faulty)
         if plan.weights:
@@ -107,12 +107,6 @@ class _Inputs:
                 sides[which] = np.concatenate(codes, axis=1)[which].clip(max=plan.lookup.width - 2)
         void = () if "truth" in decoded else plan.lookup.labels.ignore
         return Survey.of(count_pairs(sides[0], sides[1], void), decoded)
-
-    def _read(self, spec: int, which: int, start: int, dtype: str) -> NDArray[Any]:
-        count = min(self._program.tile, self._plan.pixels - start)
-        function = _Source(ctypes.c_int64.from_address(spec).value)
-        address = function(spec, self._bases[which], start, count, self._scratch.ctypes.data)
-        return _memory(address, count * np.dtype(dtype).itemsize).view(dtype)
 
 
 def _values(plan: Plan, operand: Operand, base: int, pixels: NDArray[np.intp]) -> NDArray[Any]:

@@ -47,8 +47,7 @@ def _workspace(program: Program) -> _Workspace:
 def stage(plan: Plan, views: Sequence[View], target: int) -> Staged:
     """Count the inputs in private. The steps of the result add them to the flat table at `target`."""
     program, rows, sample_rows = program_for(plan), None, 0
-    weights = views[2].address + plan.weights.offset if plan.weights else 0
-    bases = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, weights
+    bases = plan.addresses(views)
     if plan.samples:
         rows = np.zeros((plan.samples, plan.lookup.sample_width), program.row_dtype)
         sample_rows = rows.ctypes.data
@@ -62,7 +61,7 @@ def stage(plan: Plan, views: Sequence[View], target: int) -> Staged:
         spaces, outcome = _in_parallel(program, (*bases, sample_rows), threads, (views, rows))
         steps = _hand_in_steps(plan, program, spaces, target)
     if outcome < 0 and plan.lookup.strays != "count":
-        raise diagnose(plan, program, bases)
+        raise diagnose(plan, views)
     # Workspaces are zero again only after a commit. Without one they are let go.
     steps.append(partial(_idle.extend, spaces))
     return Staged(steps, rows, max(outcome, 0), program)

@@ -6,16 +6,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.one_hot import suspect_axes
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.shapes import Axes, align
 from segscore.backends.inputs.sort_keys import INFINITY, floor_key, key_range
-from segscore.backends.inputs.views import ITEMSIZE, Layout
+from segscore.backends.inputs.views import ITEMSIZE, Layout, View
 
 
 class ResizedAxis(NamedTuple):
@@ -95,6 +96,18 @@ class Plan:
     weights: Operand | None
     fractional: bool
     one_hot_axes: tuple[int, ...]
+    order: tuple[int, ...]  # For each axis of `shape`, which of the caller's pixel axes it is.
+    flipped: tuple[int, ...]  # The caller's pixel axes that are walked backwards.
+
+    def addresses(self, views: Sequence[View]) -> tuple[int, int, int]:
+        """Where the walk begins in the truth, the prediction and the weights, which are at 0 if absent."""
+        weights = views[2].address + self.weights.offset if self.weights else 0
+        return views[0].address + self.truth.offset, views[1].address + self.pred.offset, weights
+
+    def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
+        """A view of values in the order of the walk (pixels,), with the caller's pixel axes."""
+        array = walked.reshape(self.shape).transpose(np.argsort(self.order))
+        return np.flip(array, self.flipped) if self.flipped else array
 
 
 @lru_cache(maxsize=1024)
@@ -135,6 +148,8 @@ def make_plan(
         weighing,
         weighing is not None and weighing.dtype in INFINITY,
         suspect_axes(truth[1], pred[1], options, classes),
+        tuple(order),
+        tuple(flipped),
     )
 
 

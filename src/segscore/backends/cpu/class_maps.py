@@ -1,0 +1,120 @@
+"""The inputs of one update as arrays of class indices, for code that needs whole images and not counts.
+
+The counter's own sources make them, so the two agree on every pixel. Importing this module loads Numba.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.cpu.program import program_for
+from segscore.backends.cpu.sources.elements import storage
+from segscore.backends.inputs.plan import Plan
+from segscore.backends.inputs.views import ITEMSIZE, View
+from segscore.simd.jit import entry
+from segscore.simd.memory import at, read
+from segscore.simd.vectors import bits, load, splat, store
+from segscore.support.threads import get_num_threads, run_on_pool
+
+# A thread decodes this many pixels at a time, so they are still in the cache when it drops some.
+_PIECE = 1 << 17
+
+
+def class_maps(plan: Plan, views: Sequence[View]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The class index of each pixel in the truth and in the prediction, from inputs on the host.
+
+    Both arrays have the truth's pixel axes, in the caller's order and direction, and may have any strides.
+    They are uint8 up to 254 classes, and uint16 beyond. Two more values may occur:
+
+    - `lookup.ignored` is no class. A pixel whose truth is ignored, or whose weight is 0, has it on both
+      sides. A prediction of no class has it on that side.
+    - `lookup.stray` is a value that is neither a class nor ignored. It raises nothing here.
+    """
+    ignored = plan.lookup.ignored
+    truth, pred = (np.empty(plan.pixels, _index_dtype(plan)) for _ in range(2))
+    starts = iter(range(0, plan.pixels, _PIECE))
+
+    def work() -> None:
+        decoder = Decoder(plan, views)
+        for start in starts:
+            piece = slice(start, start + _PIECE)
+            decoder.fill(start, truth[piece], pred[piece])
+            if plan.weights:
+                np.copyto(truth[piece], ignored, where=decoder.weights(start, len(truth[piece])) == 0)
+            np.copyto(pred[piece], ignored, where=truth[piece] == ignored)
+
+    if plan.pixels:
+        run_on_pool(work, min(program_for(plan).threads, get_num_threads()))
+    return plan.as_given(truth), plan.as_given(pred)
+
+
+class Decoder:
+    """One thread's reader of an update's pixels, which are numbered in the order of the plan's walk."""
+
+    def __init__(self, plan: Plan, views: Sequence[View]) -> None:
+        self.program = program_for(plan)
+        self.addresses = plan.addresses(views)
+        self.dtype = _index_dtype(plan)
+        self._scratch = np.empty(self.program.scratch_bytes, np.uint8)
+
+    def fill(self, start: int, truth: NDArray[Any], pred: NDArray[Any]) -> None:
+        """Write each side's class indices, from pixel `start` on, into dense arrays (pixels,) of `dtype`."""
+        program = self.program
+        kernel = _decode_kernel(program.key_dtype, self.dtype)
+        self._run(kernel, program.job.truth, self.addresses[0], start, truth, program.codes[0].ctypes.data)
+        self._run(kernel, program.job.pred, self.addresses[1], start, pred, program.codes[1].ctypes.data)
+
+    def weights(self, start: int, count: int) -> NDArray[Any]:
+        """The weights (count,) from pixel `start` on. The plan must have some."""
+        dtype = self.program.weight_dtype or "uint8"
+        weights = np.empty(count, dtype)
+        self._run(_decode_kernel(dtype, None), self.program.job.weights, self.addresses[2], start, weights, 0)
+        return weights
+
+    def _run(
+        self, kernel: Callable[..., int], source: int, base: int, start: int, out: NDArray[Any], codes: int
+    ) -> None:
+        scratch = self._scratch.ctypes.data
+        kernel(source, base, start, len(out), self.program.tile, scratch, codes, out.ctypes.data)
+
+
+def _index_dtype(plan: Plan) -> str:
+    return "uint8" if plan.lookup.width <= 256 else "uint16"
+
+
+@cache
+def _decode_kernel(dtype: str, index_dtype: str | None) -> Callable[..., int]:
+    """The kernel that stores what a source yields: keys as class indices, or with None, numbers as they are.
+
+    for i in range(count):
+        out[i] = codes[source[start + i]] if index_dtype else source[start + i]
+    """
+    given, are_keys = storage(dtype), index_dtype is not None
+    result, size = storage(index_dtype or dtype), ITEMSIZE[index_dtype or dtype]
+
+    def decode(
+        source: int, base: int, start: int, count: int, tile: int, scratch: int, codes: int, target: int
+    ) -> int:
+        code_of = at(codes, np.int32)
+        for done in range(0, count, tile):
+            length = min(tile, count - done)
+            values = at(read(source, base, start + done, length, scratch), given)
+            out = at(target + done * size, result)
+            if not are_keys:
+                for i in range(length):
+                    out[i] = values[i]
+                continue
+            for first in range(0, length, 32):
+                if first + 32 <= length and not bits(load(values, first, 32) != values[first]):
+                    store(out, first, splat(code_of[values[first]], result, 32))
+                else:
+                    for i in range(first, min(first + 32, length)):
+                        out[i] = code_of[values[i]]
+        return 0
+
+    return entry(decode, dtype, index_dtype)
