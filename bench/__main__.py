@@ -24,7 +24,16 @@ def main():
     if unknown := set(suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     files = [str(HERE / f"test_{suite}.py") for suite in suites]
-    options = ["-q", "-W", "default", "--disable-warnings", "--benchmark-quiet", "--timeout=0"]
+    options = [
+        "-q",
+        "-W",
+        "default",
+        "--disable-warnings",
+        "--benchmark-quiet",
+        "--timeout=0",
+        "-o",
+        "faulthandler_timeout=0",
+    ]
     return pytest.main([*files, *options, *([] if known.suites else ["-k", "headline"]), *rest])
 
 

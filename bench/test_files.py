@@ -120,7 +120,7 @@ def test_counts_per_sample(race, folders):
     tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None).pairs, rules)
 
     def counted():
-        return count_tasks(rules, tasks).table
+        return count_tasks(rules, tasks).windows.state.table.read()[0]
 
     def pooled_only():
         with without_samples(19):

@@ -14,6 +14,7 @@ from PIL import Image
 import segscore
 from bench.pooled import without_samples
 from segscore.files.synthetic import scene, void_for
+from segscore.storage.accumulator import state_of
 
 CLASS_COUNTS = [2, 19, 150, 300, 847, 2048, 4096]
 CALL_ALLOWANCE = 25e-6
@@ -108,7 +109,7 @@ def test_folder(note, tmp_path):
     def pooled():
         with without_samples(19) as patch:
             patch.setattr("segscore.files.running.run.merge", lambda _, __, results: [*results])
-            return sum(result.table[:, :-1] for result in evaluate())
+            return sum(result.windows.state.table.read()[0] for result in state_of(evaluate()))
 
     def with_samples():
         counts = evaluate()

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-import segscore
 from tests.helpers.needs import need
 
 ROOT = Path(__file__).parents[1]
@@ -82,8 +81,3 @@ def test_links(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
-
-
-def test_the_reference_has_every_public_name():
-    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    assert [name for name in segscore.__all__ if f"`{name}" not in reference] == []

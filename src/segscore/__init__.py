@@ -1,23 +1,45 @@
-"""Exact, fast scores for semantic segmentation."""
+"""Exact, fast scores for semantic segmentation.
 
+Count arrays with `ConfusionMatrix` or `score`, and files with `evaluate`. `segscore.compat` has drop-ins for
+other tools, and `segscore.integrations` has adapters for training loops.
+"""
+
+from segscore import measures, old_pickles
 from segscore.confusion import ConfusionMatrix, load, score
 from segscore.files.evaluate import evaluate
 from segscore.labels.presets import preset
 from segscore.labels.scheme import Labels
-from segscore.scoring.comparison import compare
-from segscore.scoring.scores import Scores
+from segscore.scoring.paired_test import compare
+from segscore.scoring.results.class_scores import ClassScores
+from segscore.scoring.results.comparison import ClassChange, Comparison
+from segscore.scoring.results.sample_scores import SampleScores
+from segscore.scoring.results.scores import Scores
+from segscore.support.arrays import Array
+from segscore.support.errors import InputError
+from segscore.support.public import export
 from segscore.support.threads import set_num_threads
+from segscore.support.version import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
+    "Array",
+    "ClassChange",
+    "ClassScores",
+    "Comparison",
     "ConfusionMatrix",
+    "InputError",
     "Labels",
+    "SampleScores",
     "Scores",
     "compare",
     "evaluate",
     "load",
+    "measures",
     "preset",
     "score",
     "set_num_threads",
 ]
+__dir__ = export(globals())
+
+old_pickles.restore_names()

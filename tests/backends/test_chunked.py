@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from segscore import ConfusionMatrix, Labels
-from segscore.confusion import snapshot
+from tests.helpers.contents import snapshot
 from tests.helpers.needs import need
 
 da = need("dask.array")

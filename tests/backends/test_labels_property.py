@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import segscore
-from segscore.confusion import snapshot
+from tests.helpers.contents import snapshot
 from tests.helpers.needs import need
 from tests.helpers.oracle import assert_same, expected, sample_row, table_of
 from tests.helpers.strategies import arranged, generators, layouts, run_lengths, runs, shapes

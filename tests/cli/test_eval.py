@@ -53,8 +53,10 @@ def test_json_alone_on_standard_output(command, pair, ignore):
 
 
 def test_every_input_option_is_a_keyword_of_evaluate():
-    options = set(inspect.signature(commands.evaluate).parameters) - set(vars(commands.Outputs()))
-    assert options - {"listed"} == set(inspect.signature(segscore.evaluate).parameters) - {"list"}
+    options = set(inspect.signature(commands.evaluate).parameters) - (
+        set(vars(commands.Outputs())) - {"scores"}
+    )
+    assert options - {"listed"} == set(inspect.signature(segscore.evaluate).parameters) - {"list", "measures"}
 
 
 def test_each_option_reaches_the_run(command, tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from segscore.confusion import snapshot
+from tests.helpers.contents import snapshot
 
 DROPPED, STRAY = -1, -2
 

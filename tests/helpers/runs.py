@@ -3,8 +3,9 @@
 import numpy as np
 
 import segscore
-from segscore.confusion import from_snapshot
-from segscore.storage.save_and_load import Snapshot
+from segscore.storage.accumulator import holding
+from segscore.storage.columns import COUNTS
+from segscore.storage.state import Snapshot, State
 
 # Five classes, of which 3 is only predicted and 4 is in neither.
 TRUTH = np.array([[[0, 0, 0, 0], [1, 1, 1, 1]], [[0, 0, 0, 0], [0, 0, 2, 2]], [[1, 1, 1, 2], [2, 2, 2, 2]]])
@@ -47,4 +48,5 @@ def from_rows(rows):
     """An accumulator with these rows. Resampling does not read the matrix, so that is left empty."""
     classes = rows.shape[1] // 3
     matrix, ids = np.zeros((classes, classes), np.int64), list(range(len(rows)))
-    return from_snapshot(Snapshot(segscore.Labels(classes), matrix, matrix[0], ids, rows, True))
+    saved = Snapshot(segscore.Labels(classes), matrix, True, ids, [{COUNTS: rows}])
+    return holding(segscore.ConfusionMatrix, State.restore(saved))

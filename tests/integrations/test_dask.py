@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 import segscore
-from segscore.confusion import snapshot
 from segscore.files.synthetic import scene
 from tests.helpers.clusters import distributed, killing_a_worker, watching
+from tests.helpers.contents import snapshot
 from tests.helpers.needs import need
 from tests.integrations import recipes
 from tests.integrations.recipes import plain_matrix

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from segscore.confusion import snapshot
+from tests.helpers.contents import snapshot
 from tests.helpers.needs import need
 from tests.integrations import recipes
 from tests.integrations.recipes import plain_iou, plain_matrix

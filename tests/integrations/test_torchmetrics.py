@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import segscore
-from segscore.scoring import formulas
+from segscore.scoring.catalogue import POOLED
 from tests.helpers.needs import need
 from tests.integrations.recipes import plain_iou, plain_logits_matrix, plain_matrix
 
@@ -49,7 +49,7 @@ def test_steps_and_total_agree_with_jaccard_index(metric, preds):
     assert metric.update_count == 4
 
 
-@pytest.mark.parametrize("name", [*formulas.HEADLINES, *formulas.PER_CLASS])
+@pytest.mark.parametrize("name", POOLED)
 def test_every_score_with_its_options(name):
     options = {"ignore": [255, 1], "absent": "one", "mean_over": [0, 1, 2, 5]}
     weights = LOGITS[1, :, 0].abs()

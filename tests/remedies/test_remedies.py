@@ -135,6 +135,14 @@ def follow_runs(capsys):
     for second, right in (("south", counted(ids=None) + counted(truth=PRED, ids=None)), ("other", counted())):
         [(passed, _)] = remedies_in(command(capsys, "report", "a", second)[1])
         assert command(capsys, "report", "a", second, *shlex.split(passed))[0]["miou"] == right.scores().miou
+    measured = segscore.ConfusionMatrix(
+        segscore.Labels(5, mean_over=[1, 2]), measures=[segscore.measures.Volume()]
+    )
+    measured.update(truth=TRUTH, pred=PRED)
+    measured.save("measured")
+    [(passed, _)] = remedies_in(command(capsys, "report", "measured", "--mean-over", "all")[1])
+    means = command(capsys, "report", "measured", *shlex.split(passed))[0]["per_sample"]
+    assert means["sample_truth_volume"] == [None, pytest.approx(7 / 3), 3.5, None, None]
     message = command(capsys, "report", "a", "model")[1]
     assert remedies_in(message) == []
     compared = command(capsys, *shlex.split(message.partition("run segscore ")[2]))[0]

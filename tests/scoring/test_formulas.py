@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import segscore
-from segscore import Labels, Scores
-from segscore.scoring import formulas
-from segscore.scoring.formulas import Counts
-from segscore.scoring.sample_scores import SampleScores
-from segscore.storage.sample_log import SampleTable
+from segscore import Labels, SampleScores, Scores
+from segscore.scoring import formulas, hints, means
+from segscore.scoring.catalogue import POOLED
+from segscore.scoring.counts import Counts, group_hits, margins, normalized
+from segscore.storage.columns import COUNTS
+from segscore.storage.sample_log import Samples
 from tests.helpers.needs import need
 from tests.helpers.runs import POLICIES, random_masks
 
@@ -36,7 +37,7 @@ TEXTBOOK = {
     "recall": lambda tp, fp, fn, tn: (tp, tp + fn),
     "specificity": lambda tp, fp, fn, tn: (tn, tn + fp),
 }
-MEANS = dict(zip(formulas.CLASS_MEANS, ["iou", "dice", "recall", "precision", "specificity"], strict=True))
+MEANS = {{"iou": "miou", "recall": "mean_accuracy"}.get(name, f"mean_{name}"): name for name in TEXTBOOK}
 
 
 def two_by_two(members):
@@ -90,7 +91,7 @@ def test_means(library, absent, mean_over):
     counts = {"skip": (5, 2), "zero": (6, 3), "one": (6, 3), "skip-empty-truth": (4, 1)}[absent]
     assert scores.classes_in_mean == counts[mean_over is not None]
     usual = Scores.from_matrix(MATRIX)
-    for name in ("iou", *formulas.OVERALL):
+    for name in ("iou", "pixel_accuracy", "fw_iou", "kappa", "mcc"):
         assert_allclose(np.asarray(getattr(scores, name)), getattr(usual, name))
 
 
@@ -137,15 +138,15 @@ def test_zero_over_zero_is_nan():
 def test_margins_in_strips(classes, scale):
     table = np.random.default_rng(0).integers(2**40, size=(classes, classes + 1)) * scale
     matrix, missed = table[:, :-1], table[:, -1]
-    np.testing.assert_equal(formulas.margins(matrix, missed), (np.diag(matrix), table.sum(1), matrix.sum(0)))
+    np.testing.assert_equal(margins(matrix, missed), (np.diag(matrix), table.sum(1), matrix.sum(0)))
 
 
 def test_leading_axes_pass_through(library):
     stack = np.stack([MATRIX, MATRIX.T, MATRIX[::-1]])
-    counts = Counts.of(*formulas.margins(library(stack), library(np.zeros((3, 6), int))))
-    for name in formulas.HEADLINES:
+    counts = Counts.of(*margins(library(stack), library(np.zeros((3, 6), int))))
+    for name in POOLED:
         expected = [getattr(Scores.from_matrix(each, absent="zero"), name) for each in stack]
-        assert_allclose(np.asarray(formulas.by_name(name, counts, "zero")), expected)
+        assert_allclose(np.asarray(means.value_of(POOLED[name], counts, "zero")), expected)
 
 
 @pytest.mark.parametrize("absent", POLICIES)
@@ -155,19 +156,18 @@ def test_nothing_is_read_back_from_the_device(absent):
     matrix, missed, rows = (torch.empty(s, dtype=torch.int64, device="meta") for s in ((6, 6), 6, (9, 22)))
     with pytest.raises(RuntimeError, match="meta"):
         float(missed[0])
-    labels, chosen = Labels(6, groups=GROUPS), formulas.selection({1, 2}, missed)
-    counts = Counts.of(*formulas.margins(matrix, missed))
-    samples = SampleScores(SampleTable(labels, list(range(18)), [rows, rows]), absent, [1, 2])
+    labels, chosen = Labels(6, groups=GROUPS), means.selection({1, 2}, missed)
+    counts = Counts.of(*margins(matrix, missed))
+    samples = SampleScores(Samples(labels, list(range(18)), [{COUNTS: rows}] * 2), absent, [1, 2])
     results = [
-        *(formulas.by_name(name, counts, absent, chosen) for name in formulas.HEADLINES),
-        *(formula(counts) for formula in formulas.PER_CLASS.values()),
-        *(formulas.normalized(matrix, missed, by) for by in ("row", "column", "total")),
-        *(formulas.fbeta(counts, 2), formulas.mean_of_lowest(counts.hits, 50)),
+        *(means.value_of(POOLED[name], counts, absent, chosen) for name in POOLED),
+        *(normalized(matrix, missed, by) for by in ("row", "column", "total")),
+        *(formulas.fbeta(counts, 2), means.mean_of_lowest(counts.hits, 50)),
         *(samples.iou, samples.groups.dice, samples.per_sample(), samples.groups.per_class()),
     ]
     assert {(each.device.type, each.dtype) for each in results} == {("meta", torch.float64)}
-    assert formulas.group_hits(matrix, GROUPS).is_meta
-    assert formulas.shifted(matrix, counts, 1).is_meta
+    assert group_hits(matrix, GROUPS).is_meta
+    assert hints._is_shifted(matrix, counts, 1).is_meta
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -71,7 +71,7 @@ def test_the_labels_give_every_mean_its_classes(tmp_path):
     counts.save(tmp_path / "run")
     for run in (counts, segscore.load(tmp_path / "run"), pickle.loads(pickle.dumps(counts))):
         assert run.scores().to_dict() == plain.scores(mean_over=[1, 2]).to_dict()
-        assert run.sample_scores().summary() == plain.sample_scores(mean_over=[1, 2]).summary()
+        assert str(run.sample_scores()) == str(plain.sample_scores(mean_over=[1, 2]))
         assert run.interval() == plain.interval(mean_over=[1, 2])
         assert run.scores(mean_over=range(5)).miou == plain.scores().miou
     matrix = segscore.Scores.from_matrix(plain.matrix, classes=Labels(5, ignore=3, mean_over=[1]))

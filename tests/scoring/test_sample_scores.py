@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import segscore
-from segscore import Labels
-from segscore.confusion import sample_table
-from segscore.scoring.sample_scores import SampleScores
+from segscore import Labels, SampleScores
 from segscore.storage import sample_log
+from segscore.storage.accumulator import state_of
+from segscore.storage.columns import with_counts
 from tests.helpers.backends import host
 from tests.helpers.needs import need
 from tests.helpers.runs import POLICIES, PRED, TRUTH, counted, from_rows, random_masks
@@ -68,9 +68,9 @@ def test_the_fixture(backend):
 def test_against_plain_numpy(library, small_blocks, absent, subject):
     truth, pred = random_masks(1)
     truth[3], truth[:, 0, 0], pred[:, 1, 1] = 255, 255, 255
-    table = sample_table(counted(LABELS, truth, pred, range(12)))
+    table = state_of(counted(LABELS, truth, pred, range(12))).scored_samples()
     assert len(table.blocks) > 2
-    table = table._replace(blocks=[library(block) for block in table.blocks])
+    table = table._replace(blocks=[with_counts(block, library) for block in table.blocks])
     samples, sets = SampleScores(table, absent, [1, 4] if subject == "some classes" else None), range(6)
     if subject == "groups":
         samples, sets = samples.groups, list(LABELS.groups.values())

@@ -14,10 +14,10 @@ import pytest
 import segscore
 from segscore import ConfusionMatrix
 from segscore.compat import StreamSegMetrics
-from segscore.confusion import snapshot
 from segscore.storage import sample_log
 from segscore.support import threads
 from segscore.support.cores import cpu_quota
+from tests.helpers.contents import snapshot
 from tests.helpers.needs import need
 from tests.test_confusion import python
 
@@ -227,8 +227,8 @@ def test_a_sum_of_many_runs_looks_at_each_id_a_few_times(monkeypatch):
     runs = [ConfusionMatrix(2) for _ in range(500)]
     for number, run in enumerate(runs):
         run.update(truth=[[0]], pred=[[0]], ids=[number])
-    listed, ids = [], sample_log.SampleLog.ids
-    monkeypatch.setattr(sample_log.SampleLog, "ids", lambda log: listed.append(log.size) or ids(log))
+    listed, ids = [], sample_log._Ids.listed
+    monkeypatch.setattr(sample_log._Ids, "listed", lambda log: listed.append(log.size) or ids(log))
     total = sum(runs)
     assert sum(listed) <= 2 * len(runs)
     assert total.sample_scores().ids == list(range(500))

@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote keeps opening, whole. Never rewrite the files in old_files."""
+"""What earlier versions wrote keeps opening, whole. Never rewrite the files in old_files."""
 
 import pickle
 from pathlib import Path
@@ -74,3 +74,31 @@ def test_the_adapter():
     for metric in (loaded, pickle.loads((HERE / "0.1.0-metric.pickle").read_bytes())):
         assert (metric.counts().matrix.tolist(), metric.counts().missed.tolist()) == (MATRIX, MISSED)
         assert metric.compute().tolist() == pytest.approx([2 / 3, 1 / 2, 2 / 3])
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_counts_of_files_keep_what_was_left_out(kind):
+    pickled = pickle.loads((HERE / "with-coverage.pickle").read_bytes())
+    counts = segscore.load(HERE / "with-coverage.counts") if kind == "saved" else pickled["counts"]
+    assert (counts.matrix.tolist(), counts.labels.mean_over) == ([[2, 1, 0], [1, 1, 0], [0, 0, 2]], (1, 2))
+    assert counts.scores().to_dict()["coverage"]["pixels_dropped"]["ignored"] == 1
+    assert pickled["scores"].to_dict() == counts.scores("zero").to_dict()
+    assert pickled["groupless_samples"].per_sample().tolist() == counts.sample_scores().per_sample().tolist()
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_format_2(kind):
+    pickled = pickle.loads((HERE / "format-2.pickle").read_bytes())
+    counts = segscore.load(HERE / "format-2.counts") if kind == "saved" else pickled["counts"]
+    assert (counts.labels, counts.measures) == (
+        LABELS.replace(mean_over=[1, 2]),
+        (segscore.measures.Volume(),),
+    )
+    for ps in (counts.sample_scores(), pickled["sample_scores"]):
+        assert (ps.ids, ps.unit("truth_volume")) == (["a", 7, None], "mm^2")
+        np.testing.assert_equal(ps.truth_volume, [[np.nan, 3, 1.5], [np.nan, 0, 1.5], [np.nan, 12, 0]])
+        assert ps.groups.pred_volume.tolist() == [[3], [3], [6]]
+    assert pickled["scores"].to_dict() == counts.scores().to_dict()
+    assert (
+        pickled["keras"].total_cm.tolist() == pickled["stream"].confusion_matrix.tolist() == [[1, 0], [1, 1]]
+    )

@@ -16,8 +16,8 @@ import pytest
 
 import segscore
 from segscore import Labels
-from segscore.confusion import snapshot
 from segscore.storage import save_and_load
+from tests.helpers.contents import snapshot
 from tests.helpers.runs import AWKWARD, PRED, TRUTH, counted
 
 FORMAT_1 = Path(__file__).with_name("old_files") / "format-1.counts"
@@ -148,7 +148,7 @@ def test_any_damage_is_an_error_that_names_the_file_or_is_harmless(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"manifest": lambda m: m.update(version=2, labels=0)}, "is in format 2.*upgrade"),
+        ({"manifest": lambda m: m.update(version=3, labels=0)}, "is in format 3.*upgrade"),
         ({"manifest": lambda m: m.update(version="1")}, "damaged.*numbered '1'"),
         ({"manifest": lambda m: m.update(format="other")}, "not a file of segscore counts"),
         ({"manifest": lambda m: m["labels"].pop("ignore")}, "'ignore' is missing"),

@@ -1,1 +1,1 @@
-"""Counting: `tally` sends each update to the CPU or the CUDA back end, by where its inputs lie."""
+"""From arrays to counts. Start at `dispatcher`, which sends each update to the CPU or the CUDA back end."""

@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="segscore")
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        text = error.text(COMMAND) if isinstance(error, InputError) else str(error) or "out of memory"
+        text = COMMAND.message(error) if isinstance(error, InputError) else str(error) or "out of memory"
         if isinstance(error, OSError) and error.filename and error.strerror:
             text = f"{error.filename}: {error.strerror}"
         tell("Error: " + "\n  ".join(map(printable, text.split("\n  "))))

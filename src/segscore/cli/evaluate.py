@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,12 +17,13 @@ from segscore.cli.outputs import (
     MeanOverOption,
     Outputs,
     SaveOption,
+    ScoresOption,
     comma_list,
     tell,
 )
 from segscore.confusion import ConfusionMatrix
-from segscore.files.options import FileOptions, check_options
-from segscore.files.pairing.pairs import find_pairs
+from segscore.files.options import FileOptions
+from segscore.files.pipeline import Pipeline
 from segscore.report.text import printable
 from segscore.support.errors import COMMAND
 
@@ -89,6 +89,10 @@ def evaluate(
         str | None,
         _values("--nifti-axes", "ORDER", "How other formats hold a NIfTI volume: xyz, zyx, zxy or yxz."),
     ] = None,
+    spacing: Annotated[
+        str | None,
+        _values("--spacing", "A,B,C", "A pixel's size in mm along each axis, in place of the headers'."),
+    ] = None,
     mask: Annotated[str | None, _files("--mask", "DIR", "Drop pixels where these masks are zero.")] = None,
     truth_suffix: Annotated[
         str | None, _files("--truth-suffix", "S", "Take only names that end in S, and pair them without it.")
@@ -98,6 +102,7 @@ def evaluate(
     listed: Annotated[Path | None, _files("--list", "FILE", "Score only these names, one per line.")] = None,
     threads: Annotated[int | None, _machine("--threads", "N", "Default: one per core.")] = None,
     scheduler: Annotated[str | None, _machine("--scheduler", "ADDRESS", "Count on a Dask cluster.")] = None,
+    scores: ScoresOption = None,
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
     json: JsonOption = None,
@@ -106,42 +111,28 @@ def evaluate(
     save: SaveOption = None,
 ) -> None:
     """Score two folders of masks, paired by name, or two files."""
-    options = check_options(
-        classes=None if classes is None else _parse_classes(classes),
-        preset=preset,
-        labels=labels,
-        binary=binary,
-        ignore=_parse_ignore(ignore or []),
-        truth_ids=truth_ids,
-        pred_ids=pred_ids,
-        truth_palette=truth_palette,
-        pred_palette=pred_palette,
-        mask_palette=mask_palette,
-        unknown_colors=unknown_colors,
-        nodata=nodata,
-        threshold=threshold,
-        truth_threshold=truth_threshold,
-        resize=resize,
-        align=align,
-        nifti_axes=nifti_axes,
-    )
-    outputs = Outputs(absent, mean_over, json, csv, html, save)
-    outputs.check(options.labels)
-    pairing = find_pairs(options, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), listed)
-    outputs.spare([labels, listed, *(path for pair in pairing.pairs for path in pair[1:])])
-    # Numba loads only now, so that help and mistakes in the options are answered at once.
-    from segscore.files.pictures import pictures
-    from segscore.files.running.run import count_pairs
-
-    counts = count_pairs(options, pairing, threads, scheduler)
-    outputs.write(counts, partial(pictures, options, pairing.pairs))
-    _doubt_thresholds(options, counts)
+    arguments = dict(locals())
+    outputs = Outputs.among(arguments)
+    parsed = {
+        "classes": None if classes is None else _parse_classes(classes),
+        "ignore": _numbers("--ignore", int, "whole numbers", ignore or []),
+        "spacing": None if spacing is None else _numbers("--spacing", float, "numbers", [spacing]),
+        "list": listed,
+        "scores": outputs.score_names(),
+    }
+    pipeline = Pipeline(arguments | parsed)
+    outputs.check(pipeline.options.labels)
+    outputs.spare([labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair[1:])])
+    counts = pipeline.count(mean_over=outputs.conventions(pipeline.options.labels)[1])
+    outputs.write(counts, pipeline.pictures)
+    _doubt_thresholds(pipeline.options, counts)
 
 
 def demo(
     keep: Annotated[
         Path | None, typer.Option("--keep", metavar="DIR", help="Leave the masks in DIR/truth and DIR/pred.")
     ] = None,
+    scores: ScoresOption = None,
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
     json: JsonOption = None,
@@ -150,6 +141,7 @@ def demo(
     save: SaveOption = None,
 ) -> None:
     """Write generated street scenes as PNG files, and score them."""
+    outputs = Outputs.among(locals())
     import shlex
     import tempfile
 
@@ -163,8 +155,7 @@ def demo(
                 ["segscore", "eval", truth, pred, "--classes", classes, "--ignore", str(VOID)]
             )
             tell(f"The same as: {printable(command)}\n")
-        outputs: dict[str, Any] = vars(Outputs(absent, mean_over, json, csv, html, save))
-        evaluate(truth, pred, classes, ignore=[str(VOID)], **outputs)
+        evaluate(truth, pred, classes, ignore=[str(VOID)], **vars(outputs))
 
 
 def _parse_classes(text: str) -> int | list[str]:
@@ -183,11 +174,11 @@ def _parse_classes(text: str) -> int | list[str]:
     return names
 
 
-def _parse_ignore(given: Iterable[str]) -> list[int]:
+def _numbers(flag: str, kind: type, words: str, given: list[str]) -> list[Any]:
     try:
-        return [int(value) for text in given for value in text.split(",")]
+        return [kind(value) for text in given for value in text.split(",")]
     except ValueError:
-        raise ValueError(f"--ignore takes whole numbers, not {' '.join(given)!r}") from None
+        raise ValueError(f"{flag} takes {words}, not {' '.join(given)!r}") from None
 
 
 def _doubt_thresholds(options: FileOptions, counts: ConfusionMatrix) -> None:

@@ -6,19 +6,19 @@ import csv
 import json
 import os
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from segscore.confusion import ConfusionMatrix, provenance, sample_count, sample_table, with_defaults
+from segscore.confusion import ConfusionMatrix
 from segscore.labels.scheme import Absent, Labels, check_absent
-from segscore.report.csv import csv_chunks
-from segscore.report.terminal import matrix_text, scores_text
-from segscore.scoring.sample_scores import sample_columns
-from segscore.scoring.scores import mean_classes
+from segscore.scoring.means import mean_classes
+from segscore.scoring.names import ScoreName
+from segscore.scoring.outputs import RunOutputs
+from segscore.storage.accumulator import holding, state_of
 from segscore.support.atomic_write import check_writable, real_path, replacing
 from segscore.support.errors import ALL_CLASSES, COMMAND
 
@@ -30,6 +30,10 @@ def _option(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel="Output")
 
 
+ScoresOption = Annotated[
+    list[str] | None,
+    _option("--scores", "a,b", "The scores to show, such as dice,fpr,truth_volume. May be repeated."),
+]
 AbsentOption = Annotated[
     str | None,
     _option(
@@ -67,6 +71,17 @@ class Outputs:
     csv: Path | None = None
     html: Path | None = None
     save: Path | None = None
+    scores: list[str] | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Outputs:
+        """From all the arguments of a command."""
+        return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})
+
+    def score_names(self) -> list[str]:
+        """The words of `--scores`. Raises for one that is no score."""
+        names = [word for text in self.scores or [] for word in comma_list(text) if word]
+        return [ScoreName.parse(name).name for name in names]
 
     def check(self, labels: Labels) -> None:
         """Refuse now what would otherwise fail after a long run."""
@@ -108,33 +123,27 @@ class Outputs:
 
     def write(self, counts: ConfusionMatrix, pictures: Pictures | None = None) -> None:
         """Write the files, then print."""
-        counts = with_defaults(counts, *self.conventions(counts.labels))  # They are saved with the counts.
-        scores, known = counts.scores(), provenance(counts)
-        if self.csv is not None and not sample_count(counts):
+        state = state_of(counts).with_defaults(*self.conventions(counts.labels))  # They are saved too.
+        outputs = RunOutputs(state, self.score_names(), COMMAND)
+        if self.csv is not None and not state.sample_count:
             raise ValueError("--csv needs counts per sample, which were dropped, or not kept by every update")
-        samples = counts.sample_scores(known.sample_absent) if sample_count(counts) else None
         if self.save is not None:  # First, because all else can be made again from it.
-            counts.save(self.save)
+            holding(ConfusionMatrix, state).save(self.save)
         if self.json not in (None, "-"):
-            self.write_json(scores.to_dict(COMMAND))
-        if self.csv is not None and samples is not None:
-            columns = sample_columns(sample_table(counts, on_host=True), known.coverage)
+            self.write_json(outputs.json())
+        if self.csv is not None:
             with replacing(self.csv) as file:
-                file.writelines(csv_chunks(samples.names, samples.ids, columns))
+                file.writelines(outputs.csv())
         if self.html is not None:
-            from segscore.cli.page import report_page  # Loads Pillow.
-
-            text = report_page(counts, scores, samples, pictures)
+            page = outputs.html(pictures)
             with replacing(self.html) as file:
-                file.write(text.encode())
-        summary = scores.summary(COMMAND)
+                file.write(page.encode())
         if self.json == "-":
-            self.write_json(scores.to_dict(COMMAND))
+            self.write_json(outputs.json())
         else:
-            matrix = matrix_text(scores.names, scores.matrix, scores.missed)
-            show(*matrix, scores_text(summary), *([str(samples)] if sample_count(counts) > 1 else []))
-        if summary["hint"]:
-            tell(f"Note: {summary['hint']}")
+            show(*outputs.text())
+        if hint := outputs.summary["hint"]:
+            tell(f"Note: {hint}")
 
     def write_json(self, data: dict[str, Any]) -> None:
         """One line per key, which a person can read and `json` writes at full speed."""

@@ -18,14 +18,17 @@ from segscore.cli.outputs import (
     MeanOverOption,
     Outputs,
     SaveOption,
+    ScoresOption,
     show,
 )
-from segscore.confusion import ConfusionMatrix, load, provenance, sample_count
+from segscore.confusion import ConfusionMatrix, load
 from segscore.report.text import printable
-from segscore.scoring import comparison
+from segscore.scoring import paired_test
 from segscore.scoring.intervals import Method
+from segscore.scoring.names import ScoreName
+from segscore.storage.accumulator import state_of
 from segscore.storage.provenance import require_decided
-from segscore.storage.sample_log import COMPARE, DROP_SAMPLES
+from segscore.storage.sample_ids import COMPARE, DROP_SAMPLES
 from segscore.support.atomic_write import real_path
 from segscore.support.errors import InputError, Remedy, in_context
 
@@ -38,6 +41,7 @@ def report(
             "--drop-samples", help="Keep the pooled counts only, to merge datasets that share file names."
         ),
     ] = False,
+    scores: ScoresOption = None,
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
     json: JsonOption = None,
@@ -46,13 +50,13 @@ def report(
     save: SaveOption = None,
 ) -> None:
     """Merge saved counts and score them again."""
-    outputs = Outputs(absent, mean_over, json, csv, html, save)
+    outputs = Outputs.among(locals())
     outputs.spare(counts, but="--save")
     total = _merged(counts, drop_samples)
     outputs.check(total.labels)
-    if save is not None and save.exists() and not sample_count(total):
+    if save is not None and save.exists() and not state_of(total).sample_count:
         for path in counts:
-            if path.samefile(save) and sample_count(load(path)):
+            if path.samefile(save) and state_of(load(path)).sample_count:
                 raise ValueError(
                     f"--save would overwrite {path} without its samples; save under another name"
                 )
@@ -91,16 +95,16 @@ def compare(
     json: JsonOption = None,
 ) -> None:
     """Test whether two saved runs on the same samples really differ."""
-    outputs = Outputs(absent, mean_over, json)
+    outputs = Outputs.among(locals())
     outputs.spare([a, b])
     first, second = _with_samples(a), _with_samples(b)
     outputs.check(first.labels)
     policy, classes = outputs.conventions(first.labels)
-    if policy is None and "sample_" in score:
-        known = provenance(first).plus(provenance(second))
+    if policy is None and ScoreName.parse(score).per_sample:
+        known = state_of(first).provenance._replace(measured=None).plus(state_of(second).provenance)
         require_decided(known.undecided & {"sample_absent"}, None, (), len(first.labels))
         policy = known.sample_absent
-    result = comparison.compare(
+    result = paired_test.compare(
         first,
         second,
         score,
@@ -119,7 +123,7 @@ def compare(
 
 
 def _with_samples(path: Path) -> ConfusionMatrix:
-    if not sample_count(run := load(path)):
+    if not state_of(run := load(path)).sample_count:
         raise ValueError(f"{path} has no counts per sample: they were dropped, or some updates had no ids")
     return run
 

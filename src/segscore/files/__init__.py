@@ -1,1 +1,1 @@
-"""Scoring files: pairing them by name, reading them, and counting them in parallel."""
+"""Scoring folders of masks. `evaluate` is the way in, and `pipeline` lists the steps."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from segscore.confusion import ConfusionMatrix
 from segscore.labels.scheme import Labels
+from segscore.storage.columns import Measure
 from segscore.support.atomic_write import StrPath
 
 
@@ -36,14 +37,80 @@ def evaluate(
     pred_suffix: str | None = None,
     mask_suffix: str | None = None,
     list: StrPath | Iterable[str] | None = None,
+    scores: str | Iterable[str] = (),
+    measures: Measure | Iterable[Measure] = (),
+    spacing: Sequence[float] | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
 ) -> ConfusionMatrix:
     """Count two folders of masks, paired by name, or two files. Each pair is a sample.
 
-    One of `classes`, `preset`, `labels` and `binary` says what the classes are. Each keyword is the option
-    of `segscore eval` with the same name; `list` also takes the names themselves.
+    One of `classes`, `preset`, `labels` and `binary` says what the classes are. Each keyword but `measures`
+    is the option of `segscore eval` with the same name.
 
+    Parameters
+    ----------
+    truth, pred : str or path
+        Two folders, which are searched with their subfolders, or two files.
+    classes : int, list of str or Labels, optional
+        The number of classes, their names in order, or a label scheme.
+    preset : str, optional
+        The name of a dataset, such as "cityscapes", whose ids, colours and file names are known.
+    labels : str, path or Labels, optional
+        A TOML file in the format of the presets, or a label scheme.
+    binary : bool
+        Two classes, where each side holds 0 and one positive value.
+    ignore : int or list of int, optional
+        Pixels whose truth has one of these values are dropped.
+    truth_ids, pred_ids : {"raw", "index", "one-based"}, optional
+        Whether a side holds a dataset's own ids, the indices from 0, or the indices from 1.
+    truth_palette, pred_palette, mask_palette : {"index", "shown"}, optional
+        Whether a file with a palette means its indices or their colours. By default the palette decides.
+    unknown_colors : {"error", "void"}
+        What a colour is that no class has.
+    nodata : float or "none", optional
+        The value that marks pixels with no data, in place of the files' own tags.
+    threshold, truth_threshold : float, optional
+        For two classes: values of the prediction, or of the truth, above this are the foreground.
+    resize : {"nearest", "nearest-exact"}, optional
+        Scales each prediction to its truth.
+    align : {"check", "index"}
+        Whether to refuse files whose headers give different grids, or to compare them pixel by pixel.
+    nifti_axes : {"xyz", "zyx", "zxy", "yxz"}, optional
+        The order in which another format holds the axes of a NIfTI volume.
+    mask : str or path, optional
+        A folder or a file. Pixels where it is zero are dropped.
+    truth_suffix, pred_suffix, mask_suffix : str, optional
+        Takes only the files whose names end in this, and pairs them without it.
+    list : str, path or list of str, optional
+        The names of the samples to score, or a file with one per line.
+    scores : str or list of str, optional
+        Names of scores, such as "truth_volume". The measures that they need are applied.
+    measures : list, optional
+        Objects of `segscore.measures`, as for `ConfusionMatrix`.
+    spacing : list of float, optional
+        For measures: a pixel's size in millimetres along each axis of the truth, in place of the headers'.
+    threads : int, optional
+        How many cores to use. By default, all.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then read and count the files.
+
+    Returns
+    -------
+    ConfusionMatrix
+        With one sample per pair, whose id is the name that paired it.
+
+    Raises
+    ------
+    InputError
+        If the files do not pair up, do not line up, or hold a value that is no class. It names the remedies.
+    ValueError
+        If the options contradict each other, or a file is damaged.
+    OSError
+        If a file cannot be read.
+
+    Examples
+    --------
     >>> import numpy as np, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     np.save(f"{folder}/a_gt.npy", [0, 1, 1, 255])
@@ -52,28 +119,7 @@ def evaluate(
     >>> cm.matrix.tolist()
     [[1, 0], [1, 1]]
     """
-    from segscore.files.options import check_options
-    from segscore.files.pairing.pairs import find_pairs
-    from segscore.files.running.run import count_pairs
+    keywords = dict(locals())
+    from segscore.files.pipeline import Pipeline
 
-    options = check_options(
-        classes=classes,
-        preset=preset,
-        labels=labels,
-        binary=binary,
-        ignore=ignore,
-        truth_ids=truth_ids,
-        pred_ids=pred_ids,
-        truth_palette=truth_palette,
-        pred_palette=pred_palette,
-        mask_palette=mask_palette,
-        unknown_colors=unknown_colors,
-        nodata=nodata,
-        threshold=threshold,
-        truth_threshold=truth_threshold,
-        resize=resize,
-        align=align,
-        nifti_axes=nifti_axes,
-    )
-    pairing = find_pairs(options, (truth, pred, mask), (truth_suffix, pred_suffix, mask_suffix), list)
-    return count_pairs(options, pairing, threads, scheduler)
+    return Pipeline(keywords).count()

@@ -1,15 +1,20 @@
-"""What the input options ask of each side's stored values. Plain data, which travels to a cluster."""
+"""The options of `evaluate` that say how files are read, checked against each other."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from segscore.backends.errors.readings import THRESHOLDS
+from segscore.backends.inputs.spacing import checked_steps
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels, as_labels, one_based
+from segscore.measures import MEASURES
+from segscore.scoring.names import ScoreName
+from segscore.storage.columns import Measure, checked_measures, needs_whole_samples
 from segscore.support.errors import Code, InputError, Remedy, abridge
 
 Nodata = float | Literal["none"] | None
@@ -23,7 +28,7 @@ NIFTI_AXES = {
 
 
 class FileOptions(NamedTuple):
-    """The checked options."""
+    """How the files of a run are to be read and measured. It is plain data, which travels to workers."""
 
     labels: Labels
     dataset: Dataset | None
@@ -34,15 +39,22 @@ class FileOptions(NamedTuple):
     unknown: frozenset[str]
     # The sides, perhaps with "mask", whose palettes are to be read by "index" or as "shown".
     palettes: dict[str, str]
+    # The threshold of each side that has one.
     thresholds: dict[str, float]
     nodata: Nodata
     resize: str | None
+    # Whether files whose grids differ are still compared, pixel by pixel.
     by_index: bool
     nifti_axes: str | None
     void_unknown_colors: bool
-    measures: tuple[Any, ...] = ()
-    spacing: tuple[float, ...] | None = None
-    needs_whole_samples: bool = False
+    measures: tuple[Measure, ...]
+    # The size of a pixel, in place of what the headers say.
+    spacing: tuple[float, ...] | None
+
+    @property
+    def needs_whole_samples(self) -> bool:
+        """Whether no sample may be read in windows. Those are pages, to which only two steps can apply."""
+        return needs_whole_samples(self.measures) or (self.spacing is not None and len(self.spacing) != 2)
 
     @property
     def binary(self) -> bool:
@@ -64,79 +76,56 @@ class FileOptions(NamedTuple):
         return None if ids == ONE_BASED else ids
 
     def naming(self, side: str) -> Naming:
+        """How a dataset names the files of a side."""
         ids = getattr(self.labels, f"{side}_ids", "")
         return self.dataset.naming.get((side, ids), Naming()) if self.dataset else Naming()
 
 
-def check_options(
-    *,
-    classes: int | Iterable[str] | Labels | None = None,
-    preset: str | None = None,
-    labels: str | os.PathLike[str] | Labels | None = None,
-    binary: bool = False,
-    ignore: int | Iterable[int] | None = (),
-    truth_ids: str | None = None,
-    pred_ids: str | None = None,
-    truth_palette: str | None = None,
-    pred_palette: str | None = None,
-    mask_palette: str | None = None,
-    unknown_colors: str = "error",
-    nodata: float | str | None = None,
-    threshold: float | None = None,
-    truth_threshold: float | None = None,
-    resize: str | None = None,
-    align: str = "check",
-    nifti_axes: str | None = None,
-) -> FileOptions:
-    """Check the options against each other, before any mask is touched."""
-    if isinstance(labels, Labels) and classes is None:
-        source, classes, labels = _source(None, preset, labels, binary), labels, None
-    else:
-        source = _source(classes, preset, labels, binary)
-    stated = {side: ids for side, ids in zip(SIDES, (truth_ids, pred_ids), strict=True) if ids}
-    unknown: frozenset[str] = frozenset()
-    if isinstance(labels, str | os.PathLike) or preset is not None:
-        dataset = built_in(str(preset)) if preset is not None else read_dataset(str(labels))
-        unknown = frozenset(() if pred_ids or dataset.pred_ids else ["pred"])
-        scheme = as_labels(
-            dataset.labels(truth_ids or "raw", pred_ids or dataset.pred_ids or "index"), ignore
-        )
-        found: Dataset | None = dataset
-    else:
-        scheme = as_labels(["background", "foreground"] if classes is None else classes, ignore)
-        found = dataset_of(scheme)
-        for side, ids in stated.items():
-            scheme = _encoded(scheme, found, side, ids, binary)
-    asked = zip(SIDES, (truth_threshold, threshold), strict=True)
-    thresholds = {side: float(value) for side, value in asked if value is not None}
-    if thresholds and len(scheme) != 2:
+def check_options(**given: Any) -> FileOptions:
+    """Check keywords of `evaluate`, before any mask is touched. One that is left out has its default."""
+    source = _source(given)
+    stated = {side: ids for side in SIDES if (ids := given.get(f"{side}_ids"))}
+    labels, dataset, unknown = _scheme(source, given[source], stated, given.get("ignore"))
+    thresholds = {
+        side: float(given[name]) for side, name in THRESHOLDS.items() if given.get(name) is not None
+    }
+    if thresholds and len(labels) != 2:
         two = Remedy("for a foreground and a background", {"binary": True, source: None})
-        raise InputError(f"a threshold makes two classes, but there are {len(scheme)}", [two])
+        raise InputError(f"a threshold makes two classes, but there are {len(labels)}", [two])
     if not all(map(math.isfinite, thresholds.values())):
         raise ValueError("a threshold must be a finite number")
-    chosen = zip(NOUNS, (truth_palette, pred_palette, mask_palette), strict=True)
+
+    def choice(name: str, words: str, choices: Sequence[str]) -> Any:
+        if given.get(name) not in (None, *choices):
+            raise ValueError(f"{words} {abridge(choices[:-1])} or {choices[-1]!r}, not {given[name]!r}")
+        return given.get(name)
+
+    palettes = {side: choice(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
+    measures = _measures(given.get("measures") or (), given.get("scores") or ())
     return FileOptions(
-        labels=scheme,
-        dataset=found,
+        labels=labels,
+        dataset=dataset,
         source=source,
         stated=frozenset(stated),
-        unknown=unknown,
-        palettes={
-            side: _choice("a palette is read by", how, ["index", "shown"]) for side, how in chosen if how
-        },
+        unknown=frozenset(unknown),
+        palettes={side: how for side, how in palettes.items() if how},
         thresholds=thresholds,
-        nodata=_nodata(nodata),
-        resize=resize and _choice("labels are resized by", resize, ["nearest", "nearest-exact"]),
-        by_index=_choice("files are aligned by", align, ["check", "index"]) == "index",
-        nifti_axes=nifti_axes and _choice("the axes of a NIfTI volume may lie as", nifti_axes, [*NIFTI_AXES]),
-        void_unknown_colors=_choice("unknown colours are", unknown_colors, ["error", "void"]) == "void",
+        nodata=_nodata(given.get("nodata")),
+        resize=choice("resize", "labels are resized by", ["nearest", "nearest-exact"]),
+        by_index=choice("align", "files are aligned by", ["check", "index"]) == "index",
+        nifti_axes=choice("nifti_axes", "the axes of a NIfTI volume may lie as", [*NIFTI_AXES]),
+        void_unknown_colors=choice("unknown_colors", "unknown colours are", ["error", "void"]) == "void",
+        measures=measures,
+        spacing=_spacing(given.get("spacing"), measures),
     )
 
 
-def _source(classes: object, preset: object, labels: object, binary: bool) -> str:
-    changes = {"classes": classes, "preset": preset, "labels": labels, "binary": binary or None}
-    given = [name for name, value in changes.items() if value is not None]
-    if not given:
+def _source(given: Mapping[str, Any]) -> str:
+    """Which option gives the classes."""
+    named = [name for name in ("classes", "preset", "labels") if given.get(name) is not None]
+    if given.get("binary"):
+        named.append("binary")
+    if not named:
         ways: dict[str, dict[str, object]] = {
             "for classes numbered from 0": {"classes": Code("N")},
             "for a known dataset": {"preset": Code("NAME")},
@@ -144,10 +133,50 @@ def _source(classes: object, preset: object, labels: object, binary: bool) -> st
             "for a foreground and a background": {"binary": True},
         }
         raise InputError("the classes are not given", [Remedy(*way) for way in ways.items()])
-    if len(given) > 1:
-        others = [Remedy(f"to go by {given[0]}", dict.fromkeys(given[1:]))]
-        raise InputError(f"the classes are given in several ways: {' and '.join(given)}", others)
-    return given[0]
+    if len(named) > 1:
+        others = [Remedy(f"to go by {named[0]}", dict.fromkeys(named[1:]))]
+        raise InputError(f"the classes are given in several ways: {' and '.join(named)}", others)
+    return named[0]
+
+
+def _scheme(
+    source: str, value: Any, stated: Mapping[str, str], ignore: Any
+) -> tuple[Labels, Dataset | None, list[str]]:
+    """The labels that the `value` of an option gives, their dataset, and the sides whose ids are unknown."""
+    if source == "preset" or (source == "labels" and isinstance(value, str | os.PathLike)):
+        dataset = built_in(str(value)) if source == "preset" else read_dataset(value)
+        pred_ids = stated.get("pred") or dataset.pred_ids
+        labels = dataset.labels(stated.get("truth", "raw"), pred_ids or "index")
+        return as_labels(labels, ignore), dataset, [] if pred_ids else ["pred"]
+    if source == "labels" and not isinstance(value, Labels):
+        raise TypeError(f"labels is a TOML file or a Labels, not {value!r}; names go in classes=")
+    labels = as_labels(["background", "foreground"] if source == "binary" else value, ignore)
+    known = dataset_of(labels)
+    for side, ids in stated.items():
+        labels = _encoded(labels, known, side, ids, source == "binary")
+    return labels, known, []
+
+
+def _measures(given: Measure | Iterable[Measure], scores: str | Iterable[str]) -> tuple[Measure, ...]:
+    """Those that are given, and with their default settings, any others that the scores need."""
+    measures = checked_measures(given)
+    needed = {
+        ScoreName.parse(name).score.measure for name in ([scores] if isinstance(scores, str) else scores)
+    }
+    missing = needed - {each.name for each in measures}
+    return checked_measures([*measures, *(MEASURES[name]() for name in missing if name)])
+
+
+def _spacing(given: Any, measures: Sequence[Measure]) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    if not measures:
+        raise ValueError(
+            "a spacing is for measures, and no score needs one; ask for one such as truth_volume"
+        )
+    if (steps := checked_steps(given)).ndim > 1:
+        raise ValueError("files take one spacing for all samples; without it, each has that of its header")
+    return tuple(steps.tolist())
 
 
 def _encoded(labels: Labels, dataset: Dataset | None, side: str, ids: str, binary: bool) -> Labels:
@@ -157,20 +186,14 @@ def _encoded(labels: Labels, dataset: Dataset | None, side: str, ids: str, binar
     if ids == ONE_BASED and getattr(labels, f"{side}_map") is None and not binary:
         return one_based(labels, side)
     if dataset:
-        table = getattr(dataset.labels(ids, ids), f"{side}_map")
-        return labels.replace(**{f"{side}_map": table, f"{side}_ids": ids})
+        encoding = getattr(dataset.labels(ids, ids), f"{side}_map")
+        return labels.replace(**{f"{side}_map": encoding, f"{side}_ids": ids})
     if ids != ONE_BASED:
         check_encoding(side, ids)
     raise InputError(
         f"these classes have no {ids} ids: only a preset or a labels file has both raw ids and indices",
         [Remedy("to read the values as the classes say", {f"{side}_ids": None})],
     )
-
-
-def _choice(words: str, given: str, choices: Sequence[str]) -> str:
-    if given not in choices:
-        raise ValueError(f"{words} {abridge(choices[:-1])} or {choices[-1]!r}, not {given!r}")
-    return given
 
 
 def _nodata(given: float | str | None) -> Nodata:

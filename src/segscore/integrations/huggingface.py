@@ -13,7 +13,7 @@ from segscore.backends.inputs.views import countable, view
 from segscore.confusion import ConfusionMatrix
 from segscore.labels.presets import dataset_of
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels
-from segscore.scoring.scores import mean_classes
+from segscore.scoring.means import mean_classes
 
 # A pass that ran to its end without a result being asked for goes on in the next.
 _ENDED = object()

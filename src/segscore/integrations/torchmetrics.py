@@ -13,12 +13,15 @@ import numpy as np
 from segscore.backends.errors.vocabulary import Vocabulary
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.views import countable
-from segscore.confusion import ConfusionMatrix, from_snapshot
+from segscore.confusion import ConfusionMatrix
 from segscore.integrations.exchange import summed
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_absent
-from segscore.scoring import formulas
-from segscore.scoring.scores import mean_classes
-from segscore.storage.save_and_load import Snapshot
+from segscore.scoring import means
+from segscore.scoring.catalogue import POOLED
+from segscore.scoring.counts import Counts
+from segscore.scoring.means import mean_classes
+from segscore.storage.accumulator import holding, state_of
+from segscore.storage.state import Snapshot, State
 from segscore.support.errors import Code, abridge
 from segscore.support.optional import require
 
@@ -95,8 +98,8 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if score not in (known := (*formulas.HEADLINES, *formulas.PER_CLASS)):
-            raise ValueError(f"score must be one of {abridge(known, len(known))}, not {score!r}")
+        if score not in POOLED:
+            raise ValueError(f"score must be one of {abridge(POOLED, len(POOLED))}, not {score!r}")
         self.labels, self.score = as_labels(classes, ignore), score
         self._absent = self.labels.absent if absent is None else check_absent(absent)
         self._mean_over = None if mean_over is None else self.labels.indices(mean_over)
@@ -180,9 +183,11 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
             table, classes = state_dict.pop(prefix + _STATE).cpu().numpy(), len(self.labels)
             if table.shape != (classes, classes + 1):
                 raise ValueError(f"{prefix}{_STATE} holds counts of {len(table)} classes, not of {classes}")
-            saved = Snapshot(self.labels, table[:, :-1], table[:, -1], [], np.zeros((0, 0)), complete=False)
             self.reset()
-            self.pixel_counts, self._update_count = [_Part(from_snapshot(saved))], int(table.any())
+            self.pixel_counts, self._update_count = (
+                [_Part(holding(ConfusionMatrix, State.restore(Snapshot(self.labels, table))))],
+                int(table.any()),
+            )
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def _local(self) -> ConfusionMatrix:
@@ -190,10 +195,12 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 
     def _unchecked_score(self, counts: ConfusionMatrix) -> Any:
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
-        matrix, missed = counts._tally.read(check=False)  # NumPy on the host, where it is the quicker.
-        margins = formulas.Counts.of(*formulas.margins(matrix, missed))
+        matrix, missed = state_of(counts).table.read(
+            check=False
+        )  # NumPy on the host, where it is the quicker.
+        margins = Counts.of_matrix(matrix, missed)
         chosen = _selection(self._in_mean, len(missed), missed.device)
-        return self._placed(formulas.by_name(self.score, margins, self._absent, chosen))
+        return self._placed(means.value_of(POOLED[self.score], margins, self._absent, chosen))
 
     def _placed(self, score: Any) -> Any:
         """A score as a tensor on the metric's GPU, if it has one. Other accelerators may lack float64."""
@@ -233,7 +240,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
 @lru_cache(maxsize=64)
 def _selection(chosen: frozenset[int] | range, classes: int, device: Any) -> Any:
     """The mask of a mean's classes. Making it copies from the host, so it is kept."""
-    return formulas.selection(
+    return means.selection(
         chosen, np.empty(classes) if device == "cpu" else torch.empty(classes, device=device)
     )
 

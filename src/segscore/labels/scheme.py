@@ -1,17 +1,23 @@
 """What the values in a mask mean: class names, ignored values, maps, groups and colours."""
 
-from __future__ import annotations
-
-import operator
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias, cast, get_args
 
+from segscore.labels.arguments import (
+    Color,
+    as_color,
+    as_int64,
+    class_names,
+    ignored_values,
+    is_collection,
+    names_in_order,
+    one_or_many,
+    whole_number,
+)
 from segscore.support.errors import abridge
 
-MAX_CLASSES = 4096
 SIDES = ("truth", "pred")
 # What messages call each side, and the mask that says which pixels to score.
 NOUNS = {"truth": "truth", "pred": "prediction", "mask": "mask"}
@@ -20,7 +26,6 @@ ONE_BASED = "one-based"
 WHITES = (255, 65535)
 
 Absent: TypeAlias = Literal["skip", "zero", "one", "skip-empty-truth"]
-Color: TypeAlias = tuple[int, int, int]
 ClassRefs: TypeAlias = int | str | Iterable[int | str]
 
 _FIELDS = (
@@ -32,14 +37,39 @@ PRESENTATION = ("absent", "mean_over", "colors")
 
 
 class Labels:
-    """A label scheme. Immutable, and compared by value.
+    """A label scheme: what the values in a mask mean. It never changes, and compares by value.
 
-    `names` is a list of names or a number of classes. `ignore` lists values as the truth stores them.
-    A map takes one side's stored values to a class (its index or name) or to None. `groups` names sets
-    of classes, which may overlap. `colors` gives each class a colour or several, or maps colours to
-    classes and None. `absent` and `mean_over` are the defaults of every class mean. `preset`, `truth_ids`
-    and `pred_ids` only say in outputs where the scheme came from.
+    In maps, groups and colours, a class may be given by its name or its index.
 
+    Parameters
+    ----------
+    names : int or list of str
+        The number of classes, or their distinct names in order.
+    ignore : int or list of int, optional
+        Values as the truth stores them. Those pixels are dropped.
+    truth_map, pred_map : dict, optional
+        From each value that a side stores to its class, or to None for void. By default a value is its
+        class's index.
+    groups : dict, optional
+        From a group's name to its classes. Groups may overlap.
+    colors : list or dict, optional
+        For RGB files: each class's colour or colours, or a dict from colours to classes and None.
+    absent : {"skip", "zero", "one", "skip-empty-truth"}
+        How a class that is in neither input enters a mean, by default.
+    mean_over : list of str or int, optional
+        The classes that enter the means by default, and that measures cover. None is all.
+    preset, truth_ids, pred_ids : str, optional
+        Where the scheme came from, and how each side is encoded. Outputs state them.
+
+    Raises
+    ------
+    ValueError
+        If names repeat, there are more than 4,096 classes, or a map, group or colour names no class.
+    TypeError
+        If an argument is of another kind.
+
+    Examples
+    --------
     >>> labels = Labels(["road", "car"], truth_map={7: "road", 26: "car", 0: None})
     >>> dict(labels.truth_map)
     {0: None, 7: 0, 26: 1}
@@ -72,9 +102,9 @@ class Labels:
         truth_ids: str | None = None,
         pred_ids: str | None = None,
     ) -> None:
-        vars(self)["names"] = _names(names)
+        vars(self)["names"] = class_names(names)
         vars(self).update(
-            ignore=_ignored(ignore),
+            ignore=ignored_values(ignore),
             truth_map=self._map("truth_map", truth_map),
             pred_map=self._map("pred_map", pred_map),
             groups=self._groups(groups),
@@ -90,8 +120,24 @@ class Labels:
         return len(self.names)
 
     def index(self, name: int | str) -> int:
-        """The index of a class that is given by name or by index.
+        """The index of a class.
 
+        Parameters
+        ----------
+        name : str or int
+            Its name, or its index.
+
+        Returns
+        -------
+        int
+
+        Raises
+        ------
+        ValueError
+            If there is no such class.
+
+        Examples
+        --------
         >>> Labels(["road", "car"]).index("car")
         1
         """
@@ -99,14 +145,35 @@ class Labels:
             if name not in self._index_of:
                 raise ValueError(f"no class is named {name!r}; the classes are {abridge(self.names)}")
             return self._index_of[name]
-        index = _number("a class", name)
+        index = whole_number("a class", name)
         if not 0 <= index < len(self):
             raise ValueError(f"class index {index} is outside 0..{len(self) - 1}")
         return index
 
     def indices(self, classes: ClassRefs) -> tuple[int, ...]:
-        """The sorted, distinct indices of one class or several."""
-        return tuple(sorted({self.index(each) for each in _one_or_many(classes)}))
+        """The indices of one class or several.
+
+        Parameters
+        ----------
+        classes : str, int or a list of them
+            Their names or indices.
+
+        Returns
+        -------
+        tuple of int
+            Sorted, and each once.
+
+        Raises
+        ------
+        ValueError
+            If there is no such class.
+
+        Examples
+        --------
+        >>> Labels(["road", "car"]).indices(["car", 0])
+        (0, 1)
+        """
+        return tuple(sorted({self.index(each) for each in one_or_many(classes)}))
 
     @cached_property
     def ignored_classes(self) -> frozenset[int]:
@@ -116,9 +183,25 @@ class Labels:
         kept = {index for value, index in self.truth_map.items() if value not in self.ignore}
         return frozenset(i for i in self.truth_map.values() if i is not None and i not in kept)
 
-    def replace(self, **changes: Any) -> Labels:
+    def replace(self, **changes: Any) -> "Labels":
         """A copy with some arguments changed.
 
+        Parameters
+        ----------
+        **changes
+            Arguments of `Labels`.
+
+        Returns
+        -------
+        Labels
+
+        Raises
+        ------
+        ValueError, TypeError
+            As `Labels`.
+
+        Examples
+        --------
         >>> Labels(3).replace(ignore=255).ignore
         (255,)
         """
@@ -126,12 +209,38 @@ class Labels:
         return Labels(**{**self.arguments(), **stale, **changes})
 
     def arguments(self) -> dict[str, Any]:
-        """The keyword arguments that make an equal scheme."""
+        """The keyword arguments that make an equal scheme.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> Labels(**Labels(3).arguments()) == Labels(3)
+        True
+        """
         values = ((field, getattr(self, field)) for field in _FIELDS)
         return {field: dict(value) if isinstance(value, Mapping) else value for field, value in values}
 
-    def differences(self, other: Labels) -> dict[str, str]:
-        """For each argument in which two schemes differ, a phrase that shows how."""
+    def differences(self, other: "Labels") -> dict[str, str]:
+        """How two schemes differ.
+
+        Parameters
+        ----------
+        other : Labels
+            The scheme to compare with.
+
+        Returns
+        -------
+        dict
+            For each argument that differs, a phrase that shows how.
+
+        Examples
+        --------
+        >>> Labels(3).differences(Labels(3, ignore=255))
+        {'ignore': 'ignore: () against (255,)'}
+        """
         if self is other:
             return {}
         mine, theirs = self.arguments(), other.arguments()
@@ -171,7 +280,7 @@ class Labels:
             return None
         if not isinstance(given, Mapping):
             raise TypeError(f"{what} must be a dict from stored values to classes, not {given!r}")
-        pairs = {_integer(f"a key of {what}", value): self._target(name) for value, name in given.items()}
+        pairs = {as_int64(f"a key of {what}", value): self._target(name) for value, name in given.items()}
         return MappingProxyType(dict(sorted(pairs.items())))
 
     def _mean_over(self, given: ClassRefs | None) -> tuple[int, ...] | None:
@@ -196,8 +305,8 @@ class Labels:
         table: dict[Color, int | None] = {}
         for key, value in (given or {}).items():
             name, colors = (value, key) if isinstance(key, tuple) else (key, value)
-            single = isinstance(colors, str) or not all(map(_is_collection, _one_or_many(colors)))
-            for color in map(_color, [colors] if single else colors):
+            single = isinstance(colors, str) or not all(map(is_collection, one_or_many(colors)))
+            for color in map(as_color, [colors] if single else colors):
                 if table.setdefault(color, self._target(name)) != self._target(name):
                     raise ValueError(f"the colour {color} is given to two classes")
         return MappingProxyType(table)
@@ -207,9 +316,9 @@ def as_labels(classes: int | Iterable[str] | Labels, ignore: int | Iterable[int]
     """The scheme that the `classes=` and `ignore=` arguments of the public functions stand for."""
     if not isinstance(classes, Labels | int):
         classes = (
-            _in_order(classes) if _is_collection(classes) else _integer("the number of classes", classes)
+            names_in_order(classes) if is_collection(classes) else as_int64("the number of classes", classes)
         )
-    return _interned(classes, (ignore,) if type(ignore) is int else _ignored(ignore))
+    return _interned(classes, (ignore,) if type(ignore) is int else ignored_values(ignore))
 
 
 @lru_cache(maxsize=64, typed=True)
@@ -237,64 +346,6 @@ def check_absent(policy: Any) -> Absent:
     if policy not in get_args(Absent):
         raise ValueError(f"absent must be one of {abridge(get_args(Absent))}, not {policy!r}")
     return cast(Absent, policy)
-
-
-def _in_order(names: Any) -> tuple[str, ...]:
-    if isinstance(names, str | bytes | Mapping | set | frozenset):
-        raise TypeError(f"classes must be a number or a list of names in class order, not {names!r}")
-    return tuple(names)
-
-
-def _names(given: int | Iterable[str]) -> tuple[str, ...]:
-    names = _in_order(given) if _is_collection(given) else None
-    count = _integer("the number of classes", given) if names is None else len(names)
-    if not 1 <= count <= MAX_CLASSES:
-        raise ValueError(f"the number of classes must be from 1 to {MAX_CLASSES:,}, not {count:,}")
-    if names is None:
-        return tuple(map(str, range(count)))
-    if others := [name for name in names if not isinstance(name, str)]:
-        raise TypeError(f"class names must be strings, not {abridge(others)}; use a map for sparse codes")
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"class names must differ, but these repeat: {abridge(repeated)}")
-    return tuple(map(str, names))
-
-
-def _ignored(given: int | Iterable[int] | None) -> tuple[int, ...]:
-    values = () if given is None else _one_or_many(given)
-    return tuple(sorted({_number("an ignored value", value) for value in values}))
-
-
-def _one_or_many(given: Any) -> Iterable[Any]:
-    many: Iterable[Any] = given if _is_collection(given) and not isinstance(given, str) else (given,)
-    return many
-
-
-def _is_collection(given: Any) -> bool:
-    return isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
-
-
-def _number(what: str, value: Any) -> int:
-    """An integer that is no bool, since a mask over the classes or `ignore=False` would pass for 0 and 1."""
-    if isinstance(value, bool) or "bool" in str(getattr(value, "dtype", "")):
-        raise TypeError(f"{what} must be a whole number, not the bool {value!r}")
-    return _integer(what, value)
-
-
-def _integer(what: str, value: Any) -> int:
-    try:
-        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
-    except TypeError:
-        raise TypeError(f"{what} must be a whole number, not {value!r}") from None
-    if not -(2**63) <= number < 2**63:
-        raise ValueError(f"{what} must fit a signed 64-bit integer, and {value!r} does not")
-    return number
-
-
-def _color(given: Any) -> Color:
-    parts = [] if isinstance(given, str) else [_integer("a colour component", c) for c in _one_or_many(given)]
-    if len(parts) != 3 or not all(0 <= part <= 255 for part in parts):
-        raise ValueError(f"a colour is three numbers from 0 to 255, not {given!r}")
-    return parts[0], parts[1], parts[2]
 
 
 def _contrast(mine: Any, theirs: Any) -> str:

@@ -1,1 +1,1 @@
-"""Plain data in; tables, files and pictures out."""
+"""From plain data to text, CSV, plots and the HTML report. It computes no score."""

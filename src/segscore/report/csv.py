@@ -26,7 +26,7 @@ def csv_chunks(
         writer = csv.writer(text)
         if number == 0:
             writer.writerow(["sample", "class", *block])
-        cells = [np.where(np.isnan(v), np.array(None), v).ravel().tolist() for v in block.values()]
+        cells = [np.where(v == v, v, np.array(None)).ravel().tolist() for v in block.values()]
         writer.writerows(key + row for row, key in zip(zip(*cells, strict=True), keys, strict=False))
         yield text.getvalue().encode(errors="backslashreplace")
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.report.text import MISSED, amount, percent_label, shorten
+from segscore.report.text import MISSED, amount, number, percent_label, shorten, titled
 from segscore.support.optional import require
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Beyond these many classes, cells go without numbers, and then only every n-th class is named.
 _NUMBERED, _NAMED = 30, 160
@@ -23,8 +26,8 @@ _SCALES = {
 _LITERAL = {"parse_math": False, "usetex": False}
 
 
-def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, ax: Any) -> Any:
-    """`values` has one more column than rows if pixels were missed. Returns the figure."""
+def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, ax: Any) -> Figure:
+    """The confusion matrix in colour. `values` has one more column than rows if pixels were missed."""
     side = _length(len(names), margin=3.2, each=0.33)
     ax = ax or _axes(side + 1.2, side)
     colors, ticker = (_matplotlib(name) for name in ("colors", "ticker"))
@@ -56,18 +59,29 @@ def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, 
     return ax.figure
 
 
-def bars(names: Sequence[str], values: NDArray[Any], title: str, mean: float, note: str, ax: Any) -> Any:
-    """One bar per class, in class order, and a line at the mean. Returns the figure."""
+def bars(
+    names: Sequence[str], values: NDArray[Any], title: str, unit: str | None, mean: float, note: str, ax: Any
+) -> Figure:
+    """One bar per class, in class order, and a line at the mean. A score without a `unit` lies in 0..1."""
     ax = ax or _axes(7, _length(len(names), margin=1.6, each=0.26))
     drawn = ax.barh(range(len(names)), np.nan_to_num(values), color="#3b6cb0")
     if len(names) <= _NAMED:
-        texts = ["undefined" if np.isnan(value) else f"{value:.3f}" for value in values]
+        texts = [
+            "undefined" if np.isnan(value) else number(value, unit) if unit else f"{value:.3f}"
+            for value in values
+        ]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
         ax.bar_label(drawn, texts, padding=3, fontsize=_font(len(names)) - 1, bbox=backing)
     ax.axvline(mean, color="#d62839", linestyle="--", linewidth=1)
     _name_ticks(ax.yaxis, names)
-    ax.set(xlim=(0, 1.1), ylim=(len(names) - 0.4, -0.6), xlabel=title, ylabel="class")
-    ax.set_title(f"{title} per class; mean {mean:.4f} {note}", fontsize=10)
+    ax.margins(x=0.15)
+    ax.set(
+        xlim=None if unit else (0, 1.1),
+        ylim=(len(names) - 0.4, -0.6),
+        xlabel=titled(title, unit),
+        ylabel="class",
+    )
+    ax.set_title(f"{title} per class; mean {number(mean, unit)} {note}", fontsize=10)
     ax.spines[["top", "right"]].set_visible(False)
     return ax.figure
 

@@ -9,20 +9,23 @@ from rich.cells import cell_len
 
 from segscore.report.text import (
     MISSED,
-    SAMPLE_MEANS,
+    Shown,
     amount,
     class_rows,
     conventions,
-    fraction,
     headline_rows,
     left_out,
+    number,
     printable,
+    sample_class_rows,
     sample_conventions,
-    score_title,
     span,
+    titled,
 )
 
 _WIDTH, _MOVED_CLASSES = 100, 10
+# What a rise and a fall of a score are called, by which of its values are better.
+_VERDICTS = {"higher": ("better", "worse"), "lower": ("worse", "better")}
 
 
 def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
@@ -39,17 +42,17 @@ def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
     return "\n".join(map(line, cells))
 
 
-def scores_text(summary: Mapping[str, Any]) -> str:
+def scores_text(summary: Mapping[str, Any], shown: Shown) -> str:
     """The class table, the group table if there is one, the headline scores and the conventions."""
-    tables = [*map(columns, class_rows(summary)), columns(headline_rows(summary), header=False)]
-    return "\n\n".join([*tables, "\n".join([conventions(summary), *left_out(summary["coverage"])])])
+    tables = [*map(columns, class_rows(summary, shown)), columns(headline_rows(summary, shown), header=False)]
+    return "\n\n".join([*tables, "\n".join([conventions(summary, shown), *left_out(summary["coverage"])])])
 
 
 def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
     """The confusion matrix as one block, or as none if it is too wide. Digits are bare, for copying."""
     if 3 * len(names) > _WIDTH:
         return []
-    extra = [MISSED] * bool(missed.any())
+    extra = [MISSED] if missed.any() else []
     rows = [
         [amount(count).replace(",", "") for count in [*row, lost][: len(names) + len(extra)]]
         for row, lost in zip(matrix.tolist(), missed.tolist(), strict=True)
@@ -63,32 +66,40 @@ def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
     return []
 
 
-def samples_text(samples: Mapping[str, Any]) -> str:
-    """The per-sample means and the worst samples."""
-    means = columns([(score_title(name), fraction(samples[name])) for name in SAMPLE_MEANS], header=False)
-    worst = columns(
-        [("worst samples", "mIoU"), *((name, fraction(value)) for name, value in samples["worst"])]
-    )
-    return "\n\n".join([worst, means, sample_conventions(samples)])
+def samples_text(samples: Mapping[str, Any], shown: Shown) -> str:
+    """The means per class if any are chosen, the worst samples, and the per-sample means."""
+    units = samples["units"]
+    means = [
+        (titled(title, units[name]), number(samples[name], units[name]))
+        for name, title in shown.sample_means.items()
+    ]
+    worst = [("worst samples", "mIoU"), *((name, number(value)) for name, value in samples["worst"])]
+    tables = [*map(columns, sample_class_rows(samples, shown)), columns(worst), columns(means, header=False)]
+    return "\n\n".join([*tables, sample_conventions(samples)])
 
 
-def comparison_text(result: Mapping[str, Any]) -> str:
-    """The difference, the verdict of the test, the classes that moved most and the conventions."""
+def comparison_text(result: Mapping[str, Any], title: str, class_title: str, better: str) -> str:
+    """The difference, the verdict of the test, the classes that moved most and the conventions.
 
-    def table(title: str, rows: Sequence[Mapping[str, Any]]) -> str:
+    The titles are those of the score and of its classes' score. `better` says which values of it are.
+    """
+    unit = result["unit"]
+
+    def table(heading: str, rows: Sequence[Mapping[str, Any]]) -> str:
         cells = [
             (
-                r["name"],
-                fraction(r["a"]),
-                fraction(r["b"]),
-                f"{r['difference']:+.4f}",
-                span(r["interval"], "+"),
+                row["name"],
+                number(row["a"], unit),
+                number(row["b"], unit),
+                number(row["difference"], unit, "+"),
+                span(row["interval"], unit, "+"),
             )
-            for r in rows
+            for row in rows
         ]
-        return columns([(title, "A", "B", "B - A", f"{100 * result['level']:g}% interval"), *cells])
+        return columns([(heading, "A", "B", "B - A", f"{100 * result['level']:g}% interval"), *cells])
 
-    verdict = f"B is {'better' if result['difference'] > 0 else 'worse'} than A"
+    rise, fall = _VERDICTS.get(better, ("higher", "lower"))
+    verdict = f"B is {rise if result['difference'] > 0 else fall} than A"
     if not result["significant"]:
         # Of the 2^n ways to swap n units, two always give the observed difference.
         hopeless = 0.5 ** ((result["clusters"] or result["samples"]) - 1) > 1 - result["level"]
@@ -116,9 +127,9 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     ]
     return "\n\n".join(
         [
-            table("score", [{**result, "name": score_title(result["score"])}]),
+            table("score", [{**result, "name": titled(title, unit)}]),
             f"{verdict}: p = {result['p_value']:.3g} in a paired permutation test on {units}.",
-            *([table(f"{score_title(result['class_score'])} that moved most", moved)] if moved else []),
+            *([table(f"{class_title} that moved most", moved)] if moved else []),
             "\n".join([printable("; ".join(notes)), *covered]),
         ]
     )

@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-HEADLINE_TITLES = {
-    "miou": "mIoU",
-    "mean_dice": "mean Dice",
-    "mean_accuracy": "mean accuracy",
-    "pixel_accuracy": "pixel accuracy",
-    "fw_iou": "frequency-weighted IoU",
-    "kappa": "kappa",
-    "mcc": "MCC",
-}
 # The title of the column of missed pixels.
 MISSED = "no class"
-SAMPLE_MEANS = ("sample_miou", "sample_mean_dice")
-COLUMN_TITLES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
+GROUP_MEAN = "group mIoU"
 _REASONS = {
     "not_masks": "not masks",
     "naming": "by suffix or folder",
@@ -29,6 +19,17 @@ _REASONS = {
     "unknown_colors": "of unknown colours",
     "ignored": "ignored",
 }
+
+
+class Shown(NamedTuple):
+    """Which scores a report shows. Each field maps their names in the data to their titles."""
+
+    # Pooled over the samples: the columns of the class table, and the headline scores.
+    columns: Mapping[str, str]
+    headlines: Mapping[str, str]
+    # Per sample: the columns of a table of each class's mean, and the means over all classes.
+    sample_columns: Mapping[str, str]
+    sample_means: Mapping[str, str]
 
 
 def printable(text: object) -> str:
@@ -52,22 +53,23 @@ def percent_label(share: float) -> str:
     return "<1" if share < 0.005 else ">99" if 0.995 <= share < 1 else f"{100 * share:.0f}"
 
 
-def fraction(value: float | None) -> str:
-    """A score to four places, or a dash where it is undefined."""
-    return "-" if value is None else f"{value:.4f}"
+def number(value: float | None, unit: str | None = None, sign: str = "") -> str:
+    """A score, or a dash where it is undefined. A fraction has four places; a size, four digits or more."""
+    if value is None:
+        return "-"
+    if unit is None:
+        return f"{value:{sign}.4f}"
+    return f"{value:{sign},.1f}" if abs(value) >= 100 or not value else f"{value:{sign}#.4g}"
 
 
-def score_title(name: str) -> str:
-    """A score's name as a reader knows it."""
-    for prefix, words in (("group_", "group"), ("sample_", "per-sample")):
-        if name.startswith(prefix):
-            return f"{words} {score_title(name.removeprefix(prefix))}"
-    return (HEADLINE_TITLES | COLUMN_TITLES).get(name, name.replace("_", " "))
+def titled(title: str, unit: str | None) -> str:
+    """A score's title with its unit."""
+    return f"{title} ({unit})" if unit else title
 
 
-def span(ends: Sequence[float | None], sign: str = "") -> str:
+def span(ends: Sequence[float | None], unit: str | None = None, sign: str = "") -> str:
     """An interval, or a dash where there is none."""
-    return "-" if None in ends else f"{ends[0]:{sign}.4f} to {ends[1]:{sign}.4f}"
+    return "-" if None in ends else f"{number(ends[0], unit, sign)} to {number(ends[1], unit, sign)}"
 
 
 def amount(value: float) -> str:
@@ -75,7 +77,7 @@ def amount(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
 
 
-def conventions(summary: Mapping[str, Any]) -> str:
+def conventions(summary: Mapping[str, Any], shown: Shown) -> str:
     """What a reader must know to compare a mean with one from elsewhere."""
     encodings = summary["encodings"]
     parts = [
@@ -86,11 +88,11 @@ def conventions(summary: Mapping[str, Any]) -> str:
         f"prediction: {encodings['pred']}",
         f"ignore: {', '.join(map(str, summary['ignore'])) or 'none'}",
         *(
-            f"{HEADLINE_TITLES[name]} is over {classes} classes"
+            f"{shown.headlines[name]} is over {classes} classes"
             for name, classes in summary["classes_in_means"].items()
-            if name in HEADLINE_TITLES and classes != summary["classes_in_mean"]
+            if name in shown.headlines and classes != summary["classes_in_mean"]
         ),
-        *["* not in the class means"] * (len(summary["mean_over"]) < len(summary["classes"])),
+        *(["* not in the class means"] if len(summary["mean_over"]) < len(summary["classes"]) else []),
     ]
     return printable("; ".join(parts))
 
@@ -110,8 +112,8 @@ def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
 
 
 def sample_conventions(samples: Mapping[str, Any]) -> str:
-    """The same for the per-sample means."""
-    over = f"{samples['samples']:,} sample{'s' * (samples['samples'] > 1)}"
+    """What a reader must know to compare a per-sample mean with one from elsewhere."""
+    over = f"{samples['samples']:,} {'samples' if samples['samples'] > 1 else 'sample'}"
     return f"per-sample means: over classes, then over {over}; absent: {samples['absent']}"
 
 
@@ -121,30 +123,39 @@ def marked_names(summary: Mapping[str, Any]) -> list[str]:
     return [name if name in counted else f"{name} *" for name in summary["classes"]]
 
 
-def class_rows(summary: Mapping[str, Any]) -> list[list[Sequence[str]]]:
+def class_rows(summary: Mapping[str, Any], shown: Shown) -> list[list[Sequence[str]]]:
     """The class table, and the group table if there is one, each with its titles first."""
     tables = [("class", marked_names(summary), summary)]
     if groups := summary.get("groups"):
         tables.append(("group", groups["names"], groups))
 
     def row(name: str, scores: Mapping[str, Any], k: int) -> Sequence[str]:
-        return (
-            name,
-            *(fraction(scores[column][k]) for column in COLUMN_TITLES),
-            amount(scores["support"][k]),
-        )
+        return name, *(number(scores[column][k]) for column in shown.columns), amount(scores["support"][k])
 
     return [
-        [(title, *COLUMN_TITLES.values(), "support"), *(row(name, scores, k) for k, name in enumerate(names))]
+        [(title, *shown.columns.values(), "support"), *(row(name, scores, k) for k, name in enumerate(names))]
         for title, names, scores in tables
     ]
 
 
-def headline_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+def headline_rows(summary: Mapping[str, Any], shown: Shown) -> list[tuple[str, str]]:
     """The headline scores under their titles."""
-    rows = [(title, fraction(summary[name])) for name, title in HEADLINE_TITLES.items()]
+    rows = [(title, number(summary[name])) for name, title in shown.headlines.items()]
     if groups := summary.get("groups"):
-        rows.append((score_title("group_miou"), fraction(groups["miou"])))
+        rows.append((GROUP_MEAN, number(groups["miou"])))
     if missed := sum(summary["missed"]):
         rows.append(("pixels predicted as no class", amount(missed)))
     return rows
+
+
+def sample_class_rows(samples: Mapping[str, Any], shown: Shown) -> list[list[Sequence[str]]]:
+    """The table of each class's mean over the samples, and that of the groups; none if no score is chosen."""
+    units = {f"sample_{name}": samples["units"][f"sample_{name}"] for name in shown.sample_columns}
+    titles = list(map(titled, shown.sample_columns.values(), units.values()))
+    tables = {"class, mean per sample": samples, "group, mean per sample": samples.get("groups")}
+
+    def rows(scores: Mapping[str, Any]) -> Iterator[Sequence[str]]:
+        for k, name in enumerate(scores["names"]):
+            yield name, *(number(scores[column][k], unit) for column, unit in units.items())
+
+    return [[(title, *titles), *rows(scores)] for title, scores in tables.items() if scores and units]

@@ -6,9 +6,9 @@ from segscore.backends.errors.bad_values import for_update, labels_code
 from segscore.labels.presets import dataset_of
 from segscore.labels.scheme import NOUNS, SIDES, Labels, ignored_whites
 from segscore.scoring import formulas
-from segscore.scoring.formulas import Counts
+from segscore.scoring.counts import Counts, as_floats, total
 from segscore.storage.provenance import DROP_REASONS, Coverage
-from segscore.support.arrays import AnyArray
+from segscore.support.arrays import AnyArray, namespace
 from segscore.support.errors import Code, InputError, Remedy
 
 # A smaller prediction may well hold void and no foreground.
@@ -40,13 +40,25 @@ def misreading(
 ) -> InputError | None:
     """The likeliest way in which one side was misread, if the counts show any."""
     for step, side in ((1, "above"), (-1, "below")):
-        if formulas.shifted(matrix, counts, step):
+        if _is_shifted(matrix, counts, step):
             cause = f"the labels look shifted by one: most predictions are one class {side} the truth"
             return InputError(cause, _against_shift(labels, step, coverage))
     for side in SIDES:
         if indices_read_as_raw(labels, side, counts, coverage):
             return read_as_raw(labels, side, coverage)
     return None
+
+
+def _is_shifted(matrix: AnyArray, counts: Counts, step: int) -> AnyArray:
+    """Whether the counts lie in the diagonal `step` (1 or -1) columns to the right of the true one.
+
+    That takes most pixels or most classes, and at least two classes, so that one confusion cannot do it.
+    """
+    xp = namespace(matrix)
+    beside = as_floats(xp.linalg.diagonal(matrix, offset=step))
+    truth = counts.truth[:-1] if step > 0 else counts.truth[1:]
+    moved, present = (xp.sum(xp.astype(each, xp.int64)) for each in (2 * beside > truth, truth > 0))
+    return (moved >= 2) & ((2 * moved > present) | (2 * xp.sum(beside) > counts.scored[0]))
 
 
 def read_as_raw(labels: Labels, side: str, coverage: Coverage | None) -> InputError:
@@ -67,7 +79,7 @@ def indices_read_as_raw(labels: Labels, side: str, counts: Counts, coverage: Cov
     low = {value: index for value, index in raw.items() if 0 <= value < classes}
     scored = float(counts.scored[0])
     if side == "pred":
-        found, void = counts.pred, scored - float(formulas.total(counts.pred))
+        found, void = counts.pred, scored - float(total(counts.pred))
     else:
         found, void = (
             counts.truth,

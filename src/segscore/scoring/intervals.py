@@ -1,4 +1,4 @@
-"""How much a score would move with other samples. All of it runs on the host."""
+"""Confidence intervals: how much a score would move with other samples. All of it runs on the host."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.scoring import formulas
+from segscore.scoring.counts import ratio
+from segscore.scoring.means import mean
 from segscore.scoring.summed_score import Floats, SummedScore
-from segscore.storage.sample_log import SampleId, SampleTable
+from segscore.storage.columns import COUNTS
+from segscore.storage.sample_ids import SampleId
+from segscore.storage.sample_log import Samples
 from segscore.support.errors import abridge
 
 Clusters: TypeAlias = Mapping[Any, Hashable] | Callable[[Any], Hashable]
@@ -50,7 +53,9 @@ class Resampler:
         if operator.index(seed) < 0:
             raise ValueError(f"seed must not be negative, but is {seed}")
         self.level, self.resamples, self._seed, self.method = level, resamples, seed, method
-        ordered = sorted(ids, key=lambda each: (isinstance(each, str), each))
+        if clusters is not None and None in ids:
+            raise ValueError("clusters go by the samples' ids, and some have none; pass ids= to every update")
+        ordered = sorted(_keys(ids), key=lambda each: (isinstance(each, tuple), isinstance(each, str), each))
         numbers: dict[Hashable, int] = {}
         keys = zip(ordered, _cluster_keys(ordered, clusters), strict=True)
         self._unit_of = {each: numbers.setdefault(key, len(numbers)) for each, key in keys}
@@ -60,7 +65,7 @@ class Resampler:
             raise ValueError(f"resampling needs at least two {what}s, and there is only one")
         self._parts = min(self.units, _PARTS)
 
-    def bootstrap(self, table: SampleTable, statistic: SummedScore) -> Iterator[Floats]:
+    def bootstrap(self, samples: Samples, score: SummedScore) -> Iterator[Floats]:
         """Rows of sums, a batch at a time: all units, then each part left out, then each resample."""
         rng = np.random.default_rng([self._seed, 0])
         part = rng.permutation(self.units) % self._parts
@@ -70,13 +75,13 @@ class Resampler:
                 return np.not_equal(part, row - 1)
             return np.bincount(rng.integers(self.units, size=self.units), minlength=self.units)
 
-        return self._sums(table, statistic, weights, 1 + self._parts + self.resamples)
+        return self._sums(samples, score, weights, 1 + self._parts + self.resamples)
 
-    def halves(self, table: SampleTable, statistic: SummedScore) -> Iterator[Floats]:
+    def halves(self, samples: Samples, score: SummedScore) -> Iterator[Floats]:
         """Rows of sums, a batch at a time, each over the units whose coin fell heads."""
         rng = np.random.default_rng([self._seed, 1])
         return self._sums(
-            table, statistic, lambda _: rng.integers(2, size=self.units, dtype=bool), self.resamples
+            samples, score, lambda _: rng.integers(2, size=self.units, dtype=bool), self.resamples
         )
 
     def interval(self, values: Floats, lowest: float, highest: float) -> tuple[Floats, Floats]:
@@ -91,7 +96,7 @@ class Resampler:
         error = np.sqrt((self._parts - 1) * np.var(left_out, axis=0))
         width = 2 * t_quantile(self.level, self._parts - 1) * error
         low, high = _quantile(resampled, _TAIL), _quantile(resampled, 1 - _TAIL)
-        below = np.clip(formulas.ratio(formulas.mean(resampled, axis=0) - low, high - low, 0.5), 0, 1)
+        below = np.clip(ratio(mean(resampled, axis=0) - low, high - low, 0.5), 0, 1)
         ends = estimate - below * width, estimate + (1 - below) * width
         return np.clip(ends[0], lowest, highest), np.clip(ends[1], lowest, highest)
 
@@ -108,47 +113,45 @@ class Resampler:
         return np.random.default_rng([self._seed, 2]).gamma(0.5, size=(1 + self._parts + self.resamples, 2))
 
     def _sums(
-        self, table: SampleTable, statistic: SummedScore, weights: Callable[[int], NDArray[Any]], rows: int
+        self, samples: Samples, score: SummedScore, weights: Callable[[int], NDArray[Any]], rows: int
     ) -> Iterator[Floats]:
-        units = np.fromiter(map(self._unit_of.__getitem__, table.ids), np.intp)
-        step = max(1, min(_WEIGHT_BYTES // self.units, _SUM_CELLS // table.blocks[0].shape[1]))
+        units = np.fromiter(map(self._unit_of.__getitem__, _keys(samples.ids)), np.intp)
+        step = max(1, min(_WEIGHT_BYTES // self.units, _SUM_CELLS // samples.blocks[0][COUNTS].shape[1]))
         for first in range(0, rows, step):
             # A byte holds a weight: the chance that a unit is drawn 256 times is below 1e-500.
             batch = np.empty((min(step, rows - first), self.units), np.uint8)
             for row in range(len(batch)):
                 batch[row] = weights(first + row)
-            yield _weighted_sums(batch, units, table, statistic)
+            yield _weighted_sums(batch, units, samples, score)
 
 
 def intervals(
-    table: SampleTable, statistics: Sequence[SummedScore], resampler: Resampler
+    samples: Samples, scores: Sequence[SummedScore], resampler: Resampler
 ) -> list[tuple[Floats, Floats]]:
-    """The interval of each statistic. They must have the same terms, as all pooled ones do.
+    """The interval of each score. They must have the same terms, as all pooled ones do.
 
     No resampling of the samples alone shows a failure that they happen not to hold. So the default method
     also resamples them with an unseen failure and success, and takes whichever ends lie further out.
     """
-    allows_unseen, classes = resampler.method != "percentile", len(table.labels)
-    holders: Any = sum(np.count_nonzero(block[:, classes : 2 * classes], axis=0) for block in table.blocks)
+    allows_unseen = resampler.method != "percentile"
+    holders: Any = sum(np.count_nonzero(truth, axis=0) for truth in samples.truth_counts())
     weights = resampler.unseen_weights()
     extremes: list[Floats] = []
-    seen: list[list[Floats]] = [[] for _ in statistics]
-    widened: list[list[Floats]] = [[] for _ in statistics]
-    for sums in resampler.bootstrap(table, statistics[0]):
-        extremes = extremes or [each.extremes(sums[0], resampler.units, holders) for each in statistics]
-        for k, statistic in enumerate(statistics):
-            seen[k].append(statistic.value(sums))
+    seen: list[list[Floats]] = [[] for _ in scores]
+    widened: list[list[Floats]] = [[] for _ in scores]
+    for sums in resampler.bootstrap(samples, scores[0]):
+        extremes = extremes or [each.extremes(sums[0], resampler.units, holders) for each in scores]
+        for k, score in enumerate(scores):
+            seen[k].append(score.value(sums))
             if allows_unseen:
-                widened[k].append(statistic.value(sums + weights[: len(sums)] @ extremes[k]))
+                widened[k].append(score.value(sums + weights[: len(sums)] @ extremes[k]))
         weights = weights[len(sums) :]
-    ends = [
-        resampler.interval(np.concatenate(seen[k]), each.lowest, 1.0) for k, each in enumerate(statistics)
-    ]
+    ends = [resampler.interval(np.concatenate(seen[k]), *each.score.bounds) for k, each in enumerate(scores)]
     if not allows_unseen:
         return ends
     wider = (
-        resampler.percentiles(np.concatenate(values).clip(each.lowest, 1))
-        for each, values in zip(statistics, widened, strict=True)
+        resampler.percentiles(np.concatenate(values).clip(*each.score.bounds))
+        for each, values in zip(scores, widened, strict=True)
     )
     return [
         (np.minimum(low, lower), np.maximum(high, higher))
@@ -164,17 +167,15 @@ def t_quantile(level: float, freedom: int) -> float:
     return float(np.sqrt(freedom) * np.tan(np.interp(level * mass[-1], mass, angles)))
 
 
-def _weighted_sums(
-    weights: Weights, units: NDArray[np.intp], table: SampleTable, statistic: SummedScore
-) -> Floats:
+def _weighted_sums(weights: Weights, units: NDArray[np.intp], samples: Samples, score: SummedScore) -> Floats:
     """Exact for whole counts, whose sums stay below 2^53."""
     sums: Any = 0.0
     start, step = 0, max(1, _SUM_CELLS // len(weights))
-    for block in table.blocks:
-        for rows in np.split(block, range(step, len(block), step)):
-            chosen = weights.take(units[start : start + len(rows)], axis=1)
-            sums += chosen.astype(np.float64) @ statistic.terms(rows)
-            start += len(rows)
+    for block in samples.blocks:
+        for first in range(0, len(block[COUNTS]), step):
+            terms = score.terms({name: column[first : first + step] for name, column in block.items()})
+            sums += weights.take(units[start : start + len(terms)], axis=1).astype(np.float64) @ terms
+            start += len(terms)
     return np.asarray(sums)
 
 
@@ -182,6 +183,11 @@ def _quantile(values: Floats, share: float) -> Any:
     """Along axis 0, of the values that are not NaN. `np.nanquantile` loops over columns, and warns."""
     last = np.maximum(np.sum(~np.isnan(values), axis=0, keepdims=True) - 1, 0)
     return np.take_along_axis(np.sort(values, axis=0), np.rint(share * last).astype(np.intp), axis=0)[0]
+
+
+def _keys(ids: Sequence[SampleId]) -> list[Any]:
+    """What tells each sample from the others: its id, or if it is nameless, its place."""
+    return [(place,) if each is None else each for place, each in enumerate(ids)]
 
 
 def _cluster_keys(ids: Sequence[SampleId], clusters: Clusters | None) -> Sequence[Hashable]:

@@ -1,4 +1,4 @@
-"""What an accumulator knows of its run besides the counts: what was left out, and which defaults hold."""
+"""Where the counts came from: what was left out, what was measured, and which defaults hold."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.labels.scheme import PRESENTATION, Absent, ClassRefs, Labels
+from segscore.backends.inputs.spacing import PIXEL, Spacing
+from segscore.labels.scheme import Absent
 from segscore.support.errors import InputError, Remedy
 
 # Why a pixel of the truth is not scored. Where several reasons hold, the first of them counts.
@@ -18,14 +19,12 @@ PASS_REASONS = ("not_masks", "naming", "not_listed", "links")
 
 
 class Coverage(NamedTuple):
-    """How much of some folders was scored.
+    """How much of some folders was scored, and why the rest was not."""
 
-    `passed_over` counts files by reason. `dropped` is samples by `DROP_REASONS`, in pixels; once the samples
-    are gone, only its sums mean anything.
-    """
-
+    # The files that were scored, and the others by `PASS_REASONS`.
     files: int
     passed_over: Mapping[str, int]
+    # Pixels, as samples by `DROP_REASONS`. Once the samples are gone, only its sums mean anything.
     dropped: NDArray[np.int64]
 
     def plus(self, other: Coverage) -> Coverage:
@@ -44,8 +43,38 @@ class Coverage(NamedTuple):
         }
 
 
+class Measured(NamedTuple):
+    """What the columns of a run's measures cover."""
+
+    # The unit of length, and the number of axes of a spacing; 0 for pixels, which have no dimension.
+    unit: str
+    axes: int
+    # The classes that were measured in every sample.
+    classes: frozenset[int]
+
+    @classmethod
+    def of(cls, spacing: Spacing, classes: frozenset[int]) -> Measured:
+        return cls(spacing.unit, 0 if spacing.unit == PIXEL else len(spacing.lengths), classes)
+
+    @property
+    def volume_unit(self) -> str:
+        """The unit of a volume, or of an area, as outputs name it."""
+        return "pixels" if self.unit == PIXEL else f"{self.unit}^{self.axes}"
+
+    def plus(self, other: Measured | None) -> Measured:
+        """For the samples of two runs together. Raises if their units differ."""
+        if other is None:
+            return self
+        if self.volume_unit != other.volume_unit:
+            raise ValueError(
+                f"some samples are measured in {other.volume_unit} and others in {self.volume_unit}; "
+                "give all of them a spacing with as many axes, or none"
+            )
+        return self._replace(classes=self.classes & other.classes)
+
+
 class Provenance(NamedTuple):
-    """Kept beside the counts, and merged and saved with them."""
+    """What an accumulator knows of its run besides the counts. It is merged and saved with them."""
 
     # None unless all counts came from files.
     coverage: Coverage | None = None
@@ -55,6 +84,8 @@ class Provenance(NamedTuple):
     undecided: frozenset[str] = frozenset()
     # The pixels that `update` was given, if their number could show that a foreground was ignored.
     pixels: float = 0
+    # None until a sample has been measured.
+    measured: Measured | None = None
 
     def plus(self, other: Provenance) -> Provenance:
         """For the sum of two runs that both hold counts."""
@@ -62,39 +93,8 @@ class Provenance(NamedTuple):
         undecided = self.undecided | other.undecided
         if self.sample_absent != other.sample_absent:
             undecided |= {"sample_absent"}
-        return Provenance(coverage, self.sample_absent, undecided, self.pixels + other.pixels)
-
-
-class Run(NamedTuple):
-    """What decides an accumulator's defaults. It `is_blank` until it has counted something."""
-
-    labels: Labels
-    provenance: Provenance
-    is_blank: bool
-
-
-def merged(first: Run, second: Run) -> tuple[Labels, Provenance]:
-    """The labels and the provenance of the sum of two runs. Raises if they count different things."""
-    labels, differences = first.labels, first.labels.differences(second.labels)
-    if blocking := [text for field, text in differences.items() if field not in PRESENTATION]:
-        raise ValueError(f"counts with different labels cannot be added ({'; '.join(blocking)})")
-    if first.is_blank and labels.absent == "skip" and labels.mean_over is None:
-        # A new accumulator with no defaults of its own takes those of its first run.
-        if differences:
-            labels = labels.replace(absent=second.labels.absent, mean_over=second.labels.mean_over)
-        return labels, second.provenance
-    if second.is_blank and not first.is_blank:
-        return labels, first.provenance
-    known = second.provenance if first.is_blank else first.provenance.plus(second.provenance)
-    return labels, known._replace(undecided=known.undecided.union(differences) - {"colors"})
-
-
-def decided(run: Run, absent: Absent | None, mean_over: ClassRefs | None) -> tuple[Labels, Provenance]:
-    """The labels and the provenance of a run whose defaults become those that are given."""
-    labels, known = run.labels, run.provenance
-    require_decided(known.undecided, absent, mean_over, len(labels))
-    labels = labels.replace(absent=absent or labels.absent, mean_over=mean_over or labels.mean_over)
-    return labels, known._replace(sample_absent=absent or known.sample_absent, undecided=frozenset())
+        measured = other.measured.plus(self.measured) if other.measured else self.measured
+        return Provenance(coverage, self.sample_absent, undecided, self.pixels + other.pixels, measured)
 
 
 def require_decided(undecided: frozenset[str], absent: object, mean_over: object, classes: int) -> None:

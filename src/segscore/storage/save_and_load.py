@@ -1,96 +1,108 @@
-"""Counts as plain data on the host, and the file that holds them. docs/counts-format.md defines it."""
+"""The file of saved counts, which `save` writes and `load` reads. docs/counts-format.md defines it."""
 
 from __future__ import annotations
 
 import json
 import operator
 import zipfile
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.scheme import Labels, check_absent
-from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, Coverage, Provenance
-from segscore.storage.sample_log import SampleId
-from segscore.support.atomic_write import StrPath, replacing
+from segscore.storage.columns import COUNTS, Measure, kinds_of
+from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, Coverage, Measured, Provenance
+from segscore.storage.state import Snapshot
 
-FORMAT, VERSION = "segscore-counts", 1
+# Format 2 is format 1 with the columns of measures. Only files that have those get it.
+FORMAT, VERSION = "segscore-counts", 2
 
 _MANIFEST = "segscore.json"
 _DTYPES = ("<i4", "<i8", "<f8")
-
-
-class Snapshot(NamedTuple):
-    """Everything that an accumulator holds. `rows` is laid out as in `SampleLog`, one per id."""
-
-    labels: Labels
-    matrix: NDArray[Any]
-    missed: NDArray[Any]
-    ids: list[SampleId]
-    rows: NDArray[Any]
-    complete: bool
-    provenance: Provenance = Provenance()
 
 
 class _RefusalError(Exception):
     """The file is sound, but not ours to read."""
 
 
-def write(path: StrPath, saved: Snapshot, rows: Sequence[NDArray[Any]]) -> None:
-    """Write the newest format. The rows come in blocks, in place of `saved.rows`."""
-    manifest: dict[str, Any] = {
-        "format": FORMAT,
-        "version": VERSION,
-        "labels": _labels_to_json(saved.labels),
-        "samples": {"complete": saved.complete, "ids": saved.ids},
+def write(file: BinaryIO, saved: Snapshot, compress: bool = True) -> None:
+    """Write a snapshot in the oldest format that holds all of it."""
+    classes, known = len(saved.labels), saved.provenance
+    counts = np.zeros((classes, classes + 1), np.int64) if saved.counts is None else saved.counts
+    no_rows = np.zeros((0, lookup_of(saved.labels).sample_width), np.int32)
+    arrays = {
+        "matrix": [counts[:classes, :classes]],
+        "missed": [counts[:classes, classes]],
+        "samples": [block[COUNTS] for block in saved.blocks] or [no_rows],
     }
-    if (known := saved.provenance).sample_absent != "skip" or known.undecided:
-        manifest["defaults"] = {"sample_absent": known.sample_absent, "undecided": sorted(known.undecided)}
-    if known.pixels and not saved.matrix[1:].any():
+    if saved.ids:
+        arrays |= {f"columns/{name}": [b[name] for b in saved.blocks] for name in kinds_of(saved.measures)}
+    if known.coverage:
+        arrays["dropped"] = [known.coverage.dropped]
+    manifest = _manifest_of(saved)
+    if known.pixels and not counts[1:classes, :classes].any():
         manifest["pixels_given"] = min(known.pixels, 2**63)
-    arrays = {"matrix": [saved.matrix], "missed": [saved.missed], "samples": rows}
-    if coverage := saved.provenance.coverage:
-        passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
-        manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
-        arrays["dropped"] = [coverage.dropped]
-    with (
-        replacing(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
         with archive.open(_MANIFEST, "w") as member:
             member.write(json.dumps(manifest).encode())
         for name, blocks in arrays.items():
-            dtype = np.result_type(*{block.dtype for block in blocks}).newbyteorder("<")
-            shape = (sum(map(len, blocks)), *blocks[0].shape[1:])
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                npy.write_array_header_1_0(
-                    member, {"descr": dtype.str, "fortran_order": False, "shape": shape}
-                )
-                for block in blocks:
-                    member.write(np.ascontiguousarray(block, dtype).reshape(-1).data)
+            _write_array(archive, name, blocks)
 
 
-def read(path: StrPath) -> Snapshot:
-    """Read any format up to `VERSION`."""
-    if Path(path).is_fifo():  # Opening it would wait for a writer.
-        raise ValueError(f"{path} is a pipe; saved counts are read from a file")
-    with Path(path).open("rb") as file:
-        try:
-            if file.read(2) != b"PK":
-                raise _RefusalError("is not a file of segscore counts; those come from save() or --save")
-            with zipfile.ZipFile(file) as archive:
-                return _format_1(archive, _manifest(archive))
-        except _RefusalError as reason:
-            raise ValueError(f"{path} {reason}") from None
-        except MemoryError:
-            raise
-        except Exception as error:  # On bad bytes, zipfile, json and NumPy raise a dozen kinds between them.
-            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-            raise ValueError(f"{path} is damaged or cut short: {cause or 'it ends early'}") from None
+def _manifest_of(saved: Snapshot) -> dict[str, Any]:
+    known = saved.provenance
+    manifest: dict[str, Any] = {
+        "format": FORMAT,
+        "version": 2 if saved.measures else 1,
+        "labels": _labels_to_json(saved.labels),
+        "samples": {"complete": saved.complete, "ids": saved.ids},
+    }
+    if known.sample_absent != "skip" or known.undecided:
+        manifest["defaults"] = {"sample_absent": known.sample_absent, "undecided": sorted(known.undecided)}
+    if coverage := known.coverage:
+        passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
+        manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
+    if saved.measures:
+        manifest["measures"] = [{"name": each.name, "settings": asdict(each)} for each in saved.measures]
+    if measured := known.measured:
+        manifest["measured"] = {
+            "unit": measured.unit,
+            "axes": measured.axes,
+            "classes": sorted(measured.classes),
+        }
+    return manifest
+
+
+def _write_array(archive: zipfile.ZipFile, name: str, blocks: Sequence[NDArray[Any]]) -> None:
+    """Blocks as one array, without joining them, which would double their memory."""
+    dtype = np.result_type(*{block.dtype for block in blocks}).newbyteorder("<")
+    shape = (sum(map(len, blocks)), *blocks[0].shape[1:])
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        npy.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+        for block in blocks:
+            member.write(np.ascontiguousarray(block, dtype).reshape(-1).data)
+
+
+def read(file: BinaryIO, name: object, measures: Mapping[str, type[Measure]]) -> Snapshot:
+    """Read any format up to `VERSION`. `name` is for errors, and `measures` are those that it may hold."""
+    try:
+        if file.read(2) != b"PK":
+            raise _RefusalError("is not a file of segscore counts; those come from save() or --save")
+        with zipfile.ZipFile(file) as archive:
+            return _snapshot(archive, _manifest(archive), measures)
+    except _RefusalError as reason:
+        raise ValueError(f"{name} {reason}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # On bad bytes, zipfile, json and NumPy raise a dozen kinds between them.
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise ValueError(f"{name} is damaged or cut short: {cause or 'it ends early'}") from None
 
 
 def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
@@ -104,34 +116,61 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     return manifest
 
 
-def _format_1(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Snapshot:
-    labels = _labels_from_json(manifest["labels"])
+def _snapshot(
+    archive: zipfile.ZipFile, manifest: dict[str, Any], kinds: Mapping[str, type[Measure]]
+) -> Snapshot:
+    labels, known = _labels_from_json(manifest["labels"]), _provenance(archive, manifest)
+    measures = (
+        tuple(_measure(each, kinds) for each in manifest["measures"]) if manifest["version"] > 1 else ()
+    )
     ids, complete = manifest["samples"]["ids"], manifest["samples"]["complete"]
-    if type(ids) is not list or type(complete) is not bool or not set(map(type, ids)) <= {str, int}:
+    if type(ids) is not list or type(complete) is not bool:
         raise ValueError("its list of samples is malformed")
-    if len(set(ids)) < len(ids):
+    named = [each for each in ids if each is not None] if measures else ids
+    if not set(map(type, named)) <= {str, int}:
+        raise ValueError("its list of samples is malformed")
+    if len(set(named)) < len(named):
         raise ValueError("a sample id occurs twice")
     classes = len(labels)
-    matrix, missed = _array(archive, "matrix", (classes, classes)), _array(archive, "missed", (classes,))
-    rows = _array(archive, "samples", (len(ids), 3 * classes + len(labels.groups)))
-    return Snapshot(labels, matrix, missed, ids, rows, complete, _provenance(archive, manifest))
+    matrix, missed = _counts(archive, "matrix", (classes, classes)), _counts(archive, "missed", (classes,))
+    block = {COUNTS: _counts(archive, "samples", (len(ids), lookup_of(labels).sample_width))}
+    if measures and ids:
+        for name in kinds_of(measures):
+            block[name] = _array(archive, f"columns/{name}", (len(ids), classes + len(labels.groups)))
+        stored = manifest["measured"]
+        covered = frozenset(labels.indices(stored["classes"]))
+        known = known._replace(
+            measured=Measured(str(stored["unit"]), operator.index(stored["axes"]), covered)
+        )
+    return Snapshot(labels, np.column_stack([matrix, missed]), complete, ids, [block], measures, known)
+
+
+def _measure(stored: dict[str, Any], kinds: Mapping[str, type[Measure]]) -> Measure:
+    if stored["name"] not in kinds:
+        raise _RefusalError(f"holds the measure {stored['name']!r}, which this segscore lacks; upgrade it")
+    return kinds[stored["name"]](**stored["settings"])
 
 
 def _provenance(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Provenance:
-    """All its keys are optional."""
+    """What the optional keys of format 1 say."""
     coverage, defaults = None, manifest.get("defaults", {})
     if stored := manifest.get("coverage"):
         passed_over = {why: operator.index(stored["passed_over"][why]) for why in PASS_REASONS}
-        dropped = _array(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
+        dropped = _counts(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
         coverage = Coverage(operator.index(stored["files"]), passed_over, dropped)
-    policy = check_absent(defaults.get("sample_absent", "skip"))
-    return Provenance(
-        coverage, policy, frozenset(defaults.get("undecided", ())), manifest.get("pixels_given", 0)
-    )
+    policy, undecided = check_absent(defaults.get("sample_absent", "skip")), defaults.get("undecided", ())
+    return Provenance(coverage, policy, frozenset(undecided), manifest.get("pixels_given", 0))
+
+
+def _counts(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    array = _array(archive, name, shape)
+    if not (array.min(initial=0) >= 0 and np.isfinite(array.max(initial=0))):
+        raise ValueError(f"{name}.npy holds a negative, infinite or NaN count")
+    return array
 
 
 def _array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    """The header is checked first, so that a damaged one cannot ask for all memory."""
+    """One member. Its header is checked first, so that a damaged one cannot ask for all memory."""
     if f"{name}.npy" not in archive.namelist():
         raise KeyError(f"{name}.npy")
     with archive.open(f"{name}.npy") as member:
@@ -143,8 +182,6 @@ def _array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> NDArr
         array: NDArray[Any] = npy.read_array(member, allow_pickle=False)
         if member.read(1):  # Reading to the end is also what makes zipfile verify the checksum.
             raise ValueError(f"{name}.npy is longer than its header says")
-    if not (array.min(initial=0) >= 0 and np.isfinite(array.max(initial=0))):
-        raise ValueError(f"{name}.npy holds a negative, infinite or NaN count")
     return array
 
 

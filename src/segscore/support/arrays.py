@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 # For code that treats each library's arrays in that library's way, which a type checker cannot follow.
 AnyArray: TypeAlias = Any
 
+# What users may pass: an array of any library, or nested lists of numbers. It is checked when it is read.
+ArrayInput: TypeAlias = object
+
 _NUMPY_TYPES = (np.ndarray, np.generic)
 
 
@@ -21,6 +24,8 @@ class Array(Protocol):
 
     It lists what all three have. Any other attribute, such as `.cpu()`, is that of the array's own library.
 
+    Examples
+    --------
     >>> import segscore
     >>> iou: segscore.Array = segscore.score(truth=[0, 1], pred=[0, 0], classes=2).iou
     >>> iou.shape
@@ -68,3 +73,15 @@ def on_host(array: AnyArray) -> Any:
 def is_instance(value: Any, module: str, name: str) -> bool:
     """`isinstance` against a class of a library that may not be imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def copy_of(array: AnyArray) -> AnyArray:
+    """A copy in the same library, on the same device."""
+    return namespace(array).asarray(array, copy=True)
+
+
+def plain(value: Any) -> Any:
+    """A number, or an array or a list of them, as Python values with None for NaN."""
+    array = on_host(value)
+    undefined = np.isnan(array)
+    return (np.where(undefined, np.array(None), array) if undefined.any() else array).tolist()

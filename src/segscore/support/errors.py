@@ -47,6 +47,11 @@ class Spelling(NamedTuple):
     name: Callable[[str], str]
     separator: str
 
+    def message(self, error: InputError) -> str:
+        """An error's whole text. A cause of several lines gets a line for each remedy too."""
+        separator = "\n  " if "\n" in error.cause else "; "
+        return separator.join([error.cause, *(remedy.text(self) for remedy in error.remedies)])
+
 
 def _keyword(name: str, value: Any) -> str:
     if isinstance(value, list) and len(value) == 1:
@@ -76,25 +81,31 @@ COMMAND = Spelling(_flag_with_value, _flag, " ")
 
 
 class InputError(ValueError):
-    """Input that cannot be scored as it was given. `cause` says why, and each of `remedies` is a way out.
+    """Input that cannot be scored as it was given. It is a `ValueError`, whose message names the ways out.
 
-    >>> error = InputError("the grids differ", [Remedy("if a header was lost", {"align": "index"})])
-    >>> print(error)
-    the grids differ; if a header was lost, pass align='index'
-    >>> print(error.text(COMMAND))
-    the grids differ; if a header was lost, pass --align index
+    Parameters
+    ----------
+    cause : str
+        What is wrong.
+    remedies : list
+        The ways out. Each has the `words` on when it applies, and the `options` to change, by their names in
+        Python.
+
+    Examples
+    --------
+    >>> import segscore
+    >>> try:
+    ...     segscore.score(truth=[0, 1, 255], pred=[0, 1, 1], classes=3)
+    ... except segscore.InputError as error:
+    ...     print(error.cause, error.remedies[0].options)
+    truth holds the value 255, but the classes are 0 to 2 {'ignore': [255]}
     """
 
     def __init__(self, cause: str, remedies: Iterable[Remedy] = ()) -> None:
         self.cause, self.remedies = cause, tuple(remedies)
 
-    def text(self, spelling: Spelling) -> str:
-        """The whole message. A cause of several lines gets a line for each remedy too."""
-        separator = "\n  " if "\n" in self.cause else "; "
-        return separator.join([self.cause, *(remedy.text(spelling) for remedy in self.remedies)])
-
     def __str__(self) -> str:
-        return self.text(PYTHON)
+        return PYTHON.message(self)
 
     @property
     def args(self) -> tuple[str]:  # type: ignore[override]

@@ -10,8 +10,10 @@ from segscore.files.aligning.windows import Task, WindowReader, plan_tasks
 from segscore.files.formats import image, tiff
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pair
+from segscore.measures import Volume
 from segscore.support.errors import InputError
 from tests.helpers.masks import save
+from tests.helpers.measures import LongestRun
 from tests.helpers.needs import need
 
 nibabel, itk = need("nibabel"), need("SimpleITK")
@@ -32,7 +34,7 @@ def volume(path, values=VOLUME, affine=AFFINE, unit="unknown", zooms=None):
 
 
 def read(truth, pred, mask=None, *, planned=True, fields=None, **options):
-    options = check_options(classes=3, **options)._replace(**{"measures": ("any",), **(fields or {})})
+    options = check_options(classes=3, **options)._replace(**{"measures": (Volume(),), **(fields or {})})
     pair = Pair("a", str(truth), str(pred), mask and str(mask))
     tasks = plan_tasks([pair], options) if planned else [Task(0, pair)]
     with WindowReader(options) as reader:
@@ -143,7 +145,7 @@ def test_a_prediction_that_is_resized(tmp_path):
 @pytest.mark.parametrize("planned", [True, False])
 def test_whole_samples_come_as_one_window(tmp_path, monkeypatch, planned):
     monkeypatch.setattr(tiff, "_WINDOW_BYTES", 256)
-    whole = {"fields": {"needs_whole_samples": True}, "planned": planned}
+    whole = {"fields": {"measures": (LongestRun(),)}, "planned": planned}
     raster = save(tmp_path / "a.tif", RASTER, blockysize=16, **PLACE)
     tifffile.imwrite(stack := tmp_path / "b.tif", VOLUME)
     assert [len(read(path, path, planned=planned)) for path in (raster, stack)] == [2, 16]

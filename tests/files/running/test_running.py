@@ -126,7 +126,7 @@ def test_memory_does_not_grow_with_the_files(sides):
 def thumbnails(truth, pred, mask=None, **options):
     rules = check_options(**options)
     pairs = find_pairs(rules, (truth, pred, mask), [None] * 3, None).pairs
-    return pictures(rules, pairs, pairs[0].key)
+    return pictures(rules, pairs[0])
 
 
 @pytest.mark.parametrize("ext", [".png", ".tif"])

@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.inputs.lookup import lookup_of
+from segscore.labels.arguments import MAX_CLASSES
 from segscore.labels.dataset import ENCODINGS, Dataset
-from segscore.labels.scheme import MAX_CLASSES, NOUNS, ONE_BASED, SIDES, Labels, one_based
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels, one_based
 from segscore.support.errors import Changes, Remedy, abridge
 
 # Besides negative numbers, these are what datasets use for void.

@@ -104,6 +104,11 @@ class Plan:
         weights = views[2].address + self.weights.offset if self.weights else 0
         return views[0].address + self.truth.offset, views[1].address + self.pred.offset, weights
 
+    @property
+    def given_shape(self) -> tuple[int, ...]:
+        """The lengths of the pixel axes in the caller's order."""
+        return tuple(length for _, length in sorted(zip(self.order, self.shape, strict=True)))
+
     def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
         """A view of values in the order of the walk (pixels,), with the caller's pixel axes."""
         array = walked.reshape(self.shape).transpose(np.argsort(self.order))

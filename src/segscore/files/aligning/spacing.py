@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from segscore.files.formats.image import Grid, Spacing, StoredImage
+from segscore.backends.inputs.spacing import Spacing
+from segscore.files.formats.image import Grid, StoredImage
 from segscore.files.formats.tiff import Tiff
 from segscore.files.pairing.pairs import Pair
 from segscore.support.errors import InputError

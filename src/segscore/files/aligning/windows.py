@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.backends.inputs.spacing import Spacing
 from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
 from segscore.files.aligning.spacing import raster_spacing, sample_spacing, with_spacing
-from segscore.files.formats.image import Buffer, Spacing, StoredImage
+from segscore.files.formats.image import Buffer, StoredImage
 from segscore.files.formats.readers import guarded, open_file
 from segscore.files.formats.tiff import Session, Tiff, TiffWindow, read_window, windows
 from segscore.files.options import FileOptions

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.image import Buffer
-from segscore.labels.scheme import Color
+from segscore.labels.arguments import Color
 from segscore.simd.hash_table import look_up
 from segscore.simd.jit import entry
 from segscore.simd.memory import at, lowest_bit

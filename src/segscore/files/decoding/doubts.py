@@ -7,22 +7,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segscore.backends.inputs import one_hot
 from segscore.backends.inputs.options import PLAIN
+from segscore.backends.sample import SampleCounts
 from segscore.files.aligning.windows import WindowReader
 from segscore.files.decoding import errors, thresholds
 from segscore.files.decoding.values import Decoded, SideDecoder
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import SIDES, WHITES
-from segscore.scoring import formulas
+from segscore.scoring.counts import Counts
 from segscore.scoring.hints import indices_read_as_raw, read_as_raw
-from segscore.storage.save_and_load import Snapshot
+from segscore.storage.columns import COUNTS
+from segscore.storage.state import Snapshot
 from segscore.support.errors import InputError, Remedy
 
 # At most this many samples whose counts look one-hot are read again.
@@ -41,22 +41,30 @@ class Doubts:
     _has_foreground: bool = field(default=False, repr=False)
 
     def note(
-        self, side: SideDecoder, sample: int, path: str, coded: Decoded, truth: Decoded, row: list[int]
+        self,
+        side: SideDecoder,
+        sample: int,
+        path: str,
+        decoded: Decoded,
+        truth: Decoded,
+        counts: SampleCounts,
     ) -> None:
-        """Look at a piece of two classes, whose counts are `row`."""
-        if self._has_foreground and not coded.top:
+        """Look at one side of a window of two classes."""
+        if self._has_foreground and not decoded.top:
             return
-        _, _, _, true_foreground, _, predicted_foreground = row[:6]
-        self.has_bright_file |= coded.top > 0 and not coded.faint
-        if coded.faint:
-            error = thresholds.too_high_error(side.name, side.threshold or 0, coded.top, coded.faint)
-            if side.name == "truth" or (true_foreground and _outlines(coded, coded.faint.threshold, truth)):
+        true_foreground, predicted_foreground = counts.truth[1], counts.pred[1]
+        self.has_bright_file |= decoded.top > 0 and not decoded.faint
+        if decoded.faint:
+            error = thresholds.too_high_error(side.name, side.threshold or 0, decoded.top, decoded.faint)
+            if side.name == "truth" or (
+                true_foreground and _outlines(decoded, decoded.faint.threshold, truth)
+            ):
                 raise errors.about(side.name, path, error)
             self.faint = self.faint or (sample, errors.about(side.name, path, error))
         self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
-        may_hide = side.name == "truth" or sum(row[2:4]) > sum(row[4:6])
+        may_hide = side.name == "truth" or counts.truth.sum() > counts.pred.sum()
         settled = self._has_foreground or self.void_foreground
-        if may_hide and not settled and (found := _void_that_may_be_foreground(side, coded)):
+        if may_hide and not settled and (found := _void_that_may_be_foreground(side, decoded)):
             self.void_foreground = sample, errors.about(side.name, path, found)
 
     def add(self, other: Doubts) -> None:
@@ -67,7 +75,7 @@ class Doubts:
 
 def _outlines(pred: Decoded, threshold: float, truth: Decoded) -> bool:
     """Whether faint scores find the truth at a lower threshold. In the right unit, they would miss it."""
-    scores = pred.layer.first_channel
+    scores = pred.image.first_channel
     if scores.shape != truth.values.shape:
         return True
     found, wanted = scores > threshold, truth.values != 0
@@ -80,32 +88,34 @@ def _earlier(*noted: tuple[int, InputError] | None) -> tuple[int, InputError] | 
     return min(filter(None, noted), key=lambda each: each[0], default=None)
 
 
-def _void_that_may_be_foreground(side: SideDecoder, coded: Decoded) -> InputError | None:
-    options, layer = side.options, coded.layer
-    if coded.kind == "colors" or getattr(options.labels, f"{side.name}_map") is not None:
+def _void_that_may_be_foreground(side: SideDecoder, decoded: Decoded) -> InputError | None:
+    options, image = side.options, decoded.image
+    if decoded.kind == "colors" or getattr(options.labels, f"{side.name}_map") is not None:
         return None
     # Under "binary" any value could be the foreground. Otherwise only white is taken for it by mistake.
-    tag = layer.nodata or 0
+    tag = image.nodata or 0
     could_be = tag > 0 if options.binary and side.threshold is None else tag in WHITES
     if (
         could_be
         and options.nodata is None
         and tag not in options.labels.ignore
-        and (layer.values == tag).any()
+        and (image.values == tag).any()
     ):
         return errors.foreground_is_nodata(side.name, options, tag)
     if options.is_meant(side.name) or (side.name == "pred" and side.threshold is not None):
         return None
     for value in options.labels.ignore:
         could_be = value > 0 if options.binary and side.name == "pred" else value in WHITES
-        if could_be and value != options.nodata and (layer.values == value).any():
+        if could_be and value != options.nodata and (image.values == value).any():
             return errors.foreground_is_ignored(side.name, options, value)
     return None
 
 
 def settle(options: FileOptions, pairs: Sequence[Pair], doubts: dict[str, Doubts], run: Snapshot) -> None:
     """Raise the first doubt that the counts of the whole run bear out."""
-    counts = formulas.Counts.of(*formulas.margins(run.matrix, run.missed))
+    assert run.counts is not None
+    classes = len(run.labels)
+    counts = Counts.of_matrix(run.counts[:classes, :classes], run.counts[:classes, classes])
     for side, found in zip(SIDES, (counts.truth, counts.pred), strict=True):
         noted = doubts[side]
         if noted.void_foreground and counts.scored[0] and not found[1]:
@@ -118,16 +128,15 @@ def settle(options: FileOptions, pairs: Sequence[Pair], doubts: dict[str, Doubts
             error = read_as_raw(run.labels, side, run.provenance.coverage)
             raise InputError(error.cause, [*error.remedies, Remedy("if not", {f"{side}_ids": "raw"})])
     said_index = any(getattr(options.labels, f"{side}_ids") == "index" for side in options.stated)
-    if len(options.labels) > 1 and not said_index:
-        _refuse_one_hot(options, pairs, run.rows)
+    if classes > 1 and not said_index:
+        _refuse_one_hot(options, pairs, [SampleCounts.split(block[COUNTS], classes) for block in run.blocks])
 
 
-def _refuse_one_hot(options: FileOptions, pairs: Sequence[Pair], rows: NDArray[Any]) -> None:
+def _refuse_one_hot(options: FileOptions, pairs: Sequence[Pair], blocks: Sequence[SampleCounts]) -> None:
     classes = len(options.labels)
-    truth, pred = rows[:, classes : 2 * classes], rows[:, 2 * classes : 3 * classes]
-    suspects = one_hot.counts_look_one_hot(truth, pred)
+    suspects = np.concatenate([one_hot.counts_look_one_hot(each.truth, each.pred) for each in blocks])
     # Where 0 is void or the ones are 255, all that the counts show is how few classes there are.
-    suspects[:1] |= classes > 2 and np.count_nonzero(truth.any(0)) <= 2
+    suspects[:1] |= classes > 2 and np.any([each.truth.any(0) for each in blocks], axis=0).sum() <= 2
     with WindowReader(options) as reader:
         for pair in (pairs[sample] for sample in np.flatnonzero(suspects)[:_CONFIRMED]):
             files = reader.open(pair)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from segscore.backends.errors.readings import (
@@ -11,12 +11,11 @@ from segscore.backends.errors.readings import (
     Survey,
     holds,
     likely_readings,
-    looks_void,
-    marks_void,
     stray_cause,
 )
 from segscore.files.options import FileOptions
-from segscore.labels.scheme import NOUNS, SIDES, WHITES, Color
+from segscore.labels.arguments import Color
+from segscore.labels.scheme import NOUNS, SIDES, WHITES
 from segscore.support.errors import Code, InputError, Remedy, abridge, in_context
 
 _OWN_SCHEME = {"labels": Code("FILE")}
@@ -33,7 +32,7 @@ def stray_values(side: str, options: FileOptions, values: Sequence[float], surve
     labels = options.labels
     cause = stray_cause(labels, options.dataset, side, values)
     if any(isinstance(value, float) for value in values):
-        return InputError(cause, _for_fractions(side, options, values))
+        return InputError(cause, for_fractions(side, options, values))
     if options.reads_colors(side) and all(labels.colors.get((v, v, v)) is not None for v in map(int, values)):
         return InputError(cause, [Remedy("as greys these are colours of classes, so save the mask as RGB")])
     readings = [
@@ -47,7 +46,8 @@ def not_a_number() -> InputError:
     return InputError(holds([math.nan]), [_NAN])
 
 
-def _for_fractions(side: str, options: FileOptions, values: Sequence[float]) -> list[Remedy]:
+def for_fractions(side: str, options: FileOptions, values: Sequence[float]) -> list[Remedy]:
+    """The remedies for a file whose values are not whole numbers."""
     if any(math.isnan(value) for value in values):
         return [_NAN]
     if len(options.labels) > 2:
@@ -77,29 +77,6 @@ def _for_files(options: FileOptions, remedy: Remedy, survey: Survey) -> Remedy:
 def _without_source(options: FileOptions, source: str) -> dict[str, Any]:
     """The option to leave out when another one gives the classes."""
     return {} if options.source == source else {options.source: None}
-
-
-def not_binary(
-    side: str, options: FileOptions, values: Sequence[float], known: Mapping[int, str]
-) -> InputError:
-    """For a side that holds more than 0 and one positive value."""
-    before = "".join(f" (and {path} holds {value})" for value, path in known.items())
-    cause = (
-        f"{holds(values)}{before}, but a binary side holds 0 and one positive value, "
-        "the same in all its files"
-    )
-    if any(isinstance(value, float) for value in values):
-        return InputError(cause, _for_fractions(side, options, values))
-    found = sorted([*values, *known])
-    void = [value for value in found if looks_void(options.labels, value)]
-    remedies = []
-    if len(found) - len(void) <= 1 and void:
-        remedies.append(Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])}))
-    if len(found) > 2 and found[-1] > 127:
-        remedies.append(Remedy("if it holds scores", {THRESHOLDS[side]: 127 if found[-1] < 256 else 32767}))
-    if len(found) <= 8 or found[-1] <= 127:
-        remedies.append(Remedy("if every value above 0 is the foreground", {THRESHOLDS[side]: 0}))
-    return InputError(cause, remedies)
 
 
 def foreground_is_ignored(side: str, options: FileOptions, value: int) -> InputError:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.files.formats.image import StoredImage, both
 from segscore.files.options import FileOptions
-from segscore.labels.scheme import Color
+from segscore.labels.arguments import Color
 from segscore.support.errors import InputError, Remedy, abridge
 
 Reading: TypeAlias = Callable[[StoredImage], StoredImage]

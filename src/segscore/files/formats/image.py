@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.backends.inputs.spacing import Spacing
+
 # For what is read in one piece: a 46,000 x 46,000 image, or a volume of 1,024 x 1,024 x 2,048.
 MAX_PIXELS = 2**31
 # The most that deflate can shrink data by.
@@ -27,15 +29,6 @@ class Grid(NamedTuple):
     crs: Any = None
     unit: float | None = None
     forms: tuple[str, ...] = ()
-
-
-class Spacing(NamedTuple):
-    """The size of a pixel."""
-
-    # Its length along each axis of an array. NaN for an axis that has no length: time, or a raster's pages.
-    steps: tuple[float, ...]
-    # "mm" for volumes, and "m" for rasters.
-    unit: str
 
 
 class StoredImage(NamedTuple):

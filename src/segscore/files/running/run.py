@@ -1,14 +1,14 @@
-"""One run over files, from pairs to counts."""
+"""Sharing the pairs of a run out, on this machine or on a cluster."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from segscore.confusion import ConfusionMatrix
 from segscore.files.aligning.windows import Task, plan_tasks
 from segscore.files.formats.readers import guarded, version_of
 from segscore.files.options import FileOptions
@@ -18,16 +18,15 @@ from segscore.files.running.local import count_locally
 from segscore.files.running.merging import merge
 from segscore.files.running.progress import Progress, progress_bar
 from segscore.files.running.survey import explained
+from segscore.storage.state import State
 from segscore.support.threads import get_num_threads
 
 # A batch costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
 _BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
 
 
-def count_pairs(
-    options: FileOptions, pairing: Pairing, threads: int | None, scheduler: str | None
-) -> ConfusionMatrix:
-    """Count on this machine or on a cluster."""
+def count_pairs(options: FileOptions, pairing: Pairing, threads: int | None, scheduler: str | None) -> State:
+    """The counts of all pairs. A raster that is rewritten meanwhile is an error."""
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {threads}")
     pairs = pairing.pairs if scheduler is None else list(map(_absolute, pairing.pairs))
@@ -56,7 +55,7 @@ def _absolute(pair: Pair) -> Pair:
 
 
 def _versions(tasks: Sequence[Task]) -> dict[str, object]:
-    """Of the rasters that are opened again for each window."""
+    """The size and the time of each raster that is opened again for each window."""
     paths = {path for task in tasks if task.part for path in task.pair[1:] if path}
     return {path: guarded("raster", path, version_of, path) for path in paths}
 
@@ -71,7 +70,9 @@ def _on_cluster(
 
     def batches(threads: int) -> list[Sequence[Task]]:
         nonlocal size
-        size = min(-(-len(tasks) // max(_BATCHES_PER_THREAD * threads, _FEWEST_BATCHES)), _LARGEST_BATCH)
+        size = min(
+            math.ceil(len(tasks) / max(_BATCHES_PER_THREAD * threads, _FEWEST_BATCHES)), _LARGEST_BATCH
+        )
         return [tasks[start : start + size] for start in range(0, len(tasks), size)]
 
     with closing(run_on_cluster(scheduler, work, batches, paths)) as results:

@@ -14,31 +14,32 @@ from numpy.typing import NDArray
 from segscore.backends.errors.readings import Survey, count_pairs, surveyed_pixels
 from segscore.files.aligning.windows import Task, WindowReader
 from segscore.files.decoding import errors
+from segscore.files.decoding.decoder import DecodedWindow, WindowDecoder
 from segscore.files.options import FileOptions
-from segscore.files.running.counting import DecodedWindow, StrayError, WindowDecoder
+from segscore.files.running.counting import StrayError
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import InputError, Remedy
 
-# How many more tasks are read, how many pieces of each, and after how many pixels it stops.
-_TASKS, _PIECES, _PIXELS = 24, 16, 1 << 28
+# How many more tasks are read, how many windows of each, and after how many pixels it stops.
+_TASKS, _WINDOWS, _PIXELS = 24, 16, 1 << 28
 _STRAY_PIXELS = 4096
 
 
 def explained(options: FileOptions, tasks: Sequence[Task], error: StrayError) -> InputError:
     """The whole error for a file that holds strays."""
     pairs: Counter[tuple[Any, Any]] = Counter()
-    coder, decoded, pixels = WindowDecoder(options), None, 0
+    decoder, decoded, pixels = WindowDecoder(options), None, 0
     others = [task for task in tasks[:: len(tasks) // _TASKS + 1] if task != error.task]
     with WindowReader(options) as reader:
         for task in [error.task, *others]:
             with suppress(ValueError, OSError):  # One fault at a time.
-                for piece in itertools.islice(reader.read(task), None if task == error.task else _PIECES):
-                    coded = coder.code(task.pair, piece)
-                    kinds = [side for side, each in zip(SIDES, coded[:2], strict=True) if each.kind != "ids"]
+                for stored in itertools.islice(reader.read(task), None if task == error.task else _WINDOWS):
+                    window = decoder.decode(task.pair, stored)
+                    kinds = [side for side, each in zip(SIDES, window[:2], strict=True) if each.kind != "ids"]
                     decoded = kinds if decoded is None else decoded
                     if kinds == decoded:
-                        pairs += _pairs(options, coded, error)
-                    pixels += coded.truth.values.size
+                        pairs += _pairs(options, window, error)
+                    pixels += window.truth.values.size
             if pixels > _PIXELS:
                 break
     found = errors.stray_values(error.side, options, error.values, Survey.of(pairs, decoded or ()))
@@ -50,10 +51,10 @@ def explained(options: FileOptions, tasks: Sequence[Task], error: StrayError) ->
     return errors.about(error.side, getattr(error.task.pair, error.side), found)
 
 
-def _pairs(options: FileOptions, coded: DecodedWindow, error: StrayError) -> Counter[tuple[Any, Any]]:
-    """At pixels from all over the piece, and at some that hold the strays, however few those are."""
-    truth, pred, _, kept = coded
-    shape, faulty = truth.values.shape, coded.truth if error.side == "truth" else coded.pred
+def _pairs(options: FileOptions, window: DecodedWindow, error: StrayError) -> Counter[tuple[Any, Any]]:
+    """How often each pair of values occurs, at pixels from all over the window, and at its strays."""
+    truth, pred, kept = window.truth, window.pred, window.kept
+    shape, faulty = truth.values.shape, window.truth if error.side == "truth" else window.pred
     strays = np.flatnonzero(np.isin(faulty.values, error.values))
     at_strays = np.unravel_index(strays[:: len(strays) // _STRAY_PIXELS + 1], faulty.values.shape)
     spread = np.unravel_index(surveyed_pixels(truth.values.size), shape)

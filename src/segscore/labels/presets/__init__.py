@@ -16,10 +16,28 @@ _FOLDER = Path(__file__).parent
 def preset(
     name: str | os.PathLike[str], *, truth: Literal["raw", "index"], pred: Literal["raw", "index"] = "index"
 ) -> Labels:
-    """The labels of a dataset, or of your own `.toml` file in the same format.
+    """The label scheme of a dataset, or of your own TOML file in the same format.
 
-    A "raw" side holds the dataset's published ids. An "index" side holds 0..C-1, and 255 for void.
+    Parameters
+    ----------
+    name : str or path
+        A name that `segscore presets` lists, or a file whose name ends in .toml.
+    truth, pred : {"raw", "index"}
+        What each side holds: the dataset's published ids, or the indices from 0, with 255 for void.
 
+    Returns
+    -------
+    Labels
+
+    Raises
+    ------
+    ValueError
+        If there is no such preset, or the file has a mistake.
+    OSError
+        If the file cannot be read.
+
+    Examples
+    --------
     >>> labels = preset("cityscapes", truth="raw")
     >>> labels.names[labels.truth_map[26]], labels.truth_map[0]
     ('car', None)

@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from segscore.report.text import class_rows, conventions, headline_rows, left_out, printable
+from segscore.report.text import Shown, class_rows, conventions, headline_rows, left_out, printable
 
 
 def escape(text: object) -> str:
@@ -26,14 +26,19 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "") 
     return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>'
 
 
-def notebook_html(summary: Mapping[str, Any]) -> str:
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """A table from rows of plain text, with its titles first."""
+    return table(rows[0], ([cell(escape(text)) for text in row] for row in rows[1:]))
+
+
+def notebook_html(summary: Mapping[str, Any], shown: Shown) -> str:
     """What `print` shows, as tables in the notebook's own style."""
     texts: list[Sequence[Sequence[str]]] = [
-        *class_rows(summary),
-        [("score", "value"), *headline_rows(summary)],
+        *class_rows(summary, shown),
+        [("score", "value"), *headline_rows(summary, shown)],
     ]
-    tables = [table(head, ([cell(escape(text)) for text in row] for row in body)) for head, *body in texts]
-    lines = conventions(summary), *left_out(summary["coverage"]), summary["hint"]
+    tables = list(map(text_table, texts))
+    lines = conventions(summary, shown), *left_out(summary["coverage"]), summary["hint"]
     notes = [f"<p>{escape(line)}</p>" for line in lines if line]
     # The two class names tell MathJax 2 and 3 to leave a name such as $x$ alone.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + notes)}</div>'

@@ -11,23 +11,24 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.labels.scheme import Color, Labels
+from segscore.labels.arguments import Color
+from segscore.labels.scheme import Labels
 from segscore.report.html.heatmap import heatmap_svg
-from segscore.report.html.markup import cell, escape, table
+from segscore.report.html.markup import cell, escape, table, text_table
 from segscore.report.html.pictures import NO_CLASS, WRONG, class_colors, triptych
 from segscore.report.text import (
-    COLUMN_TITLES,
-    HEADLINE_TITLES,
+    GROUP_MEAN,
     MISSED,
-    SAMPLE_MEANS,
+    Shown,
     amount,
     conventions,
-    fraction,
     left_out,
     marked_names,
+    number,
+    sample_class_rows,
     sample_conventions,
-    score_title,
     span,
+    titled,
 )
 
 # From a sample's id to its truth and prediction as 2-D arrays of codes, or to None.
@@ -37,13 +38,17 @@ _MAP_CLASSES, _CONFUSIONS, _LEGEND_CLASSES = 150, 10, 20
 
 
 class Page(NamedTuple):
-    """What the page shows. The last axis of `counts` and `shares` has the missed pixels after the classes."""
+    """What the page shows."""
 
     labels: Labels
+    shown: Shown
+    # The pooled scores, and the per-sample means if there are samples.
     summary: Mapping[str, Any]
+    samples: Mapping[str, Any] | None
+    # The matrix and its shares by row: classes by classes, with the missed pixels as a last column.
     counts: NDArray[Any]
     shares: NDArray[Any]
-    samples: Mapping[str, Any] | None
+    # The low and the high end by score, or nothing if there are too few samples.
     intervals: Mapping[str, Sequence[Any]]
     pictures: Pictures | None
 
@@ -72,57 +77,63 @@ def _section(key: str, title: str, note: str, body: str) -> str:
 
 
 def _headlines(page: Page) -> str:
-    values = {name: page.summary[name] for name in HEADLINE_TITLES}
-    notes = [conventions(page.summary), *left_out(page.summary["coverage"])]
+    # Each card's title, value and unit, by the name of its interval.
+    cards = {name: (title, page.summary[name], None) for name, title in page.shown.headlines.items()}
+    notes = [conventions(page.summary, page.shown), *left_out(page.summary["coverage"])]
     if "groups" in page.summary:
-        values["group_miou"] = page.summary["groups"]["miou"]
-    if page.samples:
-        values |= {name: page.samples[name] for name in SAMPLE_MEANS}
-        notes.append(sample_conventions(page.samples))
+        cards["group_miou"] = GROUP_MEAN, page.summary["groups"]["miou"], None
+    if samples := page.samples:
+        for name, title in page.shown.sample_means.items():
+            cards[name] = title, samples[name], samples["units"][name]
+        notes.append(sample_conventions(samples))
     notes.append(
         "ranges are 95% confidence intervals, which take the samples to be independent"
         if page.intervals
         else "there are no intervals, since those need the counts of at least two samples"
     )
-    cards = "".join(
-        f'<div><dt>{score_title(name)}</dt><dd class="value">{fraction(value)}</dd>'
-        f'<dd class="note">{span(page.intervals[name]) if page.intervals else ""}</dd></div>'
-        for name, value in values.items()
+    items = "".join(
+        f'<div><dt>{escape(titled(title, unit))}</dt><dd class="value">{number(value, unit)}</dd>'
+        f'<dd class="note">{span(page.intervals[name], unit) if page.intervals else ""}</dd></div>'
+        for name, (title, value, unit) in cards.items()
     )
     hint = f'<p class="hint">Note: {escape(page.summary["hint"])}</p>' if page.summary["hint"] else ""
     text = "<br>".join(map(escape, notes))
-    return f'\n<section id="headlines">{hint}<dl>{cards}</dl><p class="note">{text}</p></section>'
+    return f'\n<section id="headlines">{hint}<dl>{items}</dl><p class="note">{text}</p></section>'
 
 
 def _classes(page: Page, colors: Sequence[Color]) -> str:
     names = [_swatch(color, name) for color, name in zip(colors, marked_names(page.summary), strict=True)]
-    body = _score_table("class", names, page.summary, page.intervals.get("iou"))
+    first = next(iter(page.shown.columns))
+    body = _score_table("class", names, page.summary, page.shown, page.intervals.get(first))
     if groups := page.summary.get("groups"):
-        body += _score_table(
-            "group", list(map(escape, groups["names"])), groups, page.intervals.get("group_iou")
-        )
+        names = list(map(escape, groups["names"]))
+        body += _score_table("group", names, groups, page.shown, page.intervals.get(f"group_{first}"))
+    if page.samples:
+        body += "".join(map(text_table, sample_class_rows(page.samples, page.shown)))
     return _section("classes", "Classes", "Click a heading to sort.", f'<div class="scroll">{body}</div>')
 
 
 def _score_table(
-    title: str, names: Sequence[str], scores: Mapping[str, Any], ends: Sequence[Any] | None
+    title: str, names: Sequence[str], scores: Mapping[str, Any], shown: Shown, ends: Sequence[Any] | None
 ) -> str:
+    """The first score has a bar, and its interval's `ends`."""
+
     def row(k: int) -> list[str]:
-        iou, *rest = (scores[column][k] for column in COLUMN_TITLES)
-        bar = "" if iou is None else f'<span class="bar"><span style="width:{iou:.0%}"></span></span>'
+        first, *rest = (scores[column][k] for column in shown.columns)
+        bar = "" if first is None else f'<span class="bar"><span style="width:{first:.0%}"></span></span>'
         interval = [cell(span([ends[0][k], ends[1][k]]), ends[0][k])] if ends else []
-        others = [cell(fraction(value), value) for value in rest]
+        others = [cell(number(value), value) for value in rest]
         support = scores["support"][k]
         return [
             cell(names[k]),
-            cell(bar + fraction(iou), iou),
+            cell(bar + number(first), first),
             *interval,
             *others,
             cell(amount(support), support),
         ]
 
-    first, *titles = COLUMN_TITLES.values()
-    head = [title, first, *["95% interval"] * bool(ends), *titles, "support"]
+    first_title, *titles = shown.columns.values()
+    head = [title, first_title, *(["95% interval"] if ends else []), *titles, "support"]
     return table(head, map(row, range(len(names))), "sortable")
 
 
@@ -150,9 +161,7 @@ def _confusions(page: Page) -> str:
     texts = [
         (names[t], names[p], amount(page.counts[t, p].item()), f"{page.shares[t, p]:.1%}") for t, p in largest
     ]
-    body = table(
-        ["truth", "predicted as", "pixels", "of the class"], ([cell(escape(c)) for c in row] for row in texts)
-    )
+    body = text_table([("truth", "predicted as", "pixels", "of the class"), *texts])
     note = "The largest cells off the diagonal." if texts else "None: every scored pixel is right."
     return _section("confusions", "Most frequent confusions", note, body if texts else "")
 
@@ -163,7 +172,7 @@ def _worst(page: Page, worst: Sequence[tuple[str | int, float]], colors: Sequenc
         arrays = page.pictures(sample) if page.pictures else None
         figures = "" if arrays is None else _figures(*arrays, page.labels.names, colors)
         articles.append(
-            f"<article><h3>{escape(sample)}</h3> <span>mIoU {fraction(value)}</span>{figures}</article>"
+            f"<article><h3>{escape(sample)}</h3> <span>mIoU {number(value)}</span>{figures}</article>"
         )
     return _section(
         "worst", "Worst samples", "By each sample's mean IoU over its classes.", "".join(articles)

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from segscore.labels.scheme import Color, Labels
+from segscore.labels.arguments import Color
+from segscore.labels.scheme import Labels
 
 NO_CLASS: Color = (40, 40, 46)
 RIGHT: Color = (236, 238, 241)

@@ -1,0 +1,62 @@
+"""The size of a pixel, which turns counts into volumes and steps into distances."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segscore.support.arrays import on_host
+
+PIXEL, MILLIMETRE = "pixel", "mm"
+
+
+class Spacing(NamedTuple):
+    """The size of a pixel."""
+
+    # Its length along each axis of a sample. NaN for an axis that has no length, such as a channel or time.
+    steps: tuple[float, ...]
+    # `PIXEL`, `MILLIMETRE`, or "m" for a raster.
+    unit: str
+
+    @property
+    def lengths(self) -> list[float]:
+        """The steps that are not NaN."""
+        return [step for step in self.steps if not math.isnan(step)]
+
+
+def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spacing]:
+    """A spacing for each of some samples of one shape, from the user's `spacing=`. None means pixels.
+
+    An axis of length 1, such as a channel, may be left without a step.
+    """
+    if given is None:
+        return [Spacing((1.0,) * len(shape), PIXEL)] * samples
+    steps = checked_steps(given)
+    spare_axes, surplus = (
+        [axis for axis, length in enumerate(shape) if length == 1],
+        len(shape) - steps.shape[-1],
+    )
+    if not 0 <= surplus <= len(spare_axes):
+        raise ValueError(
+            f"spacing has {steps.shape[-1]} steps, but a sample has the shape {tuple(shape)}; "
+            "give one step per axis, in the order of the axes"
+        )
+    if steps.ndim == 2 and len(steps) != samples:
+        raise ValueError(f"got {len(steps)} spacings for {samples} samples; give one, or one per sample")
+    rows = np.full((samples, len(shape)), math.nan)
+    rows[:, [axis for axis in range(len(shape)) if axis not in spare_axes[:surplus]]] = steps
+    return [Spacing(tuple(row), MILLIMETRE) for row in rows.tolist()]
+
+
+def checked_steps(given: Any) -> Any:
+    """The user's `spacing=` as an array of positive numbers: axes, or samples by axes."""
+    try:
+        steps = np.asarray(on_host(given), np.float64)
+    except (TypeError, ValueError):
+        steps = np.empty(0)
+    if steps.ndim not in (1, 2) or not steps.size or not (np.isfinite(steps) & (steps > 0)).all():
+        raise ValueError(f"spacing is a positive number of millimetres for each axis, not {given!r}")
+    return steps

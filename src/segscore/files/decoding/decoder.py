@@ -1,0 +1,100 @@
+"""Turning the files of one window into the inputs of an update."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.dispatcher import locate
+from segscore.backends.inputs.lookup import Lookup, lookup_of
+from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.plan import make_plan
+from segscore.backends.inputs.views import View
+from segscore.backends.sample import class_indices, nearest_resized
+from segscore.files.aligning.windows import AlignedWindow
+from segscore.files.decoding import errors
+from segscore.files.decoding.binary import Foreground, find_foreground
+from segscore.files.decoding.values import Decoded, MaskDecoder, SideDecoder
+from segscore.files.formats.image import StoredImage, both
+from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair
+from segscore.labels.scheme import SIDES, Labels
+
+Result = TypeVar("Result")
+
+
+class DecodedWindow(NamedTuple):
+    """One window, ready to be counted as one sample."""
+
+    truth: Decoded
+    pred: Decoded
+    # Where the mask keeps pixels, and where the truth has data too. None is everywhere.
+    inside: NDArray[np.bool_] | None
+    kept: NDArray[np.bool_] | None
+    # Files may differ in how they are read, so each way that is met has a look-up of its own.
+    lookup: Lookup
+    resize: str | None
+
+    def as_update(self) -> tuple[str, list[View], UpdateOptions]:
+        """What `CountTable.count` takes. It may be one page, so one-hot files are looked for at the end."""
+        options = UpdateOptions(resize=self.resize, samples=1, is_window=True)
+        kept = None if self.kept is None else self.kept[None]
+        return locate(self.truth.values[None], self.pred.values[None], kept, options)
+
+    def class_indices(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Both sides as `Sample` has them, after a leading axis of length 1."""
+        _, views, options = self.as_update()
+        weights = None if self.kept is None else views[2].layout
+        return class_indices(
+            make_plan(self.lookup, views[0].layout, views[1].layout, weights, options), views
+        )
+
+
+class WindowDecoder:
+    """Turns the stored values of a truth, a prediction and a mask into labels. Each thread has its own."""
+
+    def __init__(self, options: FileOptions) -> None:
+        self.sides = {name: SideDecoder(name, options) for name in SIDES}
+        self._options, self._mask = options, MaskDecoder(options)
+        self._lookups: dict[tuple[Any, ...], Lookup] = {}
+
+    def decode(self, pair: Pair, window: AlignedWindow) -> DecodedWindow:
+        """The window of a pair's files. An error names the file."""
+        first, second = self.sides.values()
+        truth = _about("truth", pair.truth, first.decode, window.layers[0])
+        pred = _about("pred", pair.pred, second.decode, window.layers[1])
+        inside = _about("mask", pair.mask, self._mask.inside, window.layers[2]) if pair.mask else None
+        kept = both(truth.valid, inside)
+        if self._options.binary and not (first.foreground and second.foreground):
+            self._find_foregrounds(pair, truth, pred, kept, window.resize)
+        way = truth.kind, truth.void, not first.foreground, pred.kind, pred.void, not second.foreground
+        if way not in self._lookups:
+            maps = first.classes(truth.kind, truth.void), second.classes(pred.kind, pred.void)
+            labels = self._options.labels
+            self._lookups[way] = lookup_of(Labels(labels.names, (), *maps, labels.groups))
+        return DecodedWindow(truth, pred, inside, kept, self._lookups[way], window.resize)
+
+    def _find_foregrounds(
+        self, pair: Pair, truth: Decoded, pred: Decoded, kept: Any, resize: str | None
+    ) -> None:
+        for side, path, own in zip(self.sides.values(), (pair.truth, pair.pred), (truth, pred), strict=True):
+            if side.foreground is None and own.kind == "ids" and not own.values.max(initial=0) <= 0:
+                values = nearest_resized(own.values, truth.values.shape, resize) if resize else own.values
+                void, true_void = (
+                    side.void_values(own.kind, own.void),
+                    self.sides["truth"].void_values(truth.kind, truth.void),
+                )
+                if value := find_foreground(
+                    values, void, truth.values, true_void, True if kept is None else kept
+                ):
+                    side.foreground = Foreground(value, path)
+
+
+def _about(side: str, path: str, step: Callable[[StoredImage], Result], image: StoredImage) -> Result:
+    try:
+        return step(image)
+    except ValueError as error:
+        raise errors.about(side, path, error) from None

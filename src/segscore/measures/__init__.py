@@ -1,0 +1,19 @@
+"""Measures: scores that need more of a sample than the confusion matrix.
+
+Give them to `ConfusionMatrix` or `evaluate` as `measures=`, and read them from `sample_scores()`.
+
+>>> import segscore
+>>> cm = segscore.ConfusionMatrix(2, measures=[segscore.measures.Volume()])
+>>> cm.update(truth=[[0, 1, 1]], pred=[[0, 0, 1]], spacing=[0.5])
+>>> cm.sample_scores().truth_volume.tolist()
+[[0.5, 1.0]]
+"""
+
+from segscore.measures.volume import Volume
+from segscore.support.public import export
+
+__all__ = ["Volume"]
+__dir__ = export(globals())
+
+# By the names that the catalogue and saved counts know them by.
+MEASURES = {each.__name__: each for each in (Volume,)}

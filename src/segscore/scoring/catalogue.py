@@ -1,0 +1,179 @@
+"""The catalogue of scores. Every output, interval, comparison and adapter reads it.
+
+To add a score, write its formula in `formulas`, and give it a row and an attribute here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from typing import Literal, NamedTuple, TypeAlias
+
+from segscore.scoring import formulas
+from segscore.scoring.counts import Counts
+from segscore.support.arrays import AnyArray, Array
+
+# One value per class; the mean of those; the formula on the counts of all classes added up; or one value
+# from the counts of all classes. The last three are *headline* scores.
+Kind: TypeAlias = Literal["per class", "class mean", "micro average", "overall"]
+
+
+class Score(NamedTuple):
+    """One row of the catalogue."""
+
+    name: str
+    title: str
+    formula: Callable[[Counts], AnyArray]
+    kind: Kind = "per class"
+    bounds: tuple[float, float] = (0.0, 1.0)
+    better: Literal["higher", "lower", "nearer zero", "neither"] = "higher"
+    unit: Literal["volume"] | None = None
+    # The measure whose columns the formula reads. Such a score exists only per sample.
+    measure: str | None = None
+    # The name and title of its class mean, unless they begin with "mean"; and whether it has a micro average.
+    mean: tuple[str, str] | None = None
+    has_micro: bool = False
+    # The side without which the formula is 0/0, though the class has errors. See `means.under_policy`.
+    needs: Literal["truth", "pred"] | None = None
+    # What a sample looks like that is as wrong as can be. See `SummedScore.extremes`.
+    failure: Literal["misses", "false alarms", "negatives as positives", "one class"] = "misses"
+    # The formula in words, unless that is the function's docstring.
+    words: str = ""
+
+    @property
+    def definition(self) -> str:
+        """The formula as a reader knows it."""
+        return " ".join((self.words or self.formula.__doc__ or "").split())
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it has a worst and a best value."""
+        return -inf < self.bounds[0] and self.bounds[1] < inf
+
+    @property
+    def worst_and_best(self) -> tuple[float, float]:
+        """The bounds, in that order."""
+        low, high = self.bounds
+        return (high, low) if self.better == "lower" else (low, high)
+
+
+# The fields that all scores of `Volume` share.
+_volume = partial(Score, bounds=(0.0, inf), unit="volume", measure="Volume")
+
+_ROWS = (
+    Score("iou", "IoU", formulas.iou, mean=("miou", "mIoU"), has_micro=True),
+    Score("dice", "Dice", formulas.dice, has_micro=True),
+    Score("precision", "precision", formulas.precision, has_micro=True, needs="pred", failure="false alarms"),
+    Score(
+        "recall",
+        "recall",
+        formulas.recall,
+        mean=("mean_accuracy", "mean accuracy"),
+        has_micro=True,
+        needs="truth",
+    ),
+    Score("specificity", "specificity", formulas.specificity, failure="negatives as positives"),
+    Score("pixel_accuracy", "pixel accuracy", formulas.pixel_accuracy, "overall"),
+    Score("fw_iou", "frequency-weighted IoU", formulas.fw_iou, "overall"),
+    Score("kappa", "kappa", formulas.kappa, "overall", (-1.0, 1.0), failure="one class"),
+    Score("mcc", "MCC", formulas.mcc, "overall", (-1.0, 1.0), failure="one class"),
+    _volume(
+        "truth_volume",
+        "true volume",
+        lambda counts: counts.columns["truth_volume"],
+        words="(TP + FN) x the size of a pixel",
+        better="neither",
+    ),
+    _volume(
+        "pred_volume",
+        "predicted volume",
+        lambda counts: counts.columns["pred_volume"],
+        words="(TP + FP) x the size of a pixel",
+        better="neither",
+    ),
+    _volume(
+        "volume_difference",
+        "volume difference",
+        lambda counts: counts.columns["pred_volume"] - counts.columns["truth_volume"],
+        words="pred_volume - truth_volume",
+        better="nearer zero",
+        bounds=(-inf, inf),
+    ),
+    _volume(
+        "absolute_volume_difference",
+        "absolute volume difference",
+        lambda counts: abs(counts.columns["pred_volume"] - counts.columns["truth_volume"]),
+        words="|pred_volume - truth_volume|",
+        better="lower",
+    ),
+)
+
+
+# These four classes say which result has which scores, to type checkers too. `add_scores` fills them in.
+
+
+class PerClassAttributes:
+    """The scores that `Scores` has for each class, and `SampleScores` for each sample and class."""
+
+    iou: Array
+    dice: Array
+    precision: Array
+    recall: Array
+    specificity: Array
+
+
+class ClassMeanAttributes:
+    """The class means of `Scores`, and of its groups."""
+
+    miou: float
+    mean_dice: float
+    mean_precision: float
+    mean_accuracy: float
+    mean_specificity: float
+
+
+class OverallAttributes:
+    """The scores that only `Scores` has."""
+
+    pixel_accuracy: float
+    fw_iou: float
+    kappa: float
+    mcc: float
+    micro_iou: float
+    micro_dice: float
+    micro_precision: float
+    micro_recall: float
+
+
+class MeasureAttributes:
+    """The scores that only `SampleScores` has."""
+
+    truth_volume: Array
+    pred_volume: Array
+    volume_difference: Array
+    absolute_volume_difference: Array
+
+
+def class_mean(score: Score) -> Score:
+    """The row of a per-class score's mean."""
+    name, title = score.mean or (f"mean_{score.name}", f"mean {score.title}")
+    return score._replace(name=name, title=title, kind="class mean")
+
+
+def _micro_average(score: Score) -> Score:
+    return score._replace(name=f"micro_{score.name}", title=f"micro {score.title}", kind="micro average")
+
+
+PER_CLASS = {score.name: score for score in _ROWS if score.kind == "per class"}
+CATALOGUE = {
+    score.name: score
+    for score in (
+        *map(class_mean, PER_CLASS.values()),
+        *(score for score in _ROWS if score.kind == "overall"),
+        *(_micro_average(score) for score in _ROWS if score.has_micro),
+        *PER_CLASS.values(),
+    )
+}
+# The scores of a confusion matrix, which need no measure.
+POOLED = {name: score for name, score in CATALOGUE.items() if score.measure is None}

@@ -1,0 +1,116 @@
+"""Means over classes and samples: which values enter them, and as what."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from math import inf, nan
+
+from array_api_compat import device
+
+from segscore.labels.scheme import Absent, ClassRefs, Labels
+from segscore.scoring.catalogue import Score
+from segscore.scoring.counts import Counts, as_floats, ratio, total
+from segscore.storage.sample_log import Samples
+from segscore.support.arrays import AnyArray, namespace
+from segscore.support.errors import InputError, Remedy, abridge
+
+
+def value_of(score: Score, counts: Counts, absent: Absent, chosen: AnyArray | None = None) -> AnyArray:
+    """Any score of the catalogue. `absent` and `chosen`, a mask of classes, change only the averages."""
+    if score.kind == "class mean":
+        return mean(under_policy(score, counts, absent, chosen))
+    return score.formula(counts.pooled(chosen) if score.kind == "micro average" else counts)
+
+
+def under_policy(score: Score, counts: Counts, absent: Absent, chosen: AnyArray | None = None) -> AnyArray:
+    """Per-class scores as they enter a mean: NaN for each class that the mean skips.
+
+    Where an error makes a score 0/0, it enters as the worst value. Otherwise a wrong pixel could take a class
+    that scores low out of the mean, and so raise it. The policies "zero" and "one" give an absent class the
+    worst and the best value; if the score has none, it keeps its own.
+    """
+    values = score.formula(counts)
+    xp, (worst, best) = namespace(values), score.worst_and_best
+    if score.needs == "pred" or (score.needs == "truth" and absent in ("zero", "one")):
+        values = xp.where(getattr(counts, score.needs) > 0, values, worst)
+    if absent == "skip-empty-truth":
+        values = xp.where(counts.truth > 0, values, nan)
+    elif absent == "skip":
+        values = xp.where(counts.truth + counts.pred > 0, values, nan)
+    else:
+        if score.is_bounded:
+            values = xp.where(counts.truth + counts.pred > 0, values, worst if absent == "zero" else best)
+        values = xp.where(counts.scored > 0, values, nan)
+    return values if chosen is None else xp.where(chosen, values, nan)
+
+
+def mean_classes(labels: Labels, mean_over: ClassRefs | None) -> frozenset[int] | range:
+    """The classes that may enter a mean: those that are given, or else those that the labels name."""
+    mean_over = labels.mean_over if mean_over is None else mean_over
+    if mean_over is None and not labels.ignored_classes:
+        return range(len(labels))
+    asked = range(len(labels)) if mean_over is None else labels.indices(mean_over)
+    if not (chosen := frozenset(asked) - labels.ignored_classes) and mean_over is not None:
+        raise ValueError(f"the means are over {mean_over!r}, which names no class that is scored")
+    return chosen
+
+
+def mean_groups(labels: Labels) -> list[int]:
+    """The groups that may enter a mean: those with a class that is scored."""
+    if not labels.groups:
+        raise ValueError("these labels have no groups; name some with Labels(..., groups={name: classes})")
+    return [k for k, members in enumerate(labels.groups.values()) if set(members) - labels.ignored_classes]
+
+
+def require_measured(score: Score, samples: Samples, classes: Collection[int] = ()) -> None:
+    """Raise unless the samples have the columns of a score, for each of the `classes`."""
+    if score.measure is None:
+        return
+    if score.measure not in samples.measures or samples.measured is None:
+        raise InputError(
+            f"{score.name} comes from the measure {score.measure}, and these counts were made without it",
+            [Remedy(f"count again with measures=[{score.measure}()], or eval --scores {score.name}")],
+        )
+    if left_out := sorted(set(classes) - samples.measured.classes):
+        names = [samples.labels.names[index] for index in left_out]
+        covered = [samples.labels.names[index] for index in sorted(samples.measured.classes)]
+        raise InputError(
+            f"{score.name} was not measured for {abridge(names)} in every sample, since measures cover only "
+            "the classes that were in the means while counting",
+            [Remedy("for the classes that were", {"mean_over": covered})] if covered else [],
+        )
+
+
+def unit_of(score: Score, samples: Samples) -> str | None:
+    """The unit of a score as outputs name it, or None for a fraction."""
+    require_measured(score, samples)
+    return samples.measured.volume_unit if score.unit and samples.measured else None
+
+
+def selection(chosen: Collection[int], like: AnyArray) -> AnyArray | None:
+    """A mask over the last axis of `like`, on its device; None if it would hold every class."""
+    if len(chosen) == like.shape[-1]:
+        return None
+    flags = [index in chosen for index in range(like.shape[-1])]
+    return namespace(like).asarray(flags, device=device(like))
+
+
+def sum_defined(values: AnyArray, axis: int = -1) -> tuple[AnyArray, AnyArray]:
+    """The sum of the values that are not NaN, and how many they are, as a float."""
+    defined = values == values
+    return total(namespace(values).where(defined, values, 0.0), axis), total(as_floats(defined), axis)
+
+
+def mean(values: AnyArray, axis: int = -1, undefined: float = nan) -> AnyArray:
+    """The mean of the values that are not NaN, and `undefined` if there are none."""
+    return ratio(*sum_defined(values, axis), undefined)
+
+
+def mean_of_lowest(values: AnyArray, percent: float) -> AnyArray:
+    """Of the n values in a vector that are not NaN, the mean of the lowest max(1, floor(percent n / 100))."""
+    xp, defined = namespace(values), sum_defined(values)[1]
+    # The nudge keeps 0.7 * 1000 / 100 from rounding down to 6.
+    kept = xp.floor(defined * (percent / 100 * (1 + 1e-14)))
+    ranked = xp.sort(xp.where(xp.isnan(values), inf, values))
+    rank = xp.arange(values.shape[0], dtype=xp.float64, device=device(values))
+    return mean(xp.where(((rank < kept) | (rank == 0)) & (rank < defined), ranked, nan))

@@ -1,0 +1,170 @@
+"""The scores that classes and groups both have."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property, partial
+from typing import Any
+
+from array_api_compat import device
+
+from segscore.labels.scheme import Absent
+from segscore.scoring import formulas, means
+from segscore.scoring.catalogue import (
+    POOLED,
+    ClassMeanAttributes,
+    PerClassAttributes,
+    Score,
+)
+from segscore.scoring.counts import Counts
+from segscore.scoring.names import add_scores
+from segscore.support.arrays import AnyArray, Array, copy_of, namespace, plain
+
+
+@add_scores(PerClassAttributes, ClassMeanAttributes)
+class ClassScores(PerClassAttributes, ClassMeanAttributes):
+    """The scores of each class or of each group, and their means. `Scores.groups` gives one.
+
+    For each class, TP is its pixels in both inputs, FP those only in the prediction, FN those only in the
+    truth, and TN the other scored pixels. Per-class scores are arrays of shape (classes,).
+
+    Attributes
+    ----------
+    names : tuple of str
+        The classes or the groups, in the order of the arrays.
+    absent : str
+        How a class that is in neither input enters the means.
+
+    Examples
+    --------
+    >>> from segscore import Labels, Scores
+    >>> labels = Labels(3, groups={"vehicle": [1, 2]})
+    >>> groups = Scores.from_matrix([[1, 1, 0], [0, 0, 1], [0, 1, 0]], classes=labels).groups
+    >>> groups.names, groups.recall.tolist()
+    (('vehicle',), [1.0])
+    """
+
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        sums: tuple[AnyArray, ...],
+        absent: Absent,
+        chosen: AnyArray | None,
+        like: AnyArray,
+    ) -> None:
+        self.names, self.absent = names, absent
+        # The arguments of `Counts.of`, a mask of the classes in the means, and an array of the user's kind.
+        self._sums, self._chosen, self._like = sums, chosen, like
+        self._counts = Counts.of(*sums)
+        self._values: dict[str, Any] = {}
+
+    @cached_property
+    def support(self) -> Array:
+        """The pixels of each class in the truth: TP + FN."""
+        return self._export(copy_of(self._sums[1]))
+
+    @property
+    def classes_in_mean(self) -> int:
+        """How many classes stand behind `miou`."""
+        return self._classes_behind(POOLED["miou"])
+
+    @property
+    def classes_in_means(self) -> dict[str, int]:
+        """The classes behind each class mean, by name. Recall skips one that is only predicted."""
+        return {name: self._classes_behind(POOLED[name]) for name in ClassMeanAttributes.__annotations__}
+
+    def fbeta(self, beta: float) -> Array:
+        """The F-score of each class: (1 + beta^2) TP / ((1 + beta^2) TP + FP + beta^2 FN).
+
+        Parameters
+        ----------
+        beta : float
+            How many times as important as precision recall is.
+
+        Returns
+        -------
+        Array
+            Of shape (classes,), with NaN where the formula is 0/0.
+
+        Raises
+        ------
+        ValueError
+            If `beta` is not a positive number.
+
+        Examples
+        --------
+        >>> from segscore import Scores
+        >>> Scores.from_matrix([[1, 3], [0, 0]]).fbeta(3).round(2)
+        array([0.27, 0.  ])
+        """
+        return self._export(_fbeta(beta).formula(self._counts))
+
+    def mean_fbeta(self, beta: float) -> float:
+        """The class mean of `fbeta`, which follows `absent` and `mean_over`.
+
+        Parameters
+        ----------
+        beta : float
+            How many times as important as precision recall is.
+
+        Returns
+        -------
+        float
+
+        Raises
+        ------
+        ValueError
+            If `beta` is not a positive number.
+
+        Examples
+        --------
+        >>> from segscore import Scores
+        >>> Scores.from_matrix([[1, 1], [1, 1]]).mean_fbeta(2)
+        0.5
+        """
+        return float(means.mean(self._in_mean(_fbeta(beta))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "names": self.names,
+            "sums": self._sums,
+            "absent": self.absent,
+            "chosen": self._chosen,
+            "like": self._like,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)
+
+    def _score(self, score: Score) -> Any:
+        value = means.value_of(score, self._counts, self.absent, self._chosen)
+        return self._export(value) if score.kind == "per class" else float(value)
+
+    def _in_mean(self, score: Score) -> AnyArray:
+        return means.under_policy(score, self._counts, self.absent, self._chosen)
+
+    def _classes_behind(self, score: Score) -> int:
+        return int(means.sum_defined(self._in_mean(score))[1])
+
+    def _export(self, array: AnyArray) -> Array:
+        """A result in the user's library. Counts on the host are scored in NumPy, whose calls cost least."""
+        exported: Array = array
+        if type(array) is not type(self._like):
+            exported = namespace(self._like).asarray(array, device=device(self._like))
+        return exported
+
+    def _plain(self) -> dict[str, Any]:
+        """All scores as plain data. They are computed afresh, since the user may change the arrays."""
+        own = (score for name, score in POOLED.items() if hasattr(type(self), name))
+        return {
+            **{score.name: plain(self._score(score)) for score in own},
+            "support": plain(self._sums[1]),
+            "classes_in_mean": self.classes_in_mean,
+            "classes_in_means": self.classes_in_means,
+        }
+
+
+def _fbeta(beta: float) -> Score:
+    if not 0 < beta < math.inf:
+        raise ValueError(f"beta must be a positive number, not {beta!r}")
+    return Score("fbeta", "F-beta", partial(formulas.fbeta, beta=beta))

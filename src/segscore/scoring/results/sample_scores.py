@@ -1,0 +1,407 @@
+"""The scores of each sample, and the ways to average them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from array_api_compat import device
+
+from segscore.labels.scheme import Absent, ClassRefs, check_absent
+from segscore.report.text import Shown
+from segscore.scoring import means
+from segscore.scoring.catalogue import PER_CLASS, MeasureAttributes, PerClassAttributes, Score
+from segscore.scoring.counts import Counts, ratio, total
+from segscore.scoring.names import ScoreName, add_scores, shown
+from segscore.storage.columns import COUNTS
+from segscore.storage.provenance import Measured
+from segscore.storage.sample_ids import shown_ids
+from segscore.storage.sample_log import Samples
+from segscore.support.arrays import AnyArray, Array, namespace, on_host, plain
+from segscore.support.errors import abridge
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+First: TypeAlias = Literal["classes", "samples"] | None
+
+
+@add_scores(PerClassAttributes, MeasureAttributes, each="sample and class")
+class SampleScores(PerClassAttributes, MeasureAttributes):
+    """The scores of each sample. `ConfusionMatrix.sample_scores` gives one.
+
+    For each sample and class, TP is the class's pixels in both inputs, FP those only in the prediction, FN
+    those only in the truth, and TN the other scored pixels. Each score is an array of shape (samples,
+    classes), in the library and on the device of the counts. `absent` and `mean_over` change the means only.
+
+    Attributes
+    ----------
+    ids : list
+        The samples in the order counted. A nameless one is None.
+    names : tuple of str
+        The classes, or the groups.
+    absent : str
+        How a class that is in neither input of a sample enters the means.
+
+    Examples
+    --------
+    >>> from segscore import ConfusionMatrix
+    >>> cm = ConfusionMatrix(2)
+    >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+    >>> cm.sample_scores().iou.tolist()
+    [[1.0, nan], [0.0, 0.5]]
+    """
+
+    def __init__(
+        self, samples: Samples, absent: Absent, mean_over: ClassRefs | None, of_groups: bool = False
+    ) -> None:
+        labels = samples.labels
+        self.ids, self.absent = list(samples.ids), check_absent(absent)
+        self.names = tuple(labels.groups) if of_groups else labels.names
+        self._samples, self._of_groups = samples, of_groups
+        self._members = means.mean_groups(labels) if of_groups else means.mean_classes(labels, mean_over)
+        self._chosen = means.selection(self._members, samples.blocks[0][COUNTS][0, : len(self.names)])
+        self._values: dict[str, Any] = {}
+
+    @cached_property
+    def support(self) -> Array:
+        """The pixels of each sample and class in the truth: TP + FN."""
+        return self._stacked(lambda counts: counts.truth)
+
+    @cached_property
+    def groups(self) -> SampleScores:
+        """The same scores for the labels' groups. Raises `ValueError` if the labels have none."""
+        return SampleScores(self._samples, self.absent, None, of_groups=True)
+
+    def unit(self, score: str) -> str | None:
+        """The unit of a score.
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume".
+
+        Returns
+        -------
+        str or None
+            Such as "mm^3" or "pixels". None for a fraction.
+
+        Raises
+        ------
+        ValueError
+            If the score is unknown, or needs a measure that the counts lack.
+
+        Examples
+        --------
+        >>> import segscore
+        >>> cm = segscore.ConfusionMatrix(2, measures=[segscore.measures.Volume()])
+        >>> cm.update(truth=[[0, 1]], pred=[[0, 1]])
+        >>> cm.sample_scores().unit("truth_volume")
+        'pixels'
+        """
+        return means.unit_of(_per_class(score), self._samples)
+
+    def per_sample(self, score: str = "iou") -> Array:
+        """Each sample's mean over its classes.
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume".
+
+        Returns
+        -------
+        Array
+            Of shape (samples,), in the order of `ids`.
+
+        Raises
+        ------
+        ValueError
+            If the score is unknown, or needs a measure that did not cover the classes in the means.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().per_sample("iou").tolist()
+        [1.0, 0.25]
+        """
+        entering = self._entering(score)
+        return self._stacked(lambda counts: means.mean(entering(counts)))
+
+    def per_class(self, score: str = "iou") -> Array:
+        """Each class's mean over the samples.
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume".
+
+        Returns
+        -------
+        Array
+            Of shape (classes,), with NaN for a class that `mean_over` leaves out.
+
+        Raises
+        ------
+        ValueError
+            If the score is unknown, or needs a measure that did not cover the classes in the means.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().per_class("iou").tolist()
+        [0.5, 0.5]
+        """
+        averages: Array = ratio(*self._class_sums(score))
+        return averages
+
+    def mean(self, score: str, *, first: First) -> float:
+        """The mean of a score over all samples and classes.
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume".
+        first : {"classes", "samples", None}
+            What to average over first; None takes all pairs of sample and class at once. The three differ,
+            and papers use each of them, so there is no default.
+
+        Returns
+        -------
+        float
+
+        Raises
+        ------
+        ValueError
+            If the score is unknown, or needs a measure that did not cover the classes in the means.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().mean("iou", first="classes"), cm.sample_scores().mean("iou", first="samples")
+        (0.625, 0.5)
+        """
+        if _checked_order(first) is None:
+            return float(ratio(*map(total, self._class_sums(score))))
+        return float(means.mean(self.per_sample(score) if first == "classes" else self.per_class(score)))
+
+    def worst_mean(self, score: str, *, first: First, percent: float) -> float:
+        """`mean` over the worst samples only.
+
+        With `absent="skip-empty-truth"` these are the worst-case means of Wang et al. (2023).
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume". One that is best near zero goes
+            by its absolute value.
+        first : {"classes", "samples", None}
+            Whether to keep the worst samples overall, the worst within each class, or the worst pairs.
+        percent : float
+            The share to keep, above 0 and at most 100. At least one is kept.
+
+        Returns
+        -------
+        float
+
+        Raises
+        ------
+        ValueError
+            As `mean`; and if `percent` is out of range, or no value of the score is worse than another.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().worst_mean("iou", first="classes", percent=50)
+        0.25
+        """
+        if not 0 < percent <= 100:
+            raise ValueError(f"percent must be above 0 and at most 100, not {percent!r}")
+        sign, merit = self._merit(score)
+        if _checked_order(first) == "classes":
+            per_sample = self._stacked(lambda counts: means.mean(merit(counts)))
+            return sign * float(means.mean_of_lowest(per_sample, percent))
+        values = self._stacked(merit)
+        xp = namespace(values)
+        if first is None:
+            return sign * float(means.mean_of_lowest(xp.reshape(values, (-1,)), percent))
+        each = [means.mean_of_lowest(values[:, k], percent) for k in range(len(self.names))]
+        return sign * float(means.mean(xp.stack(each)))
+
+    def worst(self, count: int = 5, *, score: str = "iou") -> list[tuple[str | int, float]]:
+        """The samples whose class mean is worst.
+
+        Parameters
+        ----------
+        count : int
+            How many to give at most.
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume". One that is best near zero goes
+            by its absolute value.
+
+        Returns
+        -------
+        list of (id, float)
+            Worst first, without those whose mean is undefined. A nameless sample goes by its place, as "#0".
+
+        Raises
+        ------
+        ValueError
+            As `mean`; and if `count` is negative, or no value of the score is worse than another.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().worst(1)
+        [('hard', 0.25)]
+        """
+        if operator.index(count) < 0:
+            raise ValueError(f"count must not be negative, but is {count}")
+        sign, merit = self._merit(score)
+        pairs = zip(shown_ids(self.ids), plain(self._stacked(lambda c: means.mean(merit(c)))), strict=True)
+        ranked = sorted((pair for pair in pairs if pair[1] is not None), key=operator.itemgetter(1))
+        return [(sample, sign * value + 0.0) for sample, value in ranked[:count]]
+
+    def plot(self, score: str = "iou", *, ax: Axes | None = None) -> Figure:
+        """Draw `per_class` as bars.
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "truth_volume".
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default a new figure is sized to the classes.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Raises
+        ------
+        ValueError
+            If the score is unknown, or needs a measure that did not cover the classes in the means.
+        ModuleNotFoundError
+            If matplotlib is not installed.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().plot("dice").axes[0].get_xlabel()
+        'per-sample Dice'
+        """
+        from segscore.report import plots
+
+        values, title = on_host(self.per_class(score)), f"per-sample {PER_CLASS[score].title}"
+        note = f"over samples, then classes; absent: {self.absent}"
+        return plots.bars(self.names, values, title, self.unit(score), float(means.mean(values)), note, ax)
+
+    def __getstate__(self) -> dict[str, Any]:
+        samples = self._samples
+        return {
+            "samples": {**samples._asdict(), "measured": samples.measured and tuple(samples.measured)},
+            "absent": self.absent,
+            "mean_over": None if self._of_groups else sorted(self._members),
+            "of_groups": self._of_groups,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        measured = state["samples"]["measured"]
+        samples = Samples(**{**state["samples"], "measured": measured and Measured(*measured)})
+        SampleScores.__init__(self, **{**state, "samples": samples})
+
+    def __str__(self) -> str:
+        from segscore.report.terminal import samples_text
+
+        usual = shown(measures=self._samples.measures)
+        return samples_text(sample_summary(self, usual), usual)
+
+    __repr__ = __str__
+
+    def _score(self, score: Score) -> Array:
+        means.require_measured(score, self._samples)
+        return self._stacked(score.formula)
+
+    def _entering(self, name: str) -> Callable[[Counts], AnyArray]:
+        """The formula of a score as it enters a mean."""
+        score = _per_class(name)
+        means.require_measured(score, self._samples, () if self._of_groups else self._members)
+        return lambda counts: means.under_policy(score, counts, self.absent, self._chosen)
+
+    def _merit(self, name: str) -> tuple[int, Callable[[Counts], AnyArray]]:
+        """A sign, and `_entering` times that sign, which is lowest where the score is worst."""
+        entering, better = self._entering(name), PER_CLASS[name].better
+        if better == "neither":
+            raise ValueError(f"no value of {name} is worse than another, so it cannot rank the samples")
+        if better == "higher":
+            return 1, entering
+        return -1, lambda counts: -(entering(counts) if better == "lower" else abs(entering(counts)))
+
+    def _counts(self) -> Iterator[Counts]:
+        samples = self._samples
+        return (Counts.of_samples(block, samples.labels, self._of_groups) for block in samples.blocks)
+
+    def _class_sums(self, score: str) -> tuple[AnyArray, AnyArray]:
+        sums = [means.sum_defined(values, axis=0) for values in map(self._entering(score), self._counts())]
+        return sum(added for added, _ in sums), sum(number for _, number in sums)
+
+    def _stacked(self, function: Callable[[Counts], AnyArray]) -> Array:
+        """Block by block into one array, so that no temporary is the size of all samples."""
+        result: AnyArray = None
+        start = 0
+        for values in map(function, self._counts()):
+            if result is None:
+                shape = (len(self.ids), *values.shape[1:])
+                result = namespace(values).empty(shape, dtype=values.dtype, device=device(values))
+            result[start : start + values.shape[0], ...] = values
+            start += values.shape[0]
+        stacked: Array = result
+        return stacked
+
+
+def sample_summary(scores: SampleScores, chosen: Shown, worst: int = 5) -> dict[str, Any]:
+    """The means and the worst samples as plain data, as reports take it, under the names of `interval`."""
+
+    def averages(of: SampleScores) -> dict[str, Any]:
+        per_class = {f"sample_{name}": plain(of.per_class(name)) for name in chosen.sample_columns}
+        overall = {mean: plain(of.mean(name, first="classes")) for mean, name in behind.items()}
+        return {"names": list(of.names), **overall, **per_class}
+
+    behind = {mean: ScoreName.parse(mean).per_class.name for mean in chosen.sample_means}
+    units = {f"sample_{name}": scores.unit(name) for name in chosen.sample_columns}
+    result = {
+        "samples": len(scores.ids),
+        "absent": scores.absent,
+        **averages(scores),
+        "units": units | {mean: scores.unit(name) for mean, name in behind.items()},
+        "worst": scores.worst(worst),
+    }
+    if scores._samples.labels.groups and chosen.sample_columns and not scores._of_groups:
+        result["groups"] = averages(scores.groups)
+    return result
+
+
+def _per_class(name: str) -> Score:
+    if name not in PER_CLASS:
+        raise ValueError(f"the score must be one of {abridge(PER_CLASS, len(PER_CLASS))}, not {name!r}")
+    return PER_CLASS[name]
+
+
+def _checked_order(first: First) -> First:
+    if first not in ("classes", "samples", None):
+        raise ValueError(f"first must be 'classes', 'samples' or None (all pairs), not {first!r}")
+    return first
