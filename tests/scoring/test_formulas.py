@@ -36,6 +36,9 @@ TEXTBOOK = {
     "precision": lambda tp, fp, fn, tn: (tp, tp + fp),
     "recall": lambda tp, fp, fn, tn: (tp, tp + fn),
     "specificity": lambda tp, fp, fn, tn: (tn, tn + fp),
+    "npv": lambda tp, fp, fn, tn: (tn, tn + fn),
+    "fpr": lambda tp, fp, fn, tn: (fp, fp + tn),
+    "balanced_accuracy": lambda tp, fp, fn, tn: (tp * (tn + fp) + tn * (tp + fn), 2 * (tp + fn) * (tn + fp)),
 }
 MEANS = {{"iou": "miou", "recall": "mean_accuracy"}.get(name, f"mean_{name}"): name for name in TEXTBOOK}
 
@@ -55,10 +58,14 @@ def textbook_mean(name, sets, absent):
     values = []
     for tp, fp, fn, tn in map(two_by_two, sets):
         if tp + fp + fn == 0:
-            values += {"zero": [0], "one": [1]}.get(absent, [])
+            values += [
+                1 - fill if name == "fpr" else fill for fill in {"zero": [0], "one": [1]}.get(absent, [])
+            ]
         elif tp + fn > 0 or absent != "skip-empty-truth":
             value = textbook(name, (tp, fp, fn, tn))
-            is_an_error = name == "precision" or (name == "recall" and absent in ("zero", "one"))
+            is_an_error = name == "precision" or (
+                name in ("recall", "balanced_accuracy") and absent in ("zero", "one")
+            )
             values.append(0 if is_an_error and math.isnan(value) else value)
     return np.nanmean(values)
 
@@ -245,3 +252,15 @@ def test_torchmetrics_agrees(seed):
     for ours, expected in pairs:
         assert type(ours) in (float, torch.Tensor)
         assert_allclose(np.asarray(ours), expected.numpy(), rtol=1e-5)
+
+
+def test_the_two_by_two_rates_agree_with_scikit_learn():
+    metrics, (truth, pred) = need("sklearn.metrics"), random_masks(3)
+    scores = segscore.score(truth=truth, pred=pred, classes=6)
+    for k in range(6):
+        inside, predicted = (truth == k).ravel(), (pred == k).ravel()
+        assert scores.npv[k] == pytest.approx(metrics.precision_score(~inside, ~predicted))
+        assert scores.fpr[k] == pytest.approx(metrics.roc_curve(inside, predicted)[0][1])
+        assert scores.balanced_accuracy[k] == pytest.approx(
+            metrics.balanced_accuracy_score(inside, predicted)
+        )

@@ -74,6 +74,9 @@ _ROWS = (
         needs="truth",
     ),
     Score("specificity", "specificity", formulas.specificity, failure="negatives as positives"),
+    Score("npv", "negative predictive value", formulas.npv),
+    Score("fpr", "false-positive rate", formulas.fpr, better="lower", failure="negatives as positives"),
+    Score("balanced_accuracy", "balanced accuracy", formulas.balanced_accuracy, needs="truth"),
     Score("pixel_accuracy", "pixel accuracy", formulas.pixel_accuracy, "overall"),
     Score("fw_iou", "frequency-weighted IoU", formulas.fw_iou, "overall"),
     Score("kappa", "kappa", formulas.kappa, "overall", (-1.0, 1.0), failure="one class"),
@@ -121,6 +124,9 @@ class PerClassAttributes:
     precision: Array
     recall: Array
     specificity: Array
+    npv: Array
+    fpr: Array
+    balanced_accuracy: Array
 
 
 class ClassMeanAttributes:
@@ -131,6 +137,9 @@ class ClassMeanAttributes:
     mean_precision: float
     mean_accuracy: float
     mean_specificity: float
+    mean_npv: float
+    mean_fpr: float
+    mean_balanced_accuracy: float
 
 
 class OverallAttributes:

@@ -39,6 +39,21 @@ def specificity(counts: Counts) -> AnyArray:
     return ratio(counts.rejections, counts.scored - counts.truth)
 
 
+def npv(counts: Counts) -> AnyArray:
+    """TN / (TN + FN)"""
+    return ratio(counts.rejections, counts.scored - counts.pred)
+
+
+def fpr(counts: Counts) -> AnyArray:
+    """FP / (FP + TN)"""
+    return ratio(counts.false_alarms, counts.scored - counts.truth)
+
+
+def balanced_accuracy(counts: Counts) -> AnyArray:
+    """(TP / (TP + FN) + TN / (TN + FP)) / 2"""
+    return (recall(counts) + specificity(counts)) / 2
+
+
 def pixel_accuracy(counts: Counts) -> AnyArray:
     """sum(TP) / N, where N is all scored pixels and the sum is over all classes"""
     return recall(counts.pooled())
