@@ -11,15 +11,36 @@ from segscore.confusion import ConfusionMatrix
 from segscore.integrations.exchange import announce, exchange, summed
 from segscore.support.optional import require
 
+__all__ = ["ShardSampler", "merge", "raise_together"]
+
 torch = require("torch", "segscore.integrations.distributed")
 
 
 def merge(counts: ConfusionMatrix, *, group: Any = None) -> ConfusionMatrix:
     """The sum of all ranks' counts, as a new accumulator of NumPy arrays. Every rank must call it.
 
-    `counts` stays as it is. If it cannot be read on one rank, as after a bad label on a GPU, all ranks raise.
-    A program with no process group is one rank.
+    Parameters
+    ----------
+    counts : ConfusionMatrix
+        This rank's counts, which stay as they are.
+    group : torch.distributed.ProcessGroup, optional
+        The ranks that take part. By default, all. A program with no process group is one rank.
 
+    Returns
+    -------
+    ConfusionMatrix
+        The same on every rank, with the samples in the ranks' order.
+
+    Raises
+    ------
+    ValueError
+        On every rank, if their labels differ, a sample id repeats, or a GPU has met a label that is no
+        class. Also if this rank is not in `group`.
+    TypeError
+        If `counts` is no `ConfusionMatrix`. The other ranks then raise a RuntimeError.
+
+    Examples
+    --------
     >>> cm = ConfusionMatrix(2)
     >>> cm.update(truth=[0, 1, 1], pred=[0, 1, 0])
     >>> merge(cm).matrix.tolist()
@@ -36,11 +57,29 @@ def merge(counts: ConfusionMatrix, *, group: Any = None) -> ConfusionMatrix:
 
 @contextmanager
 def raise_together(*, group: Any = None) -> Iterator[None]:
-    """If the block raises on one rank, raise on all when they leave it. Every rank must enter it.
+    """A `with` block that raises on all ranks, when they leave it, if it raised on one.
 
-    On the CPU a bad label raises inside `update`, so that rank would never reach `merge`. The block itself
-    must not wait for other ranks.
+    On the CPU a bad label raises inside `update`, so that rank would never reach `merge`. Every rank must
+    enter the block, and nothing in it may wait for another rank.
 
+    Parameters
+    ----------
+    group : torch.distributed.ProcessGroup, optional
+        The ranks that take part. By default, all. A program with no process group is one rank.
+
+    Returns
+    -------
+    context manager
+        It gives no value.
+
+    Raises
+    ------
+    ValueError, RuntimeError
+        With the number and the message of the rank that failed: a ValueError for a ValueError, and otherwise
+        a RuntimeError. That rank raises its own error.
+
+    Examples
+    --------
     >>> cm = ConfusionMatrix(2)
     >>> with raise_together():
     ...     cm.update(truth=[0, 1], pred=[0, 1])
@@ -54,12 +93,27 @@ def raise_together(*, group: Any = None) -> Iterator[None]:
     list(exchange(lambda: None, gather))
 
 
-# Lightning wraps any sampler that is not a DistributedSampler in one, which would pad it again.
 class ShardSampler(torch.utils.data.DistributedSampler):  # type: ignore[misc,name-defined]
-    """Gives each rank one stretch of a dataset, in order and with no padding: every sample occurs once.
+    """A sampler that gives each rank one stretch of a dataset, in order: every sample occurs once.
 
     Lengths differ by at most one, and may be 0. It is for evaluation, since training needs equal steps.
+    It is a `DistributedSampler` because Lightning wraps any other sampler in one, which would pad it.
+    The rank is looked up on use, so a loader may be built before the process group.
 
+    Parameters
+    ----------
+    dataset : sized
+        Anything with a length.
+    group : torch.distributed.ProcessGroup, optional
+        The ranks that take part. By default, all. A program with no process group is one rank.
+
+    Raises
+    ------
+    ValueError
+        On use, if this rank is not in `group`.
+
+    Examples
+    --------
     >>> list(ShardSampler(["a", "b", "c"]))
     [0, 1, 2]
     """
@@ -68,15 +122,48 @@ class ShardSampler(torch.utils.data.DistributedSampler):  # type: ignore[misc,na
     seed = epoch = 0
 
     def __init__(self, dataset: Sized, *, group: Any = None) -> None:
-        # The rank is looked up on use: a loader is often built before the process group.
         self.dataset, self._group = dataset, group
 
     @property
     def rank(self) -> int:
+        """This process's number in the group.
+
+        Returns
+        -------
+        int
+            From 0, which it is with no process group.
+
+        Raises
+        ------
+        ValueError
+            If this rank is not in the group.
+
+        Examples
+        --------
+        >>> ShardSampler("abc").rank
+        0
+        """
         return _place(self._group)[0]
 
     @property
     def num_replicas(self) -> int:
+        """The number of ranks that share the dataset.
+
+        Returns
+        -------
+        int
+            1 with no process group.
+
+        Raises
+        ------
+        ValueError
+            If this rank is not in the group.
+
+        Examples
+        --------
+        >>> ShardSampler("abc").num_replicas
+        1
+        """
         return _place(self._group)[1]
 
     def __iter__(self) -> Iterator[int]:
@@ -86,6 +173,7 @@ class ShardSampler(torch.utils.data.DistributedSampler):  # type: ignore[misc,na
         return len(self._indices())
 
     def _indices(self) -> range:
+        """This rank's stretch of the dataset. The first ranks take one more of what does not divide."""
         rank, ranks = _place(self._group)
         each, extra = divmod(len(self.dataset), ranks)
         return range(rank * each + min(rank, extra), (rank + 1) * each + min(rank + 1, extra))
@@ -102,13 +190,14 @@ def _place(group: Any) -> tuple[int, int]:
 
 
 def _in_job() -> bool:
+    """Whether this process has joined a process group."""
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
 def _gather(group: Any, message: bytes) -> list[bytes]:
+    """Every rank's message, in their order."""
     messages = [message] * _place(group)[1]
     if _in_job():
-        # Gloo fills its buffers on a thread of its own, which may not write to inference tensors.
-        with torch.inference_mode(False):
+        with torch.inference_mode(False):  # Gloo's own thread may not write to inference tensors.
             torch.distributed.all_gather_object(messages, message, group)
     return messages

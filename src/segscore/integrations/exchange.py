@@ -9,23 +9,44 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from functools import reduce
+from typing import Any, TypeAlias
 
 from segscore.confusion import ConfusionMatrix
 
-# Sends one rank's message, and returns those of all ranks in their order.
+__all__ = ["Gather", "announce", "exchange", "summed"]
+
 Gather: TypeAlias = Callable[[bytes], Sequence[bytes]]
-
-
-class _Failure(NamedTuple):
-    """An error as text, since not every exception survives pickling."""
-
-    kind: type[Exception]
-    text: str
+"""Sends one rank's message, and returns those of all ranks in their order."""
 
 
 def exchange(produce: Callable[[], Any], gather: Gather) -> Iterator[Any]:
-    """Yield what `produce` returned on each rank. If it raised on any, raise on all."""
+    """Yield what `produce` returned on each rank. If it raised on any, raise on all.
+
+    Parameters
+    ----------
+    produce : callable
+        Returns this rank's value, which must be picklable, and no exception.
+    gather : callable
+        Sends this rank's message, and returns those of all ranks in their order.
+
+    Returns
+    -------
+    iterator
+        A copy of each rank's value, in the ranks' order. Nothing is sent until it is iterated.
+
+    Raises
+    ------
+    Exception
+        What `produce` raised on this rank.
+    ValueError, RuntimeError
+        If it raised on another rank: a ValueError for a ValueError, and otherwise a RuntimeError.
+
+    Examples
+    --------
+    >>> list(exchange(lambda: "mine", gather=lambda message: [message, message]))
+    ['mine', 'mine']
+    """
     try:
         message = _packed(produce())
     except Exception as error:
@@ -33,26 +54,65 @@ def exchange(produce: Callable[[], Any], gather: Gather) -> Iterator[Any]:
         raise
     for rank, received in enumerate(gather(message)):
         value = pickle.loads(zlib.decompress(received))
-        if isinstance(value, _Failure):
-            raise value.kind(f"rank {rank} failed with {value.text}")
+        if isinstance(value, Exception):
+            raise type(value)(f"rank {rank} failed with {value}")
         yield value
 
 
 def announce(error: Exception, gather: Gather) -> None:
-    """Take this rank's part in an `exchange`, which then raises on the others."""
+    """Take this rank's part in an `exchange`, which then raises on the others.
+
+    Parameters
+    ----------
+    error : Exception
+        Why this rank has no value to send.
+    gather : callable
+        Sends this rank's message, and returns those of all ranks in their order.
+
+    Examples
+    --------
+    >>> sent = []
+    >>> announce(ValueError("a bad label"), gather=sent.append)
+    >>> list(exchange(lambda: "mine", gather=lambda message: [message, *sent]))
+    Traceback (most recent call last):
+    ValueError: rank 1 failed with ValueError: a bad label
+    """
     kind = ValueError if isinstance(error, ValueError) else RuntimeError
-    gather(_packed(_Failure(kind, f"{type(error).__name__}: {error}")))
+    gather(_packed(kind(f"{type(error).__name__}: {error}")))  # Not every exception survives pickling.
 
 
 def summed(produce: Callable[[], ConfusionMatrix], gather: Gather) -> ConfusionMatrix:
-    """The sum of all ranks' counts, on the host. One order of addition gives each rank the same floats."""
-    ranks = exchange(produce, gather)
-    total: ConfusionMatrix = next(ranks)
-    for counts in ranks:
-        total += counts
-    return total
+    """The sum of all ranks' counts, on the host. One order of addition gives each rank the same floats.
+
+    Parameters
+    ----------
+    produce : callable
+        Returns this rank's `ConfusionMatrix`.
+    gather : callable
+        Sends this rank's message, and returns those of all ranks in their order.
+
+    Returns
+    -------
+    ConfusionMatrix
+        New counts, of NumPy arrays.
+
+    Raises
+    ------
+    ValueError
+        If the ranks' labels differ, or a sample id repeats.
+    Exception
+        As `exchange` does, if `produce` raised on any rank.
+
+    Examples
+    --------
+    >>> cm = ConfusionMatrix(1)
+    >>> cm.update(truth=[0], pred=[0])
+    >>> summed(lambda: cm, gather=lambda message: [message, message]).matrix.tolist()
+    [[2]]
+    """
+    return reduce(ConfusionMatrix.__iadd__, exchange(produce, gather))  # type: ignore[no-any-return]
 
 
 def _packed(value: Any) -> bytes:
-    # Every rank holds every message at once, and a matrix of many classes is mostly zeros.
+    """A value as a message, compressed: each rank holds all of them, and a large matrix is mostly zeros."""
     return zlib.compress(pickle.dumps(value), level=1)
