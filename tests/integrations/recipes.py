@@ -1,5 +1,7 @@
 """The recipes of docs/training.md, and the plain computation that they are checked against."""
 
+import io
+import pickle
 import re
 from pathlib import Path
 
@@ -22,6 +24,19 @@ def run(*headings, without=None):
         for block in blocks(heading):
             lines = [line for line in block.splitlines() if not (without and without in line)]
             exec("\n".join(lines), names)
+    return names
+
+
+def names_in_pickle(value):
+    """The full names of the classes and functions that a pickle of `value` needs."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(value))).load()
     return names
 
 

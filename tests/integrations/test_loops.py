@@ -1,8 +1,10 @@
 """The recipes for one process, in the real libraries' loops."""
 
 import json
+import pickle
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -201,3 +203,31 @@ def test_compute_metrics_over_two_whole_loaders():
             compute_metrics((batch, batch), compute_result=False)
     compute_metrics((masks[:0], masks[:0]))
     assert compute_metrics.counts.matrix[1, 1] == 2 * masks.numel()
+
+
+def test_compute_metrics_without_accelerates_list_of_loaders(monkeypatch):
+    state = SimpleNamespace(active_dataloader=None, end_of_dataloader=False)
+    monkeypatch.setitem(sys.modules, "accelerate.state", SimpleNamespace(GradientState=lambda: state))
+    compute_metrics, mask = ComputeMetrics(2), np.ones((1, 1, 1), int)
+    interrupted, first, second = (torch.utils.data.DataLoader([]) for _ in range(3))
+    for loader, is_last in [(interrupted, False), (first, False), (first, True), (second, False)]:
+        state.active_dataloader, state.end_of_dataloader = loader, is_last
+        compute_metrics((mask, mask), compute_result=False)
+    compute_metrics((mask, mask))
+    assert compute_metrics.counts.matrix[1, 1] == 4
+
+
+@pytest.mark.parametrize(("steps", "carried_over"), [(1, 0), (2, 2)], ids=["under way", "ended"])
+def test_a_pickle_of_compute_metrics_keeps_whole_passes_only(steps, carried_over):
+    accelerator, compute_metrics = need("accelerate").Accelerator(cpu=True), ComputeMetrics(2)
+    masks, pickles = torch.ones(2, 1, 1, dtype=torch.long), []
+    for batch in accelerator.prepare(torch.utils.data.DataLoader(masks)):
+        compute_metrics((batch, batch), compute_result=False)
+        pickles.append(pickle.dumps(compute_metrics))
+    twin = pickle.loads(pickles[steps - 1])
+    twin((masks[:1], masks[:1]))
+    assert twin.counts.matrix[1, 1] == carried_over + 1
+    beyond_counts = recipes.names_in_pickle(compute_metrics) - recipes.names_in_pickle(twin.counts)
+    assert {name for name in beyond_counts if "ConfusionMatrix" not in name} == {
+        "segscore.integrations.huggingface.ComputeMetrics"
+    }
