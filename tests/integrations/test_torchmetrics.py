@@ -1,4 +1,6 @@
+import ast
 import copy
+import inspect
 import io
 import math
 import pickle
@@ -9,7 +11,7 @@ import pytest
 import segscore
 from segscore.scoring import formulas
 from tests.helpers.needs import need
-from tests.integrations.recipes import plain_iou, plain_logits_matrix, plain_matrix
+from tests.integrations.recipes import names_in_pickle, plain_iou, plain_logits_matrix, plain_matrix
 
 torch, torchmetrics = need("torch"), need("torchmetrics")
 SegmentationScore = need("segscore.integrations.torchmetrics").SegmentationScore
@@ -30,6 +32,26 @@ def fed(metric, batches=range(4)):
     for k in batches:
         metric.update(PRED[k], TRUTH[k])
     return metric
+
+
+def with_a_twin_rank(**options):
+    """A metric in a program of two ranks that see the same batches."""
+    return SegmentationScore(
+        5,
+        ignore=255,
+        dist_sync_fn=lambda tensor, group: [tensor, tensor],
+        distributed_available_fn=lambda: True,
+        **options,
+    )
+
+
+def pixels(batches=...):
+    return int((TRUTH[batches] != 255).sum())
+
+
+def through_a_checkpoint(state):
+    torch.save(state, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 @pytest.fixture
@@ -176,8 +198,7 @@ def test_counts_are_in_a_checkpoint_only_on_request(metric):
     module = torch.nn.Sequential(fed(metric, [0, 1]))
     assert not module.state_dict()
     metric.persistent(True)
-    torch.save(module.state_dict(), file := io.BytesIO())
-    saved = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    saved = through_a_checkpoint(module.state_dict())
     restored = torch.nn.Sequential(fed(SegmentationScore(5, ignore=255)))
     restored[0].compute()
     restored.load_state_dict(saved)
@@ -196,6 +217,112 @@ def test_the_wrappers_of_torchmetrics(metric):
         tracker.increment()
         fed(tracker, [k])
     assert tracker.compute_all().tolist() == [miou(0), miou(1)]
+
+
+def test_running_through_forward_and_a_pickle(metric):
+    running = torchmetrics.wrappers.Running(metric, window=2)
+    assert [float(running(PRED[k], TRUTH[k])) for k in range(3)] == [miou(0), miou(1), miou(2)]
+    assert float(running.compute()) == miou(slice(1, 3))
+    twin = pickle.loads(pickle.dumps(running)).to("cpu")
+    assert float(fed(twin, [3]).compute()) == miou(slice(2, 4))
+
+
+def test_min_max_follows_the_score_so_far(metric):
+    wrapper, so_far = torchmetrics.wrappers.MinMaxMetric(metric), []
+    for k in range(4):
+        result = fed(wrapper, [k]).compute()
+        so_far.append(float(result["raw"]))
+        assert so_far[-1] == miou(slice(k + 1))
+    assert [float(result["min"]), float(result["max"])] == [min(so_far), max(so_far)]
+    assert float(wrapper(PRED[0], TRUTH[0])["raw"]) == miou(0)
+
+
+def test_bootstrapper_scores_resamples_of_the_images(metric):
+    wrapper = torchmetrics.wrappers.BootStrapper(metric, 20, raw=True, sampling_strategy="multinomial")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        fed(wrapper, [1])
+    # Two draws from two images give the first twice, the second twice, or both.
+    assert sorted(set(wrapper.compute()["raw"].tolist())) == pytest.approx(
+        sorted(each.expected for each in (miou((1, 0)), miou((1, 1)), miou(1)))
+    )
+
+
+@pytest.mark.parametrize("name", ["ClasswiseWrapper", "Running"])
+def test_a_wrappers_checkpoint_loads_with_weights_only(name):
+    saved, loaded = (
+        getattr(torchmetrics.wrappers, name)(SegmentationScore(5, "iou", ignore=255)) for _ in range(2)
+    )
+    fed(saved).persistent(True)
+    fed(loaded, [0]).load_state_dict(through_a_checkpoint(saved.state_dict()))
+    torch.testing.assert_close(loaded.compute(), saved.compute(), rtol=0, atol=0)
+
+
+def test_a_checkpoint_of_other_classes_loses_nothing(metric):
+    with pytest.raises(ValueError, match="counts of 2 classes, not of 5"):
+        fed(metric).load_state_dict({"pixel_counts": torch.ones(2, 3, dtype=torch.long)})
+    assert float(metric.compute()) == miou()
+
+
+def test_a_pickle_names_only_public_classes_and_keeps_weights_and_persistence(metric):
+    metric.update(PRED[0], TRUTH[0], weights=0.1)
+    metric.persistent(True)
+    ours = {name for name in names_in_pickle(metric) if name.startswith("segscore")}
+    assert ours == {f"{each.__module__}.{each.__name__}" for each in (SegmentationScore, segscore.Labels)}
+    twin = pickle.loads(pickle.dumps(metric)).to(torch.bfloat16)
+    torch.testing.assert_close(twin.state_dict(), metric.state_dict(), rtol=0, atol=0)
+
+
+def test_to_empty_and_a_memory_format_keep_the_counts(metric):
+    torch.nn.Sequential(fed(metric, [0, 1])).to_empty(device="cpu").to(memory_format=torch.channels_last)
+    assert float(fed(metric, [2, 3]).compute()) == miou()
+
+
+def test_a_collection_groups_neither_clones_nor_other_ways_to_read_logits():
+    binary = SegmentationScore(2, "pixel_accuracy", threshold=0)
+    members = {"a": binary, "b": binary.clone(), "c": SegmentationScore(2, "pixel_accuracy", threshold=2)}
+    collection = MetricCollection(members)
+    for logit in (3.0, 1.0):  # The thresholds agree on the first batch.
+        collection.update(torch.tensor([logit]), torch.tensor([1]))
+    assert {name: float(value) for name, value in collection.compute().items()} == {"a": 1, "b": 1, "c": 0.5}
+
+
+@pytest.mark.parametrize("on_step", [False, True])
+def test_a_bad_batch_in_forward_does_not_stop_the_syncing(on_step):
+    metric = fed(with_a_twin_rank(dist_sync_on_step=on_step), [0])
+    with pytest.raises(ValueError, match="truth holds the value 7"):
+        metric(PRED[0], torch.full_like(TRUTH[0], 7))
+    assert (metric.update_count, metric.dist_sync_on_step) == (1, on_step)
+    metric(PRED[1], TRUTH[1])
+    assert metric.counts().matrix.sum() == 2 * pixels(slice(2))
+
+
+def test_compute_still_syncs_after_a_bad_batch_in_forward():
+    metric, sent = fed(with_a_twin_rank()), []
+    with pytest.raises(ValueError, match="truth holds the value 7"):
+        metric(PRED[0], torch.full_like(TRUTH[0], 7))
+    metric.dist_sync_fn = lambda tensor, group: sent.append(tensor) or [tensor]
+    assert (float(metric.compute()), len(sent)) == (miou(), 1)
+
+
+def test_sync_and_unsync_by_hand():
+    metric = fed(with_a_twin_rank(), [0])
+    metric.sync(metric.dist_sync_fn)
+    for refused in (lambda: metric.sync(metric.dist_sync_fn), lambda: metric(PRED[1], TRUTH[1])):
+        with pytest.raises(torchmetrics.utilities.exceptions.TorchMetricsUserError, match="synced"):
+            refused()
+    assert metric.counts().matrix.sum() == 2 * pixels(0)
+    metric.unsync()
+    assert fed(metric, [1]).counts().matrix.sum() == 2 * pixels(slice(2))
+
+
+def test_no_private_name_of_the_base_class_is_used():
+    source = ast.parse(inspect.getsource(inspect.getmodule(SegmentationScore)))
+    # The names of attributes and of functions, and the strings.
+    words = {getattr(node, field, None) for node in ast.walk(source) for field in ("attr", "name", "value")}
+    private = {name for name in dir(torchmetrics.SumMetric()) if name[0] == "_" and name[-1] != "_"}
+    assert "_forward_cache" in private
+    assert not words & private
 
 
 def test_plot_shows_the_score(metric):
