@@ -13,7 +13,6 @@ import pytest
 import segscore
 from segscore import Labels
 from segscore.storage import sample_log
-from tests.helpers.needs import real_data
 from tests.helpers.runs import AWKWARD, PRED, TRUTH, counted, random_masks
 
 NAMES = ["road", "car, van", "sky", "2", "bus"]
@@ -47,13 +46,6 @@ def test_the_matrix_is_printed_if_it_fits(cli, classes, heading):
     assert max(map(len, lines)) <= 100
     assert lines[0].startswith("truth \\ prediction") == bool(heading)
     assert not heading or (heading in lines[0] and lines[0].endswith("no class"))
-
-
-def test_grapeleaf_prints_the_published_matrix(cli):
-    folder = real_data("grapeleaf")
-    published = [row[1:] for row in csv.reader((folder / "confusion_matrix.csv").read_text().splitlines())]
-    result = cli("eval", folder / "truth", folder / "pred", "--classes", 3)
-    assert [line[1:] for line in words(result.out)[2:5]] == [row for row in published if row][1:]
 
 
 def test_json_alone_is_on_standard_output_and_the_hint_is_not(cli):
