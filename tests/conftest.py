@@ -89,18 +89,6 @@ def count(tmp_path):
     return run
 
 
-@pytest.fixture
-def command(capsys):
-    """Run the command line here; returns the status, standard output and standard error."""
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main([str(each) for each in arguments])
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def _started_cluster():
     from tests.helpers.clusters import local_cluster

@@ -28,25 +28,25 @@ def pair(sides):
     return sides["truth"], sides["pred"]
 
 
-def test_the_demo_is_an_eval_of_the_files_that_it_keeps(command, tmp_path):
-    status, table, said = command("demo", "--keep", tmp_path / "my demo")
-    assert status == 0
-    assert "mIoU" in table
-    assert command(*shlex.split(said.partition("segscore ")[2]))[1] == table
-    assert command("demo")[1] == command("demo", "--keep", tmp_path / "my demo")[1] == table
+def test_the_demo_is_an_eval_of_the_files_that_it_keeps(cli, tmp_path):
+    result = cli("demo", "--keep", tmp_path / "my demo")
+    assert result.code == 0
+    assert "mIoU" in result.out
+    assert cli(*shlex.split(result.err.partition("segscore ")[2])).out == result.out
+    assert cli("demo").out == cli("demo", "--keep", tmp_path / "my demo").out == result.out
 
 
-def test_the_demo_overwrites_nothing(command, tmp_path):
+def test_the_demo_overwrites_nothing(cli, tmp_path):
     mine = save(tmp_path / "pred/scene_00.png", [1]).read_bytes()
-    assert "give --keep a new folder" in command("demo", "--keep", tmp_path)[2]
+    assert "give --keep a new folder" in cli("demo", "--keep", tmp_path).err
     assert (tmp_path / "pred/scene_00.png").read_bytes() == mine
 
 
 @pytest.mark.parametrize("ignore", [("--ignore", 254, "--ignore", 255), ("--ignore", "254, 255,-1")])
-def test_json_alone_on_standard_output(command, pair, ignore):
-    status, out, err = command("eval", *pair, "--classes", 'sky, "cloud, thin"', *ignore, "--json", "-")
-    assert (status, err) == (0, "")
-    assert (json.loads(out)["classes"], json.loads(out)["matrix"]) == (
+def test_json_alone_on_standard_output(cli, pair, ignore):
+    result = cli("eval", *pair, "--classes", 'sky, "cloud, thin"', *ignore, "--json", "-")
+    assert (result.code, result.err) == (0, "")
+    assert (json.loads(result.out)["classes"], json.loads(result.out)["matrix"]) == (
         ["sky", "cloud, thin"],
         [[1, 1], [0, 1]],
     )
@@ -57,7 +57,7 @@ def test_every_input_option_is_a_keyword_of_evaluate():
     assert options - {"listed"} == set(inspect.signature(segscore.evaluate).parameters) - {"list"}
 
 
-def test_each_option_reaches_the_run(command, tmp_path):
+def test_each_option_reaches_the_run(cli, tmp_path):
     save(tmp_path / "a_t.png", [0, 9, 9, 7, 9, 0])
     save(tmp_path / "b_t.png", [0])
     save(tmp_path / "a_p.png", [30, 200, 99])
@@ -68,7 +68,7 @@ def test_each_option_reaches_the_run(command, tmp_path):
     )
     options += " --truth-suffix _t --pred-suffix _p --mask-suffix _m --absent one --json -"
     files = "--mask", tmp_path, "--list", tmp_path / "val.txt", "--html", tmp_path / "page.html"
-    found = json.loads(command("eval", tmp_path, tmp_path, *options.split(), *files)[1])
+    found = json.loads(cli("eval", tmp_path, tmp_path, *options.split(), *files).out)
     assert (found["matrix"], found["missed"], found["absent"]) == ([[1, 0], [1, 1]], [0, 1], "one")
 
 
@@ -86,29 +86,29 @@ def test_each_option_reaches_the_run(command, tmp_path):
         ("--classes 2 --ignore 0,1,254,255", "no pixel was scored"),
     ],
 )
-def test_bad_input_is_a_message(command, pair, options, message):
-    status, out, err = command("eval", *pair, *options.split())
-    assert (status, out) == (1, "")
-    assert err.startswith("Error: ")
-    assert message in err
+def test_bad_input_is_a_message(cli, pair, options, message):
+    result = cli("eval", *pair, *options.split())
+    assert (result.code, result.out) == (1, "")
+    assert result.err.startswith("Error: ")
+    assert message in result.err
 
 
-def test_an_output_never_replaces_an_input(command, pair):
-    status, _, err = command("eval", *pair, "--classes", 256, "--json", pair[0] / "a.png")
-    assert (status, "would overwrite the input" in err) == (1, True)
+def test_an_output_never_replaces_an_input(cli, pair):
+    result = cli("eval", *pair, "--classes", 256, "--json", pair[0] / "a.png")
+    assert (result.code, "would overwrite the input" in result.err) == (1, True)
 
 
-def test_names_cannot_steer_the_terminal(command, pair):
+def test_names_cannot_steer_the_terminal(cli, pair):
     save(pair[1] / "\x1b[2J[red].png", [0])
     save(pair[0] / "\x1b[2J[red].png", [9])
-    assert r"\x1b[2J[red].png holds" in command("eval", *pair, "--classes", 2)[2]
+    assert r"\x1b[2J[red].png holds" in cli("eval", *pair, "--classes", 2).err
 
 
-def test_notes_on_counts_that_look_misread(command, tmp_path):
+def test_notes_on_counts_that_look_misread(cli, tmp_path):
     pred = np.arange(400).reshape(20, 20) % 5
     files = save(tmp_path / "a.npy", pred + 1), save(tmp_path / "b.npy", pred)
-    assert "shifted by one" in command("eval", *files, "--classes", 6)[2]
-    said = command("eval", *files, "--binary", "--truth-threshold", 2, "--threshold", 127)[2]
+    assert "shifted by one" in cli("eval", *files, "--classes", 6).err
+    said = cli("eval", *files, "--binary", "--truth-threshold", 2, "--threshold", 127).err
     assert said == "Note: no value lies above --threshold 127, which is in stored units\n"
 
 
@@ -148,10 +148,10 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_no_output(tmp_path, request):
 @pytest.mark.parametrize(
     "twice", ["--threshold 1 --threshold 2", "--classes=3", "--absent zero --absent=one"]
 )
-def test_an_option_with_two_values(command, pair, twice):
-    status, _, err = command("eval", *pair, "--classes", 2, *twice.split())
-    assert (status, "is given twice" in err) == (1, True)
-    assert command("eval", *pair, "--classes", 256, "--classes=256")[0] == 0
+def test_an_option_with_two_values(cli, pair, twice):
+    result = cli("eval", *pair, "--classes", 2, *twice.split())
+    assert (result.code, "is given twice" in result.err) == (1, True)
+    assert cli("eval", *pair, "--classes", 256, "--classes=256").code == 0
 
 
 @posix

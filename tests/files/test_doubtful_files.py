@@ -147,12 +147,12 @@ def test_resize_with_a_leading_axis(count):
     assert count(ones, ones[:, :2, :2], ".npy", classes=2, resize="nearest").matrix[1, 1] == 16
 
 
-def test_line_breaks_in_lists_and_loops_of_links(tmp_path, command):
+def test_line_breaks_in_lists_and_loops_of_links(tmp_path, cli):
     files = save(tmp_path / "t.png", [0, 1]), save(tmp_path / "p.png", [0, 1])
-    assert command("eval", *files, "--classes", "a,\rb", "--mean-over", "a,\nb")[0] == 0
+    assert cli("eval", *files, "--classes", "a,\rb", "--mean-over", "a,\nb").code == 0
     (tmp_path / "loop").symlink_to("loop")
-    status, _, error = command("report", tmp_path / "loop")
-    assert (status, "loop" in error) == (1, True)
+    result = cli("report", tmp_path / "loop")
+    assert (result.code, "loop" in result.err) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import segscore
 from tests.helpers.needs import need, real_data
 
 
-def test_grapeleaf_prints_the_published_matrix(command):
+def test_grapeleaf_prints_the_published_matrix(cli):
     folder = real_data("grapeleaf")
     published = np.loadtxt(folder / "confusion_matrix.csv", int, delimiter=",", skiprows=1, usecols=(1, 2, 3))
-    status, out, _ = command("eval", folder / "truth", folder / "pred", "--classes", 3)
-    rows = [line.split() for line in out.splitlines()]
-    assert status == 0
+    result = cli("eval", folder / "truth", folder / "pred", "--classes", 3)
+    rows = [line.split() for line in result.out.splitlines()]
+    assert result.code == 0
     assert all([str(k), *map(str, row)] in rows for k, row in enumerate(published))
     counts = segscore.evaluate(
         truth=folder / "truth", pred=folder / "pred", classes=3, list=folder / "val.txt"
@@ -21,14 +21,14 @@ def test_grapeleaf_prints_the_published_matrix(command):
     assert counts.scores().miou == pytest.approx(0.909835, abs=1e-6)
 
 
-def test_ade20k(command):
+def test_ade20k(cli):
     folder = real_data("ade20k")
     counts = segscore.evaluate(truth=folder / "truth", pred=folder / "pred", preset="ade20k", pred_ids="raw")
     assert (counts.scores().miou, counts.scores().pixel_accuracy) == pytest.approx((0.1, 1))
     lines = (folder / "objectInfo150.txt").read_text().splitlines()[1:]
     assert list(counts.labels.names) == [line.split("\t")[4].split(",")[0].strip() for line in lines]
-    wrong = command("eval", folder / "truth", folder / "pred", "--preset", "ade20k", "--pred-ids", "index")
-    assert "shifted by one" in wrong[2]
+    wrong = cli("eval", folder / "truth", folder / "pred", "--preset", "ade20k", "--pred-ids", "index")
+    assert "shifted by one" in wrong.err
 
 
 def test_flood():

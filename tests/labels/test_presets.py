@@ -132,12 +132,12 @@ def test_a_longer_number_is_another_name(sides):
 
 
 @pytest.mark.parametrize("name", preset_names())
-def test_a_printed_preset_is_a_template(command, tmp_path, name):
-    (tmp_path / "own.toml").write_text(command("presets", name)[1], "utf-8")
+def test_a_printed_preset_is_a_template(cli, tmp_path, name):
+    (tmp_path / "own.toml").write_text(cli("presets", name).out, "utf-8")
     assert segscore.preset(tmp_path / "own.toml", truth="raw") == segscore.preset(name, truth="raw").replace(
         preset=None
     )
-    assert name in command("presets")[1]
+    assert name in cli("presets").out
 
 
 @pytest.mark.parametrize("text", [OWN, "\ufeff\r\n" + OWN.replace("\n", "\r\n\r\n")])

@@ -165,8 +165,8 @@ def test_a_band_per_class_is_refused(rasters):
         rasters([0, 1], np.zeros((1, 2, 5), np.float32), classes=5)
 
 
-def test_without_rasterio(tmp_path, monkeypatch, command):
+def test_without_rasterio(tmp_path, monkeypatch, cli):
     path = save(tmp_path / "a.tif", [0, 1])
     monkeypatch.setitem(sys.modules, "rasterio", None)
     message = "Error: reading TIFF needs rasterio: pip install rasterio\n"
-    assert command("eval", path, path, "--binary") == (1, "", message)
+    assert vars(cli("eval", path, path, "--binary")) == {"code": 1, "out": "", "err": message}

@@ -245,20 +245,20 @@ LINE = (
 )
 
 
-def test_every_output_says_what_was_left_out(run, command, tmp_path):
+def test_every_output_says_what_was_left_out(run, cli, tmp_path):
     paths = {kind: tmp_path / f"out.{kind}" for kind in ("json", "csv", "html", "save")}
-    status, shown, _ = command(*run, *(f"--{kind}={path}" for kind, path in paths.items()))
+    result = cli(*run, *(f"--{kind}={path}" for kind, path in paths.items()))
     scores = segscore.load(paths["save"]).scores()
-    compared = command("compare", paths["save"], paths["save"])[1]
+    compared = cli("compare", paths["save"], paths["save"]).out
     for text in (
-        shown,
+        result.out,
         paths["html"].read_text(),
-        command("report", paths["save"])[1],
+        cli("report", paths["save"]).out,
         scores._repr_html_(),
         compared,
     ):
         assert LINE in text
-    assert status == 0
+    assert result.code == 0
     assert (
         json.loads(paths["json"].read_text())["coverage"]
         == scores.to_dict()["coverage"]
@@ -279,8 +279,8 @@ def test_every_output_says_what_was_left_out(run, command, tmp_path):
     assert {(row[0], *row[9:]) for row in rows} == {("a", *"12034"), ("b", *"10414")}
 
 
-def test_what_was_left_out_adds_up_until_arrays_come_in(run, command, tmp_path):
-    command(*run, "--save", tmp_path / "run")
+def test_what_was_left_out_adds_up_until_arrays_come_in(run, cli, tmp_path):
+    cli(*run, "--save", tmp_path / "run")
     counts = segscore.load(tmp_path / "run")
     twice = counts.without_samples() + counts.without_samples()
     assert (coverage(twice)["files_scored"], coverage(twice)["pixels_dropped"]["ignored"]) == (10, 8)
@@ -288,7 +288,7 @@ def test_what_was_left_out_adds_up_until_arrays_come_in(run, command, tmp_path):
     assert coverage(counts) is coverage(twice + counts) is None
 
 
-def test_one_hot_files(tmp_path, command):
+def test_one_hot_files(tmp_path, cli):
     labels = np.random.default_rng(0).integers(5, size=(2, 12, 13))
     truth, pred = np.eye(5, dtype=np.uint8)[labels].transpose(0, 3, 1, 2)
     need("tifffile").imwrite(tmp_path / "a.tif", truth)
@@ -296,7 +296,7 @@ def test_one_hot_files(tmp_path, command):
         (save(tmp_path / "a.npy", truth), save(tmp_path / "b.npy", pred)),
         [tmp_path / "a.tif"] * 2,
     ):
-        assert "one-hot along axis 0" in command("eval", *files, "--classes", 5)[2]
+        assert "one-hot along axis 0" in cli("eval", *files, "--classes", 5).err
 
 
 def test_no_remedy_scores_a_file_against_itself(tmp_path):
