@@ -136,8 +136,6 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
     higher_is_better = True
     plot_legend_name = "Class"
 
-    pixel_counts: list[_DeviceCounts]
-
     def __init__(
         self,
         classes: int | Iterable[str] | Labels,
@@ -196,13 +194,9 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
             if not isinstance(given, Tensor):
                 raise TypeError(f"{name} must be a torch tensor, not a {type(given).__name__}")
         preds, target, weights = map(countable, (preds, target, weights))
-        inputs = {"logits": preds, **self._reading} if preds.is_floating_point() else {"pred": preds}
-        found = [each for each in self.pixel_counts if each.device == target.device]
-        counts = found[0].counts if found else ConfusionMatrix(self.labels)
+        pred = {"logits": preds, **self._reading} if preds.is_floating_point() else {"pred": preds}
         with _words(self._reading["axis"]):
-            counts.update(truth=target, weights=weights, resize=self._resize, **inputs)
-        if not found:
-            self.pixel_counts = [*self.pixel_counts, _DeviceCounts(counts, target.device)]
+            self._on(target.device).counts.update(truth=target, weights=weights, resize=self._resize, **pred)
 
     @_uncompiled
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -233,8 +227,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         >>> metric.compute().item()
         0.5
         """
-        count = partial(self.update, *args, **kwargs)
-        return self._step(count, partial(self._batch_score, over_ranks=self.dist_sync_on_step))
+        return self._step(self.update, partial(self._batch_score, self.dist_sync_on_step), *args, **kwargs)
 
     def compute(self) -> Tensor:
         """The score of all ranks' batches since the last `reset`. Every rank must call it.
@@ -295,7 +288,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         >>> metric.counts().matrix.tolist()
         [[0]]
         """
-        self.pixel_counts = []  # The base class empties the list in place, and wrappers may still hold it.
+        self.pixel_counts: list[_DeviceCounts] = []  # Wrappers may hold the old list, which `super` empties.
         super().reset()
 
     def merge_state(self, incoming_state: SegmentationScore | dict[str, Any]) -> None:
@@ -321,7 +314,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         >>> metric.counts().matrix.tolist()
         [[1]]
         """
-        self._step(partial(super().merge_state, incoming_state), score=lambda: None)
+        self._step(self._copy_in, lambda: None, incoming_state)
 
     def sync(
         self,
@@ -450,31 +443,41 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         self.add_state(_STATE, [], persistent=_STATE in super().state_dict())
         self.pixel_counts = state[_STATE]
 
-    def _step(self, count: Callable[[], None], score: Callable[[], Any]) -> Any:
-        """Add what `count` puts into an empty state, all or nothing, and return `score()` of that alone.
+    def _step(self, count: Callable[..., None], score: Callable[[], Any], *args: Any, **kwargs: Any) -> Any:
+        """Add what `count(*args, **kwargs)` puts into an empty state, all or nothing; return its `score()`.
 
         The base class's `forward` runs the two as `update` and `compute`. Only that way does it count the
         update, drop its cached result, and keep the step's score where Lightning looks for it. It is not
         told of `dist_sync_on_step`, under which it would count twice.
         """
         before = self.__dict__.copy()
-        stand_ins = {_STATE: [], "update": count, "compute": score, "dist_sync_on_step": False}
+        stand_ins = {"update": count, "compute": score, "dist_sync_on_step": False}
         try:
-            self.__dict__.update(stand_ins)
-            result = super().forward()
-            total = self._summed_by_device([*before[_STATE], *self.pixel_counts])
-            self.__dict__.update({name: before[name] for name in stand_ins}, pixel_counts=total)
+            self.__dict__.update(stand_ins, pixel_counts=[])
+            result = super().forward(*args, **kwargs)
+            self._add(before[_STATE])  # Not the other way: the members of a compute group share their counts.
+            self.__dict__.update({name: before[name] for name in stand_ins})
         except BaseException:
             self.__dict__.update(before)  # The base class, cut short, would also stop syncing in `compute`.
             raise
         return result
 
-    def _summed_by_device(self, state: list[_DeviceCounts]) -> list[_DeviceCounts]:
-        """One sum for each device. They are new, since the members of a compute group share their counts."""
-        sums = {device: ConfusionMatrix(self.labels) for device in dict.fromkeys(one.device for one in state)}
-        for each in state:
-            sums[each.device] += each.counts
-        return [_DeviceCounts(counts, device) for device, counts in sums.items()]
+    def _on(self, device: Any) -> _DeviceCounts:
+        """The state's counts on a device. They start empty on first use."""
+        if device not in [each.device for each in self.pixel_counts]:
+            self.pixel_counts = [*self.pixel_counts, _DeviceCounts(ConfusionMatrix(self.labels), device)]
+        return next(each for each in self.pixel_counts if each.device == device)
+
+    def _add(self, more: list[_DeviceCounts]) -> None:
+        """Add counts to the state in place, each on its own device. `more` stays as it is."""
+        for each in more:
+            self._on(each.device).counts += each.counts
+
+    def _copy_in(self, incoming_state: SegmentationScore | dict[str, Any]) -> None:
+        """Fill an empty state with another metric's counts. The base class checks them, but shares them."""
+        super().merge_state(incoming_state)
+        shared, self.pixel_counts = self.pixel_counts, []
+        self._add(shared)
 
     def _local(self) -> ConfusionMatrix:
         """The sum of the state, on the host."""
