@@ -21,6 +21,7 @@ from torchmetrics import MetricCollection
 from segscore import ConfusionMatrix
 from segscore.integrations.distributed import ShardSampler, merge, raise_together
 from segscore.integrations.torchmetrics import SegmentationScore
+from segscore.measures import Volume
 from tests.integrations import recipes
 
 PAGE = recipes.run("Several ranks", "torchmetrics and Lightning", without="Trainer(")
@@ -68,6 +69,13 @@ def no_data():
 
 def ids_everywhere():
     return merge(count(ShardSampler(TRUTH), ids=True))
+
+
+def volumes():
+    cm = ConfusionMatrix(5, ignore=255, measures=[Volume()])
+    for k in ShardSampler(TRUTH):
+        cm.update(truth=TRUTH[k, None], pred=PRED[k, None], ids=[k] if k % 2 else None, spacing=(k + 1, 0.5))
+    return merge(cm)
 
 
 def ids_and_weights_on_one():
@@ -180,7 +188,17 @@ def uncaught():
 
 
 SCENARIOS = (
-    *(twice, no_data, ids_everywhere, ids_and_weights_on_one, padded, other_labels, bad_label, other_error),
+    *(
+        twice,
+        no_data,
+        ids_everywhere,
+        volumes,
+        ids_and_weights_on_one,
+        padded,
+        other_labels,
+        bad_label,
+        other_error,
+    ),
     *(
         unreadable,
         subgroup,

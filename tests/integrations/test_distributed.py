@@ -67,6 +67,13 @@ def test_samples_arrive_in_the_order_of_one_process(seen, matrix, scenario):
         assert merged.rows[:, :5].tolist() == [matrix(k).diagonal().tolist() for k in range(7)]
 
 
+def test_the_columns_of_a_measure_arrive_with_their_samples(seen, matrix):
+    for merged in seen("volumes"):
+        ps = merged.sample_scores()
+        assert (ps.ids, ps.unit("pred_volume")) == ([None, 1, None, 3, None, 5, None], "mm^2")
+        assert ps.pred_volume.tolist() == [(matrix(k).sum(0) * (k + 1) / 2).tolist() for k in range(7)]
+
+
 def test_ids_and_float_weights_on_one_rank(seen, matrix):
     ranks = [snapshot(merged) for merged in seen("ids_and_weights_on_one")]
     weighted = SHARDS[len(ranks)][0]

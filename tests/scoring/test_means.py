@@ -59,8 +59,9 @@ def test_a_class_that_is_never_predicted_has_precision_0():
 
 def test_each_mean_says_its_own_number_of_classes():
     scores = counted().scores()
-    assert scores.to_dict()["classes_in_means"] == dict.fromkeys([*MEANS, "mean_specificity"], 4) | {
-        "mean_accuracy": 3
+    assert scores.to_dict()["classes_in_means"] == {
+        **dict.fromkeys([*MEANS, "mean_specificity", "mean_npv", "mean_fpr"], 4),
+        **dict.fromkeys(["mean_accuracy", "mean_balanced_accuracy"], 3),
     }
     assert "means over 4 of 5 classes;" in str(scores)
     assert "; mean accuracy is over 3 classes" in str(scores)
