@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,10 @@ from segscore.storage.accumulator import holding, state_of
 from segscore.storage.state import Snapshot, State
 from segscore.support.errors import Code, abridge
 from segscore.support.optional import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 torchmetrics = require("torchmetrics", "segscore.integrations.torchmetrics")
 torch = require("torch", "segscore.integrations.torchmetrics")
@@ -366,7 +370,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
             super().sync(distributed_available=lambda: True)  # It sends no state, but keeps it for `unsync`.
             self.pixel_counts = [_DeviceCounts(total, _ALL_RANKS)]
 
-    def plot(self, val: Tensor | list[Tensor] | None = None, ax: Any = None) -> Any:
+    def plot(self, val: Tensor | list[Tensor] | None = None, ax: Any = None) -> tuple[Figure | None, Axes]:
         """Plot the score, or a list of earlier ones, as other metrics do.
 
         Parameters
@@ -395,9 +399,10 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         """
         val = self.compute() if val is None else val
         draw, name = torchmetrics.utilities.plot.plot_single_or_multi_val, type(self).__name__
-        return draw(val, ax, self.higher_is_better, legend_name=self.plot_legend_name, name=name)
+        figure, axes = draw(val, ax, self.higher_is_better, legend_name=self.plot_legend_name, name=name)
+        return figure, axes
 
-    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> Any:
+    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
         """What a checkpoint holds of the metric: nothing, unless `persistent(True)` was called.
 
         Parameters
@@ -427,7 +432,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         >>> metric.state_dict()["pixel_counts"].tolist()
         [[1, 1, 0], [0, 1, 0]]
         """
-        state = super().state_dict(destination, prefix, keep_vars)
+        state: dict[str, Any] = super().state_dict(destination, prefix, keep_vars)
         if prefix + _STATE in state:
             state[prefix + _STATE] = _as_tensor(self._local())
         return state

@@ -109,6 +109,7 @@ class InputError(ValueError):
 
     @property
     def args(self) -> tuple[str]:  # type: ignore[override]
+        """The message, as in any exception."""
         return (str(self),)
 
     def __reduce__(self) -> tuple[Any, ...]:
