@@ -1,4 +1,4 @@
-"""Searching a table of `support.hash_table` inside a kernel."""
+"""Searching a hash table of `support.hash_table` inside a kernel."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ _MULTIPLIER = HASH - 2**64  # The same bits as an int64.
 
 @helper
 def look_up(address: int, slots: int, value: Any, otherwise: int) -> int:
-    """Search a table that `hash_table` made."""
-    table, slot = at(address, np.int64), (value * _MULTIPLIER >> 32 & 0xFFFFFFFF) * slots >> 32
-    while table[2 * slot + 1] >= 0:
-        if table[2 * slot] == value:
-            return int(table[2 * slot + 1])
-        slot = slot + 1 & slots - 1
+    """`entries.get(value, otherwise)`, for the `hash_table(entries)` of so many slots at this address."""
+    words = at(address, np.int64)
+    slot = ((((value * _MULTIPLIER) >> 32) & 0xFFFFFFFF) * slots) >> 32
+    while words[2 * slot + 1] >= 0:
+        if words[2 * slot] == value:
+            return int(words[2 * slot + 1])
+        slot = (slot + 1) & (slots - 1)
     return otherwise

@@ -1,25 +1,40 @@
-"""Compiling kernels so that Numba's disk cache is safe to share between processes."""
+"""Compiling kernels so that Numba's disk cache is safe to share between processes.
+
+Numba's cache can return wrong code in three ways. Two variants under one name race on one index; an edit of
+a helper in another file goes unnoticed; and a damaged file is loaded unchecked. So each variant gets a name
+of its own, which includes a fingerprint of the sources, and its files get a checksum.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
-from numba.core import caching
 
-from segscore.support.threads import LOCK
+from segscore.support.threads import COMPILE_LOCK
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels work on raw addresses and allocate nothing, so they need no reference counts and cannot raise.
+_PACKAGE = Path(__file__).parents[1]
+# The files whose helpers and constants may be inlined in a kernel of another module.
+_INLINED = (
+    "simd/*.py",
+    "backends/cpu/**/*.py",
+    "backends/errors/overflow.py",
+    "backends/inputs/sort_keys.py",
+    "support/hash_table.py",
+    "support/rounding.py",
+)
+
+# Kernels work on raw addresses and allocate nothing, so they cannot raise and need no reference counts.
 _BARE = {"error_model": "numpy", "_nrt": False}
 
 
@@ -30,84 +45,99 @@ def helper(function: Function) -> Function:
 
 
 def entry(function: Function, *variant: object) -> Function:
-    """A kernel that Python calls. It takes and returns int64, and releases the GIL."""
+    """A kernel that Python calls. It takes and returns int64, and releases the GIL.
+
+    `variant` is all that tells it from other kernels made of the same function.
+    """
     options = {"nogil": True, "no_cfunc_wrapper": True, **_BARE}
-    return cast(Function, _compile(numba.njit, function, variant, options))
+    return cast(Function, _compile(numba.njit, _quick_entry, function, variant, options))
 
 
 def callback(function: Callable[..., int], *variant: object) -> Any:
     """A kernel that other kernels call through its `.address`, so that variants add and do not multiply."""
-    return _compile(numba.cfunc, function, variant, _BARE)
+    return _compile(numba.cfunc, _quick_callback, function, variant, _BARE)
 
 
-def _compile(decorator: Any, function: Any, variant: tuple[object, ...], options: dict[str, Any]) -> Any:
-    # Two variants under one name race on one cache index, and can end up with each other's code. The name
-    # also covers the helpers in other files, whose edits Numba does not notice.
+def _compile(public: Any, quick: Any, function: Any, variant: object, options: dict[str, Any]) -> Any:
+    """Load a kernel from the cache or compile it: by `quick`, or else by Numba's `public` decorator."""
     tag = hashlib.sha256(repr((variant, _fingerprint(function.__module__))).encode()).hexdigest()[:16]
     function.__qualname__ = f"{function.__name__}_{tag}"
     signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
-    with LOCK, _quick_loads(function):
+    with COMPILE_LOCK:
         try:
-            with _sound_cache(function):
-                return decorator(signature, cache=True, **options)(function)
+            files = _CachedFiles(function)
+            files.delete_unless_sealed()
+            try:
+                kernel = quick(function, signature, options)
+            except (ImportError, AttributeError, TypeError, OSError):
+                kernel = public(signature, cache=True, **options)(function)
         except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
-            return decorator(signature, **options)(function)
+            return public(signature, **options)(function)
+        if not getattr(kernel, "stats", kernel).cache_hits:
+            files.seal()
+        return kernel
 
 
-@contextmanager
-def _sound_cache(function: Any) -> Iterator[None]:
-    """Delete the function's cached files unless they match the checksum that was written after them.
+def _quick_entry(function: Any, signature: Any, options: dict[str, Any]) -> Any:
+    kernel = _with_quick_cache(numba.njit(**options)(function))
+    kernel.compile(signature)
+    kernel.disable_compile()
+    return kernel
 
-    Numba does not check them, and damaged machine code may crash, or count wrongly.
+
+def _quick_callback(function: Any, signature: Any, options: dict[str, Any]) -> Any:
+    from numba.core.ccallback import CFunc
+
+    kernel = _with_quick_cache(CFunc(function, (signature.args, signature.return_type), {}, options))
+    kernel.compile()
+    return kernel
+
+
+def _with_quick_cache(kernel: Any) -> Any:
+    """Give a kernel that is not yet compiled a cache that loads without preparing the compiler.
+
+    Before it looks in its cache, Numba imports all that it can compile, SciPy included. These kernels call
+    none of it, and skipping it takes 0.2 s off the first result (bench startup). Only this kernel changes.
     """
-    folder = Path(caching.FunctionCache(function).cache_path)
-    version = f".py{sys.version_info.major}{sys.version_info.minor}"
-    seal = folder / f"{function.__qualname__}{version}.sha256"
-
-    def files() -> list[Path]:
-        names = (each.name for each in os.scandir(folder) if function.__qualname__ in each.name)
-        return [
-            folder / each for each in sorted(names) if version in each and each.endswith((".nbi", ".nbc"))
-        ]
-
-    def checksum() -> bytes:
-        return hashlib.sha256(b"".join(file.read_bytes() for file in files())).digest()
-
-    before = checksum()
-    if not (sealed := seal.is_file() and seal.read_bytes() == before):
-        for file in files():
-            file.unlink(missing_ok=True)
-    yield
-    with suppress(OSError):
-        if (after := checksum()) != before or not sealed:
-            seal.write_bytes(after)
+    kernel.enable_caching()
+    kernel._cache.load_overload = kernel._cache._load_overload
+    return kernel
 
 
-@contextmanager
-def _quick_loads(function: Any) -> Iterator[None]:
-    """Before it looks in its cache, Numba imports all that it can compile, SciPy included: 0.2 s.
+class _CachedFiles:
+    """One kernel's files in Numba's cache, and their *seal*: a checksum that is written after them."""
 
-    These kernels call none of it, and a miss imports it anyway. Other functions load as they always do.
-    """
-    usual, quick = caching.Cache.load_overload, getattr(caching.Cache, "_load_overload", None)
+    def __init__(self, function: Any) -> None:
+        self._folder = Path(numba.njit(cache=True)(function).stats.cache_path)
+        self._name = function.__qualname__
+        self._version = f".py{sys.version_info.major}{sys.version_info.minor}"
+        self._seal = self._folder / f"{self._name}{self._version}.sha256"
 
-    def load(self: Any, *arguments: Any) -> Any:
-        if quick is not None and getattr(self, "_py_func", None) is function:
-            with suppress(OSError):
-                return quick(self, *arguments)
-        return usual(self, *arguments)
+    def delete_unless_sealed(self) -> None:
+        if not (self._seal.is_file() and self._seal.read_bytes() == _digest(self._files())):
+            for file in self._files():
+                file.unlink(missing_ok=True)
 
-    caching.Cache.load_overload = load
-    try:
-        yield
-    finally:
-        caching.Cache.load_overload = usual
+    def seal(self) -> None:
+        with suppress(OSError):
+            self._seal.write_bytes(_digest(self._files()))
+
+    def _files(self) -> list[Path]:
+        names = sorted(each.name for each in os.scandir(self._folder) if self._name in each.name)
+        return [self._folder / n for n in names if self._version in n and n.endswith((".nbi", ".nbc"))]
 
 
 @cache
-def _fingerprint(module: str) -> str:
-    files = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(str(sys.modules[module].__file__))]
-    digest = hashlib.sha256(f"{numba.config.CPU_NAME} {binding.get_host_cpu_name()}".encode())
-    for file in files:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
+def _fingerprint(module: str) -> tuple[object, ...]:
+    """All that the machine code of a module's kernels depends on, apart from their variants."""
+    own = _digest([Path(str(sys.modules[module].__file__))])
+    return own, _inlined_digest(), numba.config.CPU_NAME, binding.get_host_cpu_name()
+
+
+@cache
+def _inlined_digest() -> bytes:
+    return _digest([file for pattern in _INLINED for file in sorted(_PACKAGE.glob(pattern))])
+
+
+def _digest(files: list[Path]) -> bytes:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

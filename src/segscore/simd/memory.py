@@ -18,6 +18,12 @@ def primitive(define: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(define)
 
 
+def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any], **options: Any) -> Any:
+    """Emit a call of one of LLVM's own functions, which returns the LLVM type `result`."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **options)
+
+
 @primitive
 def at(_: Any, address: Any, dtype: Any) -> Any:
     """A pointer to `dtype`. Indexing it checks nothing, and negative indices do not wrap."""
@@ -70,10 +76,8 @@ def prefetch(_: Any, pointer: Any, index: Any) -> Any:
     """Start loading the cache line of `pointer[index]`. Any index will do, in bounds or not."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(pointer, types.int64), emit
 
@@ -83,9 +87,7 @@ def rarely(_: Any, condition: Any) -> Any:
     """The condition, with a hint to lay out what it guards away from the hot loop."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
-        return builder.call(function, [args[0], cgutils.false_bit])
+        return call_llvm(builder, "llvm.expect.i1", cgutils.bool_t, [args[0], cgutils.false_bit])
 
     return types.boolean(types.boolean), emit
 
@@ -103,6 +105,8 @@ def choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 
 def _bit_operation(emit_bits: Callable[[Any, Any], Any]) -> Any:
+    """An operation from an int64 to an int64."""
+
     @primitive
     def operation(_: Any, bits: Any) -> Any:
         return types.int64(types.int64), lambda context, builder, _, args: emit_bits(builder, args[0])
@@ -110,6 +114,6 @@ def _bit_operation(emit_bits: Callable[[Any, Any], Any]) -> Any:
     return operation
 
 
-lowest_bit = _bit_operation(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))
+lowest_bit = _bit_operation(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))  # 64 if none is set.
 count_bits = _bit_operation(lambda builder, bits: builder.ctpop(bits))
 swap_bytes = _bit_operation(lambda builder, bits: builder.bswap(bits))

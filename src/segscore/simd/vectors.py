@@ -1,7 +1,12 @@
 """SIMD vectors for Numba kernels, as portable LLVM IR that each CPU lowers to what it has.
 
 Vectors take + - * & | ^ << >> and the comparisons, lane by lane, with a vector or a scalar on the right.
-Numbers of lanes must be constants.
+Numbers of lanes must be constants. Kernels visit the lanes that pass a test like this:
+
+    found = bits(vector != 0)
+    while found:
+        lane = lowest_bit(found)
+        found &= found - 1  # Clears the lowest bit.
 """
 
 from __future__ import annotations
@@ -11,11 +16,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from segscore.simd.memory import primitive
+from segscore.simd.memory import call_llvm, primitive
 
 _INDEX = ir.IntType(32)
 
@@ -44,6 +48,7 @@ def _lanes(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -
 
 
 def _install(operation: Any, signed: str, unsigned: str = "", real: str = "") -> None:
+    """Teach Numba an operator on vectors, by LLVM's name for it on each kind of lane, or its symbol."""
     compares = not signed.rstrip("_").isalpha()
 
     @infer_global(operation)
@@ -59,9 +64,8 @@ def _install(operation: Any, signed: str, unsigned: str = "", real: str = "") ->
         left, right = args[0], _lanes(context, builder, args[1], given, vector)
         is_real, is_signed = isinstance(vector.dtype, types.Float), getattr(vector.dtype, "signed", False)
         if not compares:
-            return getattr(builder, real if is_real else signed if is_signed else unsigned or signed)(
-                left, right
-            )
+            name = real if is_real else signed if is_signed else unsigned or signed
+            return getattr(builder, name)(left, right)
         if is_real:
             return (builder.fcmp_unordered if signed == "!=" else builder.fcmp_ordered)(signed, left, right)
         return (builder.icmp_signed if is_signed else builder.icmp_unsigned)(signed, left, right)
@@ -96,9 +100,8 @@ def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         value = _convert(context, builder, args[2], vector, Vector(pointer.dtype, vector.lanes))
-        builder.store(
-            value, builder.bitcast(builder.gep(args[0], [args[1]]), value.type.as_pointer()), align=1
-        )
+        first = builder.gep(args[0], [args[1]])
+        builder.store(value, builder.bitcast(first, value.type.as_pointer()), align=1)
 
     return types.void(pointer, types.int64, vector), emit
 
@@ -114,9 +117,8 @@ def splat(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
 def lane_numbers(_: Any, dtype: Any, lanes: Any) -> Any:
     """0, 1, 2 and so on."""
     vector = Vector(dtype.dtype, lanes.literal_value)
-    return vector(dtype, lanes), lambda c, *_: ir.Constant(
-        c.get_value_type(vector), list(range(vector.lanes))
-    )
+    numbers = list(range(vector.lanes))
+    return vector(dtype, lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
 
 
 @primitive
@@ -125,10 +127,8 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     vector = yes if isinstance(yes, Vector) else no
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        first, second = (
-            _lanes(context, builder, args[1], yes, vector),
-            _lanes(context, builder, args[2], no, vector),
-        )
+        first = _lanes(context, builder, args[1], yes, vector)
+        second = _lanes(context, builder, args[2], no, vector)
         return builder.select(args[0], first, second)
 
     return vector(mask, yes, no), emit
@@ -185,20 +185,22 @@ def permute(_: Any, vector: Any, indices: Any) -> Any:
 
 
 def _reduction(name: str) -> Any:
+    """An operation from a vector to a scalar, by LLVM's name for it on integers."""
+
     @primitive
     def reduce(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            element, real = args[0].type.element, isinstance(vector.dtype, types.Float)
-            operands = [element(0.0), args[0]] if real else [args[0]]
-            kind = ir.FunctionType(element, [operand.type for operand in operands])
-            full = f"llvm.vector.reduce.{'f' * real}{name}.v{vector.lanes}{element.intrinsic_name}"
-            function = cgutils.get_or_insert_function(builder.module, kind, full)
-            return builder.call(function, operands, fastmath=("reassoc",) if real else ())
+            element = args[0].type.element
+            prefix, suffix = "llvm.vector.reduce.", f"{name}.v{vector.lanes}{element.intrinsic_name}"
+            if isinstance(vector.dtype, types.Float):
+                operands = [element(0.0), *args]
+                return call_llvm(builder, f"{prefix}f{suffix}", element, operands, fastmath=("reassoc",))
+            return call_llvm(builder, f"{prefix}{suffix}", element, args)
 
         return vector.dtype(vector), emit
 
     return reduce
 
 
-# The greatest lane of signed integers, and the sum of any lanes.
-greatest, total = _reduction("smax"), _reduction("add")
+greatest = _reduction("smax")  # The greatest lane of signed integers.
+total = _reduction("add")  # The sum of any lanes.

@@ -17,8 +17,11 @@ Step: TypeAlias = Callable[[], object]
 
 
 def commit(steps: Iterable[Step]) -> None:
-    """Take a list of steps. Hold `LOCK` from before they are prepared, so that readers see all or none."""
-    deque(map(operator.call, steps), 0)
+    """Run the steps, with no signal handler in between.
+
+    Hold `LOCK` from before they are prepared, so that readers see all or none.
+    """
+    deque(map(operator.call, steps), maxlen=0)  # Drains the map from C.
 
 
 def assign(owner: object, name: str, value: object) -> Step:

@@ -12,11 +12,14 @@ HASH = 0x9E3779B97F4A7C15
 
 
 def hash_table(entries: Mapping[int, int]) -> NDArray[np.int64]:
-    """Rows of (value, result), a power of two of them, with -1 as the result of an empty one."""
-    table = np.full((4 << len(entries).bit_length(), 2), -1, np.int64)
+    """The hash table (slots, 2): each slot is a value and its result, which is -1 if it is empty.
+
+    The number of slots is a power of two. Results must not be negative.
+    """
+    slots = np.full((4 << len(entries).bit_length(), 2), -1, np.int64)
     for value, result in entries.items():
-        slot = (value * HASH % 2**64 >> 32) * len(table) >> 32
-        while table[slot % len(table), 1] >= 0:
+        slot = (((value * HASH % 2**64) >> 32) * len(slots)) >> 32
+        while slots[slot % len(slots), 1] >= 0:
             slot += 1
-        table[slot % len(table)] = value, result
-    return table
+        slots[slot % len(slots)] = value, result
+    return slots

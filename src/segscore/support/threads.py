@@ -1,4 +1,4 @@
-"""The threads that count on the CPU, and the one lock of the package. Both survive a fork.
+"""The threads that count on the CPU, and the locks of the package. All survive a fork.
 
 Numba's `parallel=True` is not used: its OpenMP layer kills forked children, and its work queue aborts
 when two threads call it.
@@ -20,9 +20,11 @@ from segscore.support.cores import usable_cores
 
 # Guards short steps on shared state. A fork waits for it, so a child never sees half an update.
 LOCK = threading.RLock()
+# Guards compiling, which takes seconds. A thread may take it while it holds `LOCK`, but never the reverse.
+COMPILE_LOCK = threading.RLock()
 
 _limit: int | None = None
-_alone = ContextVar("alone", default=False)
+_single_threaded = ContextVar("single_threaded", default=False)
 _tasks: SimpleQueue[_Task] = SimpleQueue()
 _workers = 0
 
@@ -41,7 +43,7 @@ def set_num_threads(n: int | None) -> None:
 
 def get_num_threads() -> int:
     """The most threads that one call may use."""
-    if _alone.get():
+    if _single_threaded.get():
         return 1
     return usable_cores() if _limit is None else _limit
 
@@ -49,17 +51,17 @@ def get_num_threads() -> int:
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Count on this thread only, for callers that already run one thread per core."""
-    token = _alone.set(True)
+    token = _single_threaded.set(True)
     try:
         yield
     finally:
-        _alone.reset(token)
+        _single_threaded.reset(token)
 
 
 def run_on_pool(work: Callable[[], None], threads: int) -> None:
     """Call `work` here and on up to `threads - 1` workers, and wait for the calls that began.
 
-    Each call must take what is left of a common job, since a busy or slow worker may never make its own.
+    Each call must take what is left of the common work, since a busy or slow worker may never make its own.
     `work` must also hold all memory that it touches, in case Ctrl-C strikes just before the wait.
     """
     task = _Task(work)
@@ -71,11 +73,12 @@ def run_on_pool(work: Callable[[], None], threads: int) -> None:
 
 
 def steps_on_pool(work: Step, threads: int) -> list[Step]:
-    """`share` as the steps of a commit, for a kernel that itself waits until the common job is done."""
+    """`run_on_pool` as the steps of a commit, for a kernel that itself waits until all the work is done."""
     return [*_invitations(_Task(work), threads - 1), work]
 
 
 def _invitations(task: _Task, workers: int) -> list[Step]:
+    """The steps that offer a task to so many workers, which are started if there are fewer."""
     global _workers
     with LOCK:
         while _workers < workers:
@@ -125,10 +128,13 @@ def _serve(tasks: SimpleQueue[_Task]) -> None:
 
 
 def _forget_workers() -> None:
+    """A forked child has none of its parent's workers."""
     global _tasks, _workers
-    _tasks, _workers = SimpleQueue(), 0
-    LOCK.release()
+    _tasks = SimpleQueue()
+    _workers = 0
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_forget_workers)
+    os.register_at_fork(after_in_child=_forget_workers)
+    for _lock in (COMPILE_LOCK, LOCK):  # Before a fork, Python takes the last one first.
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

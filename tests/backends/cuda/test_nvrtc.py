@@ -120,7 +120,7 @@ def test_the_variants_cover_every_source_weight_format_and_counter():
 def test_pieces_cover_the_input_and_fit_four_byte_bins(pixels):
     flat = "uint8", (pixels,), (1,)
     launch = launch_of((19, flat, flat, None, {}), Limits(1, 1024, 48 * 1024, 48 * 1024))
-    items, _, piece = map(int, launch.job["words"][0, 3:6])
+    pieces, piece = launch.job["pieces"].item(), launch.job["piece_packs"].item()
     pack = int(re.search(r"PACK (\d+)", launch.macros)[1])
-    assert (items - 1) * piece * pack < pixels <= items * piece * pack
+    assert (pieces - 1) * piece * pack < pixels <= pieces * piece * pack
     assert piece * pack < 2**32

@@ -1,4 +1,10 @@
-"""Ways to count one block of key pairs. `cells` turns a pair of keys into a cell of the table."""
+"""The ways to count one block of pixels, from their keys. Each suits one kind of data, and all equal:
+
+    for i in range(count):
+        table[row_of[truth[i]] + column_of[pred[i]]] += 1
+
+The counter tries `count_runs`, `count_binary` and `count_noise` in turn, and gives the rest to `count_each`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends.cpu.private_table import Table, add, add_as, reserve
+from segscore.backends.cpu.job import Job
+from segscore.backends.cpu.private_table import PrivateTable, add, add_reserved, reserve
 from segscore.backends.errors.overflow import LARGE_WEIGHT
 from segscore.simd.jit import helper
 from segscore.simd.memory import at, count_bits, lowest_bit, prefetch, rarely
@@ -14,45 +21,44 @@ from segscore.simd.vectors import bits, convert, lane_numbers, load, store, tota
 
 # Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
 BLOCK = 2048
-_AHEAD = 6144
-# The scratch memory that one block needs.
-BLOCK_SCRATCH = 4 * BLOCK
-WAYS = 4
+_AHEAD = 6144  # How many keys ahead to fetch.
+BLOCK_SCRATCH = 4 * BLOCK  # The bytes of scratch memory that one block needs.
+WAYS = 4  # The copies of the bins with few classes, so that neighbours do not wait for the same bin.
 # Where runs and bins take equally long (bench sweep, run lengths).
 _SHORTEST_RUN = 6
 
 
 def bin_dtype(key_dtype: str) -> str:
-    """With hundreds of classes, only bins of one byte stay in the cache."""
+    """The dtype of a bin. With hundreds of classes, only bins of one byte stay in the cache."""
     return "uint32" if key_dtype == "uint8" else "uint8"
 
 
 class Keys(NamedTuple):
     """A block's keys on both sides, and the offset that each key adds to a cell's number."""
 
-    truth: Any
-    pred: Any
-    rows: Any
-    columns: Any
+    truth: Any  # uint8 or uint16 (count,): the truth's keys.
+    pred: Any  # The same for the prediction.
+    row_of: Any  # int32 (truth keys,): the first cell of each key's row.
+    column_of: Any  # int32 (pred keys,): each key's column.
 
 
 class Bins(NamedTuple):
-    """Narrow counters for pairs of keys, at `truth * pitch + pred`, in `WAYS` copies that lie `way` apart.
+    """Narrow counters for pairs of keys, at `truth * pitch + pred`.
 
-    They stay in the cache where the table would not, and need no look-up per pixel. One-byte bins
-    carry into the table when they wrap around; the others must be emptied before they can.
+    They stay in the cache where the table would not, and need no look-up per pixel.
     """
 
-    counts: Any
-    pitch: int
-    way: int
-    size: int
-    carries: bool
+    counts: Any  # The bins, of `bin_dtype`.
+    pitch: int  # The bins from one key of the truth to the next.
+    way: int  # The bins from one of the `WAYS` copies to the next; 0 if there is one copy.
+    size: int  # The bins in one copy.
+    carries: bool  # Whether a bin that wraps around carries into the table. Others are flushed in time.
 
 
 @helper
 def _cell(keys: Keys, i: Any) -> Any:
-    return np.int64(keys.rows[keys.truth[i]] + keys.columns[keys.pred[i]])
+    """The cell of pixel i in the flat table."""
+    return np.int64(keys.row_of[keys.truth[i]] + keys.column_of[keys.pred[i]])
 
 
 @helper
@@ -69,15 +75,22 @@ def _changes(keys: Keys, i: int) -> Any:
 
 
 @helper
-def count_runs(keys: Keys, count: int, table: Table, scratch: int) -> bool:
+def count_runs(keys: Keys, count: int, table: PrivateTable, scratch: int) -> bool:
     """Count by visiting only the pixels where a run ends. Declines, and returns False, if runs are short.
 
-    The three loops are apart so that almost no branch depends on where the ends are.
+        previous = -1
+        for i in range(count):
+            if i == count - 1 or (truth[i], pred[i]) != (truth[i + 1], pred[i + 1]):
+                table[cell(i)] += i - previous
+                previous = i
+
+    One loop marks the ends, one lists them and one adds, so that almost no branch depends on where they are.
     """
     if count <= 64 or min(count_bits(_changes(keys, 0)), count_bits(_changes(keys, count - 65))) > 20:
         return False
     masks, starts = at(scratch, np.int64), at(scratch + BLOCK // 8, np.int64)
-    ends, last = at(scratch + BLOCK // 4, np.int32), (count - 2) // 64 * 64
+    ends = at(scratch + BLOCK // 4, np.int32)
+    last = (count - 2) // 64 * 64
     busy = found = 0
     for i in range(0, last, 64):
         _fetch_ahead(keys, i)
@@ -85,7 +98,8 @@ def count_runs(keys: Keys, count: int, table: Table, scratch: int) -> bool:
         starts[busy] = i
         busy += mask != 0
     _fetch_ahead(keys, last)
-    masks[busy], starts[busy] = _changes(keys, count - 65) & -1 << last - (count - 65), count - 65
+    seen = last - (count - 65)  # The last vector steps back over this many pixels.
+    masks[busy], starts[busy] = _changes(keys, count - 65) >> seen << seen, count - 65
     for k in range(busy + 1):
         mask, start, slot = masks[k], starts[k], found
         found += count_bits(mask)
@@ -98,7 +112,8 @@ def count_runs(keys: Keys, count: int, table: Table, scratch: int) -> bool:
             slot += 4
             if not mask:
                 break
-    ends[found], previous = count - 1, -1
+    ends[found] = count - 1
+    previous = -1
     for k in range(found + 1):
         end = int(ends[k])
         add(table, _cell(keys, end), end - previous)
@@ -107,8 +122,13 @@ def count_runs(keys: Keys, count: int, table: Table, scratch: int) -> bool:
 
 
 @helper
-def count_binary(keys: Keys, count: int, table: Table) -> int:
-    """Count whole vectors for as long as every key is 0 or 1. Returns how many pixels that was."""
+def count_binary(keys: Keys, count: int, table: PrivateTable) -> int:
+    """Count whole vectors for as long as every key is 0 or 1. Returns how many pixels that was.
+
+        truths, preds, both = sum(truth[:done]), sum(pred[:done]), sum(truth[:done] & pred[:done])
+
+    These three sums and `done` give the four cells.
+    """
     done = truths = preds = both = 0
     while done + 64 <= count:
         truth, pred = load(keys.truth, done, 64), load(keys.pred, done, 64)
@@ -120,17 +140,24 @@ def count_binary(keys: Keys, count: int, table: Table) -> int:
         done += 64
     if done:
         for k, amount in enumerate((done - truths - preds + both, preds - both, truths - both, both)):
-            add(table, np.int64(keys.rows[k >> 1] + keys.columns[k & 1]), amount)
+            add(table, np.int64(keys.row_of[k >> 1] + keys.column_of[k & 1]), amount)
     return done
 
 
 @helper
-def count_noise(keys: Keys, start: int, count: int, table: Table, bins: Bins, scratch: int) -> int:
-    """Count whole vectors into the bins. Returns the first pixel left over."""
-    stop, places = count - (count - start) % 64, at(scratch, np.uint32)
+def count_noise(keys: Keys, start: int, count: int, table: PrivateTable, bins: Bins, scratch: int) -> int:
+    """Count whole vectors into the bins. Returns the first pixel left over.
+
+        for i in range(start, stop):
+            bins[i % WAYS * way + truth[i] * pitch + pred[i]] += 1
+
+    One loop works out the places in vectors, and one increments.
+    """
+    stop = count - (count - start) % 64
+    places = at(scratch, np.uint32)
     for i in range(start, stop, 64):
         truth, pred = convert(load(keys.truth, i, 64), np.uint32), convert(load(keys.pred, i, 64), np.uint32)
-        store(places, i, truth * bins.pitch + pred + (lane_numbers(np.uint32, 64) & WAYS - 1) * bins.way)
+        store(places, i, truth * bins.pitch + pred + (lane_numbers(np.uint32, 64) & (WAYS - 1)) * bins.way)
     for i in range(start, stop, 16):
         _fetch_ahead(keys, i)
         for k in range(16):
@@ -142,7 +169,15 @@ def count_noise(keys: Keys, start: int, count: int, table: Table, bins: Bins, sc
 
 
 @helper
-def empty_bins(keys: Keys, table: Table, bins: Bins) -> None:
+def flush_bins(keys: Keys, table: PrivateTable, bins: Bins) -> None:
+    """Move the bins' counts into the table.
+
+        for truth, pred in all pairs of keys:
+            table[row_of[truth] + column_of[pred]] += bins[:, truth, pred].sum()
+        bins[:] = 0
+
+    Vectors skip the empty ones.
+    """
     for first in range(0, bins.size, 64):
         filled = 0
         for way in range(WAYS if bins.way else 1):
@@ -154,23 +189,32 @@ def empty_bins(keys: Keys, table: Table, bins: Bins) -> None:
                 amount += bins.counts[place + way * bins.way]
                 bins.counts[place + way * bins.way] = 0
             truth, pred = divmod(place, bins.pitch)
-            add(table, np.int64(keys.rows[truth] + keys.columns[pred]), amount)
+            add(table, np.int64(keys.row_of[truth] + keys.column_of[pred]), amount)
 
 
 @helper
-def count_each(keys: Keys, start: int, count: int, table: Table) -> None:
+def count_each(keys: Keys, start: int, count: int, table: PrivateTable) -> None:
+    """Count the pixels from `start` on, one by one."""
     entry = reserve(table, count - start)
     for i in range(start, count):
-        add_as(table, entry + i - start, _cell(keys, i), 1)
+        add_reserved(table, entry + i - start, _cell(keys, i), 1)
 
 
 @helper
-def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: int) -> int:
-    """Add up weights, a vector at a time inside a run. A bad one counts as a stray unless it is dropped.
+def count_weighted(keys: Keys, weights: Any, count: int, table: PrivateTable, job: Job) -> int:
+    """Add up weights, a vector at a time inside a run.
+
+        for i in range(count):
+            if 0 <= weights[i] < inf:
+                table[cell(i)] += weights[i]
+            elif the truth of pixel i is not ignored:
+                table[stray, stray] += 1
 
     Returns the sum of the whole weights of scored pixels in units of `LARGE_WEIGHT`, each rounded down.
     """
-    large, is_whole = 0, not isinstance(weights[0], np.float64)
+    is_whole = not isinstance(weights[0], np.float64)
+    ignored_row, stray_cell = job.classes * job.width, job.width * job.width - 1
+    large = 0
     for start in range(0, count, 16):
         if start + 16 <= count:
             vector = load(weights, start, 16)
@@ -182,14 +226,14 @@ def count_weighted(keys: Keys, weights: Any, count: int, table: Table, width: in
                 else:
                     entry = reserve(table, 16)
                     for k in range(16):
-                        add_as(table, entry + k, _cell(keys, start + k), weights[start + k])
+                        add_reserved(table, entry + k, _cell(keys, start + k), weights[start + k])
                 continue
         for i in range(start, min(start + 16, count)):
-            weight, scored = weights[i], keys.rows[keys.truth[i]] != (width - 2) * width
+            weight, scored = weights[i], keys.row_of[keys.truth[i]] != ignored_row
             if weight >= 0 and weight - weight == 0:
                 add(table, _cell(keys, i), weight)
                 if is_whole and scored:
                     large += int(weight) // LARGE_WEIGHT
             elif scored:
-                add(table, width * width - 1, 1)
+                add(table, stray_cell, 1)
     return large

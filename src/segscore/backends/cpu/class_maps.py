@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from segscore.backends.cpu.program import program_for
 from segscore.backends.cpu.sources.elements import storage
 from segscore.backends.inputs.plan import Plan
-from segscore.backends.inputs.views import ITEMSIZE, View
+from segscore.backends.inputs.views import ITEMSIZE, PRED, TRUTH, WEIGHTS, View
 from segscore.simd.jit import entry
 from segscore.simd.memory import at, read
 from segscore.simd.vectors import bits, load, splat, store
@@ -45,8 +45,8 @@ def class_maps(plan: Plan, views: Sequence[View]) -> tuple[NDArray[Any], NDArray
             piece = slice(start, start + _PIECE)
             decoder.fill(start, truth[piece], pred[piece])
             if plan.weights:
-                np.copyto(truth[piece], ignored, where=decoder.weights(start, len(truth[piece])) == 0)
-            np.copyto(pred[piece], ignored, where=truth[piece] == ignored)
+                _drop(truth[piece], decoder.weights(start, len(truth[piece])) == 0, ignored)
+            _drop(pred[piece], truth[piece] == ignored, ignored)
 
     if plan.pixels:
         run_on_pool(work, min(program_for(plan).threads, get_num_threads()))
@@ -57,42 +57,50 @@ class Decoder:
     """One thread's reader of an update's pixels, which are numbered in the order of the plan's walk."""
 
     def __init__(self, plan: Plan, views: Sequence[View]) -> None:
-        self.program = program_for(plan)
+        program = program_for(plan)
         self.addresses = plan.addresses(views)
         self.dtype = _index_dtype(plan)
-        self._scratch = np.empty(self.program.scratch_bytes, np.uint8)
+        self.tile_pixels = program.job.tile_pixels
+        self._job, self._sources = program.job, program.sources
+        self._scratch = np.empty(program.scratch_bytes, np.uint8)
 
     def fill(self, start: int, truth: NDArray[Any], pred: NDArray[Any]) -> None:
         """Write each side's class indices, from pixel `start` on, into dense arrays (pixels,) of `dtype`."""
-        program = self.program
-        kernel = _decode_kernel(program.key_dtype, self.dtype)
-        self._run(kernel, program.job.truth, self.addresses[0], start, truth, program.codes[0].ctypes.data)
-        self._run(kernel, program.job.pred, self.addresses[1], start, pred, program.codes[1].ctypes.data)
+        kernel = _decode_kernel(self._sources.key_dtype, self.dtype)
+        self._run(kernel, self._job.truth, TRUTH, start, truth, self._sources.truth_keys.codes.ctypes.data)
+        self._run(kernel, self._job.pred, PRED, start, pred, self._sources.pred_keys.codes.ctypes.data)
 
     def weights(self, start: int, count: int) -> NDArray[Any]:
         """The weights (count,) from pixel `start` on. The plan must have some."""
-        dtype = self.program.weight_dtype or "uint8"
+        dtype = self._sources.weight_dtype or "uint8"
         weights = np.empty(count, dtype)
-        self._run(_decode_kernel(dtype, None), self.program.job.weights, self.addresses[2], start, weights, 0)
+        self._run(_decode_kernel(dtype, None), self._job.weights, WEIGHTS, start, weights, 0)
         return weights
 
     def _run(
-        self, kernel: Callable[..., int], source: int, base: int, start: int, out: NDArray[Any], codes: int
+        self, kernel: Callable[..., int], source: int, which: int, start: int, out: NDArray[Any], codes: int
     ) -> None:
-        scratch = self._scratch.ctypes.data
-        kernel(source, base, start, len(out), self.program.tile, scratch, codes, out.ctypes.data)
+        base, scratch = self.addresses[which], self._scratch.ctypes.data
+        kernel(source, base, start, len(out), self.tile_pixels, scratch, codes, out.ctypes.data)
 
 
 def _index_dtype(plan: Plan) -> str:
     return "uint8" if plan.lookup.width <= 256 else "uint16"
 
 
+def _drop(indices: NDArray[Any], dropped: NDArray[np.bool_], ignored: int) -> None:
+    """`indices[dropped] = ignored`, as arithmetic, which NumPy does in vectors."""
+    indices += (ignored - indices) * dropped.view(np.uint8)
+
+
 @cache
 def _decode_kernel(dtype: str, index_dtype: str | None) -> Callable[..., int]:
-    """The kernel that stores what a source yields: keys as class indices, or with None, numbers as they are.
+    """The kernel that stores what a source yields.
 
-    for i in range(count):
-        out[i] = codes[source[start + i]] if index_dtype else source[start + i]
+        for i in range(count):
+            out[i] = codes[source[start + i]] if index_dtype else source[start + i]
+
+    So keys become class indices of `index_dtype`, and without that, numbers stay as they are.
     """
     given, are_keys = storage(dtype), index_dtype is not None
     result, size = storage(index_dtype or dtype), ITEMSIZE[index_dtype or dtype]

@@ -1,184 +1,154 @@
-"""The one counter. Each thread takes pieces of the job, reads tiles from the sources and fills a table."""
+"""The counter: the kernel that fills a thread's private table, and the kernels that commit such tables."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from segscore.backends.cpu.blocks import (
-    BLOCK,
-    Bins,
-    Keys,
-    bin_dtype,
-    count_binary,
-    count_each,
-    count_noise,
-    count_runs,
-    count_weighted,
-    empty_bins,
-)
-from segscore.backends.cpu.private_table import Samples, close_sample, has_strays, pour, table_at
+from segscore.backends.cpu import blocks
+from segscore.backends.cpu.blocks import BLOCK, Bins, Keys, bin_dtype
+from segscore.backends.cpu.job import Job
+from segscore.backends.cpu.private_table import close_sample, flush, has_strays, table_at
 from segscore.backends.cpu.sources.elements import step_back, storage
-from segscore.backends.errors.overflow import LARGE_WEIGHT
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, atomic_add, read, unpack
 from segscore.simd.vectors import load, store, where
 
-
-class Job(NamedTuple):
-    """One plan, as the counter reads it. Each sample, or the whole input, is cut into `parts` pieces."""
-
-    # Addresses of sources' specs and of look-up tables. `weights` is 0, a mask's or real weights'.
-    truth: int
-    pred: int
-    weights: int
-    rows: int
-    columns: int
-    membership: int
-    # Sizes.
-    width: int
-    cells: int
-    groups: int
-    samples: int
-    sample_pixels: int
-    parts: int
-    piece: int
-    tile: int
-    dropped_key: int
-    bin_pitch: int
-    bin_way: int
-    bin_size: int
-    # Offsets into the memory that a thread keeps zeroed. The table to hand in is at 0.
-    table: int
-    bins: int
-    sums: int
-    # Offsets into its scratch memory, and the room in the journal.
-    block_scratch: int
-    journal: int
-    entries: int
+MET_STRAY = -1
 
 
 @helper
 def _drop_masked(keys: Any, mask: Any, count: int, dropped_key: int) -> None:
-    """With a mask, the truth's keys are always in scratch memory."""
+    """`keys[mask == 0] = dropped_key`. With a mask, the truth's keys are always in scratch memory."""
     for index in range(0, count, 64):
         i = step_back(index, count, 64)
         store(keys, i, where(load(mask, i, 64) != 0, load(keys, i, 64), dropped_key))
 
 
 @cache
-def counter(
+def count_kernel(
     key_dtype: str, weight_dtype: str | None, row_dtype: str | None, journaled: bool
 ) -> Callable[..., int]:
-    """The kernel for one thread. It returns -1 if it met a stray, and otherwise the sum of large weights."""
-    key, size, weighted = storage(key_dtype), ITEMSIZE[key_dtype], weight_dtype is not None
-    amount, has_bins = storage(weight_dtype or "int64"), not (weighted or journaled)
-    per_sample, row_type, row_size = (
-        row_dtype is not None,
-        storage(row_dtype or "int64"),
-        ITEMSIZE[row_dtype or "int64"],
-    )
+    """The kernel that one thread counts with. Over all threads, it equals:
+
+        for sample in range(samples):
+            for i in pixels_of(sample):
+                table[row_of(truth[i]), column_of(pred[i])] += weights[i]
+            sample_rows[sample] = the row of what this sample added  # See `close_sample`.
+
+    It takes addresses: of a `Job`, of the three inputs, of the rows (samples, sample_width) of `row_dtype`,
+    of the number of the next piece (0 if there is one thread), and of the thread's two areas of memory.
+    It returns `MET_STRAY`, or else the sum of the large weights as overflow.py counts it.
+    """
+    key, size = storage(key_dtype), ITEMSIZE[key_dtype]
+    amount, weighted = storage(weight_dtype or "int64"), weight_dtype is not None
+    per_sample, has_bins = row_dtype is not None, not (weighted or journaled)
+    row_type, row_size = storage(row_dtype or "int64"), ITEMSIZE[row_dtype or "int64"]
     bin_type, carries = storage(bin_dtype(key_dtype)), bin_dtype(key_dtype) == "uint8"
 
     def count(
-        spec: int, truth: int, pred: int, weights: int, rows: int, cursor: int, zeroed: int, scratch: int
+        spec: int,
+        truth: int,
+        pred: int,
+        weights: int,
+        sample_rows: int,
+        cursor: int,
+        zeroed: int,
+        scratch: int,
     ) -> int:
         job = unpack(spec, Job)
-        table = table_at(zeroed + job.table, job.cells, amount, journaled, scratch + job.journal, job.entries)
-        result = table_at(zeroed, job.cells, amount, journaled, scratch + job.journal, job.entries)
+        table = table_at(job, zeroed + job.sample_table, scratch, amount, journaled)
+        result = table_at(job, zeroed, scratch, amount, journaled)  # The same table, without samples.
         bins = Bins(at(zeroed + job.bins, bin_type), job.bin_pitch, job.bin_way, job.bin_size, carries)
-        samples = Samples(job.width, job.groups, at(job.membership, np.uint8), at(zeroed + job.sums, amount))
-        row_of, column_of, work = (
-            at(job.rows, np.int32),
-            at(job.columns, np.int32),
-            scratch + job.block_scratch,
-        )
-        item, current, binned, first_entry, table.written[0] = -1, -1, 0, 0, 0
-        large = 0
-        while current < job.samples:
-            item = atomic_add(at(cursor, np.int64), 0, 1) if cursor else item + 1
-            sample, part = divmod(item, job.parts)
-            if has_bins and binned and (sample != current or binned >= 2**31):
-                empty_bins(Keys(at(0, key), at(0, key), row_of, column_of), table, bins)
+        row_of, column_of = at(job.row_offsets, np.int32), at(job.column_offsets, np.int32)
+        piece = current_sample = -1
+        binned = large = first_entry = table.written[0] = 0
+        while current_sample < job.samples:  # A piece past the end has no pixels, and closes the last sample.
+            piece = atomic_add(at(cursor, np.int64), 0, 1) if cursor else piece + 1
+            sample, piece_in_sample = divmod(piece, job.sample_pieces)
+            if has_bins and binned and (sample != current_sample or binned >= 2**31):
+                blocks.flush_bins(Keys(at(0, key), at(0, key), row_of, column_of), table, bins)
                 binned = 0
-            if per_sample and sample != current and current >= 0:
-                row = at(rows + row_size * current * (3 * (job.width - 2) + job.groups), row_type)
-                close_sample(table, result, first_entry, samples, row, job.parts > 1)
+            if per_sample and sample != current_sample and current_sample >= 0:
+                row = at(sample_rows + row_size * current_sample * (3 * job.classes + job.groups), row_type)
+                close_sample(job, table, result, first_entry, at(zeroed + job.sums, amount), row)
                 first_entry = table.written[0]
-            current = sample
-            first = sample * job.sample_pixels + part * job.piece
-            stop = min(first + job.piece, min(sample + 1, job.samples) * job.sample_pixels)
-            for start in range(first, stop, job.tile):
-                left = min(job.tile, stop - start)
-                t, p = (
-                    read(job.truth, truth, start, left, scratch),
-                    read(job.pred, pred, start, left, scratch),
-                )
-                w = read(job.weights, weights, start, left, scratch) if job.weights else 0
+            current_sample = sample
+            first = sample * job.sample_pixels + piece_in_sample * job.piece_pixels
+            stop = min(first + job.piece_pixels, min(sample + 1, job.samples) * job.sample_pixels)
+            for start in range(first, stop, job.tile_pixels):
+                left = min(job.tile_pixels, stop - start)
+                truth_at = read(job.truth, truth, start, left, scratch)
+                pred_at = read(job.pred, pred, start, left, scratch)
+                weights_at = read(job.weights, weights, start, left, scratch) if job.weights else 0
                 if weighted:
-                    keys = Keys(at(t, key), at(p, key), row_of, column_of)
-                    large = min(large + count_weighted(keys, at(w, amount), left, table, job.width), 2**62)
+                    keys = Keys(at(truth_at, key), at(pred_at, key), row_of, column_of)
+                    more = blocks.count_weighted(keys, at(weights_at, amount), left, table, job)
+                    large = min(large + more, 2**62)
                     continue
-                if w:
-                    _drop_masked(at(t, key), at(w, np.uint8), left, job.dropped_key)
+                if weights_at:
+                    _drop_masked(at(truth_at, key), at(weights_at, np.uint8), left, job.dropped_key)
                 while left:
-                    n = min(BLOCK - t % 64 // size, left)  # So that the next block begins on a cache line.
-                    keys = Keys(at(t, key), at(p, key), row_of, column_of)
-                    t, p, left = t + n * size, p + n * size, left - n
-                    if not count_runs(keys, n, table, work):
-                        done = count_binary(keys, n, table)
+                    n = min(BLOCK - truth_at % 64 // size, left)  # The next block then begins a cache line.
+                    keys = Keys(at(truth_at, key), at(pred_at, key), row_of, column_of)
+                    truth_at, pred_at, left = truth_at + n * size, pred_at + n * size, left - n
+                    if not blocks.count_runs(keys, n, table, scratch + job.block_scratch):
+                        done = blocks.count_binary(keys, n, table)
                         if has_bins and job.bin_size and n - done >= 64:
-                            done, binned = count_noise(keys, done, n, table, bins, work), binned + n
-                        count_each(keys, done, n, table)
-        return -1 if has_strays(result, job.width) else large
+                            done = blocks.count_noise(keys, done, n, table, bins, scratch + job.block_scratch)
+                            binned += n
+                        blocks.count_each(keys, done, n, table)
+        return MET_STRAY if has_strays(job, result) else large
 
-    return entry(count, key_dtype, weight_dtype, row_dtype, journaled, LARGE_WEIGHT)
+    return entry(count, key_dtype, weight_dtype, row_dtype, journaled)
 
 
 @cache
-def pourer(fractional: bool) -> Callable[..., int]:
-    """The kernel that moves a thread's counts into the accumulator's table."""
+def commit_kernel(fractional: bool) -> Callable[..., int]:
+    """The kernel that moves a thread's counts into the accumulator: `target += table; table[:] = 0`."""
     amount = np.float64 if fractional else np.int64
 
-    def hand_in(spec: int, zeroed: int, scratch: int, target: int) -> int:
+    def commit(spec: int, zeroed: int, scratch: int, target: int) -> int:
         job = unpack(spec, Job)
-        table = table_at(zeroed, job.cells, amount, job.entries > 0, scratch + job.journal, job.entries)
-        pour(table, at(target, amount), 0, job.cells)
+        flush(table_at(job, zeroed, scratch, amount, job.entries > 0), at(target, amount), 0, job.cells)
         return 0
 
-    return entry(hand_in, fractional)
+    return entry(commit, fractional)
 
 
 @cache
-def shared_pourer(fractional: bool) -> Callable[..., int]:
-    """`pourer` for the counts of all threads, which any number of threads may call at once.
+def shared_commit_kernel(fractional: bool) -> Callable[..., int]:
+    """The kernel that commits all threads' counts, and that any number of threads may call at once.
 
-    Each takes ranges of cells while some are left, and returns only when all are done. `state` holds the
-    ranges taken and the ranges done, and then each thread's zeroed and scratch addresses.
+        for table in private_tables:
+            target += table
+            table[:] = 0
+
+    Each caller takes ranges of cells while some are left, and returns only when all are done. `state` is
+    int64 (2 + 2 * threads,): the ranges taken, the ranges done, and each thread's zeroed and scratch memory.
     """
     amount = np.float64 if fractional else np.int64
 
-    def hand_in_together(spec: int, state: int, threads: int, target: int) -> int:
+    def commit_together(spec: int, state: int, threads: int, target: int) -> int:
         words, cells = at(state, np.int64), at(target, amount)
         for _ in range(threads):
-            part = atomic_add(words, 0, 1)
-            if part >= threads:
+            taken = atomic_add(words, 0, 1)
+            if taken >= threads:
                 break
             job = unpack(spec, Job)  # Not sooner: a worker that comes late may find it freed.
             units = job.cells // 1024
-            low, high = units * part // threads * 1024, units * (part + 1) // threads * 1024
+            low, high = units * taken // threads * 1024, units * (taken + 1) // threads * 1024
             for thread in range(threads):
-                zeroed, journal = words[2 + 2 * thread], words[3 + 2 * thread] + job.journal
-                table = table_at(zeroed, job.cells, amount, job.entries > 0, journal, job.entries)
-                pour(table, cells, low, high)
+                zeroed, scratch = words[2 + 2 * thread], words[3 + 2 * thread]
+                flush(table_at(job, zeroed, scratch, amount, job.entries > 0), cells, low, high)
             atomic_add(words, 1, 1)
         done = 0
         while done < threads:  # A wait on a lock could be interrupted.
             done = atomic_add(words, 1, 0)
         return 0
 
-    return entry(hand_in_together, fractional)
+    return entry(commit_together, fractional)

@@ -1,4 +1,4 @@
-"""The CPU back end, as a `Store` uses it."""
+"""The CPU back end's `Engine`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ def _stager() -> Callable[..., Staged]:
 
 
 class HostEngine:
-    """Counts are NumPy arrays whatever the library. Faults are raised at once, so none is ever noted."""
+    """The `Engine` that counts on the CPU, in NumPy arrays. `library` is the one to give results in.
+
+    It raises a fault at once, so it never notes one, and it has no device to enter.
+    """
 
     backend = device = "cpu"
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segscore.backends.cpu.job import Job
 from segscore.simd.jit import helper
 from segscore.simd.memory import at, atomic_add, lowest_bit, prefetch
 from segscore.simd.vectors import bits, convert, load, splat, store
@@ -23,55 +24,50 @@ _TOUCHED, _HAS_ERRORS = 1, 2
 
 
 def table_bytes(cells: int, fractional: bool) -> int:
-    """The size of a private table of `Scheme.cells` cells, which fill whole vectors of flags."""
+    """The size of a private table of `Lookup.cells` cells, which fill whole vectors of flags."""
     return cells // SEGMENT + cells * (16 if fractional else 8)
 
 
 def journal_bytes(entries: int) -> int:
-    """`entries` is a multiple of 64, so a vector may be read across the last one written."""
+    """The size of a journal: its length, the amounts, and the cells.
+
+    `entries` is a multiple of 64, so a vector may be read across the last one written.
+    """
     return 64 + 12 * entries
 
 
-class Table(NamedTuple):
-    """`errors` holds what rounding took from float cells. `written[0]` is the length of the journal."""
+class PrivateTable(NamedTuple):
+    """One thread's counts, as pointers into its memory."""
 
-    flags: Any
-    cells: Any
-    errors: Any
-    size: int
-    journaled: bool
-    written: Any
-    entry_cells: Any
-    entry_amounts: Any
-
-
-class Samples(NamedTuple):
-    """What it takes to make a sample's row. `sums` is a zeroed row and a segment more."""
-
-    width: int
-    groups: int
-    membership: Any
-    sums: Any
+    flags: Any  # uint8 (size / SEGMENT,): `_TOUCHED` and `_HAS_ERRORS` for each segment.
+    cells: Any  # int64 or float64 (size,): the flat table.
+    errors: Any  # float64 (size,): what rounding took from each cell. Only float tables have it.
+    size: int  # The number of cells.
+    journaled: bool  # Whether additions go to the journal, and not to `cells`.
+    written: Any  # int64 (1,): the length of the journal.
+    entry_cells: Any  # int32 (entries,): the cell of each addition in the journal.
+    entry_amounts: Any  # int64 or float64 (entries,): its amount.
 
 
 @helper
-def table_at(address: int, size: int, dtype: Any, journaled: bool, journal: int, entries: int) -> Table:
-    cells = address + size // SEGMENT
-    flags, errors = at(address, np.uint8), at(cells + 8 * size, dtype)
-    entry_cells, entry_amounts = at(journal + 64 + 8 * entries, np.int32), at(journal + 64, dtype)
-    return Table(
-        flags, at(cells, dtype), errors, size, journaled, at(journal, np.int64), entry_cells, entry_amounts
-    )
+def table_at(job: Job, address: int, scratch: int, dtype: Any, journaled: bool) -> PrivateTable:
+    """The private table at an address in zeroed memory, with the journal in this scratch memory."""
+    first_cell, journal = address + job.cells // SEGMENT, scratch + job.journal
+    flags, cells, errors = at(address, np.uint8), at(first_cell, dtype), at(first_cell + 8 * job.cells, dtype)
+    written, entry_amounts = at(journal, np.int64), at(journal + 64, dtype)
+    entry_cells = at(journal + 64 + 8 * job.entries, np.int32)
+    return PrivateTable(flags, cells, errors, job.cells, journaled, written, entry_cells, entry_amounts)
 
 
 @helper
-def add(table: Table, cell: Any, amount: Any) -> None:
-    add_as(table, reserve(table, 1), cell, amount)
+def add(table: PrivateTable, cell: Any, amount: Any) -> None:
+    """`table[cell] += amount`."""
+    add_reserved(table, reserve(table, 1), cell, amount)
 
 
 @helper
-def reserve(table: Table, additions: int) -> int:
-    """The first of as many journal entries. A loop that takes them at once need not wait for each."""
+def reserve(table: PrivateTable, additions: int) -> int:
+    """Take so many journal entries, and return the first. A loop then need not wait for each."""
     if not table.journaled:
         return 0
     table.written[0] += additions
@@ -79,7 +75,8 @@ def reserve(table: Table, additions: int) -> int:
 
 
 @helper
-def add_as(table: Table, entry: int, cell: Any, amount: Any) -> None:
+def add_reserved(table: PrivateTable, entry: int, cell: Any, amount: Any) -> None:
+    """`add`, with a journal entry that `reserve` gave."""
     if table.journaled:
         table.entry_cells[entry], table.entry_amounts[entry] = cell, amount
         return
@@ -91,11 +88,11 @@ def add_as(table: Table, entry: int, cell: Any, amount: Any) -> None:
 
 
 @helper
-def _accumulate(table: Table, cells: Any, cell: Any, amount: Any) -> bool:
-    """Returns whether a rounding error was recorded.
+def _accumulate(table: PrivateTable, cells: Any, cell: Any, amount: Any) -> bool:
+    """`cells[cell] += amount`, keeping what a float sum loses. Returns whether a loss was recorded.
 
-    A plain sum of a million equal weights is off by 1e-11. This keeps what each addition loses. In a large
-    table, that costs a cache miss, and is left out for amounts that can together lose only 1e-13 of the sum.
+    A plain sum of a million equal weights is off by 1e-11. In a large table, keeping the loss costs a cache
+    miss, and is left out for amounts that can together lose only 1e-13 of the sum.
     """
     before = cells[cell]
     cells[cell] = after = before + amount
@@ -107,7 +104,7 @@ def _accumulate(table: Table, cells: Any, cell: Any, amount: Any) -> bool:
 
 
 @helper
-def _take(table: Table, segment: int) -> Any:
+def _take(table: PrivateTable, segment: int) -> Any:
     """Empty one segment and return what it held."""
     first = segment * SEGMENT
     counts, zeros = load(table.cells, first, SEGMENT), splat(0, np.int64, SEGMENT)
@@ -120,7 +117,7 @@ def _take(table: Table, segment: int) -> Any:
 
 
 @helper
-def _entries_within(table: Table, first: int, low: int, high: int) -> int:
+def _entries_within(table: PrivateTable, first: int, low: int, high: int) -> int:
     """Bit k is set if journal entry `first + k` exists and its cell is in the range."""
     left = table.written[0] - first
     if left <= 0:
@@ -130,12 +127,17 @@ def _entries_within(table: Table, first: int, low: int, high: int) -> int:
 
 
 @helper
-def pour(table: Table, target: Any, low: int, high: int) -> None:
-    """Move the counts of a range of cells, in whole vectors of flags, into a flat array of the table's size.
+def flush(table: PrivateTable, target: Any, low: int, high: int) -> None:
+    """Move the counts of a range of cells into a flat array of the table's size.
 
-    Threads may pour different ranges at once.
+        for cell in range(low, high):
+            target[cell] += table[cell]
+            table[cell] = 0
+
+    The range holds whole vectors of flags, which is 1024 cells. Threads may flush different ranges at once.
     """
-    flagged, following = not table.journaled, _entries_within(table, 0, low, high)
+    flagged = not table.journaled
+    following = _entries_within(table, 0, low, high)
     for first in range(0, table.written[0], 64):
         mine, following = following, _entries_within(table, first + 64, low, high)
         ahead = following
@@ -155,73 +157,82 @@ def pour(table: Table, target: Any, low: int, high: int) -> None:
 
 
 @helper
-def has_strays(table: Table, width: int) -> bool:
-    """Whether the stray row, or the stray column of a class, holds anything."""
-    found, ignored_row = False, (width - 2) * width
+def has_strays(job: Job, table: PrivateTable) -> bool:
+    """Whether a scored pixel held a stray: `table[stray, :].any() or table[:classes, stray].any()`."""
+    width, stray = job.width, job.classes + 1
+    ignored_row, stray_row = job.classes * width, stray * width
+    found = False
     if table.journaled:
         entries = table.written[0]
         for first in range(0, entries, 16):
             cells = load(table.entry_cells, first, 16)
             next_row = convert((convert(cells, np.float64) + 1.5) * (1 / width), np.int32)
-            suspects = bits(
-                (cells < ignored_row) & (next_row * width == cells + 1) | (cells >= ignored_row + width)
-            )
+            in_last_column = next_row * width == cells + 1
+            suspects = bits((cells < ignored_row) & in_last_column | (cells >= stray_row))
             while suspects:
                 entry = first + lowest_bit(suspects)
                 found |= entry < entries and table.entry_amounts[entry] != 0
                 suspects &= suspects - 1
         return found
     for k in range(width):
-        for cell in (ignored_row + width + k, min(k, width - 3) * width + width - 1):
+        for cell in (stray_row + k, min(k, job.classes - 1) * width + stray):
             if table.flags[cell >> _SHIFT]:
                 found |= table.cells[cell] != 0
     return found
 
 
 @helper
-def _add_to_row(samples: Samples, cell: Any, amount: Any) -> None:
-    classes, groups, sums = samples.width - 2, samples.groups, samples.sums
-    truth = int((cell + 0.5) * (1 / samples.width))  # Exact for any table, and faster than dividing.
-    pred = cell - truth * samples.width
+def _add_to_row(job: Job, sums: Any, cell: Any, amount: Any) -> None:
+    """Add one cell's amount to a sample's row."""
+    classes, groups, member = job.classes, job.groups, at(job.membership, np.uint8)
+    truth = int((cell + 0.5) * (1 / job.width))  # Exact for any table, and faster than dividing.
+    pred = cell - truth * job.width
     if truth < classes:
         sums[truth] += amount * (truth == pred)
         sums[classes + truth] += amount
         if pred < classes:
             sums[2 * classes + pred] += amount
         for k in range(groups):
-            sums[3 * classes + k] += amount * (
-                samples.membership[truth * groups + k] & samples.membership[pred * groups + k]
-            )
+            sums[3 * classes + k] += amount * (member[truth * groups + k] & member[pred * groups + k])
 
 
 @helper
 def close_sample(
-    table: Table, staged: Table, first_entry: int, samples: Samples, row: Any, shared: bool
+    job: Job, table: PrivateTable, result: PrivateTable, first_entry: int, sums: Any, row: Any
 ) -> None:
-    """Add to a sample's row the journal from `first_entry`, or else the table, which moves to `staged`."""
-    length, sums = 3 * (samples.width - 2) + samples.groups, samples.sums
+    """Add what a thread counted of one sample to that sample's row (sample_width,), and move it to `result`.
+
+        matrix = table[:classes, :classes]
+        group_hits = [matrix[members][:, members].sum() for members in groups]
+        row += [*matrix.diagonal(), *table[:classes].sum(1), *matrix.sum(0), *group_hits]
+        result += table
+        table[:] = 0
+
+    With a journal the two tables are one, and the sample begins at `first_entry`. The row is made in `sums`.
+    """
+    length = 3 * job.classes + job.groups
     for entry in range(first_entry, table.written[0]):
-        _add_to_row(samples, table.entry_cells[entry], table.entry_amounts[entry])
+        _add_to_row(job, sums, table.entry_cells[entry], table.entry_amounts[entry])
     for group in range(0, 0 if table.journaled else table.size // SEGMENT, 64):
         touched = bits(load(table.flags, group, 64) != 0)
         while touched:
             segment = group + lowest_bit(touched)
             touched &= touched - 1
             counts = _take(table, segment)
-            store(sums, length, counts)
+            store(sums, length, counts)  # Into the spare segment, where its lanes can be indexed.
             filled = bits(counts != 0)
             while filled:
                 lane = lowest_bit(filled)
                 filled &= filled - 1
-                add(staged, segment * SEGMENT + lane, sums[length + lane])
-                _add_to_row(samples, segment * SEGMENT + lane, sums[length + lane])
+                add(result, segment * SEGMENT + lane, sums[length + lane])
+                _add_to_row(job, sums, segment * SEGMENT + lane, sums[length + lane])
     store(sums, length, splat(0, np.int64, SEGMENT))
     for first in range(0, length, SEGMENT):  # Only what is not zero, since fresh pages are dear.
         filled = bits(load(sums, first, SEGMENT) != 0)
         while filled:
             k = first + lowest_bit(filled)
             filled &= filled - 1
-            if shared:
+            if job.sample_pieces > 1:  # Other threads may have pieces of this sample.
                 atomic_add(row, k, sums[k])
             else:
                 row[k] = sums[k]

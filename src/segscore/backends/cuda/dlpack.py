@@ -16,6 +16,8 @@ _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
 
 
 class _Tensor(ctypes.Structure):
+    """DLPack's `DLTensor`, which a capsule points at."""
+
     _fields_ = (
         ("data", ctypes.c_uint64),
         ("device", ctypes.c_int64),
@@ -44,7 +46,7 @@ def describe(capsule: Any) -> tuple[int, Layout]:
 
 @lru_cache(maxsize=1024)
 def _layout(dtype: int, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Layout:
-    """`dtype` is a kind, a number of bits and a number of lanes. No strides means C order."""
+    """The layout of a `DLTensor`. `dtype` packs a kind, bits and lanes. No strides means C order."""
     kind, bits = _KINDS.get(dtype & 0xFF, "another kind of float"), dtype >> 8 & 0xFF
     name = kind if kind == "bool" else f"{kind}{bits}"
     if name not in ITEMSIZE:

@@ -1,4 +1,4 @@
-"""The CUDA back end, as a `Store` uses it. All that touches a device is in the runtime that it is given."""
+"""The CUDA back end's `Engine`. All that touches a device is in the runtime that it is given."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from segscore.backends.errors import bad_values
 from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.plan import Plan
-from segscore.backends.inputs.views import View
+from segscore.backends.inputs.views import WEIGHTS, View
 from segscore.support.arrays import AnyArray
 from segscore.support.commit import Step, clear, increase
 
@@ -24,7 +24,12 @@ _NOTED_TYPES = np.int64, np.uint64, np.float64
 
 
 class CudaEngine:
-    """A count is one launch and waits for nothing, so a fault is noted on the device and raised by reads."""
+    """The `Engine` that counts on one GPU.
+
+    A count is one launch and waits for nothing, so a fault is noted on the device and raised by reads.
+    The *note* is int64 (4,): the input at fault plus 1; the type of its value, as a place in `_NOTED_TYPES`
+    or 3 for scores; the value's bits; and the sum of the large weights, as overflow.py counts it.
+    """
 
     backend = "cuda"
 
@@ -34,8 +39,6 @@ class CudaEngine:
         with self:
             # The array is held only so that its address stays valid.
             self._lookup, self._lookup_address = runtime.lookup(lookup)
-            # The input at fault plus 1, the type of its value (3 for scores), and the value's bits.
-            # Then the sum of the large weights, as overflow.py counts it.
             self._note, address = runtime.zeros((4,), False)
         self._note_address = 0 if lookup.strays == "count" else address
 
@@ -52,14 +55,13 @@ class CudaEngine:
         return self._runtime.zeros(shape, fractional)
 
     def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
-        truth, pred, weights = views[0].address + plan.truth.offset, views[1].address + plan.pred.offset, 0
-        constant = views[-1].device != views[0].device
+        truth, pred, weights = plan.addresses(views)
         misaligned = truth % plan.truth.itemsize or pred % plan.pred.itemsize
-        if constant:
-            scalar = np.array(views[2].owner.item()).astype(np.float64 if plan.fractional else np.int64)
+        constant = plan.weights is not None and views[WEIGHTS].device != self.device
+        if constant:  # A scalar from the host travels in the place of the address.
+            scalar = np.array(views[WEIGHTS].owner.item()).astype(np.float64 if plan.fractional else np.int64)
             weights = int(scalar.view(np.int64))
         elif plan.weights:
-            weights = views[2].address + plan.weights.offset
             misaligned |= weights % plan.weights.itemsize
         if misaligned:
             raise ValueError("a GPU array must start at a multiple of its item size; pass a copy")

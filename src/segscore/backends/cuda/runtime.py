@@ -38,11 +38,14 @@ class Runtime:
         self.device, self.library = device, "torch" if library == "torch" else "cupy"
         self._index = int(device.removeprefix("cuda:"))
         self._torch: Any = sys.modules["torch"] if library == "torch" else None
+        # The public call builds a Python object and takes a tenth of the whole update's time.
+        private = getattr(self._torch, "_C", None)
+        self._torch_handle = getattr(private, "_cuda_getCurrentRawStream", _current_torch_handle)
         self.limits = _limits(self._index)
         self._in_flight = _in_flight.setdefault(self._index, deque())
         self._spare_events = _spare_events.setdefault(self._index, [])
         self._outer_devices: list[int] = []
-        self._owned: list[AnyArray] = []
+        self._owned: list[AnyArray] = []  # The tables and the note, which every launch may write.
         self._stream: Any = None
         self._torch_stream: Any = None
         self._last_stream: Any = None
@@ -64,6 +67,7 @@ class Runtime:
             raise
 
     def leave(self) -> None:
+        """Undo `enter`."""
         try:
             if (outer := self._outer_devices.pop()) != self._index:
                 _cuda.setDevice(outer)
@@ -71,10 +75,12 @@ class Runtime:
             LOCK.release()
 
     def resolve(self, views: list[View]) -> list[View]:
+        """The views, with those of other libraries' arrays taken in through DLPack."""
         own = self.library
         return [each if each.library == own or each.device == "cpu" else self._import(each) for each in views]
 
     def zeros(self, shape: tuple[int, ...], fractional: bool) -> tuple[AnyArray, int]:
+        """A new int64 or float64 array on the device, and its address."""
         if self._stream.is_capturing():
             raise RuntimeError(
                 "this update allocates counts, which a CUDA graph would zero at every replay: "
@@ -94,14 +100,20 @@ class Runtime:
         return array, address
 
     def lookup(self, lookup: Lookup) -> tuple[AnyArray, int]:
+        """The words of `device_lookup` on the device, and their address."""
         array = _uploaded(lookup, self._index)
         return array, array.data.ptr
 
     def launch_steps(self, launch: Launch, addresses: tuple[int, ...], views: Sequence[View]) -> list[Step]:
         """The launch, and what keeps its inputs alive, as the steps of a commit."""
-        stream, kernel = self._stream, _kernel(launch.macros, self._index)
-        arguments = (launch.grid,), (launch.threads,), (*addresses, launch.job), launch.shared_bytes, stream
-        steps: list[Step] = [partial(kernel, *arguments)]
+        stream = self._stream
+        kernel, function = _kernel(launch.macros, self._index)
+        arguments = (launch.grid,), (launch.threads,), (*addresses, launch.job)
+        if function is not None:
+            steps: list[Step] = [partial(function, *arguments, launch.shared_bytes, stream)]
+        else:  # `with stream:` as steps, since a `RawKernel` launches on CuPy's current stream.
+            call = partial(kernel, *arguments, shared_mem=launch.shared_bytes)
+            steps = [stream.__enter__, call, partial(stream.__exit__, None, None, None)]
         # An allocator may hand a freed input out again on another stream, before the kernel has read it.
         held = []
         for each in views:
@@ -119,20 +131,22 @@ class Runtime:
         return steps
 
     def adopt(self, array: AnyArray) -> AnyArray:
+        """An array on this device in this runtime's library, without a copy."""
         if isinstance(array, self._torch.Tensor if self._torch else cupy.ndarray):
             return array
         return (self._torch or cupy).from_dlpack(array)
 
     def to_host(self, array: AnyArray) -> AnyArray:
+        """A NumPy copy of an array, for which it waits."""
         host = array.cpu().numpy() if self._torch else array.get()
         with LOCK:
             self._release_finished()
         return host
 
     def _follow_stream(self) -> None:
+        """Take the library's current stream. If it is a new one, it first waits for the last."""
         if self._torch:
-            # The public call builds a Python object and takes a tenth of the whole update's time.
-            handle = self._torch._C._cuda_getCurrentRawStream(self._index)
+            handle = self._torch_handle(self._index)
             self._stream, self._torch_stream = _torch_streams(handle, self._index)
         else:
             self._stream = cupy.cuda.get_current_stream()
@@ -141,8 +155,9 @@ class Runtime:
             return
         if last is not None and last.ptr != stream.ptr:
             stream.wait_event(last.record())
-            for array in self._owned if self._torch else ():
-                array.record_stream(self._torch_stream)
+            if self._torch:
+                for array in self._owned:
+                    array.record_stream(self._torch_stream)
         self._last_stream = stream
 
     def _import(self, foreign: View) -> View:
@@ -151,6 +166,7 @@ class Runtime:
         return View(*describe(capsule), self.device, "dlpack", capsule)
 
     def _release_finished(self) -> None:
+        """Let go of the inputs whose launches have finished."""
         while self._in_flight and self._in_flight[0][0].done:
             self._spare_events.append(self._in_flight.popleft()[0])
 
@@ -167,10 +183,19 @@ def _limits(index: int) -> Limits:
 
 
 @cache
-def _kernel(macros: str, index: int) -> Any:
+def _kernel(macros: str, index: int) -> tuple[Any, Any]:
+    """A variant as a `RawKernel`, and the function inside it, or None if CuPy no longer shows that.
+
+    The function is not documented. It takes the stream as an argument, so a launch is one call and not three,
+    and one that fails cannot leave CuPy on torch's stream.
+    """
     kernel = cupy.RawKernel(source(macros), "count", options=("--std=c++17",))
     kernel.max_dynamic_shared_size_bytes = _limits(index).shared_per_block
-    return kernel.kernel
+    return kernel, getattr(kernel, "kernel", None)
+
+
+def _current_torch_handle(index: int) -> int:
+    return int(sys.modules["torch"].cuda.current_stream(index).cuda_stream)
 
 
 @cache
@@ -197,6 +222,6 @@ def _upload_stream(index: int) -> Any:
 
 @lru_cache(maxsize=256)
 def _uploaded(lookup: Lookup, index: int) -> AnyArray:
-    """Copied on a stream of its own, so that waiting for it waits for none of the user's work."""
+    """A look-up on a device. It is copied on a stream of its own, to wait for none of the user's work."""
     with _upload_stream(index):
         return cupy.asarray(device_lookup(lookup).words, blocking=True)

@@ -8,30 +8,31 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.backends.inputs.plan import Operand, Plan, merge
+from segscore.backends.inputs.plan import Operand, Plan, merge_axes
+from segscore.support.rounding import floor_power_of_two
 
 _KINDS = {"bool": "BOOL", "int": "SIGNED", "uint": "UNSIGNED", "float": "FLOAT", "bfloat": "BFLOAT"}
 
 
 class Limits(NamedTuple):
-    """What a device offers. Shared memory is in bytes."""
+    """What a device offers."""
 
-    multiprocessors: int
-    threads_per_multiprocessor: int
-    shared_per_block: int
-    shared_per_multiprocessor: int
+    multiprocessors: int  # How many it has.
+    threads_per_multiprocessor: int  # The most threads that one of them holds at once.
+    shared_per_block: int  # The most bytes of shared memory that a block may ask for.
+    shared_per_multiprocessor: int  # The bytes of it that the blocks on one multiprocessor divide.
 
 
 class Tuning(NamedTuple):
-    """The choices that change only the speed. `blocks` is per multiprocessor."""
+    """The choices that change only the speed."""
 
-    pack: int
-    depth: int
-    threads: int
-    blocks: int
-    dense: bool
-    merge: bool
-    lanes: int
+    pack: int  # The consecutive pixels that a thread takes at a time.
+    depth: int  # The packs that it loads before it counts any.
+    threads: int  # Per block.
+    blocks: int  # Per multiprocessor.
+    dense: bool  # Whether each cell has a bin in shared memory; otherwise bins are hashed.
+    merge: bool  # Whether a thread adds up a run of equal pixels before it touches a bin.
+    lanes: int  # The threads that read one pixel's scores together, with channels last.
 
 
 @cache
@@ -67,59 +68,54 @@ def macros_for(plan: Plan, tuning: Tuning, constant: bool, near: int) -> str:
 
 def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
     """The winners of `python -m bench variants` on an H100. `constant` is a scalar weight from the host."""
-    operands = [each for each in (plan.truth, plan.pred, plan.weights) if each]
-    scored = [each for each in operands if each.argmax_rule]
+    scored = [each for each in plan.operands if each.argmax_rule]
     teamed = [each for each in scored if _channels_last(each) and not _interleaved(plan, each)]
-    width, size, resize = plan.lookup.width, bin_size(plan, constant), plan.pred.resize
+    width, resize = plan.lookup.width, plan.pred.resize
+    size = bin_size(plan, constant)
     dense = width <= 256 and width**2 * size + 4096 <= limits.shared_per_block
 
-    sizes = [8] if constant else [each.itemsize for each in scored or operands]
-    pack, depth, threads, blocks = (
-        max(16 // max(sizes), min(4, 16 // min(sizes))),
-        1 if scored else 2,
-        1024,
-        1,
-    )
+    sizes = [8] if constant else [each.itemsize for each in scored or plan.operands]
+    pack = max(16 // max(sizes), min(4, 16 // min(sizes)))
+    depth = 1 if scored else 2
+    threads, blocks = 1024, 1
     if not dense and not scored and pack == 8:
         pack, depth = 16, 1  # Longer runs to merge.
     if resize and resize.mode == "bilinear" and resize.x.scale <= 1 and plan.truth not in teamed:
         pack, threads = 4, 768 if width < 64 else 1024  # Fewer threads get more registers.
     elif resize or teamed:
         pack = 1
-    lanes = power_of_two(
-        min(32, max((each.pixel_bytes // max(each.itemsize, 4) for each in teamed), default=0) // 8)
-    )
+    words = max((each.pixel_bytes // max(each.itemsize, 4) for each in teamed), default=0)
+    lanes = floor_power_of_two(min(32, words // 8))
     if teamed and not resize and max(each.pixel_bytes for each in teamed) <= 40:
         lanes, blocks = 1, 2  # A thread has so little to read that it takes more threads to fill the bus.
-    pack = min(pack, power_of_two(walk_axes(plan)[0][0]))
-    return Tuning(pack, depth, threads, blocks, dense, not dense or size == 8, lanes)
+    pack = min(pack, floor_power_of_two(walk_axes(plan)[0][0]))
+    return Tuning(pack, depth, threads, blocks, dense, merge=not dense or size == 8, lanes=lanes)
 
 
 def walk_axes(plan: Plan) -> list[tuple[int, ...]]:
-    """(length, three strides), innermost first. Height, width and samples are never merged with others."""
+    """The axes that the kernel walks, innermost first, each as its length and the three inputs' strides.
+
+    Samples, and a resized height and width, are never merged with others.
+    """
     weights = plan.weights.strides if plan.weights else (0,) * len(plan.shape)
     columns = plan.shape, plan.truth.strides, plan.pred.strides, weights
     single = list(zip(*columns, strict=True))
     if plan.pred.resize:
-        outer = merge(*(column[:-2] for column in columns))
+        outer = merge_axes(*(column[:-2] for column in columns))
         return [single[-1], single[-2], *(axis for axis in outer if axis[0] > 1)]
     if (plan.samples or 0) > 1:
-        return [*merge(*(column[1:] for column in columns)), single[0]]
-    return merge(*columns)
+        return [*merge_axes(*(column[1:] for column in columns)), single[0]]
+    return merge_axes(*columns)
 
 
 def bin_size(plan: Plan, constant: bool) -> int:
     """The bytes of a bin in shared memory."""
-    return 8 if plan.weights and (constant or plan.weights.dtype != "bool") else 4
-
-
-def power_of_two(at_most: int) -> int:
-    return 1 << max(at_most, 1).bit_length() - 1
+    return 8 if plan.weights and (constant or not plan.masked) else 4
 
 
 def _channels_last(operand: Operand) -> bool:
-    argmax_rule = operand.argmax_rule
-    return argmax_rule is not None and argmax_rule.scores > 1 and argmax_rule.stride == operand.itemsize
+    rule = operand.argmax_rule
+    return rule is not None and rule.scores > 1 and rule.stride == operand.itemsize
 
 
 def _interleaved(plan: Plan, operand: Operand) -> bool:
@@ -133,14 +129,12 @@ def _format(dtype: str, size: int) -> str:
 
 
 def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
+    """The C++ type of the source that reads the truth or the prediction."""
     which = "TRUTH_INPUT" if operand is plan.truth else "PRED_INPUT"
-    number, argmax_rule, resize = (
-        _format(operand.dtype, operand.itemsize),
-        operand.argmax_rule,
-        operand.resize,
-    )
-    scores = argmax_rule and f"{argmax_rule.scores}, {str(argmax_rule.unique).lower()}"
-    if argmax_rule is None:
+    number = _format(operand.dtype, operand.itemsize)
+    rule, resize = operand.argmax_rule, operand.resize
+    scores = rule and f"{rule.scores}, {str(rule.unique).lower()}"
+    if rule is None:
         name = f"Stored<{which}, {number}>"
     elif resize and resize.mode == "bilinear":
         real = "double" if operand.dtype == "float64" else "float"
@@ -148,7 +142,7 @@ def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
         columns = 2 + math.ceil((tuning.pack - 1) * (resize.x.scale + resize.x.length * 2**-22))
         stride = resize.x.stride if resize.x.stride in (operand.itemsize, operand.pixel_bytes) else 0
         rest = int(resize.align_corners), min(columns, resize.x.length), stride
-        return f"Bilinear<{number}, {argmax_rule.scores}, {real}, {', '.join(map(str, rest))}>"
+        return f"Bilinear<{number}, {rule.scores}, {real}, {', '.join(map(str, rest))}>"
     elif _interleaved(plan, operand):
         name = f"Interleaved<{which}, {number}, {scores}>"
     elif _channels_last(operand):
@@ -159,12 +153,9 @@ def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
 
 
 def _weights_type(plan: Plan, constant: bool) -> str:
+    """The C++ type that reads the weights."""
     if plan.weights is None:
         return "Unweighted"
     if constant:
         return f"Constant<{_format('float64' if plan.fractional else 'int64', 8)}>"
-    return (
-        "Mask"
-        if plan.weights.dtype == "bool"
-        else f"Weighted<{_format(plan.weights.dtype, plan.weights.itemsize)}>"
-    )
+    return "Mask" if plan.masked else f"Weighted<{_format(plan.weights.dtype, plan.weights.itemsize)}>"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from segscore.backends.errors.readings import THRESHOLDS, Survey, likely_readings, stray_cause, whole_numbers
+from segscore.backends.inputs.views import PRED, WEIGHTS
 from segscore.labels.presets import dataset_of
 from segscore.labels.scheme import ONE_BASED, SIDES, Labels
 from segscore.support.errors import Code, InputError, Remedy, abridge
@@ -27,13 +28,12 @@ def describe(
     labels: Labels, which: int, values: Sequence[float] | None, survey: Survey | None = None
 ) -> InputError:
     """The error for input `which` (truth, prediction, weights). `values` is None if it holds scores."""
-    if values is not None and which == 2:
-        return InputError(
-            f"weights must be finite and not negative, and fit an int64 if whole, but hold {abridge(values)}"
-        )
+    if values is not None and which == WEIGHTS:
+        rule = "weights must be finite and not negative, and fit an int64 if whole"
+        return InputError(f"{rule}, but hold {abridge(values)}")
     if values is not None:
         return _bad_labels(labels, SIDES[which], whole_numbers(values), survey)
-    if which == 1:
+    if which == PRED:
         return InputError("logits hold NaN at a scored pixel")
     return not_one_hot(overlapping=None)
 
@@ -66,6 +66,7 @@ def _bad_labels(labels: Labels, side: str, values: Sequence[float], survey: Surv
 
 
 def _for_fractions(labels: Labels, side: str, values: Sequence[float]) -> list[Remedy]:
+    """The remedies for labels that are no whole numbers."""
     if not any(map(math.isfinite, values)):
         if side == "truth" and math.isnan(values[0]):
             return [Remedy("if NaN marks void pixels", {"weights": Code("truth == truth")})]
@@ -103,13 +104,13 @@ def labels_code(labels: Labels, maps: str) -> Code:
     """Python for these labels with further maps, which keeps all else that changes a score."""
     plain = Labels(len(labels))
     names = len(labels) if labels.names == plain.names else list(labels.names)
-    kept = _other_arguments(
-        labels, plain, ("ignore", "truth_map", "pred_map", "groups", "absent", "mean_over")
-    )
+    scoring = "ignore", "truth_map", "pred_map", "groups", "absent", "mean_over"
+    kept = _other_arguments(labels, plain, scoring)
     return Code(f"segscore.Labels({', '.join([repr(names), *kept, maps])})")
 
 
 def _other_arguments(labels: Labels, base: Labels, names: Sequence[str]) -> list[str]:
+    """Those of the named arguments in which `labels` differ from `base`, each as `name=value`."""
     arguments, differences = labels.arguments(), labels.differences(base)
     return [f"{name}={arguments[name]!r}" for name in names if name in differences]
 
@@ -118,12 +119,9 @@ def keeping_weights(error: InputError) -> InputError:
     """The error of an update that has weights, which a remedy's own weights must not replace."""
 
     def combined(remedy: Remedy) -> Remedy:
-        mask = remedy.options.get("weights")
-        return (
-            replace(remedy, options={**remedy.options, "weights": Code(f"{{}} * ({mask.text})")})
-            if mask
-            else remedy
-        )
+        if mask := remedy.options.get("weights"):
+            return replace(remedy, options={**remedy.options, "weights": Code(f"{{}} * ({mask.text})")})
+        return remedy
 
     error.remedies = tuple(map(combined, error.remedies))
     return error

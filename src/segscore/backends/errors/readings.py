@@ -30,17 +30,15 @@ THRESHOLDS = {"truth": "truth_threshold", "pred": "threshold"}
 
 
 class Survey(NamedTuple):
-    """What was seen of the inputs: each side's values, and for some pixels how often each pair occurs.
+    """What was seen of the inputs, for choosing between readings."""
 
-    `decoded` names the sides whose values are class indices already, as those of logits or colours are.
-    """
-
-    values: Mapping[str, Collection[Any]]
-    pairs: Mapping[tuple[Any, Any], int]
-    decoded: Collection[str] = ()
+    values: Mapping[str, Collection[Any]]  # Each side's distinct values.
+    pairs: Mapping[tuple[Any, Any], int]  # How often each (truth, prediction) occurs among some pixels.
+    decoded: Collection[str] = ()  # The sides that hold class indices already, as from logits or colours.
 
     @classmethod
     def of(cls, pairs: Mapping[tuple[Any, Any], int], decoded: Collection[str]) -> Survey:
+        """The survey whose values are those of its pairs."""
         return cls({side: {pair[k] for pair in pairs} for k, side in enumerate(SIDES)}, pairs, decoded)
 
 
@@ -55,11 +53,9 @@ def count_pairs(truth: NDArray[Any], pred: NDArray[Any], void: Collection[Any]) 
 
 def surveyed_pixels(pixels: int) -> NDArray[np.intp]:
     """Which of so many pixels a survey looks at: all of a few, or a fixed random choice."""
-    return (
-        np.arange(pixels)
-        if pixels <= _SURVEYED
-        else np.random.default_rng(0).integers(pixels, size=_SURVEYED)
-    )
+    if pixels <= _SURVEYED:
+        return np.arange(pixels)
+    return np.random.default_rng(0).integers(pixels, size=_SURVEYED)
 
 
 def whole_numbers(values: Iterable[float]) -> list[Any]:
@@ -68,22 +64,22 @@ def whole_numbers(values: Iterable[float]) -> list[Any]:
 
 
 class _Reading(NamedTuple):
-    """`codes` has each side's class for each value, or None for void. `drops` says that it invents a void."""
+    """One way to read the stored values as classes."""
 
-    remedy: Remedy
-    codes: dict[str, dict[Any, int | None]]
-    drops: bool = False
+    remedy: Remedy  # The options that ask for it.
+    codes: dict[str, dict[Any, int | None]]  # Each side's class for each value, or None for void.
+    drops: bool = False  # Whether it takes a value for void that datasets do not commonly use so.
 
 
 def holds(values: Collection[Any]) -> str:
     """The words for some stored values, as in "holds the values 7, 9"."""
     shown = [float(f"{value:.7g}") if isinstance(value, float) else value for value in values]
-    return f"holds the value{'s' * (len(values) > 1)} {abridge(shown)}"
+    return f"holds the {'values' if len(values) > 1 else 'value'} {abridge(shown)}"
 
 
 def marks_void(values: Collection[Any]) -> str:
     """The words for ignoring some stored values, as in "254, 255 mark void"."""
-    return f"{abridge(sorted(values))} mark{'s' * (len(values) == 1)} void"
+    return f"{abridge(sorted(values))} {'marks' if len(values) == 1 else 'mark'} void"
 
 
 def stray_cause(labels: Labels, dataset: Dataset | None, side: str, values: Collection[Any]) -> str:
@@ -101,7 +97,10 @@ def stray_cause(labels: Labels, dataset: Dataset | None, side: str, values: Coll
 
 
 def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> list[Remedy]:
-    """The remedies, with the options of `evaluate`. A threshold of 0 stands for a mask of two values."""
+    """The readings that best explain the strays, as remedies with the options of `evaluate`.
+
+    A threshold of 0 stands for a mask of two values.
+    """
     if any(isinstance(value, float) for values in survey.values.values() for value in values):
         return []
     candidates = _encodings(labels, dataset, survey) if dataset else _numberings(labels, survey)
@@ -113,13 +112,9 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
     if _renumbered(labels, survey):
         readings = [each for each in readings if _undoes_renumbering(each, survey, partners)]
     readings = [each for each in readings if not _is_far_fetched(labels, survey, each)]
-    agreements = [_agreement(each, survey.pairs) for each in readings]
-    if 2 * max(agreements, default=0) > _largest_scored(readings, survey):
-        return [
-            each.remedy
-            for each, agreed in zip(readings, agreements, strict=True)
-            if agreed == max(agreements)
-        ]
+    agreed = max((_agreement(each, survey.pairs) for each in readings), default=0)
+    if 2 * agreed > max((_scored(each, survey) for each in readings), default=0):
+        return [each.remedy for each in readings if _agreement(each, survey.pairs) == agreed]
     most = max((_agreement(each, partners) for each in readings), default=0)
     if 2 * most > len(partners) > 1:
         readings = [each for each in readings if _agreement(each, partners) == most]
@@ -131,25 +126,23 @@ def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> 
 
 
 def _is_far_fetched(labels: Labels, survey: Survey, reading: _Reading) -> bool:
-    """For sparse codes such as 0, 128 and 255: keeping one class, or adding many that nobody predicts."""
+    """Whether a reading of sparse values, as 0, 128 and 255, keeps one class or adds many unused ones."""
     if reading.drops and len(labels) > 2:
-        return any(
-            len(codes) > 2 and len(set(codes.values()) - {None}) < 2 for codes in reading.codes.values()
-        )
+        sides = reading.codes.values()
+        return any(len(codes) > 2 and len(set(codes.values()) - {None}) < 2 for codes in sides)
     classes = reading.remedy.options.get("classes", 0)
     return bool(classes > 2 * len(labels) + 8 and classes - 1 not in survey.values["pred"])
 
 
 def _agreement(reading: _Reading, pairs: Mapping[tuple[Any, Any], int]) -> int:
+    """How many of these pixels have the same class on both sides under a reading."""
     truth, pred = (reading.codes[side] for side in SIDES)
     return sum(count for (t, p), count in pairs.items() if truth[t] is not None and truth[t] == pred[p])
 
 
 def _partners(labels: Labels, survey: Survey) -> dict[tuple[Any, Any], int]:
     """The pairs of values that lie most on each other, and more than by chance. Each counts as 1."""
-    pairs = Counter(
-        {pair: n for pair, n in survey.pairs.items() if not any(looks_void(labels, v) for v in pair)}
-    )
+    pairs = Counter({p: n for p, n in survey.pairs.items() if not any(looks_void(labels, v) for v in p)})
     rows: Counter[Any] = Counter()
     columns: Counter[Any] = Counter()
     best = []
@@ -162,11 +155,9 @@ def _partners(labels: Labels, survey: Survey) -> dict[tuple[Any, Any], int]:
     return {(t, p): 1 for t, p in best if pairs[t, p] / rows[t] > min(1.5 * columns[p] / total, 0.75)}
 
 
-def _largest_scored(readings: Iterable[_Reading], survey: Survey) -> int:
-    scored = (
-        sum(n for (t, _), n in survey.pairs.items() if r.codes["truth"][t] is not None) for r in readings
-    )
-    return max(scored, default=0)
+def _scored(reading: _Reading, survey: Survey) -> int:
+    """How many of the surveyed pixels a reading scores."""
+    return sum(count for (t, _), count in survey.pairs.items() if reading.codes["truth"][t] is not None)
 
 
 def _renumbered(labels: Labels, survey: Survey) -> bool:
@@ -182,7 +173,7 @@ def _renumbered(labels: Labels, survey: Survey) -> bool:
 
 
 def _undoes_renumbering(reading: _Reading, survey: Survey, partners: Mapping[tuple[Any, Any], int]) -> bool:
-    """It must join most partners, and all those whose value in the truth is never predicted."""
+    """Whether a reading joins most partners, and all those whose value in the truth is never predicted."""
     moved = {(t, p): 1 for t, p in partners if t not in survey.values["pred"]}
     return (
         not {"truth_ids", "pred_ids", *THRESHOLDS.values()}.isdisjoint(reading.remedy.options)
@@ -193,9 +184,8 @@ def _undoes_renumbering(reading: _Reading, survey: Survey, partners: Mapping[tup
 
 def looks_void(labels: Labels, value: Any) -> bool:
     """Whether a value is ignored already, or is one that datasets commonly use for void."""
-    return (
-        value is None or value in labels.ignore or value < 0 or (value in _USUAL_VOID and value > len(labels))
-    )
+    is_usual = value in _USUAL_VOID and value > len(labels)
+    return value is None or value in labels.ignore or value < 0 or is_usual
 
 
 def _encodings(labels: Labels, dataset: Dataset, survey: Survey) -> Iterator[_Reading | None]:
@@ -204,9 +194,8 @@ def _encodings(labels: Labels, dataset: Dataset, survey: Survey) -> Iterator[_Re
     choices = [dict.fromkeys([given[side], *(() if side in survey.decoded else ENCODINGS)]) for side in SIDES]
     for truth, pred in itertools.product(*choices):
         if truth in ENCODINGS and pred in ENCODINGS:
-            changed = {
-                side: ids for side, ids in zip(SIDES, (truth, pred), strict=True) if ids != given[side]
-            }
+            chosen = {"truth": truth, "pred": pred}
+            changed = {side: ids for side, ids in chosen.items() if ids != given[side]}
             words = [f"the {NOUNS[side]} holds {ids} ids" for side, ids in changed.items()]
             scheme = dataset.labels(truth, pred).replace(ignore=labels.ignore)
             yield _reading(scheme, survey, words, {f"{side}_ids": ids for side, ids in changed.items()})
@@ -271,18 +260,18 @@ def _reading(
     thresholds: Mapping[str, int] | None = None,
 ) -> _Reading | None:
     """The reading by these labels, with the values that they leave over as void; None if they are many."""
-    scheme, classes = lookup_of(labels), len(labels)
+    lookup = lookup_of(labels)
     codes: dict[str, dict[Any, int | None]] = {}
     void = set()
     for side in SIDES:
         codes[side] = {}
         for value in survey.values[side]:
-            code = value if side in survey.decoded or value is None else getattr(scheme, side).code(value)
+            code = value if side in survey.decoded or value is None else getattr(lookup, side).code(value)
             if thresholds and side in thresholds and not _stays_void(labels, survey, side, value, thresholds):
                 code = int(value > thresholds[side])
-            if code is not None and code > classes:
+            if code is not None and code > lookup.ignored:
                 void.add(value)
-            codes[side][value] = None if code is None or code >= classes else code
+            codes[side][value] = None if code is None or code >= lookup.classes else code
     unusual = [value for value in void if not looks_void(labels, value)]
     if len(void) > _MOST_VOID or (unusual and usual_void_only):
         return None

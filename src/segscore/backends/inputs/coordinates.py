@@ -17,7 +17,10 @@ _TOLERANCE = 0.01
 
 
 def lined_up(truth: Any, pred: Any, weights: Any, options: UpdateOptions) -> UpdateOptions:
-    """Refuse inputs whose coordinates disagree. Cells that have coordinates are resized by their centres."""
+    """The options to count xarray inputs with, once their coordinates are seen to agree.
+
+    Cells that have coordinates are resized by their centres, so "nearest" may become "nearest-exact".
+    """
     inputs = {"truth": truth, options.pred_name: pred, "weights": weights}
     named = [(name, array) for name, array in inputs.items() if is_xarray(array)]
     for (_, first), (name, second) in itertools.combinations(named, 2):
@@ -42,27 +45,24 @@ def lined_up(truth: Any, pred: Any, weights: Any, options: UpdateOptions) -> Upd
 
 
 def _paired_dimensions(first: Any, second: Any) -> list[tuple[Any, Any]]:
-    """By name; and those that have no namesake, as lat and y, by position among those with a place."""
+    """The dimensions that correspond: by name, or, as lat and y, by position among those with a place."""
 
     def unmatched(array: Any, other: Any) -> list[Any]:
-        return [
-            dim for dim in array.dims[::-1] if dim not in other.dims and _is_place(_coordinates(array, dim))
-        ]
+        own = [dim for dim in array.dims[::-1] if dim not in other.dims]
+        return [dim for dim in own if _is_place(_coordinates(array, dim))]
 
     by_position = zip(unmatched(first, second), unmatched(second, first), strict=False)
     return [*((dim, dim) for dim in first.dims if dim in second.dims), *by_position]
 
 
 def _is_place(coordinates: NDArray[Any]) -> bool:
-    """Not the numbers of bands, classes or pixels."""
-    return len(coordinates) > 1 and (
-        coordinates.dtype.kind == "f"
-        or (coordinates.dtype.kind in "iu" and abs(np.diff(coordinates)).max() > 1)
-    )
+    """Whether coordinates are places, and not the numbers of bands, classes or pixels."""
+    kind = coordinates.dtype.kind
+    return len(coordinates) > 1 and (kind == "f" or (kind in "iu" and abs(np.diff(coordinates)).max() > 1))
 
 
 def _in_one_unit(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    """Coordinates under other names are taken to be comparable if their ranges overlap."""
+    """Whether coordinates under other names can be compared, which is taken to be so if they overlap."""
     return bool(first.min() <= second.max() and second.min() <= first.max())
 
 
@@ -71,7 +71,7 @@ def _coordinates(array: Any, dim: Any) -> NDArray[Any]:
 
 
 def _agree(first: NDArray[Any], second: NDArray[Any], options: UpdateOptions) -> bool:
-    """Lengths that differ with no resizing are left to the check of the shapes."""
+    """Whether two axes cover the same places. Other lengths with no resizing are left to `align`."""
     if not (first.dtype.kind in "iuf" and second.dtype.kind in "iuf"):
         return len(first) != len(second) or np.array_equal(first, second)
     first, second = first.astype(float), second.astype(float)
@@ -85,7 +85,7 @@ def _agree(first: NDArray[Any], second: NDArray[Any], options: UpdateOptions) ->
 
 
 def _name_one_extent(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    """For coordinates that are not centres: the numbers of the pixels, or ranges with the same two ends."""
+    """Whether coordinates that are no centres agree: as numbers of pixels, or as ranges with equal ends."""
     if len(first) == len(second):
         return False
     are_numbers = all(np.array_equal(each, np.arange(len(each))) for each in (first, second))
@@ -106,8 +106,7 @@ def _disagreement(
         f"against {second[0]} to {second[-1]}"
     )
     if _agree(first, second[::-1], options):
-        return InputError(
-            cause, [Remedy("to flip it", {name: Code(f"{{}}[{{{dim!r}: slice(None, None, -1)}}]")})]
-        )
+        flipped = Code(f"{{}}[{{{dim!r}: slice(None, None, -1)}}]")
+        return InputError(cause, [Remedy("to flip it", {name: flipped})])
     by_position = Remedy("if only the coordinates are wrong", {name: Code("{}.data")})
     return InputError(cause, [Remedy("resample one input onto the coordinates of the other"), by_position])

@@ -1,4 +1,4 @@
-"""Which row or column of the table each stored value falls in.
+"""The look-up from stored values to *codes*, which are the rows or the columns of the table.
 
 The table has C + 2 rows and columns: the classes, then *ignored*, then *stray*. Kernels only fill it.
 What the ignored row holds means nothing: a kernel may put masked pixels and padding there.
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.labels.scheme import Labels
+from segscore.support.rounding import round_up
 
 # What becomes of a stray at a scored pixel. Only drop-ins drop such truth, or count strays.
 Strays: TypeAlias = Literal["refuse", "drop-truth", "count"]
@@ -22,25 +23,25 @@ Strays: TypeAlias = Literal["refuse", "drop-truth", "count"]
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """One side's codes: `listed` maps stored values to rows or columns, and the rest get `otherwise`.
+    """One side's look-up from stored values to codes."""
 
-    Values from 0 to `len(near) - 1` are looked up by position, and the `far` ones by hashing.
-    """
-
-    listed: Mapping[int, int]
-    otherwise: int
+    listed: Mapping[int, int]  # The code of each value that is a class or ignored.
+    otherwise: int  # The code of any other value.
 
     @cached_property
     def near(self) -> list[int]:
+        """The codes of the *near* values: 0, 1, 2 and so on, which kernels look up by position."""
         reach = max(250, self.otherwise + 1)  # 250 leaves room for the far codes within one byte
         size = 1 + max((value for value in self.listed if 0 <= value < reach), default=0)
         return [self.code(value) for value in range(size)]
 
     @cached_property
     def far(self) -> dict[int, int]:
+        """The codes of the other listed values, which kernels find by comparing or hashing."""
         return {value: code for value, code in self.listed.items() if not 0 <= value < len(self.near)}
 
     def code(self, value: int) -> int:
+        """The row or column of one value."""
         return self.listed.get(value, self.otherwise)
 
     def byte_codes(self, dtype: str) -> list[int]:
@@ -51,15 +52,18 @@ class Coding:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """What the kernels need of a `Labels`. Compared by identity, which makes it a cheap cache key."""
+    """The look-up from both sides' values to the table's rows and columns: a `Labels` as kernels need it.
 
-    labels: Labels
-    truth: Coding
-    pred: Coding
-    strays: Strays
+    It is compared by identity, which makes caching by it cheap. Get one from `lookup_of`.
+    """
+
+    labels: Labels  # The scheme that it was made from.
+    truth: Coding  # From the truth's values to rows.
+    pred: Coding  # From the prediction's values to columns.
+    strays: Strays  # What becomes of a stray at a scored pixel.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Unpickles as the receiving process's one object for this scheme, whose plans are cached."""
+        """Unpickles as the receiving process's one object for these labels, whose plans are cached."""
         return lookup_of, (self.labels, self.strays)
 
     @cached_property
@@ -85,35 +89,38 @@ class Lookup:
     @cached_property
     def cells(self) -> int:
         """The length of the flat table, with room for vector loops to run past its last cell."""
-        return -(-(self.width**2) // 1024) * 1024
+        return round_up(self.width**2, 1024)
 
     @cached_property
     def sample_width(self) -> int:
         """The length of one sample's row: hits, truth and predicted per class, then hits per group."""
-        return 3 * len(self.labels) + len(self.labels.groups)
+        return 3 * self.classes + len(self.labels.groups)
 
     @cached_property
     def void_beyond_classes(self) -> tuple[int, ...]:
         """The ignored values that are no class index."""
-        return tuple(value for value in self.labels.ignore if value not in range(len(self.labels)))
+        return tuple(value for value in self.labels.ignore if value not in range(self.classes))
 
     def class_codes(self, side: str) -> list[int]:
         """The code of each index that an argmax yields, with the ignored and stray codes after them."""
         dropped = self.labels.ignored_classes if side == "truth" else ()
-        return [len(self.labels) if index in dropped else index for index in range(self.width)]
+        return [self.ignored if index in dropped else index for index in range(self.width)]
 
     @cached_property
     def membership(self) -> NDArray[np.uint8]:
-        """Whether each code (rows) belongs to each group (columns)."""
-        table = np.zeros((self.width, len(self.labels.groups)), np.uint8)
+        """Whether each code belongs to each group, (width, groups)."""
+        belongs = np.zeros((self.width, len(self.labels.groups)), np.uint8)
         for column, members in enumerate(self.labels.groups.values()):
-            table[list(members), column] = 1
-        return table
+            belongs[list(members), column] = 1
+        return belongs
 
 
 @lru_cache(maxsize=64)
 def lookup_of(labels: Labels, strays: Strays = "refuse") -> Lookup:
-    """Ignoring comes first for the truth, and last for the prediction, where a class is always a class."""
+    """The look-up for a scheme.
+
+    Ignoring comes first for the truth, and last for the prediction, where a class is always a class.
+    """
     ignored, stray = len(labels), len(labels) + 1
     ignore = dict.fromkeys(labels.ignore, ignored)
 

@@ -22,13 +22,8 @@ def suspect_axes(
 ) -> tuple[int, ...]:
     """The axes that are as long as the classes in two inputs that have no class axis of their own."""
     per_class = options.truth != "labels" or (options.logits and options.threshold is None)
-    if (
-        per_class
-        or options.is_window
-        or classes < 2
-        or len(truth) != len(pred)
-        or math.prod(truth) < max(FEWEST_ELEMENTS, 2 * classes)
-    ):
+    too_small = classes < 2 or math.prod(truth) < max(FEWEST_ELEMENTS, 2 * classes)
+    if per_class or too_small or options.is_window or len(truth) != len(pred):
         return ()
     first = 0 if options.samples is None else 1
     return tuple(axis for axis in range(first, len(truth)) if truth[axis] == pred[axis] == classes)
@@ -47,7 +42,7 @@ def confirmed_axis(
 
 
 def _may_be_one_hot(truth: Any, axis: int, void: Collection[int]) -> bool:
-    """A few pixels of the diagonal settle it for nearly all labels: none may have two entries."""
+    """Whether a few pixels of the diagonal have at most one entry each, which rules out nearly all labels."""
     seen = False
     for probe, share in enumerate(_PROBES):
         entries = np.asarray(truth[_pixel(truth.shape, axis, share)]).tolist()
@@ -66,8 +61,9 @@ def _is_on(values: Any, void: Collection[int]) -> Any:
 
 
 def _are_one_hot(truth: Any, pred: Any, axis: int) -> bool:
-    """Real one-hot truth has void pixels with no entry, and thresholded channels have a few with several.
+    """Whether two arrays of bools are one-hot along an axis, at most of their pixels.
 
+    Real one-hot truth has void pixels with no entry, and thresholded channels have a few with several.
     Along axis 0, which is usually the batch, no such slack is allowed. Nor do images count there that are
     each of one class, such as a tile of land beside one of water.
     """
@@ -82,20 +78,19 @@ def _are_one_hot(truth: Any, pred: Any, axis: int) -> bool:
 
 
 def _pixel(shape: Sequence[int], axis: int, share: float) -> tuple[int | slice, ...]:
+    """The index of all entries of the pixel that lies this share of the way along the diagonal."""
     return tuple([slice(None) if k == axis else int(share * length) for k, length in enumerate(shape)])
 
 
 def counts_look_one_hot(truth: Any, pred: Any) -> Any:
-    """From the pixels per class (the last axis): whether all are 0 or 1, with a 1 on one pixel in C."""
+    """Whether each side's pixels per class, (..., C), are all 0 or 1, with a 1 on one pixel in C."""
     classes, pixels = truth.shape[-1], truth.sum(-1)
-    fits = [
-        (each[..., 0] + each[..., 1] == pixels) & (each[..., 1] == pixels / classes) for each in (truth, pred)
-    ]
+    fits = [(n[..., 0] + n[..., 1] == pixels) & (n[..., 1] == pixels / classes) for n in (truth, pred)]
     return np.logical_and(*fits) & (pixels > 0)
 
 
 def one_hot_error(axis: int) -> InputError:
-    """Raised by reads, since on a GPU only the counts show it."""
+    """The error for one-hot arrays given as labels. Reads raise it: on a GPU only the counts show it."""
     labels = Code(f"{{}}.argmax({axis})")
     error = InputError(
         f"the truth and the prediction were given as labels, but are one-hot along axis {axis}",

@@ -11,22 +11,19 @@ NEAREST = ("nearest", "nearest-exact")
 
 
 class UpdateOptions(NamedTuple):
-    """The hashable arguments of an update. `samples` is the number of ids, if there are any.
+    """The arguments of an update apart from its arrays. They can be hashed, so plans are cached by them."""
 
-    One-hot truth must have one greatest, positive entry at each pixel; "argmax" truth, as in Keras, need not.
-    """
-
-    logits: bool = False
-    axis: int = 1
-    threshold: float | None = None
-    resize: str | None = None
-    align_corners: bool = False
-    input_size: tuple[int, ...] | None = None
+    logits: bool = False  # Whether the prediction holds scores, and not labels.
+    axis: int = 1  # The class axis of scores, on either side.
+    threshold: float | None = None  # For one score per pixel: above this is class 1.
+    resize: str | None = None  # How to bring the prediction to the truth's size, by torch's name for it.
+    align_corners: bool = False  # As in torch, for "bilinear".
+    input_size: tuple[int, ...] | None = None  # The padded height and width that the prediction covers.
+    # "one-hot" must have one greatest, positive entry at each pixel; "argmax", as in Keras, need not.
     truth: Literal["labels", "one-hot", "argmax"] = "labels"
-    samples: int | None = None
-    inclusive: bool = False
-    # The inputs are a window or a chunk of larger ones, so their axes do not show whether those are one-hot.
-    is_window: bool = False
+    samples: int | None = None  # The length of axis 0, if each sample along it is to get a row.
+    inclusive: bool = False  # Whether a score that equals the threshold is class 1.
+    is_window: bool = False  # Whether the inputs are cut from larger ones, so cannot show they are one-hot.
 
     def check(self, classes: int) -> None:
         """Refuse combinations that mean nothing."""
@@ -50,6 +47,7 @@ class UpdateOptions(NamedTuple):
 
     @property
     def pred_name(self) -> str:
+        """The name of the prediction's argument, for messages."""
         return "logits" if self.logits else "pred"
 
 

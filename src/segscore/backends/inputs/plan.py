@@ -16,93 +16,107 @@ from segscore.backends.inputs.one_hot import suspect_axes
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.shapes import Axes, align
 from segscore.backends.inputs.sort_keys import INFINITY, floor_key, key_range
-from segscore.backends.inputs.views import ITEMSIZE, Layout, View
+from segscore.backends.inputs.views import ITEMSIZE, PRED, TRUTH, WEIGHTS, Layout, View
 
 
 class ResizedAxis(NamedTuple):
-    """One resized axis of the prediction: its own length and stride, and source steps per output step."""
+    """One axis along which the prediction is resized."""
 
-    length: int
-    stride: int
-    scale: float
+    length: int  # As it is stored.
+    stride: int  # In bytes.
+    scale: float  # Stored steps per step of the result.
 
 
 class Resize(NamedTuple):
-    mode: str
-    align_corners: bool
-    y: ResizedAxis
-    x: ResizedAxis
+    """How the prediction's last two pixel axes are brought to the truth's size."""
+
+    mode: str  # "bilinear", "nearest" or "nearest-exact", as in torch.
+    align_corners: bool  # As in torch.
+    y: ResizedAxis  # The height.
+    x: ResizedAxis  # The width.
 
 
 class ArgmaxRule(NamedTuple):
     """How a pixel's scores become a label; argmax, threshold and one-hot are all this.
 
-    Score k, if it is the first greatest and its key is above `floor`, gives the label `first + k`.
-    If none is above, the label is `fallback`. `threshold` is the floor as a number. With `unique`, a pixel
-    whose greatest score occurs twice is a stray. `axis` is the caller's class axis, for messages.
+    The first greatest score wins, if it is above the floor. A pixel with a NaN is a stray.
     """
 
-    scores: int
-    stride: int
-    floor: int
-    first: int
-    fallback: int
-    threshold: float = -math.inf
-    unique: bool = False
-    axis: int = 1
-
-    def words(self) -> tuple[int, int, int, int]:
-        """In the order in which both back ends' kernels take them."""
-        return self.stride, self.floor, self.first, self.fallback
+    scores: int  # The number of scores per pixel.
+    stride: int  # The bytes from one of them to the next.
+    floor: int  # The sort key that a score must exceed.
+    first: int = 0  # Score k gives the label `first + k`.
+    fallback: int = 0  # The label if no score exceeds the floor.
+    threshold: float = -math.inf  # The floor as a number, for scores that are interpolated first.
+    unique: bool = False  # Whether a pixel whose greatest score occurs twice is a stray.
+    axis: int = 1  # The caller's class axis, for messages.
 
 
 class Operand(NamedTuple):
     """One input. Its pixel at an index lies `offset + sum(index * strides)` bytes from its address."""
 
-    name: str
-    dtype: str
-    swapped: bool
-    offset: int
-    strides: tuple[int, ...]
-    argmax_rule: ArgmaxRule | None = None
-    resize: Resize | None = None
+    name: str  # "truth", "pred", "logits" or "weights".
+    dtype: str  # A name in `ITEMSIZE`.
+    swapped: bool  # Whether its bytes are in the other order than this machine's.
+    offset: int  # The bytes from its address to the first pixel of the walk.
+    strides: tuple[int, ...]  # In bytes, for each axis of `Plan.shape`; 0 along broadcast and resized axes.
+    argmax_rule: ArgmaxRule | None = None  # None unless it holds scores.
+    resize: Resize | None = None  # None unless it is a prediction of another size than the truth.
 
     @property
     def itemsize(self) -> int:
         return ITEMSIZE[self.dtype]
 
     def all_strides(self) -> tuple[int, ...]:
+        """The strides along the pixels, the resized axes and the classes."""
         resized = (self.resize.y.stride, self.resize.x.stride) if self.resize else ()
         return *self.strides, *resized, self.argmax_rule.stride if self.argmax_rule else 0
 
     @property
     def pixel_bytes(self) -> int:
+        """The bytes that it stores for one pixel."""
         return self.itemsize * (self.argmax_rule.scores if self.argmax_rule else 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The pixel axes in the order to walk them, outermost first. A sample's pixels are consecutive.
+    """What one update has to do: its inputs, and the *walk*, which is the order to visit their pixels in.
 
-    `one_hot_axes` are the axes along which inputs that were given as labels could be one-hot.
+    The walk follows memory, but keeps a sample's pixels consecutive. A plan holds no address, so updates with
+    the same layouts share one, and it is compared by identity.
     """
 
-    lookup: Lookup
-    shape: tuple[int, ...]
-    pixels: int
-    samples: int | None
-    truth: Operand
-    pred: Operand
-    weights: Operand | None
-    fractional: bool
-    one_hot_axes: tuple[int, ...]
+    lookup: Lookup  # From values to rows and columns.
+    shape: tuple[int, ...]  # The pixel axes in the order of the walk, outermost first.
+    pixels: int  # The product of `shape`.
+    samples: int | None  # The number of samples, if each is to get a row.
+    truth: Operand  # Labels, or one-hot scores.
+    pred: Operand  # Labels, or scores.
+    weights: Operand | None  # Weights or a mask, if there are any.
+    fractional: bool  # Whether the weights are floats, and so the counts too.
+    one_hot_axes: tuple[int, ...]  # The axes along which inputs that were given as labels could be one-hot.
     order: tuple[int, ...]  # For each axis of `shape`, which of the caller's pixel axes it is.
     flipped: tuple[int, ...]  # The caller's pixel axes that are walked backwards.
 
+    @property
+    def operands(self) -> list[Operand]:
+        """The truth, the prediction and any weights, in the order of their views."""
+        return [each for each in (self.truth, self.pred, self.weights) if each]
+
+    @property
+    def masked(self) -> bool:
+        """Whether the weights are bools, which only drop pixels."""
+        return self.weights is not None and self.weights.dtype == "bool"
+
+    @property
+    def sample_pixels(self) -> int:
+        """The pixels in one sample. Without samples, the whole input is one."""
+        return self.pixels // (self.samples or 1)
+
     def addresses(self, views: Sequence[View]) -> tuple[int, int, int]:
         """Where the walk begins in the truth, the prediction and the weights, which are at 0 if absent."""
-        weights = views[2].address + self.weights.offset if self.weights else 0
-        return views[0].address + self.truth.offset, views[1].address + self.pred.offset, weights
+        weights = views[WEIGHTS].address + self.weights.offset if self.weights else 0
+        return views[TRUTH].address + self.truth.offset, views[PRED].address + self.pred.offset, weights
 
     def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
         """A view of values in the order of the walk (pixels,), with the caller's pixel axes."""
@@ -115,16 +129,16 @@ def make_plan(
     lookup: Lookup, truth: Layout, pred: Layout, weights: Layout | None, options: UpdateOptions
 ) -> Plan:
     """Check the shapes and options, and choose the order of the walk."""
-    classes = lookup.width - 2
-    options.check(classes)
-    t, p, w = align(truth, pred, weights, options, classes)
+    options.check(lookup.classes)
+    t, p, w = align(truth, pred, weights, options, lookup.classes)
     resize = _resize(t.shape, p, pred[0], options)
     if resize:
         p = p._replace(strides=(*p.strides[:-2], 0, 0))
     heavier = p if p.scores or ITEMSIZE[pred[0].lstrip("~")] > ITEMSIZE[truth[0].lstrip("~")] else t
     # Counting does not care about pixel order, so follow memory. Samples and resized images keep theirs.
     kept = len(t.shape) if resize else 1 if (options.samples or 0) > 1 else 0
-    rest = sorted(range(kept, len(t.shape)), key=lambda axis: -abs(heavier.strides[axis]) or -math.inf)
+    steps = [abs(stride) or math.inf for stride in heavier.strides]  # A broadcast axis goes outermost.
+    rest = sorted(range(kept, len(t.shape)), key=lambda axis: -steps[axis])
     order = [*range(kept), *rest]
     flipped = [axis for axis in rest if heavier.strides[axis] < 0]
 
@@ -132,28 +146,26 @@ def make_plan(
         offset = sum((t.shape[axis] - 1) * axes.strides[axis] for axis in flipped)
         strides = tuple(-axes.strides[axis] if axis in flipped else axes.strides[axis] for axis in order)
         dtype = layout[0].lstrip("~")
-        argmax_rule = _argmax_rule(name, dtype, axes, options) if axes.scores else None
-        return Operand(
-            name, dtype, dtype != layout[0], offset, strides, argmax_rule, resize if axes is p else None
-        )
+        rule = _argmax_rule(name, dtype, axes, options) if axes.scores else None
+        return Operand(name, dtype, dtype != layout[0], offset, strides, rule, resize if axes is p else None)
 
     weighing = operand("weights", weights, w) if weights and w else None
     return Plan(
-        lookup,
-        tuple(t.shape[axis] for axis in order),
-        math.prod(t.shape),
-        options.samples,
-        operand("truth", truth, t),
-        operand(options.pred_name, pred, p),
-        weighing,
-        weighing is not None and weighing.dtype in INFINITY,
-        suspect_axes(truth[1], pred[1], options, classes),
-        tuple(order),
-        tuple(flipped),
+        lookup=lookup,
+        shape=tuple(t.shape[axis] for axis in order),
+        pixels=math.prod(t.shape),
+        samples=options.samples,
+        truth=operand("truth", truth, t),
+        pred=operand(options.pred_name, pred, p),
+        weights=weighing,
+        fractional=weighing is not None and weighing.dtype in INFINITY,
+        one_hot_axes=suspect_axes(truth[1], pred[1], options, lookup.classes),
+        order=tuple(order),
+        flipped=tuple(flipped),
     )
 
 
-def merge(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
+def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
     """The fewest axes that make the same walk, innermost first, each as (length, *strides)."""
     axes: list[tuple[int, ...]] = []
     for length, *steps in reversed(list(zip(shape, *strides, strict=True))):
@@ -166,23 +178,19 @@ def merge(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]
 
 def _argmax_rule(name: str, dtype: str, axes: Axes, options: UpdateOptions) -> ArgmaxRule:
     least, greatest = key_range(dtype)
+    plain = ArgmaxRule(axes.scores, axes.score_stride, floor=least)
     if name == "truth" and options.truth == "one-hot":
-        return ArgmaxRule(
-            axes.scores,
-            axes.score_stride,
-            floor_key(0, dtype),
-            0,
-            axes.scores + 1,
-            unique=True,
-            axis=options.axis,
-        )
+        stray = axes.scores + 1
+        return plain._replace(floor=floor_key(0, dtype), fallback=stray, unique=True, axis=options.axis)
     if name == "truth" or options.threshold is None:
-        return ArgmaxRule(axes.scores, axes.score_stride, least, 0, 0)
+        return plain
     floor = floor_key(options.threshold, dtype, options.inclusive)
-    return ArgmaxRule(1, 0, min(max(floor, least), greatest), 1, int(floor < least), options.threshold)
+    cut = ArgmaxRule(scores=1, stride=0, floor=min(max(floor, least), greatest), threshold=options.threshold)
+    return cut._replace(first=1, fallback=int(floor < least))  # Below the least key, every score passes.
 
 
 def _resize(truth: tuple[int, ...], pred: Axes, dtype: str, options: UpdateOptions) -> Resize | None:
+    """How to bring the prediction to the shape `truth`; None if it has that already."""
     if options.resize is None or 0 in truth:
         return None
     source, target = pred.shape[-2:], options.input_size or truth[-2:]

@@ -15,22 +15,25 @@ from segscore.support.errors import Changes, Code, InputError, Remedy
 class Axes(NamedTuple):
     """The pixel axes of one input, and the length and stride of its class axis if it has one."""
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    scores: int = 0
-    score_stride: int = 0
+    shape: tuple[int, ...]  # The lengths of the pixel axes.
+    strides: tuple[int, ...]  # Their strides in bytes.
+    scores: int = 0  # The number of scores per pixel; 0 for labels and weights.
+    score_stride: int = 0  # The bytes from one of them to the next.
 
     def without(self, axis: int) -> Axes:
-        return self._replace(
-            shape=self.shape[:axis] + self.shape[axis + 1 :],
-            strides=self.strides[:axis] + self.strides[axis + 1 :],
-        )
+        """The same with one pixel axis left out."""
+        shape, strides = (each[:axis] + each[axis + 1 :] for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
 
 
 def align(
     truth: Layout, pred: Layout, weights: Layout | None, options: UpdateOptions, classes: int
 ) -> tuple[Axes, Axes, Axes | None]:
-    """Axes that correspond one to one. Under `resize`, the prediction keeps its own last two lengths."""
+    """The pixel axes of the truth, the prediction and the weights, made to correspond one to one.
+
+    Under `resize`, the prediction keeps its own last two lengths. Shapes that do not fit raise an error that
+    names the options under which they would.
+    """
     try:
         return _aligned(truth, pred, weights, options, classes)
     except _ShapeError as error:
@@ -129,6 +132,7 @@ def _channel_axes(
 
 
 def _broadcast(weights: Axes, truth: Axes, options: UpdateOptions) -> Axes:
+    """The weights' axes, broadcast to the truth's shape."""
     shape, given = truth.shape, weights.shape
     if not given:
         return Axes(shape, (0,) * len(shape))
@@ -141,9 +145,8 @@ def _broadcast(weights: Axes, truth: Axes, options: UpdateOptions) -> Axes:
     for axis in _ones(shape, options.axis):
         if weights.shape == truth.without(axis).shape:
             weights = Axes(shape, (*weights.strides[:axis], 0, *weights.strides[axis:]))
-    if len(weights.shape) != len(shape) or any(
-        n not in (1, m) for n, m in zip(weights.shape, shape, strict=True)
-    ):
+    lengths = zip(weights.shape, shape, strict=True)
+    if len(weights.shape) != len(shape) or any(n not in (1, m) for n, m in lengths):
         raise ValueError(
             f"weights of shape {given} do not fit truth of shape {shape}: they must be a scalar, "
             "or have as many axes as the truth, each of the same length or of length 1"
@@ -152,11 +155,11 @@ def _broadcast(weights: Axes, truth: Axes, options: UpdateOptions) -> Axes:
 
 
 class _Change(NamedTuple):
-    """One change of the options: when it applies, what the caller passes, and the fields of `Options`."""
+    """One change of the options that could make the shapes fit."""
 
-    condition: str
-    arguments: Changes
-    fields: Changes
+    condition: str  # When it applies, in words that follow "if".
+    arguments: Changes  # What the caller passes to `update`.
+    fields: Changes  # The same, as fields of `UpdateOptions`.
 
 
 def _remedies(truth: Layout, pred: Layout, options: UpdateOptions, classes: int) -> list[Remedy]:
@@ -170,18 +173,15 @@ def _remedies(truth: Layout, pred: Layout, options: UpdateOptions, classes: int)
             t, p, _ = _aligned(truth, pred, None, changed, classes)
         except ValueError:
             continue
-        if not looks_transposed(t.shape, p.shape) and not (
-            changed.logits and changed.resize == "nearest-exact" != options.resize
-        ):
+        adds_nearest_to_logits = changed.logits and changed.resize == "nearest-exact" != options.resize
+        if not looks_transposed(t.shape, p.shape) and not adds_nearest_to_logits:
             fitting.append(changes)
-    return [
-        Remedy(
-            f"if {' and '.join(each.condition for each in changes)}",
-            {name: value for each in changes for name, value in each.arguments.items()},
-        )
-        for changes in fitting
-        if len(changes) == min(map(len, fitting))
-    ]
+    return [_remedy(changes) for changes in fitting if len(changes) == min(map(len, fitting))]
+
+
+def _remedy(changes: list[_Change]) -> Remedy:
+    arguments = {name: value for each in changes for name, value in each.arguments.items()}
+    return Remedy(f"if {' and '.join(each.condition for each in changes)}", arguments)
 
 
 def _changes(truth: Layout, pred: Layout, options: UpdateOptions, classes: int) -> Iterator[list[_Change]]:
@@ -189,9 +189,8 @@ def _changes(truth: Layout, pred: Layout, options: UpdateOptions, classes: int) 
     if options.truth == "labels":
         yield [_Change("the truth is one-hot", {"one_hot_truth": True}, {"truth": "one-hot"})]
     if not options.logits:
-        yield [
-            _Change("pred holds a score per class", {"logits": Code("pred"), "pred": None}, {"logits": True})
-        ]
+        as_logits = {"logits": Code("pred"), "pred": None}
+        yield [_Change("pred holds a score per class", as_logits, {"logits": True})]
     elif options.threshold is not None:
         yield [_Change("there is a score per class", {"threshold": None}, {"threshold": None})]
     else:

@@ -1,4 +1,4 @@
-"""Scores as signed integer keys that sort the way the numbers do.
+"""Sort keys: scores as signed integers that sort the way the numbers do. Here, "key" means only these.
 
 A float is a sign and a magnitude. Its key is the key of 0 plus or minus the magnitude, which is exact and
 makes the two zeros equal. Minus infinity gets the least key, so a NaN of either sign lands above plus
@@ -18,9 +18,14 @@ from segscore.backends.inputs.views import ITEMSIZE
 INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000, "float64": 0x7FF << 52}
 
 
+def sort_key_size(dtype: str) -> int:
+    """The bytes in a key for scores of this dtype."""
+    return max(2, ITEMSIZE[dtype])
+
+
 def key_range(dtype: str) -> tuple[int, int]:
     """The least and the greatest key of the width that this dtype uses."""
-    half = 1 << 8 * max(2, ITEMSIZE[dtype]) - 1
+    half = 2 ** (8 * sort_key_size(dtype) - 1)
     return -half, half - 1
 
 
@@ -43,5 +48,5 @@ def floor_key(threshold: float, dtype: str, inclusive: bool = False) -> int:
         rounded = np.array(abs(threshold), np.float32 if dtype == "bfloat16" else dtype)
     magnitude = int(rounded.view(f"u{rounded.itemsize}"))
     if dtype == "bfloat16":
-        magnitude = (magnitude + 0x7FFF + (magnitude >> 16 & 1)) >> 16
+        magnitude = (magnitude + 0x7FFF + (magnitude >> 16 & 1)) >> 16  # Rounds to the nearest even.
     return key_bias(dtype) + (-magnitude if threshold < 0 else magnitude) - inclusive

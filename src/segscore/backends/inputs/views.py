@@ -17,6 +17,7 @@ from segscore.support.errors import InputError, Remedy
 # The dtype's name (after a "~" if its bytes are swapped), the shape, and the strides in bytes. A plain
 # tuple, because one is built and hashed for each input of each update.
 Layout: TypeAlias = tuple[str, tuple[int, ...], tuple[int, ...]]
+TRUTH, PRED, WEIGHTS = range(3)  # The places of the inputs in a list of views. The weights may be absent.
 
 ITEMSIZE = {
     **{"bool": 1, "bfloat16": 2},
@@ -38,13 +39,13 @@ _HOST_TYPES, _CUDA_TYPES = (1, 3), (2, 13)
 
 
 class View(NamedTuple):
-    """Where an input lies. `device` is "cpu", "cuda:N" or "chunks"; `owner` keeps the memory alive."""
+    """Where one input's elements lie. An input in chunks or behind DLPack has no address or layout yet."""
 
-    address: int
-    layout: Layout
-    device: str
-    library: str
-    owner: Any
+    address: int  # Of the element at index 0 on every axis.
+    layout: Layout  # Its dtype, shape and strides.
+    device: str  # "cpu", "cuda:N" or "chunks".
+    library: str  # "numpy", "torch", "cupy", "dask" or "dlpack".
+    owner: Any  # The object that keeps the memory alive.
 
 
 def view(name: str, array: Any) -> View:
@@ -93,6 +94,7 @@ def lazy_array(array: Any) -> Any:
 
 
 def is_xarray(array: Any) -> bool:
+    """Whether this is an xarray `DataArray` or `Variable`."""
     return is_instance(array, "xarray", "DataArray") or is_instance(array, "xarray", "Variable")
 
 
@@ -139,11 +141,13 @@ def _torch_view(name: str, tensor: Any) -> View:
 
 
 def _unwrapped(name: str, tensor: Any) -> View:
+    """The view of a tensor whose own memory does not hold its values, if there is a way to get them."""
     kind = type(tensor).__name__
     if kind == "AsyncCollectiveTensor":
         return view(name, tensor.wait())
-    remedy = f"; pass {name}.full_tensor(), or {name}.to_local() for this rank's share"
-    raise TypeError(f"{name} is a {kind} whose memory does not hold its values{remedy * (kind == 'DTensor')}")
+    cause = f"{name} is a {kind} whose memory does not hold its values"
+    remedy = f"pass {name}.full_tensor(), or {name}.to_local() for this rank's share"
+    raise TypeError(f"{cause}; {remedy}" if kind == "DTensor" else cause)
 
 
 @cache
@@ -165,6 +169,7 @@ def _dtype_name(name: str, dtype: Any) -> str:
 
 
 def _device(name: str, array: Any) -> str:
+    """The device of an array of a library that is known only through its protocols."""
     if not hasattr(array, "__dlpack_device__"):
         if hasattr(array, "__cuda_array_interface__"):
             raise TypeError(f"{name} is a GPU array without DLPack; wrap it with cupy.asarray")
@@ -173,15 +178,18 @@ def _device(name: str, array: Any) -> str:
     if kind in _CUDA_TYPES:
         return f"cuda:{index}"
     if kind not in _HOST_TYPES:
-        raise _no_back_end(
-            name, f"the device '{getattr(array, 'device', kind)}'", "copy the inputs to the host"
-        )
+        place = f"the device '{getattr(array, 'device', kind)}'"
+        raise _no_back_end(name, place, "copy the inputs to the host")
     return "cpu"
 
 
 def _converted(name: str, array: Any) -> View:
-    """Paddle gives NumPy the bits of a float that NumPy lacks as integers, which sort in another order."""
-    found, first = view(name, _to_numpy(name, array)), array
+    """The view of anything else on the host, through NumPy.
+
+    Paddle gives NumPy the bits of a float that NumPy lacks as integers, which sort in another order.
+    """
+    found = view(name, _to_numpy(name, array))
+    first = array
     while isinstance(first, list | tuple) and first:
         first = first[0]
     dtype = str(getattr(first, "dtype", "")).lower()
@@ -195,9 +203,8 @@ def _converted(name: str, array: Any) -> View:
 def _to_numpy(name: str, array: Any) -> Any:
     if is_instance(array, "numpy.ma", "MaskedArray") and array.mask.any():
         remedy = f"to drop the masked pixels, pass {name}={name}.data, weights=~{name}.mask"
-        raise TypeError(
-            f"{name} is a masked array; {remedy if name == 'truth' else 'fill it with .filled()'}"
-        )
+        remedy = remedy if name == "truth" else "fill it with .filled()"
+        raise TypeError(f"{name} is a masked array; {remedy}")
     if isinstance(array, list | tuple) and array and hasattr(array[0], "shape") and array[0].shape:
         for device in {view(name, item).device for item in array} - {"cpu"}:
             where = "in chunks" if device == "chunks" else f"on {device}"

@@ -1,4 +1,15 @@
-"""Sources that turn each pixel's scores into a label, as a `Contest` describes."""
+"""The sources that turn each pixel's scores into a label by an `ArgmaxRule`. Both equal:
+
+    for i in range(count):
+        best, label = floor, fallback
+        for k in range(scores):
+            if score[i, k] > best:
+                best, label = score[i, k], first + k
+        is_tied = unique and sum(score[i] == best) > 1
+        out[i] = stray if is_tied or isnan(score[i]).any() else label
+
+They compare the integers of sort_keys.py, and never floats.
+"""
 
 from __future__ import annotations
 
@@ -8,70 +19,65 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.backends.cpu.sources.elements import Walk, locate, step_back, storage
-from segscore.backends.inputs.sort_keys import INFINITY, key_bias, key_range
+from segscore.backends.inputs.sort_keys import INFINITY, key_bias, key_range, sort_key_size
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, choose, lowest_bit, prefetch, read, unpack
 from segscore.simd.vectors import bits, convert, greatest, load, splat, store, where
+from segscore.support.rounding import ceil_div
 
-PLANES = 4
+PLANES = 4  # The most classes that `across_planes` reads in one pass.
 # How many bytes ahead to fetch, in one stream and in each of several (bench logits).
 _AHEAD, _PLANE_AHEAD = 8192, 2048
+_ceil_div = helper(ceil_div)
 
 
 class Argmax(NamedTuple):
-    """`inner` is a `Walk` with `PLANES` buffers, `step` bytes apart. `state` has room for two more."""
+    """The spec of `across_planes` and of `along_pixel`."""
 
-    function: int
-    inner: int
-    out: int
-    scores: int
-    stride: int
-    floor: int
-    first: int
-    fallback: int
-    stray: int
-    step: int
-    state: int
-
-
-def key_size(dtype: str) -> int:
-    """The bytes in a key of `order.py`."""
-    return max(2, ITEMSIZE[dtype])
+    function: int  # The address of the source.
+    inner: int  # The `Walk` of the first class. Its result has room for `PLANES` buffers.
+    out: int  # The offset in scratch memory of the result.
+    scores: int  # The number of scores per pixel.
+    stride: int  # The bytes from one of them to the next.
+    floor: int  # The sort key that a score must exceed.
+    first: int  # The label of score 0.
+    fallback: int  # The label if no score exceeds the floor.
+    stray: int  # The label for NaN, or for a forbidden tie.
+    step: int  # The bytes from one buffer to the next.
+    maxima: int  # The offset in scratch memory of two buffers: the running maxima, and their labels.
 
 
 def _types(dtype: str) -> tuple[Any, Any, tuple[int, int, bool], int]:
-    """What to load, the type of its keys, the constants of `_keys`, and the greatest key that is no NaN."""
-    key, bias = storage(f"int{8 * key_size(dtype)}"), key_bias(dtype)
-    rule = INFINITY.get(dtype, 0), bias, dtype == "bool"
+    """What to load, the type of its sort keys, their `form`, and the greatest of them that is no NaN."""
+    sortable, bias = storage(f"int{8 * sort_key_size(dtype)}"), key_bias(dtype)
+    form = INFINITY.get(dtype, 0), bias, dtype == "bool"
     top = bias + INFINITY[dtype] if dtype in INFINITY else key_range(dtype)[1]
-    return storage(dtype) if ITEMSIZE[dtype] == 1 else key, key, rule, top
+    return storage(dtype) if ITEMSIZE[dtype] == 1 else sortable, sortable, form, top
 
 
 @helper
-def _keys(raw: Any, rule: tuple[int, int, bool]) -> Any:
-    """The keys of `order.py`. As an integer, a negative float is the least key plus its magnitude."""
-    infinity, bias, is_bool = rule
+def _sort_keys(raw: Any, sortable: Any, form: tuple[int, int, bool]) -> Any:
+    """The sort keys of some scores. As an integer, a negative float is the least plus its magnitude."""
+    infinity, bias, is_bool = form
+    wide = convert(raw, sortable)
     if infinity:
-        return where(raw < 0, (raw ^ -1) + (infinity + 1), raw + bias)
-    return where(raw != 0, 1, raw) if is_bool else raw + bias
-
-
-@helper
-def _challenge(best: Any, label: Any, keys: Any, candidate: Any) -> tuple[Any, Any]:
-    wins = keys > best
-    return where(wins, keys, best), where(wins, candidate, label)
+        return where(wide < 0, (wide ^ -1) + (infinity + 1), wide + bias)
+    return where(wide != 0, 1, wide) if is_bool else wide + bias
 
 
 @cache
 def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
-    """For any layout: vectors run along the pixels, and each pass takes `planes` classes."""
-    (raw, key, rule, top), out_type = _types(dtype), storage(key_dtype)
-    lanes, size = 64 // key_size(dtype), ITEMSIZE[dtype]
+    """The argmax source for any layout: vectors run along the pixels.
+
+    Each pass takes `planes` classes, and keeps a running maximum per pixel for the next.
+    """
+    raw, sortable, form, top = _types(dtype)
+    key, size, lanes = storage(key_dtype), ITEMSIZE[dtype], 64 // sort_key_size(dtype)
 
     def argmax_planes(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Argmax)
-        bests, labels = at(scratch + s.state, key), at(scratch + s.state + s.step, key)
+        bests, labels = at(scratch + s.maxima, sortable), at(scratch + s.maxima + s.step, sortable)
         for done in range(0, s.scores, planes):
             k = min(done, s.scores - planes)  # A class that is seen twice cannot win twice.
             a = b = c = d = read(s.inner, base + k * s.stride, start, count, scratch)
@@ -83,24 +89,21 @@ def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
                 d = read(s.inner, base + (k + 3) * s.stride, start, count, scratch + 3 * s.step)
             for index in range(0, count, lanes):
                 i = step_back(index, count, lanes)
-                best = load(bests, i, lanes) if done else splat(s.floor, key, lanes)
-                label = load(labels, i, lanes) if done else splat(s.fallback, key, lanes)
+                best = load(bests, i, lanes) if done else splat(s.floor, sortable, lanes)
+                label = load(labels, i, lanes) if done else splat(s.fallback, sortable, lanes)
                 for plane in range(planes):
                     scores = at((a, b, c, d)[plane], raw)
                     prefetch(scores, i + _PLANE_AHEAD // size)
-                    keys = _keys(convert(load(scores, i, lanes), key), rule)
+                    values = _sort_keys(load(scores, i, lanes), sortable, form)
                     if unique:
-                        label = where((keys == best) & (label != s.first + k + plane), s.stray, label)
-                    best, label = _challenge(best, label, keys, s.first + k + plane)
+                        label = where((values == best) & (label != s.first + k + plane), s.stray, label)
+                    wins = values > best
+                    best, label = where(wins, values, best), where(wins, s.first + k + plane, label)
                 if done + planes < s.scores:
                     store(bests, i, best)
                     store(labels, i, label)
                 else:
-                    store(
-                        at(scratch + s.out, out_type),
-                        i,
-                        where(best > top, s.stray, label),
-                    )
+                    store(at(scratch + s.out, key), i, where(best > top, s.stray, label))
         return int(scratch + s.out)
 
     return callback(argmax_planes, dtype, key_dtype, planes, unique)
@@ -108,40 +111,43 @@ def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
 
 @cache
 def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int, unique: bool) -> Any:
-    """For channels last: vectors run along one pixel's scores, of which there are at least `lanes`.
+    """The argmax source for channels last: vectors run along one pixel's scores, at least `lanes` of them.
 
-    `unrolled` is the number of vectors in a pixel if they are few, and otherwise 0.
+    One pass finds the maximum, and a second its first place. `unrolled` is the number of vectors in a pixel
+    if they are few, and otherwise 0.
     """
-    (raw, key, rule, top), out_type = _types(dtype), storage(key_dtype)
-    size = ITEMSIZE[dtype]
+    raw, sortable, form, top = _types(dtype)
+    key, size = storage(key_dtype), ITEMSIZE[dtype]
 
     def argmax_pixels(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Argmax)
-        walk, vectors, done = unpack(s.inner, Walk), unrolled if unrolled else -(-s.scores // lanes), 0
-        stride, out, last = at(walk.axes, np.int64)[1], at(scratch + s.out, out_type), s.scores - lanes
+        walk, out = unpack(s.inner, Walk), at(scratch + s.out, key)
+        stride = at(walk.axes, np.int64)[1]
+        vectors, last = unrolled if unrolled else _ceil_div(s.scores, lanes), s.scores - lanes
+        done = 0
         while done < count:
             offset, left = locate(walk, start + done)
             for pixel in range(min(left, count - done)):
                 scores = at(base + offset + pixel * stride, raw)
                 prefetch(scores, last + _AHEAD // size)
-                best = final = _keys(convert(load(scores, last, lanes), key), rule)
+                best = final = _sort_keys(load(scores, last, lanes), sortable, form)
                 for k in range(vectors - 1):
                     prefetch(scores, k * lanes + _AHEAD // size)
-                    keys = _keys(convert(load(scores, k * lanes, lanes), key), rule)
-                    best = where(keys > best, keys, best)
+                    values = _sort_keys(load(scores, k * lanes, lanes), sortable, form)
+                    best = where(values > best, values, best)
                 most = greatest(best)
                 first, equal = last, bits(final == most)
                 for k in range(vectors - 2, -1, -1):
                     if not unrolled:  # Keep memory busy during this pass too.
                         prefetch(scores, s.scores + (last - k * lanes) // 2 + _AHEAD // size)
-                    found = bits(_keys(convert(load(scores, k * lanes, lanes), key), rule) == most)
+                    found = bits(_sort_keys(load(scores, k * lanes, lanes), sortable, form) == most)
                     first, equal = choose(found != 0, k * lanes, first), choose(found != 0, found, equal)
-                winner = first + lowest_bit(equal | 1 << lanes - 1)
+                winner = first + lowest_bit(equal | (1 << (lanes - 1)))
                 if unique:
                     for k in range(vectors):
                         begin = min(k * lanes, last)
-                        found = bits(_keys(convert(load(scores, begin, lanes), key), rule) == most)
-                        if found and (found & found - 1 or begin + lowest_bit(found) != winner):
+                        found = bits(_sort_keys(load(scores, begin, lanes), sortable, form) == most)
+                        if found and (found & (found - 1) or begin + lowest_bit(found) != winner):
                             winner = s.stray
                 out[done + pixel] = s.stray if most > top else winner if most > s.floor else s.fallback
             done += left

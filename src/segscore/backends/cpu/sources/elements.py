@@ -1,10 +1,4 @@
-"""Sources that turn any strided memory into a plain run of numbers.
-
-A *source* is a compiled `(spec, base, start, count, scratch) -> address`. It yields the values of pixels
-`start` to `start + count` of the input at `base`, either in place or in the thread's `scratch` memory.
-`spec` is the address of its settings, which begin with its own function's address. At least `PADDING`
-values may be read from the result, so a vector loop ends by stepping back and never needs a scalar tail.
-"""
+"""The sources that turn any strided memory into consecutive numbers, and convert their dtype."""
 
 from __future__ import annotations
 
@@ -18,22 +12,24 @@ from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, read, swap_bytes, unpack
 from segscore.simd.vectors import convert, load, reinterpret, store, where
 
-PADDING = 64
+PADDING = 64  # So many values may be read from any source's result, however short it is.
 
 
 class Walk(NamedTuple):
-    """`axes` points at `rank` pairs of length and stride, innermost first. There are at least two."""
+    """The spec of `elements`: the axes of one input."""
 
-    function: int
-    rank: int
-    axes: int
-    out: int
+    function: int  # The address of the source.
+    rank: int  # The number of axes, which is at least 2.
+    axes: int  # The address of int64 (rank, 2): each axis's length and stride in bytes, innermost first.
+    out: int  # The offset in scratch memory of the result.
 
 
 class Widen(NamedTuple):
-    function: int
-    inner: int
-    out: int
+    """The spec of `widened`."""
+
+    function: int  # The address of the source.
+    inner: int  # The spec of the source of the elements as they are stored.
+    out: int  # The offset in scratch memory of the result.
 
 
 def storage(dtype: str) -> Any:
@@ -61,7 +57,13 @@ def locate(walk: Walk, index: int) -> tuple[int, int]:
 
 @cache
 def elements(size: int, swapped: bool) -> Any:
-    """The source of consecutive, native-order elements of `size` bytes."""
+    """The source of consecutive, native-order elements of `size` bytes.
+
+        for i in range(count):
+            out[i] = array[unravel_index(start + i, array.shape)]
+
+    Where they lie like that already, it copies nothing.
+    """
     word = storage(f"int{8 * size}")
 
     def gather(spec: int, base: int, start: int, count: int, scratch: int) -> int:
@@ -100,6 +102,7 @@ def elements(size: int, swapped: bool) -> Any:
 
 @helper
 def _from_float16(halves: Any) -> Any:
+    """The float32 values of a vector that holds the bits of float16."""
     wide = convert(halves, np.int32)
     magnitude = wide & 0x7FFF
     normal = where(magnitude >= 0x7C00, magnitude << 13 | 0x7F800000, (magnitude << 13) + (112 << 23))
@@ -109,8 +112,9 @@ def _from_float16(halves: Any) -> Any:
 
 @cache
 def widened(dtype: str, target: str) -> Any:
-    """The source that converts another one's elements to `target`."""
-    old, new, lanes = storage(dtype), storage(target), 128 // ITEMSIZE[target]
+    """The source that converts another one's elements: `out[:count] = inner[:count].astype(target)`."""
+    old, new = storage(dtype), storage(target)
+    lanes = 128 // ITEMSIZE[target]
     is_bool, is_float16, is_bfloat16 = (dtype == name for name in ("bool", "float16", "bfloat16"))
 
     def widen(spec: int, base: int, start: int, count: int, scratch: int) -> int:

@@ -20,47 +20,47 @@ BLEND = 32
 
 
 class Nearest(NamedTuple):
-    """`inner` yields keys at the source's size, from at most a tile for `piece` output columns."""
+    """The spec of `nearest`."""
 
-    function: int
-    inner: int
-    out: int
-    height: int
-    width: int
-    source_height: int
-    source_width: int
-    ys: int
-    xs: int
-    piece: int
+    function: int  # The address of the source.
+    inner: int  # The spec of the source of keys at the stored size.
+    out: int  # The offset in scratch memory of the result.
+    height: int  # The height of the result, which is the truth's.
+    width: int  # Its width.
+    source_height: int  # The height of the prediction as it is stored.
+    source_width: int  # Its width.
+    ys: int  # The address of int32 (height,): the stored row of each row.
+    xs: int  # The address of int32 (width,): the stored column of each column.
+    span: int  # The most columns whose stored columns fit in one tile of `inner`.
 
 
 class Bilinear(NamedTuple):
-    """`inner` yields one class's scores at the source's size. `rows` holds two strips of every class."""
+    """The spec of `bilinear`."""
 
-    function: int
-    inner: int
-    out: int
-    height: int
-    width: int
-    source_height: int
-    source_width: int
-    ys: int
-    y_weights: int
-    xs: int
-    x_weights: int
-    strip: int
-    pitch: int
-    rows: int
-    line: int
-    scores: int
-    stride: int
-    floor: int
-    first: int
-    stray: int
+    function: int  # The address of the source.
+    inner: int  # The spec of the source of one class's scores at the stored size.
+    out: int  # The offset in scratch memory of the result.
+    height: int  # The height of the result, which is the truth's.
+    width: int  # Its width.
+    source_height: int  # The height of the prediction as it is stored.
+    source_width: int  # Its width.
+    ys: int  # The address of int32 (2, height): the two stored rows of each row.
+    y_weights: int  # The address of their weights, (2, height).
+    xs: int  # The address of int32 (2, width + BLEND): the two stored columns of each column.
+    x_weights: int  # The address of their weights, (2, width + BLEND).
+    strip: int  # The columns in one strip.
+    pitch: int  # The room for them, a multiple of `BLEND`.
+    across: int  # The offset in scratch memory of (2, scores, pitch): two rows, interpolated along x.
+    line: int  # The offset in scratch memory of the keys of one row of a strip.
+    scores: int  # The number of scores per pixel.
+    stride: int  # The bytes from one of them to the next.
+    floor: int  # The address of the float that a score must exceed.
+    first: int  # The label of score 0.
+    stray: int  # The label for NaN.
 
 
 def nearest_indices(resize: Resize, axis: ResizedAxis, count: int) -> NDArray[np.int32]:
-    """The source index of each output index."""
+    """The stored index of each of `count` resized indices, (count,)."""
     centres = np.arange(count, dtype=np.float32) + np.float32(0.5 * (resize.mode == "nearest-exact"))
     return np.minimum(centres * np.float32(axis.scale), axis.length - 1).astype(np.int32)
 
@@ -68,7 +68,7 @@ def nearest_indices(resize: Resize, axis: ResizedAxis, count: int) -> NDArray[np
 def bilinear_taps(
     resize: Resize, axis: ResizedAxis, count: int, dtype: str, spare: int = 0
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The lower indices followed by the upper ones, and their weights likewise, each `spare` too long.
+    """The two stored indices around each resized index, and their weights: both (2, count + spare).
 
     A tap of weight 0 is replaced by half of the other, so that an infinite logit does not turn into NaN.
     """
@@ -82,7 +82,13 @@ def bilinear_taps(
 
 @cache
 def nearest(key_dtype: str) -> Any:
-    """The source that repeats or skips another one's keys."""
+    """The source that repeats or skips another one's keys.
+
+        for image, y, x in the tile:
+            out[image, y, x] = inner[image, ys[y], xs[x]]
+
+    A row that comes from the same stored row as the one above is copied from that.
+    """
     key, size = storage(key_dtype), ITEMSIZE[key_dtype]
 
     def resize_nearest(spec: int, base: int, start: int, count: int, scratch: int) -> int:
@@ -98,7 +104,7 @@ def nearest(key_dtype: str) -> Any:
                 for k in range(length):
                     out[k] = above[k]
             else:
-                length = min(length, s.piece)
+                length = min(length, s.span)
                 left, right = np.int64(xs[x]), np.int64(xs[x + length - 1])
                 first = (image * s.source_height + ys[y]) * s.source_width + left
                 keys = at(read(s.inner, base, first, right - left + 1, scratch), key)
@@ -114,7 +120,13 @@ def nearest(key_dtype: str) -> Any:
 def bilinear(dtype: str, key_dtype: str) -> Any:
     """The source that interpolates scores in `dtype` and takes their argmax.
 
-    It goes down strips of columns. Each source row is interpolated along x once per strip, and the blend
+        for image, y, x in the tile:
+            corners = inner[image][:, ys[:, y]][:, :, xs[:, x]]  # (scores, 2, 2)
+            score = corners @ x_weights[:, x] @ y_weights[:, y]
+            label = first + score.argmax() if score.max() > floor else 0
+            out[image, y, x] = stray if isnan(score).any() else label
+
+    It goes down strips of columns. Each stored row is interpolated along x once per strip, and the blend
     along y is fused with the argmax.
     """
     real, key, size = storage(dtype), storage(key_dtype), ITEMSIZE[dtype]
@@ -124,12 +136,14 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
         s = unpack(spec, Bilinear)
         ys, y_weights = at(s.ys, np.int32), at(s.y_weights, real)
         xs, x_weights = at(s.xs, np.int32), at(s.x_weights, real)
-        upper_x, line = s.width + BLEND, at(scratch + s.line, key)
+        line, labels = at(scratch + s.line, key), at(scratch + s.out, key)
+        upper_x = s.width + BLEND
         first_row, last_row = start // s.width, (start + count - 1) // s.width
         for x in range(0, s.width, s.strip):
             length = min(s.strip, s.width - x)
-            left, right = np.int64(xs[x]), np.int64(xs[upper_x + x + length - 1])
-            even = odd = -1  # The source rows that the two strips of `rows` hold.
+            left = np.int64(xs[x])
+            reach = xs[upper_x + x + length - 1] - left + 1  # The stored columns under this strip.
+            even = odd = -1  # The stored rows that `across` holds.
             for row in range(first_row, last_row + 1):
                 position = row * s.width + x - start
                 begin, end = max(-position, 0), min(count - position, length)
@@ -141,14 +155,12 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
                     if source == (odd if source & 1 else even):
                         continue
                     even, odd = (even, source) if source & 1 else (source, odd)
+                    first = source * s.source_width + left
                     for k in range(s.scores):
-                        first = source * s.source_width + left
-                        scores = at(
-                            read(s.inner, base + k * s.stride, first, right - left + 1, scratch), real
-                        )
-                        out = at(scratch + s.rows + ((source & 1) * s.scores + k) * s.pitch * size, real)
+                        scores = at(read(s.inner, base + k * s.stride, first, reach, scratch), real)
+                        out = at(scratch + s.across + ((source & 1) * s.scores + k) * s.pitch * size, real)
                         for i in range(0, length, lanes):
-                            window = max(min(xs[x + i] - left, right - left + 1 - lanes), 0)
+                            window = max(min(xs[x + i] - left, reach - lanes), 0)
                             lower = load(xs, x + i, lanes) - (left + window)
                             upper = load(xs, upper_x + x + i, lanes) - (left + window)
                             if bits(upper >= lanes):  # Shrinking: the taps do not fit in one vector.
@@ -158,13 +170,10 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
                             else:
                                 taps = load(scores, window, lanes)
                                 low = permute(taps, lower) * load(x_weights, x + i, lanes)
-                                store(
-                                    out,
-                                    i,
-                                    low + permute(taps, upper) * load(x_weights, upper_x + x + i, lanes),
-                                )
-                above = at(scratch + s.rows + (top & 1) * s.scores * s.pitch * size, real)
-                below = at(scratch + s.rows + (bottom & 1) * s.scores * s.pitch * size, real)
+                                high = permute(taps, upper) * load(x_weights, upper_x + x + i, lanes)
+                                store(out, i, low + high)
+                above = at(scratch + s.across + (top & 1) * s.scores * s.pitch * size, real)
+                below = at(scratch + s.across + (bottom & 1) * s.scores * s.pitch * size, real)
                 weight_above, weight_below = y_weights[y], y_weights[s.height + y]
                 for i in range(begin // BLEND * BLEND, end, BLEND):
                     best, label = splat(at(s.floor, real)[0], real, BLEND), splat(0, np.int32, BLEND)
@@ -175,7 +184,6 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
                         wins, broken = value > best, broken | (value != value)
                         best, label = where(wins, value, best), where(wins, s.first + k, label)
                     store(line, i, where(broken, s.stray, label))
-                labels = at(scratch + s.out, key)
                 for i in range(begin, end):
                     labels[position + i] = line[i]
         return int(scratch + s.out)

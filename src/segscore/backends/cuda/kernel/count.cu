@@ -1,8 +1,17 @@
 // Counts pairs of labels into a table of (C + 2) x (C + 2) cells: the classes, ignored, and stray.
 //
 // Each thread takes packs of PACK consecutive pixels of a row. A *source* turns a pack into codes, and the
-// one counter adds them to bins in shared memory, which a block empties into the table after each piece of
+// one counter adds them to bins in shared memory, which a block flushes into the table after each piece of
 // work. variant.py defines the macros in capitals, and launch.py lays out `Job`. No CUDA header is needed.
+//
+// Over all blocks, it equals:
+//
+//     for sample in range(samples):
+//         for i in pixels_of(sample):
+//             table[row_of(truth[i]), column_of(pred[i])] += weights[i]
+//         sample_rows[sample] = hits, truth and predicted per class, and hits per group, of this sample
+//
+// Nothing can be raised from here, so the first stray goes into `note`, whose words engine.py describes.
 
 #include "job.cuh"
 #include "formats.cuh"
@@ -17,6 +26,7 @@ typedef WEIGHTS Weights;
 typedef Weights::Bin Bin;
 typedef Weights::Amount Amount;
 
+// One pack of each input, in registers.
 struct Pixels {
     Truth truth;
     Pred pred;
@@ -56,7 +66,7 @@ DEVICE void walk(const Job& job, const Inputs& inputs, i64 begin, i64 end, Visit
             if (__builtin_expect(pixels.count < PACK, 0)) {
                 UNROLLED
                 for (int k = 0; k < GROUP; ++k)
-                    if (start + k >= pixels.count) row[k] = int(job.width) - 2;
+                    if (start + k >= pixels.count) row[k] = job.ignored();
             }
             UNROLLED
             for (int k = 0; k < GROUP; ++k) {
@@ -68,11 +78,12 @@ DEVICE void walk(const Job& job, const Inputs& inputs, i64 begin, i64 end, Visit
     }
 }
 
+// Adds to one cell of the table, and to its sample's `row` if there is one.
 RARE void add_to_table(Amount* table, Amount* row, const u8* member, u32 width, u32 groups, u32 cell,
                        Amount amount) {
     atomicAdd(table + cell, amount);
-    u32 classes = width - 2, truth = cell / width, pred = cell % width;
-    if (truth == width - 1 || (truth < classes && pred == width - 1)) header().met_stray = 1;
+    u32 classes = width - 2, stray = width - 1, truth = cell / width, pred = cell % width;
+    if (truth == stray || (truth < classes && pred == stray)) header().met_stray = 1;
     if (!row || truth >= classes) return;
     if (truth == pred) atomicAdd(row + truth, amount);
     atomicAdd(row + classes + truth, amount);
@@ -93,6 +104,8 @@ RARE u32 claim(u32* tags, u32 slot, u32 cell) {
     return FREE;
 }
 
+// The visitor that counts one piece in shared memory.
+//
 // If DENSE, each cell has `copies` bins. Otherwise bins are claimed by hash, and a cell that gets none goes
 // straight to the table; masks hold few distinct pairs, so that is rare.
 struct Counter {
@@ -100,13 +113,13 @@ struct Counter {
     const i64* lookup;
     Amount *table, *row;
     u64* note;
-    u32 current;
-    Bin pending;
+    u32 current;  // If MERGE, the cell of the run that this thread is in,
+    Bin pending;  // and what that run has added up to.
 
     DEVICE Bin* bins() const { return (Bin*)(shared + sizeof(Header)); }
     DEVICE u32* tags() const { return (u32*)(bins() + job.slots); }
 
-    DEVICE void commit(u32 cell, Amount amount) const {
+    DEVICE void flush_cell(u32 cell, Amount amount) const {
         add_to_table(table, row, (const u8*)(lookup + job.membership), u32(job.width), u32(job.groups), cell,
                      amount);
     }
@@ -124,13 +137,13 @@ struct Counter {
         if (slot != FREE)
             atomicAdd(bins() + slot, amount);
         else
-            commit(cell, amount);
+            flush_cell(cell, amount);
     }
     DEVICE void operator()(const Pixels& pixels, int k, int truth, int pred) {
         u32 width = u32(job.width), cell = truth * width + pred;
         Bin amount = pixels.weights.weight(k);
-        if (!pixels.weights.valid(k)) cell = width * width - 1, amount = truth != int(width) - 2;
-        if (Weights::MAY_BE_LARGE && u64(amount) >> 31 && truth != int(width) - 2 && note)
+        if (!pixels.weights.valid(k)) cell = width * width - 1, amount = truth != job.ignored();
+        if (Weights::MAY_BE_LARGE && u64(amount) >> 31 && truth != job.ignored() && note)
             atomicAdd(note + 3, u64(amount) >> 31);  // See overflow.py.
         if (!MERGE) {
             if (amount) add(cell, 1);  // Adding a literal 1 lets the hardware merge lanes that share a bin.
@@ -146,18 +159,18 @@ struct Counter {
         }
         if (threadIdx.x == 0) header().met_stray = 0;
     }
-    DEVICE void empty() const {
+    DEVICE void flush() const {
         for (int slot = threadIdx.x; slot < job.slots; slot += THREADS) {
             Amount amount = 0;
             for (int copy = 0; copy < job.copies; ++copy) amount += bins()[slot * job.copies + copy];
-            if (amount) commit(DENSE ? slot : tags()[slot], amount);
+            if (amount) flush_cell(DENSE ? slot : tags()[slot], amount);
         }
     }
 };
 
-// Goes over a piece that held a stray once more, and notes the first one found: the input plus 1, and its
-// value.
-struct Witness {
+// The visitor that goes over a piece that held a stray once more, and notes the first one found: the input
+// plus 1, and its value.
+struct StrayFinder {
     int ignored;
     u64* note;
     DEVICE void operator()(const Pixels& pixels, int k, int truth, int pred) {
@@ -175,24 +188,25 @@ struct Witness {
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     count(const char* __restrict__ truth, const char* __restrict__ pred, const char* __restrict__ weights,
-          const i64* __restrict__ lookup, Amount* table, Amount* rows, u64* note, const Job job) {
+          const i64* __restrict__ lookup, Amount* table, Amount* sample_rows, u64* note, const Job job) {
     const Inputs inputs = {{truth, pred, weights}, lookup};
     Truth::prepare(job, lookup), Pred::prepare(job, lookup);
-    for (i64 item = blockIdx.x; item < job.items; item += gridDim.x) {
-        i64 sample = item / job.parts, begin = sample * job.sample_packs + item % job.parts * job.piece;
-        i64 end = lesser(begin + job.piece, (sample + 1) * job.sample_packs);
-        Amount* row = rows ? rows + sample * (3 * (job.width - 2) + job.groups) : rows;
+    for (i64 piece = blockIdx.x; piece < job.pieces; piece += gridDim.x) {
+        i64 sample = piece / job.sample_pieces;
+        i64 begin = sample * job.sample_packs + piece % job.sample_pieces * job.piece_packs;
+        i64 end = lesser(begin + job.piece_packs, (sample + 1) * job.sample_packs);
+        Amount* row = sample_rows ? sample_rows + sample * (3 * job.classes() + job.groups) : sample_rows;
         Counter counter = {job, lookup, table, row, note, 0, 0};
         counter.clear();
         __syncthreads();
         walk<DEPTH_IN_FLIGHT>(job, inputs, begin, end, counter);
         counter.add(counter.current, counter.pending);
         __syncthreads();
-        counter.empty();
+        counter.flush();
         __syncthreads();
         if (note && header().met_stray) {
-            Witness witness = {int(job.width) - 2, note};
-            walk<1>(job, inputs, begin, end, witness);
+            StrayFinder finder = {job.ignored(), note};
+            walk<1>(job, inputs, begin, end, finder);
         }
         __syncthreads();
     }

@@ -8,7 +8,7 @@ struct Format {
     static constexpr bool REAL = KIND == FLOAT || KIND == BFLOAT;
     typedef typename Choose<SIZE == 8, u64, u32>::Type Bits;
     typedef typename Choose<SIZE == 8, i64, int>::Type Key;
-    static constexpr int SHIFT = SIZE < 4 ? 16 : 0;  // Narrow keys leave room for the label below them.
+    static constexpr int SHIFT = SIZE < 4 ? 16 : 0;  // Narrow sort keys leave room for the label below.
     static constexpr Bits SIGN = Bits(1) << (8 * sizeof(Bits) - 1);
     static constexpr Bits INF = SIZE == 8                    ? Bits(0x7FFull << 52)
                                 : KIND == FLOAT && SIZE == 2 ? 0x7C000000
@@ -38,7 +38,7 @@ struct Format {
         return __uint_as_float(wide);
     }
 
-    // The keys of order.py.
+    // The sort key, as in sort_keys.py.
     static DEVICE Key key(Bits bits) {
         if (SIZE == 1) return Key(Bits(integer(bits)) << SHIFT);
         Bits high = bits << SHIFT;

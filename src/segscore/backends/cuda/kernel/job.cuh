@@ -25,27 +25,42 @@ DEVICE T lesser(T a, T b) {
     return b < a ? b : a;
 }
 
-// Every field is eight bytes.
+// launch.py has these four structs as NumPy dtypes, with the same names. Every field is eight bytes.
+
+// How the truth or the prediction becomes codes. Offsets are in words of the look-up.
 struct Side {
-    i64 near, near_size, far, far_mask, otherwise;  // Where its coding lies in `lookup`.
+    i64 near, near_size;  // The offset and the number of the near values' codes.
+    i64 far, far_mask;    // The offset of the far values' hash table, and its slots less 1.
+    i64 otherwise;        // The code of a value that is not listed.
     i64 common, common_code;  // The bits of one far integer that needs no hashing: the usual void.
-    i64 class_stride, floor, first, fallback;
+    i64 class_stride, floor, first, fallback;  // For scores: the `ArgmaxRule` of plan.py.
 };
-struct Stretch {
+// As in plan.py.
+struct ResizedAxis {
     i64 length, stride;
     double scale;
 };
+// One axis of the walk, with each input's stride in bytes.
 struct Axis {
     i64 length, stride[3];
 };
+// The settings of one launch.
 struct Job {
-    i64 width, groups, membership;
-    i64 items, parts, piece, sample_packs, row_packs;
-    i64 slots, copies;
-    Side side[2];
-    Stretch y, x;
-    double threshold;
-    Axis axis[RANK];  // Innermost first.
+    i64 width;          // The number of rows, and of columns, of the table.
+    i64 groups;         // The number of groups of classes.
+    i64 membership;     // The offset in the look-up of u8 (width, groups): each code's groups.
+    i64 pieces;         // A piece is what a block counts between two flushes.
+    i64 sample_pieces;  // The pieces in one sample. Without samples, the whole input is one.
+    i64 piece_packs, sample_packs, row_packs;  // The packs in a piece, a sample and the innermost axis.
+    i64 slots, copies;  // The bins in shared memory are (slots, copies).
+    Side side[2];       // The truth and the prediction.
+    ResizedAxis y, x;   // Of the prediction, if it is resized.
+    double threshold;   // What an interpolated score must exceed.
+    Axis axis[RANK];    // Innermost first.
+
+    DEVICE i64 classes() const { return width - 2; }
+    DEVICE int ignored() const { return int(width) - 2; }
+    DEVICE int stray() const { return int(width) - 1; }
 };
 
 enum { TRUTH_INPUT, PRED_INPUT, WEIGHT_INPUT };
@@ -53,23 +68,26 @@ enum { TRUTH_INPUT, PRED_INPUT, WEIGHT_INPUT };
 // Shared memory holds a `Header`, the bins, and their tags unless DENSE.
 typedef typename Choose<DENSE, u8, u16>::Type Code;
 struct __align__(16) Header {
-    Code near[2][NEAR];
-    u32 met_stray;
+    Code near[2][NEAR];  // Each side's codes of the near values.
+    u32 met_stray;       // Whether this piece has added to a stray cell.
 };
 extern __shared__ __align__(16) u8 shared[];
 DEVICE Header& header() { return *(Header*)shared; }
 
+// The addresses of the three inputs, and of the look-up.
 struct Inputs {
     const char* base[3];
     const i64* lookup;
 };
+// Where one pack lies.
 struct Place {
-    const char* at[3];
-    i64 x, y;
-    int count;
+    const char* at[3];  // Its first pixel in each input.
+    i64 x, y;           // Its index along the two innermost axes.
+    int count;          // Its pixels, which are fewer than PACK at the end of a row.
 };
 
-// A pack at or past `end` has no pixels, but a valid address, so that whole warps can stay together.
+// The place of a pack, by its number. One at or past `end` has no pixels, but a valid address, so that whole
+// warps can stay together.
 DEVICE Place locate(const Job& job, const Inputs& inputs, i64 pack, i64 end) {
     Place place = {{inputs.base[0], inputs.base[1], inputs.base[2]}, 0, 0, 0};
     u64 rest = lesser(pack, end - 1);

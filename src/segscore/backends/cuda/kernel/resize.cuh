@@ -1,9 +1,9 @@
-// Sources that resize on the fly. They follow torch's coordinate rules, as cpu/resize.py does.
+// Sources that resize on the fly. They follow torch's coordinate rules, as cpu/sources/resize.py does.
 
-// One pixel per thread.
+// Another source, read at the nearest stored pixel: `out[y, x] = inner[ys[y], xs[x]]`. One pixel per thread.
 template <class Inner, bool EXACT>
 struct Nearest : Inner {
-    static DEVICE i64 offset(const Stretch& axis, i64 index) {
+    static DEVICE i64 offset(const ResizedAxis& axis, i64 index) {
         return lesser(i64((float(index) + (EXACT ? 0.5f : 0.0f)) * float(axis.scale)), axis.length - 1) *
                axis.stride;
     }
@@ -13,11 +13,16 @@ struct Nearest : Inner {
     }
 };
 
-// A pack's pixels lie between COLUMNS source columns. Those are blended along y once for all of them.
+// The argmax of interpolated scores. For each pixel, with the two stored rows and columns around it:
+//
+//     score = scores[:, ys][:, :, xs] @ x_weights @ y_weights
+//     label = stray if isnan(score).any() else first + score.argmax() if score.max() > threshold else 0
+//
+// A pack's pixels lie between COLUMNS stored columns. Those are blended along y once for all of them.
 // STRIDE is the bytes from one column to the next in the usual layouts, and 0 in the others.
 template <class F, int SCORES, class Real, bool ALIGN_CORNERS, int COLUMNS, int STRIDE>
 struct Bilinear : Labelled<PRED_INPUT> {
-    static DEVICE Real position(const Stretch& axis, i64 index) {
+    static DEVICE Real position(const ResizedAxis& axis, i64 index) {
         Real scale = Real(axis.scale),
              found = ALIGN_CORNERS ? index * scale : (index + Real(0.5)) * scale - Real(0.5);
         return found < 0 ? 0 : lesser(found, Real(axis.length - 1));
@@ -61,7 +66,7 @@ struct Bilinear : Labelled<PRED_INPUT> {
                 UNROLLED
                 for (int j = 1; j < COLUMNS; ++j) value += times<CAREFUL>(blend[j], weight[k][j]);
                 if (value > best[k]) best[k] = value, label[k] = int(side.first) + c;
-                if (CAREFUL && value != value) best[k] = value, label[k] = int(job.width) - 1;
+                if (CAREFUL && value != value) best[k] = value, label[k] = job.stray();
             }
         }
         return probe == 0;

@@ -1,12 +1,12 @@
 // The source of stored labels. In every source, `load` starts reading a pack, and `code(k)` is the row or
-// column of its pixel k.
+// column of its pixel k. Here that is `listed.get(value[k], otherwise)`, as in `Coding` of lookup.py.
 
 constexpr int UNKNOWN = -1;  // From `code`, for a value that needs the slower `rare_code`.
 
-RARE int far_code(const i64* table, u32 mask, int otherwise, i64 value) {
-    for (u32 slot = u32((u64(value) * 0x9E3779B97F4A7C15ull >> 32) * (mask + 1) >> 32);;
-         ++slot) {  // The hash of scheme.py.
-        const i64* entry = table + 2 * (slot & mask);
+// Searches a hash table of support/hash_table.py.
+RARE int far_code(const i64* slots, u32 mask, int otherwise, i64 value) {
+    for (u32 slot = u32((u64(value) * 0x9E3779B97F4A7C15ull >> 32) * (mask + 1) >> 32);; ++slot) {
+        const i64* entry = slots + 2 * (slot & mask);
         if (entry[1] < 0) return otherwise;
         if (entry[0] == value) return int(entry[1]);
     }
@@ -17,6 +17,7 @@ DEVICE int look_up(const Side& side, const i64* lookup, i64 value) {
     return far_code(lookup + side.far, u32(side.far_mask), int(side.otherwise), value);
 }
 
+// One pack of an input, as it is stored.
 template <int INPUT, class F>
 struct Elements {
     Pack<F::SIZE, PACK> pack;
