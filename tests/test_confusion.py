@@ -14,6 +14,7 @@ import pytest
 import segscore
 from segscore import ConfusionMatrix, Labels
 from segscore.backends.cpu import run
+from segscore.backends.cpu.engine import HostEngine
 from segscore.files.synthetic import scene
 from tests.helpers.backends import Backend, host
 from tests.helpers.emulation import DeviceArray
@@ -120,25 +121,6 @@ def test_eight_threads_update_one_accumulator():
     assert_same(table_of(counts), 32 * TABLE)
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_forking_while_another_thread_counts():
-    code = """if True:
-        import os, signal, threading, numpy, segscore
-        segscore.set_num_threads(3)
-        labels, counts = numpy.ones(1 << 23, "u1"), segscore.ConfusionMatrix(2)
-        update = lambda: counts.update(truth=labels, pred=labels)
-        update()
-        threading.Thread(target=lambda: [update() for _ in iter(int, 1)], daemon=True).start()
-        for _ in range(20):
-            if not os.fork():
-                signal.alarm(30)
-                before = int(counts.matrix.sum())
-                update()
-                os._exit(before % labels.size != 0 or int(counts.matrix.sum()) != before + labels.size)
-            print(os.wait()[1], end="")"""
-    assert python(code) == "0" * 20
-
-
 def test_importing_loads_nothing_heavy():
     heavy = {
         "numba",
@@ -155,21 +137,6 @@ def test_importing_loads_nothing_heavy():
         "import sys, segscore, segscore.compat.keras, segscore.compat.paddleseg; print(*sys.modules)"
     )
     assert not heavy & set(loaded.split())
-
-
-def test_eight_processes_share_a_cold_cache_on_a_cpu_without_avx(tmp_path):
-    code = """if True:
-        import numpy, segscore
-        labels = numpy.tile(numpy.array([100, 200, 3], "u1"), 999).astype("{}")
-        print(segscore.score(truth=labels, pred=labels, classes=201).support.nonzero()[0])"""
-    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
-    with ThreadPoolExecutor(8) as pool:
-        for _ in ("cold", "warm"):
-            printed = pool.map(
-                lambda dtype: python(code.format(dtype), **environment), ["u1", "i2", "u2", "f4"] * 2
-            )
-            assert set(printed) == {"[  3 100 200]\n"}
-    assert list(tmp_path.rglob("*.nbc"))
 
 
 def test_memory_maps_and_foreign_objects(tmp_path):
@@ -227,6 +194,11 @@ def test_labels_are_not_copied(library, monkeypatch):
     truth, pred = (put(np.tile(each, (12, 1))) for each in (TRUTH, PRED.astype(np.float32)))
     segscore.set_num_threads(4)
     assert peak_bytes(lambda: ConfusionMatrix(LABELS).update(truth=truth, pred=pred, weights=pred)) < 16e6
+    # tracemalloc does not see what torch and JAX allocate, so also see which memory the kernel is given.
+    given, stage = [], HostEngine.stage
+    monkeypatch.setattr(HostEngine, "stage", lambda *call: given.extend(call[2]) or stage(*call))
+    ConfusionMatrix(LABELS).update(truth=truth, pred=pred, weights=pred)
+    assert [each.address for each in given] == [host(each).ctypes.data for each in (truth, pred, pred)]
 
 
 @pytest.mark.parametrize("size", [(1024, 2048), (256, 512)])

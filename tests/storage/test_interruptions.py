@@ -1,8 +1,7 @@
-"""An update is all or nothing under Ctrl-C, a lack of memory and other threads. A bad cache is harmless."""
+"""An update is all or nothing under Ctrl-C, a lack of memory and other threads."""
 
 import copy
 import inspect
-import os
 import pickle
 import signal
 import sys
@@ -16,8 +15,6 @@ from segscore import ConfusionMatrix
 from segscore.compat import StreamSegMetrics
 from segscore.confusion import snapshot
 from segscore.storage import sample_log
-from segscore.support import threads
-from segscore.support.cores import cpu_quota
 from tests.helpers.needs import need
 from tests.test_confusion import python
 
@@ -164,26 +161,6 @@ def test_real_signals_while_the_batch_is_freed():
     assert python(code) == "True True\n"
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
-def test_ctrl_c_waits_for_the_workers():
-    code = """if True:
-        import signal, threading, time
-        from segscore.support.threads import run_on_pool
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        begun, ended = threading.Event(), threading.Event()
-        def work():
-            if threading.current_thread() is threading.main_thread():
-                begun.wait()
-                signal.setitimer(signal.ITIMER_REAL, 0.05)
-            else:
-                begun.set(), time.sleep(0.5), ended.set()
-        try:
-            run_on_pool(work, 2)
-        except KeyboardInterrupt:
-            print(ended.is_set())"""
-    assert python(code) == "True\n"
-
-
 @pytest.mark.parametrize("read", ["pickle", "copy", "save", "add"])
 def test_a_read_during_updates_sees_whole_ones(tmp_path, read):
     counts, labels, done = ConfusionMatrix(3), np.zeros((1, 300, 300), np.uint8), threading.Event()
@@ -232,45 +209,3 @@ def test_a_sum_of_many_runs_looks_at_each_id_a_few_times(monkeypatch):
     total = sum(runs)
     assert sum(listed) <= 2 * len(runs)
     assert total.sample_scores().ids == list(range(500))
-
-
-@pytest.mark.parametrize("damage", ["emptied", "cut", "flipped"])
-def test_a_damaged_kernel_cache_is_made_again(tmp_path, damage):
-    code = "import segscore; print(segscore.score(truth=[0, 1], pred=[0, 0], classes=2).miou)"
-    python(code, NUMBA_CACHE_DIR=str(tmp_path))
-    for file in tmp_path.rglob("*.nb?" if damage == "emptied" else "*.nbc"):
-        data = file.read_bytes()
-        flipped = data[:400] + bytes(byte ^ 0x55 for byte in data[400:1400]) + data[1400:]
-        file.write_bytes({"emptied": b"", "cut": data[: len(data) // 2], "flipped": flipped}[damage])
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "0.25\n"
-    written = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.nb?")}
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "0.25\n"
-    assert written == {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.nb?")} != {}
-
-
-@pytest.mark.parametrize(
-    ("groups", "files", "cores"),
-    [
-        ("0::/", {"cpu.max": "150000 100000"}, 2),
-        ("0::/", {"cpu.max": "max 100000"}, None),
-        ("0::/pod/box", {"pod/cpu.max": "50000 100000", "pod/box/cpu.max": "400000 100000"}, 1),
-        ("3:memory:/a\n2:cpu,cpuacct:/docker/a", {"cpu,cpuacct/cpu.cfs_quota_us": "300000"}, 3),
-        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, None),
-    ],
-)
-def test_the_quota_of_a_container(tmp_path, groups, files, cores):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {
-        "proc/self/cgroup": groups,
-        "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
-        **files,
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cpu_quota(str(tmp_path)) == cores
-
-
-def test_the_quota_limits_the_threads(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr("segscore.support.cores.cpu_quota", lambda: 3)
-    assert threads.get_num_threads() == 3

@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
+from numba.core.cpu import CPUTargetOptions
 
 from segscore.support.threads import COMPILE_LOCK
 
@@ -35,7 +36,9 @@ _INLINED = (
 )
 
 # Kernels work on raw addresses and allocate nothing, so they cannot raise and need no reference counts.
-_BARE = {"error_model": "numpy", "_nrt": False}
+# `_nrt` is private. It leaves Numba's runtime out of them, without which the quick cache cannot load them.
+_NO_RUNTIME = {"_nrt": False} if hasattr(CPUTargetOptions, "_nrt") else {}
+_BARE = {"error_model": "numpy", **_NO_RUNTIME}
 
 
 def helper(function: Function) -> Function:
@@ -67,10 +70,10 @@ def _compile(public: Any, quick: Any, function: Any, variant: object, options: d
         try:
             files = _CachedFiles(function)
             files.delete_unless_sealed()
-            try:
-                kernel = quick(function, signature, options)
-            except (ImportError, AttributeError, TypeError, OSError):
-                kernel = public(signature, cache=True, **options)(function)
+            kernel = None
+            with suppress(ImportError, AttributeError, TypeError, OSError):  # Numba's private names changed.
+                kernel = quick(function, signature, options) if _NO_RUNTIME else None
+            kernel = kernel or public(signature, cache=True, **options)(function)
         except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
             return public(signature, **options)(function)
         if not getattr(kernel, "stats", kernel).cache_hits:
