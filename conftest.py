@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 _NEEDS = {"distributed": "torch", "torchmetrics": "torchmetrics"}
 
-# These have no doctests, and need CuPy and torch.
+# These have no doctests, and need CuPy or torch. tests/backends/cuda/test_runtime.py runs the first.
 collect_ignore = ["src/segscore/backends/cuda/runtime.py", "tests/integrations/ranks.py"]
 if not os.environ.get("SEGSCORE_REQUIRE_ALL"):
     collect_ignore += [

@@ -1,4 +1,4 @@
-"""Runs the unchanged count.cu on the CPU, from the real launch plan. Only the CuPy calls are replaced."""
+"""Runs the unchanged count.cu on the CPU, from the real launch plan. Only runtime.py is replaced."""
 
 import ctypes
 import hashlib
@@ -83,9 +83,9 @@ class EmulatedRuntime:
         return words, words.ctypes.data
 
     def launch_steps(self, launch, addresses, views):
-        return [partial(self._launch, launch, addresses)]
+        return [partial(self.run, launch, addresses)]
 
-    def _launch(self, launch, addresses):
+    def run(self, launch, addresses):
         assert launch.shared_bytes <= self.limits.shared_per_block
         sizes = launch.grid, launch.threads, launch.shared_bytes, next(_seeds)
         pointers, job = (ctypes.c_int64 * 7)(*addresses), launch.job.tobytes()

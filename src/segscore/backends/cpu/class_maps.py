@@ -36,7 +36,7 @@ def class_maps(plan: Plan, views: Sequence[View]) -> tuple[NDArray[Any], NDArray
     - `lookup.stray` is a value that is neither a class nor ignored. It raises nothing here.
     """
     ignored = plan.lookup.ignored
-    truth, pred = (np.empty(plan.pixels, _index_dtype(plan)) for _ in range(2))
+    truth, pred = np.empty((2, plan.pixels), _index_dtype(plan))
     starts = iter(range(0, plan.pixels, _PIECE))
 
     def work() -> None:
