@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 
 from bench.workloads import IMAGE, masks
+from segscore.support.rounding import ceil_div
 
 torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
@@ -19,7 +20,7 @@ def _batch(kind, classes):
 
 
 def device_masks(kind, classes, images):
-    return [each.repeat(-(-images // 8), 1, 1)[:images] for each in _batch(kind, classes)]
+    return [each.repeat(ceil_div(images, 8), 1, 1)[:images] for each in _batch(kind, classes)]
 
 
 def device_logits(kind, classes, images, dtype, shape=IMAGE):

@@ -113,7 +113,8 @@ def test_the_fingerprint_covers_what_can_be_inlined(tmp_path, edited, changes):
 
 
 def test_every_pattern_of_the_fingerprint_finds_files():
-    assert [pattern for pattern in jit._INLINED if not list(jit._PACKAGE.glob(pattern))] == []
+    patterns = jit._HELPERS + jit._CONSTANTS
+    assert [pattern for pattern in patterns if not list(jit._PACKAGE.glob(pattern))] == []
 
 
 KERNELS = """

@@ -25,15 +25,9 @@ from segscore.support.threads import COMPILE_LOCK
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-# The files whose helpers and constants may be inlined in a kernel of another module.
-_INLINED = (
-    "simd/*.py",
-    "backends/cpu/**/*.py",
-    "backends/errors/overflow.py",
-    "backends/inputs/sort_keys.py",
-    "support/hash_table.py",
-    "support/rounding.py",
-)
+# The files whose helpers, and those whose constants, may be inlined in a kernel of another module.
+_HELPERS = "simd/*.py", "backends/cpu/**/*.py", "support/rounding.py"
+_CONSTANTS = "backends/errors/overflow.py", "backends/inputs/sort_keys.py", "support/hash_table.py"
 
 # Kernels work on raw addresses and allocate nothing, so they cannot raise and need no reference counts.
 # `_nrt` is private. It leaves Numba's runtime out of them, without which the quick cache cannot load them.
@@ -139,7 +133,7 @@ def _fingerprint(module: str) -> tuple[object, ...]:
 
 @cache
 def _inlined_digest() -> bytes:
-    return _digest([file for pattern in _INLINED for file in sorted(_PACKAGE.glob(pattern))])
+    return _digest([file for pattern in _HELPERS + _CONSTANTS for file in sorted(_PACKAGE.glob(pattern))])
 
 
 def _digest(files: list[Path]) -> bytes:

@@ -24,8 +24,7 @@ BLOCK = 2048
 _AHEAD = 6144  # How many keys ahead to fetch.
 BLOCK_SCRATCH = 4 * BLOCK  # The bytes of scratch memory that one block needs.
 WAYS = 4  # The copies of the bins with few classes, so that neighbours do not wait for the same bin.
-# Where runs and bins take equally long (bench sweep, run lengths).
-_SHORTEST_RUN = 6
+_SHORTEST_RUN = 6  # Where runs and bins take equally long (bench sweep, run lengths).
 
 
 def bin_dtype(key_dtype: str) -> str:

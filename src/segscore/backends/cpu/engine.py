@@ -23,10 +23,7 @@ def _stager() -> Callable[..., Staged]:
 
 
 class HostEngine:
-    """The `Engine` that counts on the CPU, in NumPy arrays. `library` is the one to give results in.
-
-    It raises a fault at once, so it never notes one, and it has no device to enter.
-    """
+    """The `Engine` that counts on the CPU, in NumPy arrays. `library` is the one to give results in."""
 
     backend = device = "cpu"
 
@@ -34,10 +31,10 @@ class HostEngine:
         self.library = library
 
     def __enter__(self) -> None:
-        pass
+        """There is no device to make current."""
 
     def __exit__(self, *_: object) -> None:
-        pass
+        """Nor one to restore."""
 
     def resolve(self, views: list[View]) -> list[View]:
         return views
@@ -50,7 +47,7 @@ class HostEngine:
         return _stager()(plan, views, table)
 
     def raise_noted(self) -> None:
-        pass
+        """`stage` raises a fault at once, so none is ever noted."""
 
     def forget_noted(self) -> list[Step]:
         return []

@@ -88,9 +88,8 @@ class Runtime:
             )
         if torch := self._torch:
             with torch.inference_mode(False):  # Or `reset` could not change it outside that mode.
-                array = torch.zeros(
-                    shape, dtype=torch.float64 if fractional else torch.int64, device=self._index
-                )
+                dtype = torch.float64 if fractional else torch.int64
+                array = torch.zeros(shape, dtype=dtype, device=self._index)
             address = array.data_ptr()
         else:
             array = cupy.zeros(shape, cupy.float64 if fractional else cupy.int64)
@@ -124,10 +123,8 @@ class Runtime:
         if held and not stream.is_capturing():
             self._release_finished()
             event = self._spare_events.pop() if self._spare_events else cupy.cuda.Event(disable_timing=True)
-            steps += (
-                partial(event.record, stream),
-                partial(self._in_flight.append, (event, (held, self._owned))),
-            )
+            steps.append(partial(event.record, stream))
+            steps.append(partial(self._in_flight.append, (event, (held, self._owned))))
         return steps
 
     def adopt(self, array: AnyArray) -> AnyArray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,17 +34,14 @@ class Tuning(NamedTuple):
     lanes: int  # The threads that read one pixel's scores together, with channels last.
 
 
-@cache
-def _kernel_source() -> str:
-    """The includes are pasted in, because CuPy's cache would not notice that one of them changed."""
-    folder = Path(__file__).with_name("kernel")
-    text = (folder / "count.cu").read_text(encoding="utf-8")
-    return re.sub(r'#include "(.+)"', lambda found: (folder / found[1]).read_text(encoding="utf-8"), text)
-
-
 def source(macros: str) -> str:
-    """The whole source of one variant."""
-    return macros + _kernel_source()
+    """The whole source of one variant.
+
+    The includes are pasted in, because CuPy's cache would not notice that one of them changed.
+    """
+    folder = Path(__file__).with_name("kernel")
+    text = macros + (folder / "count.cu").read_text(encoding="utf-8")
+    return re.sub(r'#include "(.+)"', lambda found: (folder / found[1]).read_text(encoding="utf-8"), text)
 
 
 def macros_for(plan: Plan, tuning: Tuning, constant: bool, near: int) -> str:

@@ -61,30 +61,14 @@ class Lookup:
     truth: Coding  # From the truth's values to rows.
     pred: Coding  # From the prediction's values to columns.
     strays: Strays  # What becomes of a stray at a scored pixel.
+    classes: int  # The number of classes.
+    ignored: int  # The row of truth that is not scored, and the column of predictions of no class.
+    stray: int  # The row, and the column, of values that are neither a class nor ignored.
+    width: int  # The number of rows, and of columns, of the table.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickles as the receiving process's one object for these labels, whose plans are cached."""
         return lookup_of, (self.labels, self.strays)
-
-    @cached_property
-    def classes(self) -> int:
-        """The number of classes."""
-        return len(self.labels)
-
-    @cached_property
-    def ignored(self) -> int:
-        """The row of truth that is not scored, and the column of pixels that were predicted as no class."""
-        return self.classes
-
-    @cached_property
-    def stray(self) -> int:
-        """The row, and the column, of values that are neither a class nor ignored."""
-        return self.classes + 1
-
-    @cached_property
-    def width(self) -> int:
-        """The number of rows, and of columns, of the table."""
-        return self.classes + 2
 
     @cached_property
     def cells(self) -> int:
@@ -130,4 +114,5 @@ def lookup_of(labels: Labels, strays: Strays = "refuse") -> Lookup:
         return {value: ignored if index is None else index for value, index in given.items()}
 
     truth = Coding(codes(labels.truth_map) | ignore, ignored if strays == "drop-truth" else stray)
-    return Lookup(labels, truth, Coding(ignore | codes(labels.pred_map), stray), strays)
+    pred = Coding(ignore | codes(labels.pred_map), stray)
+    return Lookup(labels, truth, pred, strays, len(labels), ignored=ignored, stray=stray, width=stray + 1)

@@ -90,9 +90,11 @@ class Plan:
     shape: tuple[int, ...]  # The pixel axes in the order of the walk, outermost first.
     pixels: int  # The product of `shape`.
     samples: int | None  # The number of samples, if each is to get a row.
+    sample_pixels: int  # The pixels in one sample. Without samples, the whole input is one.
     truth: Operand  # Labels, or one-hot scores.
     pred: Operand  # Labels, or scores.
     weights: Operand | None  # Weights or a mask, if there are any.
+    masked: bool  # Whether the weights are bools, which only drop pixels.
     fractional: bool  # Whether the weights are floats, and so the counts too.
     one_hot_axes: tuple[int, ...]  # The axes along which inputs that were given as labels could be one-hot.
     order: tuple[int, ...]  # For each axis of `shape`, which of the caller's pixel axes it is.
@@ -102,16 +104,6 @@ class Plan:
     def operands(self) -> list[Operand]:
         """The truth, the prediction and any weights, in the order of their views."""
         return [each for each in (self.truth, self.pred, self.weights) if each]
-
-    @property
-    def masked(self) -> bool:
-        """Whether the weights are bools, which only drop pixels."""
-        return self.weights is not None and self.weights.dtype == "bool"
-
-    @property
-    def sample_pixels(self) -> int:
-        """The pixels in one sample. Without samples, the whole input is one."""
-        return self.pixels // (self.samples or 1)
 
     def addresses(self, views: Sequence[View]) -> tuple[int, int, int]:
         """Where the walk begins in the truth, the prediction and the weights, which are at 0 if absent."""
@@ -155,9 +147,11 @@ def make_plan(
         shape=tuple(t.shape[axis] for axis in order),
         pixels=math.prod(t.shape),
         samples=options.samples,
+        sample_pixels=math.prod(t.shape) // (options.samples or 1),
         truth=operand("truth", truth, t),
         pred=operand(options.pred_name, pred, p),
         weights=weighing,
+        masked=weighing is not None and weighing.dtype == "bool",
         fractional=weighing is not None and weighing.dtype in INFINITY,
         one_hot_axes=suspect_axes(truth[1], pred[1], options, lookup.classes),
         order=tuple(order),

@@ -34,8 +34,8 @@ _LIBRARIES = {
     **dict.fromkeys([("xarray", "DataArray"), ("xarray", "Variable")], "lazy"),
 }
 
-# DLPack's device types. Pinned host memory is 3 and managed CUDA memory is 13.
-_HOST_TYPES, _CUDA_TYPES = (1, 3), (2, 13)
+_HOST_TYPES = 1, 3  # DLPack's device types for the host's memory, plain and pinned.
+_CUDA_TYPES = 2, 13  # And for CUDA's, plain and managed.
 
 
 class View(NamedTuple):

@@ -21,8 +21,7 @@ from segscore.backends.inputs.views import ITEMSIZE
 from segscore.support.hash_table import hash_table
 from segscore.support.rounding import ceil_div, floor_power_of_two, round_up
 
-# With fewer channels than this, gathering planes beats reducing each pixel.
-_FEW_CHANNELS = 8
+_FEW_CHANNELS = 8  # With fewer channels than this, gathering planes beats reducing each pixel.
 # The bytes of x-interpolated scores that one strip of the bilinear resize aims at.
 _STRIP_BYTES = 1 << 17
 # Room for three inputs of 64 axes, and all else.
@@ -106,9 +105,8 @@ class Sources:
         self.truth_keys, self.pred_keys = _keyings(plan.lookup, truth, pred, plan.masked)
         most_keys = max(len(self.truth_keys.codes), len(self.pred_keys.codes))
         self.key_dtype = "uint8" if most_keys <= 256 else "uint16"
-        self.weight_dtype = (
-            None if plan.masked or not plan.weights else "float64" if plan.fractional else "int64"
-        )
+        amount = "float64" if plan.fractional else "int64"
+        self.weight_dtype = amount if plan.weights and not plan.masked else None
         self._kept: list[NDArray[Any]] = []
         self._specs = _Specs()
         self._used = self.scratch_bytes = 0
@@ -183,62 +181,38 @@ class Sources:
             planes = min(rule.scores, argmax.PLANES)
             function = argmax.across_planes(operand.dtype, self.key_dtype, planes, rule.unique)
         inner = self._walk(operand, self._buffer(size, argmax.PLANES))
-        spec = argmax.Argmax(
-            function=function.address,
-            inner=inner,
-            maxima=self._buffer(size, 2),
-            out=self._key_buffer(),
-            scores=rule.scores,
-            stride=rule.stride,
-            floor=rule.floor,
-            first=rule.first,
-            fallback=rule.fallback,
-            stray=self._plan.lookup.stray,
-            step=self._step(size),
-        )
-        return self.place(spec)
+        memory = {"maxima": self._buffer(size, 2), "out": self._key_buffer(), "step": self._step(size)}
+        fields = {"floor": rule.floor, "fallback": rule.fallback, **self._rule_fields(rule)}
+        return self.place(argmax.Argmax(function.address, inner, **memory, **fields))
 
-    def _span(self, how: Resize) -> int:
-        """The most output columns whose source columns fit in a tile."""
-        return max(1, int((self.tile_pixels - 4) / max(how.x.scale * 1.01, 1)))
+    def _rule_fields(self, rule: ArgmaxRule) -> dict[str, int]:
+        """The fields that the spec of every source of scores has."""
+        stray = self._plan.lookup.stray
+        return {"scores": rule.scores, "stride": rule.stride, "first": rule.first, "stray": stray}
 
-    def _sizes(self, how: Resize) -> dict[str, int]:
-        """The fields that the specs of both resizing sources have."""
-        height, width = self._plan.shape[-2:]
-        return {"height": height, "width": width, "source_height": how.y.length, "source_width": how.x.length}
+    def _resized(self, function: Any, inner: int, how: Resize, ys: Any, xs: Any) -> resize.Resized:
+        """The spec of a resizing source, as far as both modes share it."""
+        rows = {"height": self._plan.shape[-2], "source_height": how.y.length, "ys": self.keep(ys)}
+        columns = {"width": self._plan.shape[-1], "source_width": how.x.length, "xs": self.keep(xs)}
+        strip = max(1, int((self.tile_pixels - 4) / max(how.x.scale * 1.01, 1)))
+        return resize.Resized(function.address, inner, self._key_buffer(), strip=strip, **rows, **columns)
 
     def _nearest(self, inner: int, how: Resize) -> int:
-        ys = self.keep(resize.nearest_indices(how, how.y, self._plan.shape[-2]))
-        xs = self.keep(resize.nearest_indices(how, how.x, self._plan.shape[-1]))
-        function, out = resize.nearest(self.key_dtype).address, self._key_buffer()
-        spec = resize.Nearest(function, inner, out, ys=ys, xs=xs, span=self._span(how), **self._sizes(how))
-        return self.place(spec)
+        ys = resize.nearest_indices(how, how.y, self._plan.shape[-2])
+        xs = resize.nearest_indices(how, how.x, self._plan.shape[-1])
+        return self.place(self._resized(resize.nearest(self.key_dtype), inner, how, ys, xs))
 
     def _bilinear(self, operand: Operand, how: Resize, rule: ArgmaxRule) -> int:
         dtype = "float64" if operand.dtype == "float64" else "float32"
-        size = ITEMSIZE[dtype]
         ys, y_weights = resize.bilinear_taps(how, how.y, self._plan.shape[-2], dtype)
         xs, x_weights = resize.bilinear_taps(how, how.x, self._plan.shape[-1], dtype, resize.BLEND)
-        pitch = max(_STRIP_BYTES // (2 * size * rule.scores) // resize.BLEND * resize.BLEND, 256)
+        column_bytes = 2 * rule.scores * ITEMSIZE[dtype]
+        pitch = max(_STRIP_BYTES // column_bytes // resize.BLEND * resize.BLEND, 256)
         with np.errstate(over="ignore"):
             floor = np.array(rule.threshold, dtype)
-        spec = resize.Bilinear(
-            function=resize.bilinear(dtype, self.key_dtype).address,
-            inner=self.numbers(operand, dtype),
-            out=self._key_buffer(),
-            **self._sizes(how),
-            ys=self.keep(ys),
-            y_weights=self.keep(y_weights),
-            xs=self.keep(xs),
-            x_weights=self.keep(x_weights),
-            strip=min(pitch, self._span(how)),
-            pitch=pitch,
-            across=self.reserve(2 * rule.scores * pitch * size),
-            line=self._key_buffer(),
-            scores=rule.scores,
-            stride=rule.stride,
-            floor=self.keep(floor),
-            first=rule.first,
-            stray=self._plan.lookup.stray,
-        )
+        inner = self.numbers(operand, dtype)
+        spec = self._resized(resize.bilinear(dtype, self.key_dtype), inner, how, ys, xs)
+        spec = spec._replace(y_weights=self.keep(y_weights), x_weights=self.keep(x_weights), pitch=pitch)
+        spec = spec._replace(across=self.reserve(pitch * column_bytes), line=self._key_buffer())
+        spec = spec._replace(strip=min(pitch, spec.strip), floor=self.keep(floor), **self._rule_fields(rule))
         return self.place(spec)

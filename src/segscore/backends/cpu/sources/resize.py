@@ -19,44 +19,33 @@ from segscore.simd.vectors import bits, load, permute, splat, store, where
 BLEND = 32
 
 
-class Nearest(NamedTuple):
-    """The spec of `nearest`."""
+class Resized(NamedTuple):
+    """The spec of `nearest` and of `bilinear`. Only the second uses the fields that have a default.
+
+    There is one *tap* per row or column for `nearest`, and two for `bilinear`, whose rows of `xs` and
+    `x_weights` are `BLEND` longer than the width.
+    """
 
     function: int  # The address of the source.
-    inner: int  # The spec of the source of keys at the stored size.
+    inner: int  # The spec of the source, at the stored size, of keys or of one class's scores.
     out: int  # The offset in scratch memory of the result.
     height: int  # The height of the result, which is the truth's.
     width: int  # Its width.
     source_height: int  # The height of the prediction as it is stored.
     source_width: int  # Its width.
-    ys: int  # The address of int32 (height,): the stored row of each row.
-    xs: int  # The address of int32 (width,): the stored column of each column.
-    span: int  # The most columns whose stored columns fit in one tile of `inner`.
-
-
-class Bilinear(NamedTuple):
-    """The spec of `bilinear`."""
-
-    function: int  # The address of the source.
-    inner: int  # The spec of the source of one class's scores at the stored size.
-    out: int  # The offset in scratch memory of the result.
-    height: int  # The height of the result, which is the truth's.
-    width: int  # Its width.
-    source_height: int  # The height of the prediction as it is stored.
-    source_width: int  # Its width.
-    ys: int  # The address of int32 (2, height): the two stored rows of each row.
-    y_weights: int  # The address of their weights, (2, height).
-    xs: int  # The address of int32 (2, width + BLEND): the two stored columns of each column.
-    x_weights: int  # The address of their weights, (2, width + BLEND).
-    strip: int  # The columns in one strip.
-    pitch: int  # The room for them, a multiple of `BLEND`.
-    across: int  # The offset in scratch memory of (2, scores, pitch): two rows, interpolated along x.
-    line: int  # The offset in scratch memory of the keys of one row of a strip.
-    scores: int  # The number of scores per pixel.
-    stride: int  # The bytes from one of them to the next.
-    floor: int  # The address of the float that a score must exceed.
-    first: int  # The label of score 0.
-    stray: int  # The label for NaN.
+    ys: int  # The address of int32 (taps, height): the stored rows of each row.
+    xs: int  # The address of int32 (taps, width): the stored columns of each column.
+    strip: int  # The columns to work on at a time, so that their stored columns fit in a tile of `inner`.
+    y_weights: int = 0  # The address of the weights of `ys`.
+    x_weights: int = 0  # The address of the weights of `xs`.
+    pitch: int = 0  # The room for one strip, a multiple of `BLEND`.
+    across: int = 0  # The offset in scratch memory of (2, scores, pitch): two rows, interpolated along x.
+    line: int = 0  # The offset in scratch memory of the keys of one row of a strip.
+    scores: int = 0  # The number of scores per pixel.
+    stride: int = 0  # The bytes from one of them to the next.
+    floor: int = 0  # The address of the float that a score must exceed.
+    first: int = 0  # The label of score 0.
+    stray: int = 0  # The label for NaN.
 
 
 def nearest_indices(resize: Resize, axis: ResizedAxis, count: int) -> NDArray[np.int32]:
@@ -92,7 +81,7 @@ def nearest(key_dtype: str) -> Any:
     key, size = storage(key_dtype), ITEMSIZE[key_dtype]
 
     def resize_nearest(spec: int, base: int, start: int, count: int, scratch: int) -> int:
-        s = unpack(spec, Nearest)
+        s = unpack(spec, Resized)
         ys, xs = at(s.ys, np.int32), at(s.xs, np.int32)
         done = 0
         while done < count:
@@ -104,7 +93,7 @@ def nearest(key_dtype: str) -> Any:
                 for k in range(length):
                     out[k] = above[k]
             else:
-                length = min(length, s.span)
+                length = min(length, s.strip)
                 left, right = np.int64(xs[x]), np.int64(xs[x + length - 1])
                 first = (image * s.source_height + ys[y]) * s.source_width + left
                 keys = at(read(s.inner, base, first, right - left + 1, scratch), key)
@@ -133,7 +122,7 @@ def bilinear(dtype: str, key_dtype: str) -> Any:
     lanes = 32 // size
 
     def resize_bilinear(spec: int, base: int, start: int, count: int, scratch: int) -> int:
-        s = unpack(spec, Bilinear)
+        s = unpack(spec, Resized)
         ys, y_weights = at(s.ys, np.int32), at(s.y_weights, real)
         xs, x_weights = at(s.xs, np.int32), at(s.x_weights, real)
         line, labels = at(scratch + s.line, key), at(scratch + s.out, key)
