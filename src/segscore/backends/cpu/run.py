@@ -52,23 +52,23 @@ def stage(plan: Plan, views: Sequence[View], target: int) -> Staged:
     """Count the inputs in private. The steps of the result add them to the flat table at `target`."""
     program = program_for(plan)
     rows = np.zeros((plan.samples, plan.lookup.sample_width), program.row_dtype) if plan.samples else None
-    addresses = *plan.addresses(views), 0 if rows is None else rows.ctypes.data
+    truth, pred, weights = plan.addresses(views)
+    sample_rows = 0 if rows is None else rows.ctypes.data
     threads = program.threads if program.threads == 1 else min(program.threads, get_num_threads())
     if threads == 1:
+        job = program.job_address
         space = _workspace(program)
         spaces = [space]
-        outcome = program.count(program.job_address, *addresses, 0, space.zeroed, space.scratch)
-        steps: list[Step] = [
-            partial(program.commit, program.job_address, space.zeroed, space.scratch, target)
-        ]
+        outcome = program.count(job, truth, pred, weights, sample_rows, 0, space.zeroed, space.scratch)
+        steps: list[Step] = [partial(program.commit, job, space.zeroed, space.scratch, target)]
     else:
-        spaces, outcome = _in_parallel(program, addresses, threads, (views, rows))
+        spaces, outcome = _in_parallel(program, (truth, pred, weights, sample_rows), threads, (views, rows))
         steps = _commit_steps(plan, program, spaces, target)
     if outcome == MET_STRAY and plan.lookup.strays != "count":
         raise stray_error(plan, views)
     # Workspaces are zero again only after a commit. Without one they are let go.
     steps.append(partial(_idle.extend, spaces))
-    return Staged(steps, rows, max(outcome, 0), program)
+    return Staged(steps, rows, 0 if outcome == MET_STRAY else outcome, program)
 
 
 def _in_parallel(
