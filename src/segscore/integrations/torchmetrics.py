@@ -402,7 +402,9 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         figure, axes = draw(val, ax, self.higher_is_better, legend_name=self.plot_legend_name, name=name)
         return figure, axes
 
-    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
+    def state_dict(
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
         """What a checkpoint holds of the metric: nothing, unless `persistent(True)` was called.
 
         Parameters

@@ -1,4 +1,4 @@
-"""The CPU back end, as a `Store` uses it."""
+"""The CPU back end's `Engine`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _stager() -> Callable[..., Staged]:
 
 
 class HostEngine:
-    """Counts are NumPy arrays whatever the library. Faults are raised at once, so none is ever noted."""
+    """The `Engine` that counts on the CPU, in NumPy arrays. `library` is the one to give results in."""
 
     backend = device = "cpu"
 
@@ -31,10 +31,10 @@ class HostEngine:
         self.library = library
 
     def __enter__(self) -> None:
-        pass
+        """There is no device to make current."""
 
     def __exit__(self, *_: object) -> None:
-        pass
+        """Nor one to restore."""
 
     def resolve(self, views: list[View]) -> list[View]:
         return views
@@ -47,7 +47,7 @@ class HostEngine:
         return _stager()(plan, views, table)
 
     def raise_noted(self) -> None:
-        pass
+        """`stage` raises a fault at once, so none is ever noted."""
 
     def forget_noted(self) -> list[Step]:
         return []
