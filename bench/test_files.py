@@ -16,8 +16,8 @@ from PIL import Image
 from bench.file_sets import CITYSCAPES, file_set
 from bench.pooled import without_samples
 from segscore.files.aligning.windows import plan_tasks
+from segscore.files.formats import png
 from segscore.files.formats.image import Buffer
-from segscore.files.formats.png import read_png
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import find_pairs
 from segscore.files.running.counting import count_tasks
@@ -106,7 +106,7 @@ def test_decoding(race, kind):
     data, buffer = file.getvalue(), Buffer()
     race(
         f"decoding one PNG of 2048x1024, {kind}",
-        lambda: read_png(data, buffer).values,
+        lambda: png.read(data, buffer).values,
         {"Pillow": lambda: np.asarray(Image.open(io.BytesIO(data)))},
         targets={"Pillow": 1},
         agree=np.array_equal,

@@ -11,7 +11,7 @@ from PIL import Image
 
 from segscore.files.formats.image import Buffer
 from segscore.files.formats.readers import open_file
-from segscore.files.formats.tiff import Session
+from segscore.files.formats.tiff.rasters import Session
 from tests.helpers.needs import missing, need
 
 UTM = {"crs": "EPSG:32633", "transform": (10, 0, 300000, 0, -10, 5000000)}

@@ -7,7 +7,8 @@ import pytest
 import tifffile
 
 from segscore.files.aligning.windows import Task, WindowReader, plan_tasks
-from segscore.files.formats import image, tiff
+from segscore.files.formats import image
+from segscore.files.formats.tiff import rasters
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pair
 from segscore.support.errors import InputError
@@ -124,7 +125,7 @@ def test_headers_that_disagree(tmp_path):
 )
 @pytest.mark.parametrize("planned", [True, False])
 def test_every_window_of_a_raster(tmp_path, monkeypatch, place, expected, planned):
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 256)
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 256)
     path, bare = save(tmp_path / "a.tif", RASTER, blockysize=16, **place), save(tmp_path / "a.png", RASTER)
     assert [window.spacing for window in read(path, path, planned=planned)] == [expected] * 2
     assert spacing(bare, path) == expected
@@ -142,14 +143,14 @@ def test_a_prediction_that_is_resized(tmp_path):
 
 @pytest.mark.parametrize("planned", [True, False])
 def test_whole_samples_come_as_one_window(tmp_path, monkeypatch, planned):
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 256)
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 256)
     whole = {"fields": {"needs_whole_samples": True}, "planned": planned}
     raster = save(tmp_path / "a.tif", RASTER, blockysize=16, **PLACE)
     tifffile.imwrite(stack := tmp_path / "b.tif", VOLUME)
     assert [len(read(path, path, planned=planned)) for path in (raster, stack)] == [2, 16]
     assert spacing(raster, raster, **whole) == ((20, 10), "m")
     (window,) = read(stack, stack, **whole)
-    assert np.array_equal(window.layers[0].values, VOLUME)
+    assert np.array_equal(window.images[0].values, VOLUME)
     monkeypatch.setattr(image, "MAX_PIXELS", 300)
     with pytest.raises(ValueError, match=r"above the limit of 300 .* unless a measure needs them whole"):
         read(raster, raster, **whole)

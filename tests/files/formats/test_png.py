@@ -25,6 +25,13 @@ STEPS = {0: 1, 3: 1, 2: 3, 6: 4}
 ROUNDS = int(os.environ.get("SEGSCORE_FUZZ", "600"))
 
 
+@pytest.fixture(params=["private", "public"])
+def inflater(request, monkeypatch):
+    """With zlib-ng's private decompressor, and as if a release had dropped it."""
+    if request.param == "public":
+        monkeypatch.delattr(png.zlib_ng, "_ZlibDecompressor")
+
+
 def picture(rng, shape, step, texture):
     if texture == "noise":
         return rng.integers(256, size=(*shape, step), dtype=np.uint8).squeeze(-1 if step == 1 else ())
@@ -43,7 +50,7 @@ def test_every_filter_equals_pillow(kind, texture):
             pixels = picture(rng, (height, width), STEPS[kind], texture)
             for filters in (*([each] * height for each in range(5)), rng.integers(5, size=height)):
                 data = png_of(pixels.shape, kind, zlib.compress(filtered(pixels, filters), 1), split=97)
-                assert np.array_equal(png.read_png(data, buffer).values, pixels)
+                assert np.array_equal(png.read(data, buffer).values, pixels)
                 assert np.array_equal(np.asarray(Image.open(io.BytesIO(data))), pixels)
 
 
@@ -54,11 +61,12 @@ def test_paeth_chooses_right_for_every_three_neighbours():
         pixels[0, :, 0], pixels[0, :, 1], pixels[1, :, 0] = corner[part], up[part], left[part]
         pixels = pixels.reshape(2, -1)
         data = png_of(pixels.shape, 0, zlib.compress(filtered(pixels, [0, 4]), 0))
-        assert np.array_equal(png.read_png(data, Buffer()).values, pixels)
+        assert np.array_equal(png.read(data, Buffer()).values, pixels)
 
 
 @pytest.mark.parametrize("step", [1, 3, 4])
 @pytest.mark.parametrize("writer", ["pillow", "opencv"])
+@pytest.mark.usefixtures("inflater")
 def test_files_of_several_strips(tmp_path, writer, step):
     pixels = picture(np.random.default_rng(0), (900, 1500), step, "scene")
     if writer == "pillow":
@@ -73,8 +81,9 @@ def test_pngsuite_gives_the_stored_samples():
     for path in files:
         data, values = path.read_bytes(), stored(path)
         depth, kind = data[24:26]
-        if png.read_png(data, Buffer()) is not None or kind == 3:
-            fast += depth == 8 and not data[28]
+        in_buffer = np.shares_memory(png.read(data, buffer := Buffer()).values, buffer.take(0))
+        fast += in_buffer
+        if in_buffer or kind == 3:
             assert np.array_equal(values, np.asarray(Image.open(path))), path.name
         if kind != 3:
             expected = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
@@ -119,6 +128,7 @@ def damaged(rng, pixels, kind):
     return png_of(shape, kind, bytes(stream))
 
 
+@pytest.mark.usefixtures("inflater")
 def test_a_damaged_file_is_an_error_that_names_it(tmp_path):
     rng, path = np.random.default_rng(5), tmp_path / "broken.png"
     refused = harmless = 0
@@ -176,13 +186,13 @@ def test_the_kernels_stay_inside_their_memory(step):
 def test_a_huge_header_is_refused_without_the_memory():
     buffer = Buffer()
     with pytest.raises(ValueError, match=r"100000 x 100000 pixels, above the limit of 2,147,483,648"):
-        png.read_png(png_of((100_000, 100_000), 0, zlib.compress(bytes(99))), buffer)
+        png.read(png_of((100_000, 100_000), 0, zlib.compress(bytes(99))), buffer)
     with pytest.raises(ValueError, match="does not hold the 40000 x 40000 pixels"):
-        png.read_png(png_of((40_000, 40_000), 6, zlib.compress(bytes(99))), buffer)
+        png.read(png_of((40_000, 40_000), 6, zlib.compress(bytes(99))), buffer)
     assert not len(buffer.take(0))
 
 
 def test_other_chunks_and_trailing_bytes_do_not_matter():
     data = png_of((1, 2), 0, zlib.compress(b"\0\1\2"))
     data = data[:33] + chunk(b"tEXt", b"a\0b") + chunk(b"gAMA", b"\0\0\1\0") + data[33:] + b"\n"
-    assert png.read_png(data, Buffer()).values.tolist() == [[1, 2]]
+    assert png.read(data, Buffer()).values.tolist() == [[1, 2]]

@@ -8,7 +8,6 @@ from PIL import Image
 
 import segscore
 from segscore.files.aligning.windows import plan_tasks
-from segscore.files.formats import tiff
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pair
 from segscore.files.synthetic import scene
@@ -127,7 +126,7 @@ def test_overviews_are_not_pages(tmp_path):
 @pytest.mark.parametrize("layout", [TILED, {"blockysize": 7}, {**TILED, "blockxsize": 48}])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_windows_add_up_to_one_sample(tmp_path, monkeypatch, layout, threads):
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 2000)
+    monkeypatch.setattr("segscore.files.formats.tiff.rasters._WINDOW_BYTES", 2000)
     truth, pred = scene((101, 203), 5)
     mask = np.random.default_rng(0).integers(2, size=truth.shape, dtype=np.uint8)
     files = {

@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image, ImageFile
 
 import segscore
-from segscore.files.formats import arrays
+from segscore.files.formats.image import Buffer
 from segscore.files.running import counting, run
 from tests.helpers.masks import UTM, save, stored
 from tests.helpers.needs import need
@@ -245,9 +245,9 @@ def test_an_array_does_not_depend_on_its_file_once_it_is_read(tmp_path):
 
 @pytest.mark.parametrize("rewritten", [MASK, 1 - np.tile(MASK, (20, 20))], ids=["shorter", "as long"])
 def test_an_array_that_is_rewritten_while_it_is_read(tmp_path, monkeypatch, rewritten):
-    path, read = save(tmp_path / "a.npy", np.tile(MASK, (20, 20))), arrays.read_exactly
+    path, read = save(tmp_path / "a.npy", np.tile(MASK, (20, 20))), Buffer.fill
     os.utime(path, (0, 0))
-    monkeypatch.setattr(arrays, "read_exactly", lambda *given: (np.save(path, rewritten), read(*given))[1])
+    monkeypatch.setattr(Buffer, "fill", lambda *given: (np.save(path, rewritten), read(*given))[1])
     with pytest.raises(ValueError, match="changed while it was being read"):
         matrix(path, path)
 

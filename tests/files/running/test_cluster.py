@@ -8,7 +8,6 @@ import time
 
 import pytest
 
-import segscore
 from segscore.support.threads import get_num_threads
 from tests.helpers.clusters import distributed, killing_a_worker, local_cluster, watching
 
@@ -64,7 +63,7 @@ def test_a_path_that_a_worker_cannot_see(cluster, tmp_path):
 
 
 def test_a_worker_with_another_version(cluster, monkeypatch):
-    monkeypatch.setattr(segscore, "__version__", "0.0.1")
+    monkeypatch.setattr("segscore.files.running.cluster.VERSION", "0.0.1")
     with pytest.raises(ValueError, match=r"has segscore .*, but this is 0\.0\.1"):
         run(cluster)
 

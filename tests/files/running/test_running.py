@@ -4,18 +4,19 @@ import shutil
 import sys
 import threading
 import tracemalloc
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import segscore
-from segscore.files.formats import tiff
+from segscore.files.formats.tiff import rasters
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import find_pairs
 from segscore.files.pictures import pictures
 from segscore.files.running import local
 from segscore.files.running.counting import count_tasks
-from segscore.files.running.processes import WorkerProcess
+from segscore.files.running.processes import WorkerProcess, in_processes
 from segscore.files.synthetic import scene
 from tests.helpers.masks import save
 
@@ -34,6 +35,12 @@ def many(tmp_path_factory):
     return {"truth": root / "truth", "pred": root / "pred", "classes": LABELS}, expected
 
 
+@contextmanager
+def only_in_processes(work, count):
+    with in_processes(work, count) as (_, *processes):
+        yield processes
+
+
 @pytest.fixture(params=["one thread", "threads", "processes"])
 def threads(request, monkeypatch):
     """Force each way of sharing the work. With processes, this one waits until they have done it all."""
@@ -41,8 +48,7 @@ def threads(request, monkeypatch):
     monkeypatch.setattr(local, "_GIL_SECONDS", 1e-9 if request.param == "threads" else 1)
     if request.param == "processes":
         monkeypatch.setattr(local, "_PROCESS_SECONDS", 1e-9)
-        with_processes = local._with_processes
-        monkeypatch.setattr(local, "_with_processes", lambda *given: with_processes(*given)[1:])
+        monkeypatch.setattr(local, "in_processes", only_in_processes)
     return 1 if request.param == "one thread" else 3
 
 
@@ -95,7 +101,7 @@ def test_a_process_that_dies_with_a_batch_is_an_error():
 
 
 def test_the_windows_of_one_raster_are_shared_among_threads(tmp_path, monkeypatch):
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 256)
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 256)
     path = save(tmp_path / "a.tif", np.ones((32, 16), np.uint8), blockysize=16)
     both_have_one = threading.Barrier(2, timeout=20)
 
@@ -131,7 +137,7 @@ def thumbnails(truth, pred, mask=None, **options):
 
 @pytest.mark.parametrize("ext", [".png", ".tif"])
 def test_pictures_are_thinned_codes(tmp_path, monkeypatch, ext):
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 30_000)
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 30_000)
     truth, pred = scene((301, 1100), 5)
     tiles = {"tiled": True, "blockxsize": 80, "blockysize": 80} if ext == ".tif" else {}
     files = save(tmp_path / f"a{ext}", truth, **tiles), save(tmp_path / f"b{ext}", pred, **tiles)

@@ -153,8 +153,8 @@ def _fits_far_better(truth: StoredImage, reading: StoredImage, usual: StoredImag
         return False
     some = tuple(slice(None, None, math.ceil(length / _COMPARED)) for length in truth.shape)
 
-    def errors(layer: StoredImage) -> int:
-        mine, theirs = (each.first_channel[some] for each in (truth, layer))
+    def errors(image: StoredImage) -> int:
+        mine, theirs = (each.first_channel[some] for each in (truth, image))
         foregrounds = (mine > mine.mean()) != (theirs > theirs.mean())
         same_values = np.array_equal(np.unique(mine), np.unique(theirs))
         return int(np.count_nonzero(mine != theirs if same_values else foregrounds))
@@ -162,26 +162,26 @@ def _fits_far_better(truth: StoredImage, reading: StoredImage, usual: StoredImag
     return 2 * errors(reading) < errors(usual)
 
 
-def _turned(layer: StoredImage, turn: Turn) -> StoredImage:
+def _turned(image: StoredImage, turn: Turn) -> StoredImage:
     if turn.is_none:
-        return layer
-    valid = None if layer.valid is None else turn.apply(layer.valid)
-    spacing = layer.spacing
+        return image
+    valid = None if image.valid is None else turn.apply(image.valid)
+    spacing = image.spacing
     if spacing:
         steps = (*(spacing.steps[axis] for axis in turn.order), *spacing.steps[len(turn.order) :])
         spacing = spacing._replace(steps=steps)
-    return layer._replace(values=turn.apply(layer.values), valid=valid, spacing=spacing)
+    return image._replace(values=turn.apply(image.values), valid=valid, spacing=spacing)
 
 
-def reshaped(layer: StoredImage, shape: tuple[int, ...]) -> StoredImage:
-    """The layer with another shape for the same pixels."""
-    channels = layer.values.shape[-1:] if layer.colors else ()
-    valid = None if layer.valid is None else layer.valid.reshape(shape)
-    spacing = layer.spacing
-    if spacing and shape != layer.shape:  # Only axes of length 1 come and go.
-        long = (step for step, length in zip(spacing.steps, layer.shape, strict=True) if length != 1)
+def reshaped(image: StoredImage, shape: tuple[int, ...]) -> StoredImage:
+    """The image with another shape for the same pixels."""
+    channels = image.values.shape[-1:] if image.colors else ()
+    valid = None if image.valid is None else image.valid.reshape(shape)
+    spacing = image.spacing
+    if spacing and shape != image.shape:  # Only axes of length 1 come and go.
+        long = (step for step, length in zip(spacing.steps, image.shape, strict=True) if length != 1)
         spacing = spacing._replace(steps=tuple(math.nan if length == 1 else next(long) for length in shape))
-    return layer._replace(values=layer.values.reshape(shape + channels), valid=valid, spacing=spacing)
+    return image._replace(values=image.values.reshape(shape + channels), valid=valid, spacing=spacing)
 
 
 def _long_axes(shape: tuple[int, ...]) -> tuple[int, ...]:

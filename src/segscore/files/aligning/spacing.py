@@ -8,13 +8,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from segscore.files.formats.image import Grid, Spacing, StoredImage
-from segscore.files.formats.tiff import Tiff
+from segscore.files.formats.tiff.rasters import Tiff
+from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.support.errors import InputError
 
 # Two steps agree if they differ by no more than this share.
 _TOLERANCE = 1e-3
 _MILLIMETRES = {"mm": 1, "m": 1000}
+
+
+def needs_spacing(options: FileOptions) -> bool:
+    """Whether a run has measures, and was not given the spacing for them."""
+    return bool(options.measures) and options.spacing is None
 
 
 def with_spacing(image: StoredImage) -> StoredImage:
@@ -31,8 +37,10 @@ def sample_spacing(
     return spacing and _with_thickness(spacing, shape, stored)
 
 
-def raster_spacing(pair: Pair, rasters: Sequence[Tiff]) -> Spacing | None:
-    """The spacing of the rows and columns of rasters that are read in windows."""
+def raster_spacing(pair: Pair, rasters: Sequence[Tiff], options: FileOptions) -> Spacing | None:
+    """The spacing of the rows and columns of rasters that are read in windows, if it is needed."""
+    if not needs_spacing(options):
+        return None
     return _agreed(pair, [_stated(raster.page_shape, raster.grid) for raster in rasters])
 
 

@@ -1,55 +1,55 @@
-"""Reading the files of a sample as pieces that line up pixel for pixel."""
+"""Reading the files of a sample as windows that line up pixel for pixel.
+
+Most samples are one window. A pair of TIFFs has one for each rectangle of each page, so that it need not fit
+in memory.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
-from segscore.files.aligning.spacing import raster_spacing, sample_spacing, with_spacing
+from segscore.files.aligning.spacing import needs_spacing, raster_spacing, sample_spacing, with_spacing
 from segscore.files.formats.image import Buffer, Spacing, StoredImage
+from segscore.files.formats.known_formats import FORMATS
 from segscore.files.formats.readers import guarded, open_file
-from segscore.files.formats.tiff import Session, Tiff, TiffWindow, read_window, windows
+from segscore.files.formats.tiff.rasters import Session, Tiff, TiffWindow, read_window, windows
 from segscore.files.options import FileOptions
-from segscore.files.pairing.listing import TIFF_EXTENSIONS
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import NOUNS, SIDES
 from segscore.support.errors import InputError, in_context
 
-Result = TypeVar("Result")
+# A pair's open files, in the order of `Pair.paths`. A TIFF is not read yet, and any other file is.
+Files: TypeAlias = Sequence[StoredImage | Tiff]
 
-_NOUNS = tuple(NOUNS.values())
 # Finding a raster's windows means opening it once more, which many small files would not repay.
-_FEW_PAIRS, _LARGE_FILE = 64, 1 << 20
+_FEW_PAIRS = 64
+_MANY_BYTES = 1 << 20
 
 
 class Task(NamedTuple):
-    """Sample number `sample`, or one part of it: a window in each of its files."""
+    """What one worker reads and counts: a sample, or one window of it."""
 
-    sample: int
-    pair: Pair
-    part: tuple[TiffWindow, ...] | None = None
-    # That of the part, whose files' headers are not read again.
-    spacing: Spacing | None = None
+    sample: int  # The number of the pair in the run.
+    pair: Pair  # Its files.
+    part: tuple[TiffWindow, ...] | None = None  # The window in each file, or None for the whole sample.
+    spacing: Spacing | None = None  # That of the part, whose files' headers are not read again.
 
 
 class AlignedWindow(NamedTuple):
-    """The truth, the prediction and perhaps the mask. `shape` is that of the truth, or of its page.
+    """The same pixels of each file of a pair, on the truth's axes."""
 
-    `resize` is the way to scale the prediction, if it has another size.
-    """
-
-    layers: Sequence[StoredImage]
-    shape: tuple[int, ...]
-    window: TiffWindow | None = None
-    resize: str | None = None
-    # One step for each axis of the truth's image, if a measure needs it and a header says.
-    spacing: Spacing | None = None
+    images: Sequence[StoredImage]  # The truth, the prediction and perhaps the mask.
+    shape: tuple[int, ...]  # Of the whole truth. For a planned part of a stack, of one page.
+    window: TiffWindow | None = None  # Where in the truth's file it lies, if the sample comes in windows.
+    resize: str | None = None  # How to scale the prediction, if it has another size.
+    spacing: Spacing | None = None  # A step per axis of the truth's image, if a measure needs it.
 
 
 def plan_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
@@ -57,28 +57,28 @@ def plan_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
     tasks = []
     with WindowReader(options) as reader:
         for sample, pair in enumerate(pairs):
-            rasters = reader.rasters(pair, reader.open(pair)) if _worth_splitting(pair, len(pairs)) else []
-            parts: Sequence[tuple[TiffWindow, ...] | None] = windows(rasters) if rasters else [None]
-            spacing = raster_spacing(pair, rasters) if rasters and _needs_spacing(options) else None
-            tasks += [Task(sample, pair, part, spacing) for part in parts]
+            if _worth_splitting(pair, len(pairs)) and (rasters := reader.rasters(pair, reader.open(pair))):
+                spacing = raster_spacing(pair, rasters, options)
+                tasks += [Task(sample, pair, part, spacing) for part in windows(rasters)]
+            else:
+                tasks.append(Task(sample, pair))
     return tasks
 
 
-def _needs_spacing(options: FileOptions) -> bool:
-    return bool(options.measures) and options.spacing is None
-
-
 def _worth_splitting(pair: Pair, pairs: int) -> bool:
-    if not (pair.truth.lower().endswith(TIFF_EXTENSIONS) and pair.pred.lower().endswith(TIFF_EXTENSIONS)):
+    tiff = FORMATS["TIFF"].extensions
+    if not (pair.truth.lower().endswith(tiff) and pair.pred.lower().endswith(tiff)):
         return False
-    return pairs <= _FEW_PAIRS or guarded("truth", pair.truth, Path(pair.truth).stat).st_size > _LARGE_FILE
+    return pairs <= _FEW_PAIRS or guarded("truth", pair.truth, Path(pair.truth).stat).st_size > _MANY_BYTES
 
 
 class WindowReader:
-    """One thread's buffers. A piece lasts until the next is read."""
+    """Reads tasks for one thread. It uses its memory again, so a window lasts only until the next is read."""
 
     def __init__(self, options: FileOptions) -> None:
-        self._options, self._buffers, self._session = options, [Buffer() for _ in _NOUNS], Session()
+        self._options = options
+        self._buffers = [Buffer() for _ in NOUNS]
+        self._session = Session()
 
     def __enter__(self) -> Self:
         return self
@@ -87,130 +87,108 @@ class WindowReader:
         self._session.close()
 
     def read(self, task: Task) -> Iterator[AlignedWindow]:
+        """The windows of a task. Raises if a file cannot be read, or the files do not line up."""
         pair = task.pair
         if task.part:  # It comes from files that `plan_tasks` has checked.
-            named = zip(_NOUNS, pair[1:], task.part, strict=False)
-            layers = [
-                guarded(noun, str(path), read_window, path, w, self._session) for noun, path, w in named
-            ]
-            yield AlignedWindow(layers, task.part[0].page_shape, task.part[0], spacing=task.spacing)
-            return
-        files = self.open(pair)
-        if not (rasters := self.rasters(pair, files)):
+            named = zip(NOUNS.values(), pair.paths, task.part, strict=False)
+            images = [guarded(noun, path, read_window, path, at, self._session) for noun, path, at in named]
+            yield AlignedWindow(images, task.part[0].page_shape, task.part[0], spacing=task.spacing)
+        elif rasters := self.rasters(pair, files := self.open(pair)):
+            spacing = raster_spacing(pair, rasters, self._options)
+            for part in windows(rasters):
+                opened = zip(NOUNS.values(), pair.paths, rasters, part, strict=False)
+                images = [guarded(noun, path, raster.read, at) for noun, path, raster, at in opened]
+                yield AlignedWindow(images, rasters[0].shape, part[0], spacing=spacing)
+        else:
             yield self.whole(pair, files)
-            return
-        spacing = raster_spacing(pair, rasters) if _needs_spacing(self._options) else None
-        for part in windows(rasters):
-            opened = zip(_NOUNS, pair[1:], rasters, part, strict=False)
-            layers = [guarded(noun, str(path), file.read, window) for noun, path, file, window in opened]
-            yield AlignedWindow(layers, rasters[0].shape, part[0], spacing=spacing)
 
-    def open(self, pair: Pair) -> list[StoredImage | Tiff]:
-        named = zip(_NOUNS, pair[1:], self._buffers, strict=True)
-        files = [
-            guarded(noun, path, open_file, path, buffer, self._session)
-            for noun, path, buffer in named
-            if path
-        ]
-        for which, file in enumerate(files):
-            if (
-                isinstance(file, Tiff)
-                and file.possible_slices
-                and self._holds_slices(pair, file, which, files)
-            ):
-                file.split_bands()
-            if which and isinstance(file, Tiff) and isinstance(files[0], Tiff):
-                file.arrange_like(files[0])
+    def open(self, pair: Pair) -> Files:
+        """The pair's files, with the pages of each TIFF arranged to suit the others."""
+        named = zip(NOUNS.values(), pair.paths, self._buffers, strict=False)
+        files = [guarded(noun, path, open_file, path, buffer, self._session) for noun, path, buffer in named]
+        truth = files[0]
+        for side, file in zip(NOUNS, files, strict=False):
+            if isinstance(file, Tiff):
+                partner = files[1] if file is truth else truth
+                if file.possible_slices and self._holds_slices(pair, side, file, partner):
+                    file.split_bands()
+                if file is not truth and isinstance(truth, Tiff):
+                    file.arrange_like(truth)
         return files
 
-    def rasters(self, pair: Pair, files: Sequence[StoredImage | Tiff]) -> list[Tiff]:
-        """The files, if they can be read in the same windows."""
+    def rasters(self, pair: Pair, files: Files) -> list[Tiff]:
+        """The files, if they are all TIFFs and are to be read in the same windows, or else nothing."""
         if not isinstance(files[0], Tiff):
             return []
         rasters = [file for file in files if isinstance(file, Tiff)]
         if len(rasters) < len(files):
             return []
-        for which, other in enumerate(rasters[1:], 1):
-            _lining_up(pair, 0, which, self._check_rasters, rasters[0], other, _NOUNS[which])
+        truth, *others = rasters
+        for side, other in zip(("pred", "mask"), others, strict=False):
+            with _lining_up(pair, "truth", side):
+                check_grids(truth.grid, other.grid, ("truth", NOUNS[side]), self._options)
+                if len(truth.depth) > 1 and len(other.depth) > 1:
+                    check_shapes(truth.stack_shape, other.stack_shape, NOUNS[side], self._options)
+                check_shapes(truth.shape, other.shape, NOUNS[side], self._options)
         self._check_mask(pair, rasters)
-        return (
-            rasters if rasters[0].shape == rasters[1].shape and not self._options.needs_whole_samples else []
-        )
+        return [] if self._options.needs_whole_samples or truth.shape != others[0].shape else rasters
 
-    def whole(self, pair: Pair, files: Sequence[StoredImage | Tiff]) -> AlignedWindow:
-        """The sample in one piece."""
-        first, second, *more = files
-        needs_spacing = _needs_spacing(self._options)
-        if (
-            isinstance(first, StoredImage)
-            and isinstance(second, StoredImage)
-            and not more
-            and not needs_spacing
-            and are_alike(first, second)
-        ):
-            return AlignedWindow((first, second), first.shape)
-        stored = [
-            guarded(noun, str(path), _whole, file, files) if isinstance(file, Tiff) else file
-            for noun, path, file in zip(_NOUNS, pair[1:], files, strict=False)
-        ]
-        if needs_spacing:
-            stored = [with_spacing(image) for image in stored]
-        truth, *others = stored
-        fitted = [
-            _lining_up(pair, 0, which, laid_over, truth, other, _NOUNS[which], self._options)
-            for which, other in enumerate(others, 1)
-        ]
-        (truth, pred), masks = fitted[0], [reshaped(mask, fitted[0][0].shape) for _, mask in fitted[1:]]
-        self._check_mask(pair, [truth, pred, *masks])
+    def whole(self, pair: Pair, files: Files) -> AlignedWindow:
+        """The sample as one window."""
+        truth, pred = files[0], files[1]
+        is_plain = not (pair.mask or needs_spacing(self._options))
+        if not (isinstance(truth, Tiff) or isinstance(pred, Tiff)) and is_plain and are_alike(truth, pred):
+            return AlignedWindow((truth, pred), truth.shape)
+        named = zip(NOUNS.values(), pair.paths, files, strict=False)
+        stored = [guarded(noun, path, self._image_of, file, files) for noun, path, file in named]
+        with _lining_up(pair, "truth", "pred"):
+            truth, pred = laid_over(stored[0], stored[1], "prediction", self._options)
+        images = [truth, pred]
+        if pair.mask:
+            with _lining_up(pair, "truth", "mask"):
+                _, mask = laid_over(stored[0], stored[2], "mask", self._options)
+            images.append(reshaped(mask, truth.shape))
+        self._check_mask(pair, images)
         resize = None
         if truth.shape != pred.shape:  # Cells that have a place are sampled at their centres.
             resize = "nearest-exact" if truth.grid and pred.grid else self._options.resize
-        spacing = sample_spacing(pair, stored, [truth, pred, *masks]) if needs_spacing else None
-        return AlignedWindow([truth, pred, *masks], truth.shape, None, resize, spacing)
+        spacing = sample_spacing(pair, stored, images) if needs_spacing(self._options) else None
+        return AlignedWindow(images, truth.shape, resize=resize, spacing=spacing)
 
-    def _holds_slices(self, pair: Pair, file: Tiff, which: int, files: Sequence[StoredImage | Tiff]) -> bool:
-        """Whether the planes of a TIFF from tifffile are slices, as the file beside it shows."""
-        partner = files[0 if which else 1]
-        if isinstance(partner, Tiff) and partner.possible_slices:
-            path = pair[1 + which]
-            return not (
-                file.colors and self._look_like_colors(guarded(_NOUNS[which], str(path), file.some_planes))
-            )
-        return not partner.colors and math.prod(partner.shape) == math.prod(file.shape) * file.possible_slices
+    def _image_of(self, file: StoredImage | Tiff, files: Files) -> StoredImage:
+        """All pixels of one of the files. A hyperstack keeps its own axes if another file has as many."""
+        image = file.whole() if isinstance(file, Tiff) else file
+        if isinstance(file, Tiff) and any(len(each.shape) == len(file.stack_shape) > 3 for each in files):
+            image = reshaped(image, file.stack_shape)
+        return with_spacing(image) if needs_spacing(self._options) else image
 
-    def _look_like_colors(self, planes: NDArray[Any]) -> bool:
-        """Whether planes have a colour of the table, other than black, or are grey with an opaque alpha."""
+    def _holds_slices(self, pair: Pair, side: str, file: Tiff, partner: StoredImage | Tiff) -> bool:
+        """Whether the bands of a TIFF from tifffile are slices and not colours, as its partner shows."""
+        if not (isinstance(partner, Tiff) and partner.possible_slices):
+            voxels = math.prod(file.shape) * file.possible_slices
+            return not partner.colors and math.prod(partner.shape) == voxels
+        if not file.colors:
+            return True
+        # Both are in doubt. Colours are those of the colour table, or are grey with an opaque alpha.
+        planes = guarded(NOUNS[side], pair.path(side), file.some_planes)
         pixels = planes[:3].reshape(3, -1).T
         if all(map(self._options.reads_colors, SIDES)):
             found = set(map(tuple, np.unique(pixels, axis=0).tolist())) - {(0, 0, 0)}
-            return not found or not found.isdisjoint(self._options.labels.colors)
-        return len(planes) == 4 and bool((planes[3] == 255).all() and (pixels == pixels[:, :1]).all())
+            return bool(found) and found.isdisjoint(self._options.labels.colors)
+        return not (len(planes) == 4 and (planes[3] == 255).all() and (pixels == pixels[:, :1]).all())
 
-    def _check_rasters(self, truth: Tiff, other: Tiff, noun: str) -> None:
-        check_grids(truth.grid, other.grid, ("truth", noun), self._options)
-        if len(truth.depth) > 1 and len(other.depth) > 1:
-            check_shapes(
-                (*truth.depth, *truth.page_shape), (*other.depth, *other.page_shape), noun, self._options
-            )
-        check_shapes(truth.shape, other.shape, noun, self._options)
-
-    def _check_mask(self, pair: Pair, files: Sequence[StoredImage | Tiff]) -> None:
-        """Where the truth has no grid, the prediction's and the mask's must still agree."""
-        if len(files) > 2 and files[0].grid is None:
-            _lining_up(pair, 1, 2, check_grids, files[1].grid, files[2].grid, _NOUNS[1:], self._options)
+    def _check_mask(self, pair: Pair, files: Files) -> None:
+        """Refuse a mask on another grid than the prediction's, where the truth has none to check both by."""
+        if pair.mask and files[0].grid is None:
+            with _lining_up(pair, "pred", "mask"):
+                check_grids(files[1].grid, files[2].grid, ("prediction", "mask"), self._options)
 
 
-def _whole(file: Tiff, files: Sequence[StoredImage | Tiff]) -> StoredImage:
-    """A hyperstack keeps its own axes if another file has as many."""
-    layer, shape = file.whole(), (*file.depth, *file.page_shape)
-    as_many = any(len(other.shape) == len(shape) > 3 for other in files)
-    return reshaped(layer, shape) if as_many else layer
-
-
-def _lining_up(pair: Pair, first: int, second: int, step: Callable[..., Result], *arguments: Any) -> Result:
-    """Run a step on two of a pair's files, and name them if it fails."""
+@contextmanager
+def _lining_up(pair: Pair, *sides: str) -> Iterator[None]:
+    """Name the files of these sides in any error."""
     try:
-        return step(*arguments)
+        yield
     except InputError as error:
-        files = " and ".join(f"the {_NOUNS[which]} {pair[1 + which]}" for which in (first, second))
+        files = " and ".join(f"the {NOUNS[side]} {pair.path(side)}" for side in sides)
         raise in_context(f"{files} do not line up: ", error) from None

@@ -133,7 +133,7 @@ def _refuse_one_hot(options: FileOptions, pairs: Sequence[Pair], rows: NDArray[A
             files = reader.open(pair)
             if not any(classes in (*file.shape, *getattr(file, "depth", ())) for file in files[:2]):
                 continue
-            first, second = reader.whole(pair, files).layers[:2]
+            first, second = reader.whole(pair, files).images[:2]
             axes = one_hot.suspect_axes(first.shape, second.shape, PLAIN, classes)
             axis = one_hot.confirmed_axis(first.values, second.values, axes, options.thresholds.get("pred"))
             if axis is not None and not (first.colors or second.colors):

@@ -45,19 +45,19 @@ class PaletteRule:
         self.places: dict[Color, int] = {}
         self._noted = b""
 
-    def __call__(self, layer: StoredImage) -> StoredImage:
+    def __call__(self, image: StoredImage) -> StoredImage:
         """Raises an `InputError` whose text follows the name of the file."""
-        if not layer.palette:
-            return layer
+        if not image.palette:
+            return image
         # A no-data tag names an index, which shows that the indices are meant. Colours are still checked.
-        if layer.nodata is not None and self._side not in self._options.palettes and not self._labels.colors:
-            return layer
-        if self._last is None or self._last[0] != (layer.palette, layer.implied):
-            self._last = (layer.palette, layer.implied), self._judged(layer.palette, layer.implied)
-        read = self._last[1](layer)
-        if layer.nodata is None or read.palette or self._options.nodata is not None:
+        if image.nodata is not None and self._side not in self._options.palettes and not self._labels.colors:
+            return image
+        if self._last is None or self._last[0] != (image.palette, image.implied):
+            self._last = (image.palette, image.implied), self._judged(image.palette, image.implied)
+        read = self._last[1](image)
+        if image.nodata is None or read.palette or self._options.nodata is not None:
             return read
-        return read._replace(valid=both(layer.valid, layer.values != layer.nodata), nodata=None)
+        return read._replace(valid=both(image.valid, image.values != image.nodata), nodata=None)
 
     def _judged(self, palette: bytes, implied: bool) -> Reading:
         entries = _entries(palette)
@@ -80,7 +80,7 @@ class PaletteRule:
         if self._options.reads_colors(self._side) and any(
             self._contradicts(*each) for each in enumerate(padded)
         ):
-            return lambda layer: self._by_color_table(layer, entries, usual)
+            return lambda image: self._by_color_table(image, entries, usual)
         return usual
 
     def _by_stated_ids(self, usual: Reading, entries: list[Color]) -> Reading | None:
@@ -103,8 +103,8 @@ class PaletteRule:
         )
         # A tool that ranks the greys lists only those in use, and perhaps a white background.
         listed = set(range(len(greys) - (greys[-1] == 255)))
-        return lambda layer: (
-            all_used(layer) if layer.is_window or listed <= set(_used(layer)) else indices(layer)
+        return lambda image: (
+            all_used(image) if image.is_window or listed <= set(_used(image)) else indices(image)
         )
 
     def _chosen(self, choice: str, entries: list[Color]) -> Reading:
@@ -123,7 +123,7 @@ class PaletteRule:
             and greys
             and (self._side == "mask" or not self._are_labels([red for red, _, _ in entries]))
         ):
-            return lambda layer: _looked_up(layer, _table(layer)[:, 0] == max(entries)[0])
+            return lambda image: _looked_up(image, _table(image)[:, 0] == max(entries)[0])
         return _greys if greys else _colors
 
     def _knows(self, value: int) -> bool:
@@ -138,15 +138,15 @@ class PaletteRule:
             return self._refusal("has a palette whose black is index 1, so the background may be either")
         return self._displayed
 
-    def _displayed(self, layer: StoredImage) -> StoredImage:
+    def _displayed(self, image: StoredImage) -> StoredImage:
         """The indices. Their colours are noted, since a display keeps each at one index and ranks do not."""
-        if layer.palette != self._noted:
-            entries, self._noted = _entries(layer.palette), layer.palette
+        if image.palette != self._noted:
+            entries, self._noted = _entries(image.palette), image.palette
             unique = {color for color, times in Counter(entries).items() if times == 1}
             add_places(
                 self._side, self._options, self.places, {c: k for k, c in enumerate(entries) if c in unique}
             )
-        return layer
+        return image
 
     def _by_greys(self, greys: list[int], is_padded: bool, implied: bool) -> Reading:
         """`is_padded` says that black entries follow these, of which the first may be in use."""
@@ -173,7 +173,7 @@ class PaletteRule:
         cuts_at_0 = self._side == "mask" or self._options.thresholds.get(self._side, 1) < 1
         if are_labels and cuts_at_0 and len(greys) == 2 and 0 not in greys:
             # By these two greys nothing would be off, so they are for display unless black is used too.
-            return lambda layer: _greys(layer) if layer.values.max() > 1 else display(layer)
+            return lambda image: _greys(image) if image.values.max() > 1 else display(image)
         return _greys if are_labels else display
 
     def _lighter_first(self, grey: int) -> Reading:
@@ -209,17 +209,17 @@ class PaletteRule:
         if never_void or (implied and self._takes_any_byte()):
             return _indices
         refuse = self._refusal("is black and white, and its white is stored as 1 but shown as 255")
-        return lambda layer: refuse(layer) if layer.values.any() else layer
+        return lambda image: refuse(image) if image.values.any() else image
 
-    def _few_bits(self, layer: StoredImage) -> StoredImage:
+    def _few_bits(self, image: StoredImage) -> StoredImage:
         """Greys of 2 or 4 bits are labels, or else greys of 8 bits that a tool has packed."""
-        used = _used(layer)
-        greys = [layer.palette[3 * index] for index in used]
+        used = _used(image)
+        greys = [image.palette[3 * index] for index in used]
         if used == greys or not self._are_labels(greys) or self._takes_any_byte():
-            return layer
+            return image
         if not self._has_ids or not self._are_labels(used):
-            return _greys(layer)
-        return self._refusal(f"stores the greys {abridge(greys)} in fewer bits, as {abridge(used)}")(layer)
+            return _greys(image)
+        return self._refusal(f"stores the greys {abridge(greys)} in fewer bits, as {abridge(used)}")(image)
 
     def _takes_any_byte(self) -> bool:
         """Then it is no sign of anything that a file's greys are valid labels."""
@@ -235,19 +235,19 @@ class PaletteRule:
         code = len(self._labels) if named is None or named in self._labels.ignored_classes else named
         return self._side in self._options.unknown or self._codes.get(index) not in (code, named)
 
-    def _by_color_table(self, layer: StoredImage, entries: list[Color], usual: Reading) -> StoredImage:
-        used = {index: entries[index] if index < len(entries) else _BLACK for index in _used(layer)}
+    def _by_color_table(self, image: StoredImage, entries: list[Color], usual: Reading) -> StoredImage:
+        used = {index: entries[index] if index < len(entries) else _BLACK for index in _used(image)}
         shown, listed = set(used.values()) - {_BLACK}, self._labels.colors.keys()
         mostly_listed = 2 * len(set(entries) & listed) > len(set(entries))
         by_table = shown & listed and (shown <= listed or mostly_listed or self._options.void_unknown_colors)
         if not (by_table and any(self._contradicts(*each) for each in used.items())):
-            return usual(layer)
+            return usual(image)
         if self._side in self._options.unknown or not all(index in self._codes for index in used):
-            return _colors(layer)
-        return self._refusal("has a palette whose colours name other classes than its indices do")(layer)
+            return _colors(image)
+        return self._refusal("has a palette whose colours name other classes than its indices do")(image)
 
     def _refusal(self, cause: str) -> Reading:
-        def refuse(layer: StoredImage) -> StoredImage:
+        def refuse(image: StoredImage) -> StoredImage:
             by_look = Remedy("by what it shows", {f"{self._side}_palette": "shown"})
             raise InputError(cause, [_by_index(self._side, self._options), by_look])
 
@@ -289,34 +289,34 @@ def _is_uneven(greys: list[int]) -> bool:
     return bool(abs(np.diff(sorted(greys), 2)).max(initial=0) > 2)
 
 
-def _used(layer: StoredImage) -> list[int]:
-    used: list[int] = np.flatnonzero(np.bincount(layer.values.ravel())).tolist()
+def _used(image: StoredImage) -> list[int]:
+    used: list[int] = np.flatnonzero(np.bincount(image.values.ravel())).tolist()
     return used
 
 
-def _table(layer: StoredImage) -> NDArray[np.uint8]:
-    return np.frombuffer(layer.palette[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
+def _table(image: StoredImage) -> NDArray[np.uint8]:
+    return np.frombuffer(image.palette[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
 
 
-def _indices(layer: StoredImage) -> StoredImage:
-    return layer
+def _indices(image: StoredImage) -> StoredImage:
+    return image
 
 
-def _bits(layer: StoredImage) -> StoredImage:
-    return layer._replace(values=layer.values != 0, palette=b"")
+def _bits(image: StoredImage) -> StoredImage:
+    return image._replace(values=image.values != 0, palette=b"")
 
 
-def _not_black(layer: StoredImage) -> StoredImage:
-    return _looked_up(layer, _table(layer).max(axis=1) > 0)
+def _not_black(image: StoredImage) -> StoredImage:
+    return _looked_up(image, _table(image).max(axis=1) > 0)
 
 
-def _greys(layer: StoredImage) -> StoredImage:
-    return _looked_up(layer, _table(layer)[:, 0])._replace(from_palette=True)
+def _greys(image: StoredImage) -> StoredImage:
+    return _looked_up(image, _table(image)[:, 0])._replace(from_palette=True)
 
 
-def _colors(layer: StoredImage) -> StoredImage:
-    return _looked_up(layer, _table(layer))._replace(colors=True)
+def _colors(image: StoredImage) -> StoredImage:
+    return _looked_up(image, _table(image))._replace(colors=True)
 
 
-def _looked_up(layer: StoredImage, table: NDArray[Any]) -> StoredImage:
-    return layer._replace(values=table.take(layer.values, axis=0), palette=b"")
+def _looked_up(image: StoredImage, table: NDArray[Any]) -> StoredImage:
+    return image._replace(values=table.take(image.values, axis=0), palette=b"")

@@ -1,1 +1,4 @@
-"""One reader per file format. `readers` chooses among them, and each returns a `StoredImage`."""
+"""One module per file format, each of which turns a file into a `StoredImage`.
+
+To add a format, write its module here and give it a row in `known_formats.FORMATS`.
+"""

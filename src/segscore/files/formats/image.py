@@ -1,4 +1,4 @@
-"""What every reader returns."""
+"""What all readers share: the image that they return, the memory that it lives in, and checks of headers."""
 
 from __future__ import annotations
 
@@ -9,65 +9,54 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# For what is read in one piece: a 46,000 x 46,000 image, or a volume of 1,024 x 1,024 x 2,048.
+# For what is read whole: a 46,000 x 46,000 image, or a volume of 1,024 x 1,024 x 2,048.
 MAX_PIXELS = 2**31
 # The most that deflate can shrink data by.
 BEST_DEFLATE_RATIO = 1032
 
 
 class Grid(NamedTuple):
-    """Where pixels lie. An affine takes an index (row, column, or i, j, k) to its corner in the world.
+    """Where a file's pixels lie in the world.
 
-    A NIfTI header may hold two affines that differ, and `forms` names them: "sform" and then "qform". `unit`
-    is their unit of length in millimetres, if the header says.
+    An affine takes an index to its pixel's corner. It is (3, 3) for a raster's row and column, and (4, 4) for
+    a volume's i, j and k.
     """
 
-    shape: tuple[int, ...]
-    affines: tuple[NDArray[np.float64], ...]
-    crs: Any = None
-    unit: float | None = None
-    forms: tuple[str, ...] = ()
+    shape: tuple[int, ...]  # Of the two or three axes in space.
+    affines: tuple[NDArray[np.float64], ...]  # One, or the two of a NIfTI header, which may differ.
+    crs: Any = None  # A raster's coordinate system, as rasterio gives it.
+    unit: float | None = None  # A volume's unit of length in millimetres, if its header says.
+    forms: tuple[str, ...] = ()  # The name of each of a volume's affines: "sform" and then "qform".
 
 
 class Spacing(NamedTuple):
     """The size of a pixel."""
 
-    # Its length along each axis of an array. NaN for an axis that has no length: time, or a raster's pages.
-    steps: tuple[float, ...]
-    # "mm" for volumes, and "m" for rasters.
-    unit: str
+    steps: tuple[float, ...]  # One per axis. NaN where an axis has no length: time, or a raster's pages.
+    unit: str  # "mm" for volumes, and "m" for rasters.
 
 
 class StoredImage(NamedTuple):
-    """Stored values. With `colors`, the last axis is R, G, B and perhaps an alpha that is not read.
+    """The values that a file stores, of any number of axes, and what the file says about them."""
 
-    `valid` is false where the file marks a pixel as having no data, apart from its `nodata` value.
-    `lossy` names a compression that changes values. Floats within `tolerance` of a whole number are that.
-    If the values are indices, `palette` has their colours as RGB bytes. It is `implied` for greys of under
-    8 bits. `axes` says whether the format puts rows before columns, x before y before z, or has no rule.
-    `is_window` marks a part of an image, and `from_palette` values that are the greys of its palette.
-    """
-
-    values: NDArray[Any]
-    colors: bool = False
-    valid: NDArray[np.bool_] | None = None
-    nodata: float | None = None
-    grid: Grid | None = None
-    lossy: str | None = None
-    tolerance: float = 0.0
-    palette: bytes = b""
-    implied: bool = False
-    axes: Literal["rows", "xyz", "any"] = "rows"
-    is_window: bool = False
-    from_palette: bool = False
-    # What a NIfTI header gives as the size of a voxel along x, y and z, in millimetres.
-    pixdim: tuple[float, ...] = ()
-    # The size of a pixel. Readers leave it out, and `aligning` fills it in if a measure needs it.
-    spacing: Spacing | None = None
+    values: NDArray[Any]  # Of `shape`, or with `colors` of (*shape, channels).
+    colors: bool = False  # Whether the last axis is R, G, B and perhaps an alpha that is not read.
+    valid: NDArray[np.bool_] | None = None  # Of `shape`: false where a mask band or a NaN marks no data.
+    nodata: float | None = None  # The value that the file's tag gives for no data.
+    grid: Grid | None = None  # Where the pixels lie, on the axes as they are stored.
+    lossy: str | None = None  # The name of a compression that has changed the values.
+    tolerance: float = 0.0  # A float this close to a whole number is that number.
+    palette: bytes = b""  # If the values are indices, the R, G and B of each.
+    implied: bool = False  # Whether the palette is not stored, but stands for greys of under 8 bits.
+    axes: Literal["rows", "xyz", "any"] = "rows"  # Rows before columns; x before y before z; or no rule.
+    is_window: bool = False  # Whether this is only a part of a page.
+    from_palette: bool = False  # Whether the values are the greys that a palette showed.
+    pixdim: tuple[float, ...] = ()  # A NIfTI header's size of a voxel along x, y and z, in millimetres.
+    spacing: Spacing | None = None  # Readers leave it out; `aligning` fills it in if a measure needs it.
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the pixels, without the axis of the colours."""
+        """The shape of the pixels, without the axis of the colours."""
         return self.values.shape[:-1] if self.colors else self.values.shape
 
     @property
@@ -80,7 +69,8 @@ class Buffer:
     """Memory that is used again for each file, since fresh pages cost more than decoding a mask."""
 
     def __init__(self) -> None:
-        self._memory, self.address = np.empty(0, np.uint8), 0
+        self._memory = np.empty(0, np.uint8)
+        self.address = 0
 
     def take(self, size: int) -> NDArray[np.uint8]:
         """At least `size` bytes at `address`, which overwrite what was taken before."""
@@ -89,14 +79,26 @@ class Buffer:
             self.address = self._memory.ctypes.data
         return self._memory
 
+    def fill(self, stream: Any, size: int, strip: int = 1 << 30) -> NDArray[np.uint8]:
+        """The next `size` bytes of a binary stream, which is asked for at most `strip` at a time."""
+        memory = self.take(size)[:size]
+        filled = 0
+        while filled < size:
+            if not (more := stream.readinto(memory[filled : filled + strip])):
+                raise ValueError("it is truncated, or was changed while it was being read")
+            filled += more
+        return memory
+
 
 def both(first: NDArray[np.bool_] | None, second: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
     """Where two masks hold. None holds everywhere."""
-    return second if first is None else first if second is None else first & second
+    if first is None:
+        return second
+    return first if second is None else first & second
 
 
 def check_alpha(pixels: NDArray[Any]) -> None:
-    """Refuse an image whose last channel, which is not read, is all that varies."""
+    """Refuse (height, width, channels) pixels whose last channel, which is not read, is all that varies."""
     for some in (pixels[::37, ::37], pixels):  # The sample settles most images.
         if (some[..., :-1] != pixels[0, 0, :-1]).any():
             return
@@ -107,6 +109,7 @@ def check_alpha(pixels: NDArray[Any]) -> None:
 
 
 def check_dtype(dtype: np.dtype[Any]) -> None:
+    """Refuse a type that cannot hold labels, such as complex numbers or text."""
     if dtype.kind not in "biuf" or dtype.itemsize > 8:
         raise ValueError(f"it holds {dtype}, not numbers that could be labels")
 

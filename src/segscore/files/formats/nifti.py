@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 
 from zlib_ng import gzip_ng
 
-from segscore.files.formats.arrays import read_exactly
 from segscore.files.formats.image import (
     BEST_DEFLATE_RATIO,
     Buffer,
@@ -24,31 +23,34 @@ from segscore.files.formats.image import (
 from segscore.support.optional import require
 
 # Labels that went through scaling or float32 come back slightly off a whole number.
-TOLERANCE = 0.05
+_TOLERANCE = 0.05
 # Inflating a volume in one call would go through a second copy in fresh pages (bench/test_files.py).
 _STRIP = 1 << 18
-_HEADER_SIZES = {348: "Nifti1Header", 540: "Nifti2Header"}
+# nibabel's class for a header of each size.
+_HEADERS = {348: "Nifti1Header", 540: "Nifti2Header"}
 # nibabel's remarks on the small faults of a header that it mends.
 _UNHEARD = logging.Logger("nibabel", logging.CRITICAL + 1)
 # By the header's code for metres, millimetres and micrometres.
 _MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}
 
 
-def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> StoredImage:
-    """The scaled voxels, which may live in `buffer`."""
+def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
+    """The scaled voxels, as (x, y, z) and then any later axes, such as time. They may live in `buffer`."""
+    zipped = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
     stream: Any = gzip_ng.open(file) if zipped else file  # type: ignore[no-untyped-call]
-    header, position = _header(stream)
+    header = _header(stream)
     shape, dtype = header.get_data_shape(), header.get_data_dtype()
     if min(shape) < 1:
         raise ValueError(f"its header claims the shape {shape}")
     check_size(shape)
     check_dtype(dtype)
-    start, size = max(header.get_data_offset(), position + 4), math.prod(shape) * dtype.itemsize
-    check_claim(
-        shape, (start + size) / (BEST_DEFLATE_RATIO if zipped else 1), os.fstat(file.fileno()).st_size
-    )
+    start = max(header.get_data_offset(), stream.tell() + 4)  # Four bytes say whether extensions follow.
+    size = math.prod(shape) * dtype.itemsize
+    best_ratio = BEST_DEFLATE_RATIO if zipped else 1
+    check_claim(shape, (start + size) / best_ratio, os.fstat(file.fileno()).st_size)
     stream.seek(start)
-    memory = read_exactly(stream, buffer, size, _STRIP)
+    memory = buffer.fill(stream, size, _STRIP)
     surplus = 0
     while surplus < max(size, _STRIP) and (more := stream.read(_STRIP)):  # A checksum comes last.
         surplus += len(more)
@@ -56,18 +58,18 @@ def read_nifti(file: BinaryIO, zipped: bool, buffer: Buffer) -> StoredImage:
         raise ValueError(f"it holds at least twice the bytes of the {dtype} voxels that its header describes")
     while len(shape) > 3 and shape[-1] == 1:
         shape = shape[:-1]
-    values = memory.view(dtype).reshape((*shape, 1, 1)[: max(len(shape), 3)], order="F")
+    values = memory.view(dtype).reshape(shape + (1,) * (3 - len(shape)), order="F")
     slope, intercept = header.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0):
         values = values * slope + intercept
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
     pixdim = tuple(float(step) * (unit or 1) for step in header.get_zooms()[:3])
     grid = _grid(header, values.shape[:3], unit)
-    return StoredImage(values, grid=grid, tolerance=TOLERANCE, axes="xyz", pixdim=pixdim)
+    return StoredImage(values, grid=grid, tolerance=_TOLERANCE, axes="xyz", pixdim=pixdim)
 
 
 def _grid(header: Any, shape: tuple[int, ...], unit: float | None) -> Grid | None:
-    """nibabel goes by the sform and ITK often by the qform, so a copy may have either."""
+    """The header's affines, if it has any. nibabel goes by the sform and ITK often by the qform."""
     affines = {"sform": header.get_sform()} if header["sform_code"] else {}
     if header["qform_code"]:
         with suppress(ValueError):  # The quaternion is too long.
@@ -77,22 +79,15 @@ def _grid(header: Any, shape: tuple[int, ...], unit: float | None) -> Grid | Non
     return Grid(shape, tuple(affines.values()), None, unit, tuple(affines)) if affines else None
 
 
-def is_nifti(start: bytes) -> bool:
-    return _header_size(start) is not None
-
-
-def _header_size(start: bytes) -> int | None:
-    sizes = int.from_bytes(start[:4], "little"), int.from_bytes(start[:4], "big")
-    return next((size for size in sizes if size in _HEADER_SIZES), None)
-
-
-def _header(stream: BinaryIO) -> tuple[Any, int]:
+def _header(stream: BinaryIO) -> Any:
+    """The header at the start of the stream, as nibabel's object."""
     start = stream.read(4)
-    if (size := _header_size(start)) is None:
+    size = min(int.from_bytes(start, "little"), int.from_bytes(start, "big"))  # In either byte order.
+    if size not in _HEADERS:
         raise ValueError("it is a gzip file, but holds no NIfTI volume")
-    kind = getattr(require("nibabel", "reading NIfTI"), _HEADER_SIZES[size])
+    kind = getattr(require("nibabel", "reading NIfTI"), _HEADERS[size])
     header = kind.from_fileobj(io.BytesIO(start + stream.read(size - 4)), check=False)
     header.check_fix(_UNHEARD)  # As nibabel does when it loads a file.
     if header["magic"].item() not in (b"n+1", b"n+2"):
         raise ValueError("it is only the header of a volume; save it as one .nii file")
-    return header, size
+    return header

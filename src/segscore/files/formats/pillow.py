@@ -1,4 +1,4 @@
-"""PNG, GIF, BMP, WebP and JPEG through Pillow, as the values that a file stores, not as it shows them."""
+"""GIF, BMP, WebP, JPEG and the rarer kinds of PNG, through Pillow: what a file stores, not what it shows."""
 
 from __future__ import annotations
 
@@ -9,21 +9,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.files.formats.image import StoredImage, check_alpha, check_claim, check_size, grey_ramp
+from segscore.files.formats.image import Buffer, StoredImage, check_alpha, check_claim, check_size, grey_ramp
+from segscore.files.formats.known_formats import format_of
 
 # The bits of greys that Pillow stretches to 0..255.
 _STRETCHED = {"L;2": 2, "L;4": 4}
 # No image of these formats has more pixels per byte than this, but for small ones and lossless WebP.
-_MOST_PIXELS_PER_BYTE, _SMALL = 4096, 1 << 24
+_MOST_PIXELS_PER_BYTE = 4096
+_SMALL_PIXELS = 1 << 24
 
 
-def read_image(data: bytes, kind: str) -> StoredImage:
-    """`kind` is the name of a Pillow plug-in: Png, Gif, Bmp, WebP or Jpeg."""
+def read(data: bytes, buffer: Buffer) -> StoredImage:
+    """The pixels, as (height, width) or (height, width, channels). Pillow has no use for `buffer`."""
+    kind = format_of(data)
     palette = b""
-    if kind == "Bmp":
+    if kind == "BMP":
         data, palette = _split_bmp_palette(data)
     image = _open(data, kind)
-    stored_as = image.tile[0].args if kind == "Png" else ""
+    stored_as = image.tile[0].args if kind == "PNG" else ""
     if stored_as in ("RGB;16B", "RGBA;16B"):
         # Pillow keeps one byte of each 16-bit sample, so take each in turn.
         low = _decode_as(data, stored_as.replace("16B", "16L"))
@@ -41,14 +44,14 @@ def read_image(data: bytes, kind: str) -> StoredImage:
         values = values[..., 0]
     elif values.ndim == 3 and image.mode not in ("RGB", "RGBA", "RGBX"):
         raise ValueError(f"its pixels are {image.mode}, which is neither grey nor RGB")
-    lossy = "JPEG" if kind == "Jpeg" else "lossy WebP" if kind == "WebP" and _is_lossy_webp(data) else None
-    if image.mode == "P" and kind != "Bmp":
+    lossy = "JPEG" if kind == "JPEG" else "lossy WebP" if kind == "WebP" and _is_lossy_webp(data) else None
+    if image.mode == "P" and kind != "BMP":
         palette = bytes(image.getpalette() or ())
     return StoredImage(values, values.ndim == 3, lossy=lossy, palette=palette)
 
 
 class _WholeFile(io.BytesIO):
-    """Raises where Pillow, if a caller has set its LOAD_TRUNCATED_IMAGES, would make up the rest."""
+    """A file that raises at its end, where Pillow under LOAD_TRUNCATED_IMAGES would make up the rest."""
 
     decoding = False
 
@@ -60,20 +63,23 @@ class _WholeFile(io.BytesIO):
 
 
 def _open(data: bytes, kind: str) -> Any:
-    """Not `Image.open`, whose limit on pixels is a global that is far below ours."""
+    """Pillow's image, not yet decoded. `Image.open` has a global limit on pixels that is far below ours."""
     file = _WholeFile(data)
-    image = getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(file)
-    check_size(shape := (image.height, image.width))
-    if kind in ("Gif", "Bmp", "Jpeg") and image.height * image.width > _SMALL:
+    plugin = "WebP" if kind == "WebP" else kind.capitalize()
+    image = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
+    shape = image.height, image.width
+    check_size(shape)
+    if kind in ("GIF", "BMP", "JPEG") and image.height * image.width > _SMALL_PIXELS:
         check_claim(shape, image.height * image.width / _MOST_PIXELS_PER_BYTE, len(data))
-    if kind != "Jpeg" and getattr(image, "is_animated", False):
+    if kind != "JPEG" and getattr(image, "is_animated", False):
         raise ValueError("it is an animation, not one mask")
     file.decoding = True
     return image
 
 
 def _decode_as(data: bytes, layout: str) -> NDArray[np.uint8]:
-    image = _open(data, "Png")
+    """A PNG's pixels as (height, width, channels), with its samples unpacked by another raw mode."""
+    image = _open(data, "PNG")
     image.tile = [image.tile[0]._replace(args=layout)]
     return np.array(image)
 
@@ -84,16 +90,20 @@ def _split_bmp_palette(data: bytes) -> tuple[bytes, bytes]:
     Pillow drops a palette that is all grey, and then decodes the indices at the wrong depth.
     """
     header = int.from_bytes(data[14:18], "little")
-    depth, start, step = data[24 if header == 12 else 28 :][:1], 14 + header, 3 if header == 12 else 4
-    if not b"\0" < depth <= b"\x08":
+    is_os2 = header == 12  # The oldest kind, whose fields are shorter.
+    depth = int.from_bytes(data[24:25] if is_os2 else data[28:29])
+    if not 0 < depth <= 8:
         return data, b""
-    entries = (header > 12 and int.from_bytes(data[46:50], "little")) or 2 ** depth[0]
-    table = data[start : start + step * min(entries, 256)]
-    palette = b"".join(table[k : k + 3][::-1] for k in range(0, len(table) - 2, step))
+    start = 14 + header
+    step = 3 if is_os2 else 4
+    listed = int.from_bytes(data[46:50], "little") if header > 12 else 0
+    entries = data[start : start + step * min(listed or 2**depth, 256)]
+    palette = b"".join(entries[k : k + 3][::-1] for k in range(0, len(entries) - 2, step))
     return data[:start] + b"\1\2\3" + data[start + 3 :], palette
 
 
 def _is_lossy_webp(data: bytes) -> bool:
+    """Whether the first chunk of pixels is anything but VP8L, the lossless kind."""
     position = 12
     while (name := data[position : position + 4]) not in (b"VP8 ", b"VP8L", b""):
         size = int.from_bytes(data[position + 4 : position + 8], "little")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from zlib_ng import zlib_ng
 
+from segscore.files.formats import pillow
 from segscore.files.formats.image import BEST_DEFLATE_RATIO, Buffer, StoredImage, check_alpha, check_size
 from segscore.files.formats.png_filters import SLACK, unfilter_kernel
 
@@ -18,8 +19,8 @@ _STRIP = 1 << 19
 _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyBytes_AsString", ctypes.pythonapi))
 
 
-def read_png(data: bytes, buffer: Buffer) -> StoredImage | None:
-    """The pixels, which live in `buffer`, or None for a kind of PNG that is left to Pillow."""
+def read(data: bytes, buffer: Buffer) -> StoredImage:
+    """The pixels, as (height, width) or (height, width, channels). They may live in `buffer`."""
     if data[8:16] != b"\0\0\0\rIHDR" or len(data) < 33:
         raise ValueError("the PNG has no header")
     width, height, depth, kind, *methods = struct.unpack_from(">IIBBBBB", data, 16)
@@ -28,16 +29,16 @@ def read_png(data: bytes, buffer: Buffer) -> StoredImage | None:
     if not 0 < width * height * depth * _STEPS.get(kind, 1) <= 8 * len(stream) * BEST_DEFLATE_RATIO:
         raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
     if depth != 8 or kind not in _STEPS or any(methods):
-        return None
+        return pillow.read(data, buffer)
     step = _STEPS[kind]
-    size, unfilter = width * step, unfilter_kernel(step)
+    size = width * step  # Of a row, in bytes.
     memory = buffer.take((height + 1) * size + 64 + SLACK)
-    start = size + -(buffer.address + size) % 64
+    start = size + (-buffer.address - size) % 64  # After one spare row, at the next cache line.
     memory[:start] = 0  # The row above the first.
     target = buffer.address + start
     for strip in _strips(stream, height, size + 1):
         rows = len(strip) // (size + 1)
-        if unfilter(_address_of(strip), target, rows, size):
+        if unfilter_kernel(step)(_address_of(strip), target, rows, size):
             raise ValueError("the PNG has a row with an unknown filter")
         target += rows * size
     pixels = memory[start : start + height * size]
@@ -50,7 +51,9 @@ def read_png(data: bytes, buffer: Buffer) -> StoredImage | None:
 
 def _image_data(data: bytes) -> tuple[bytes, bytes]:
     """The deflated pixels and the palette, once every chunk has passed its checksum."""
-    view, position, parts, palette = memoryview(data), 8, [], b""
+    view = memoryview(data)
+    parts, palette = [], b""
+    position = 8
     while position + 12 <= len(data):
         length, name = struct.unpack_from(">I4s", data, position)
         end = position + 8 + length
@@ -71,15 +74,20 @@ def _image_data(data: bytes) -> tuple[bytes, bytes]:
 
 
 def _strips(stream: bytes, height: int, line: int) -> Iterator[bytes]:
-    """Whole rows, exactly `height` in all. Then the stream must end, which checks its own checksum."""
-    # Unlike `decompressobj`, this makes a strip in one step, and so takes the GIL back only once.
-    inflater = zlib_ng._ZlibDecompressor()  # type: ignore[no-untyped-call]
+    """The inflated rows, of `line` bytes each, some at a time. There must be exactly `height` of them.
+
+    zlib-ng's private class makes a strip in one step and keeps the unread input, which takes 8% off the
+    Pillow and RGB folders of bench/test_files.py. The public one serves if that is gone.
+    """
+    inflater = getattr(zlib_ng, "_ZlibDecompressor", zlib_ng.decompressobj)()
     rows = max(1, _STRIP // line)
     for top in range(0, height, rows):
         size = min(rows, height - top) * line
-        strip, stream = b"" if inflater.eof else inflater.decompress(stream, size), b""
+        strip = b"" if inflater.eof else inflater.decompress(stream, size)
+        stream = getattr(inflater, "unconsumed_tail", b"")
         if len(strip) < size:
             raise ValueError("the PNG is damaged: it has too few pixels")
         yield strip
-    if not inflater.eof and (inflater.decompress(b"", 1) or not inflater.eof):
+    # Reaching the end of the stream checks its own checksum.
+    if not inflater.eof and (inflater.decompress(stream, 1) or not inflater.eof):
         raise ValueError("the PNG is damaged: its pixels do not end where its header says")

@@ -9,13 +9,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from segscore.files.formats.known_formats import EXTENSIONS
 from segscore.labels.dataset import Naming
 
-TIFF_EXTENSIONS = (".tif", ".tiff")
-EXTENSIONS = (
-    *(".png", ".gif", ".bmp", ".webp", ".jpg", ".jpeg"),
-    *(".npy", ".nii", ".nii.gz", ".label", *TIFF_EXTENSIONS),
-)
 # Formats that masks come in, and that are not read. Passing over such a file would drop a sample.
 UNREAD_EXTENSIONS = (
     *(".pgm", ".pbm", ".ppm", ".pnm", ".pam", ".tga", ".pcx", ".dib", ".apng", ".jfif", ".jpe"),

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from segscore.files.formats.known_formats import EXTENSIONS
 from segscore.files.pairing.listing import (
     DOUBTFUL_EXTENSIONS,
-    EXTENSIONS,
     Found,
     Listing,
     comparable,

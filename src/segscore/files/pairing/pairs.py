@@ -22,18 +22,27 @@ from segscore.support.errors import InputError, Remedy
 class Pair(NamedTuple):
     """The files of one sample."""
 
-    key: str
-    truth: str
-    pred: str
-    mask: str | None
+    key: str  # The name that they share, which is the sample's id.
+    truth: str  # The path of the truth.
+    pred: str  # The path of the prediction.
+    mask: str | None  # The path of the file that says which pixels to score, if there is one.
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The truth, the prediction, and the mask if there is one."""
+        return (self.truth, self.pred, self.mask) if self.mask else (self.truth, self.pred)
+
+    def path(self, side: str) -> str:
+        """The file of "truth", "pred" or "mask"."""
+        return str(getattr(self, side))
 
 
 class Pairing(NamedTuple):
-    """The pairs in the order of their keys, how many files they have, and the others by `PASS_REASONS`."""
+    """The samples of a run, and an account of the files that were found."""
 
-    pairs: list[Pair]
-    files: int
-    passed_over: dict[str, int]
+    pairs: list[Pair]  # In the order of their keys.
+    files: int  # How many distinct files they have.
+    passed_over: dict[str, int]  # How many others there are, for each of `PASS_REASONS`.
 
 
 def find_pairs(

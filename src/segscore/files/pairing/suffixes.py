@@ -7,6 +7,7 @@ from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
 from segscore.files.pairing.listing import Found, less_suffix, splits_a_word, stem
 from segscore.files.pairing.matching import Match, Place, choose_files, match
@@ -78,7 +79,7 @@ def _tried(
 def _picks_photographs(options: FileOptions, suffixes: Mapping[str, str]) -> bool:
     """JPEG files can be masks only on a side with a threshold."""
     return any(
-        end.lower().endswith((".jpg", ".jpeg")) and side not in options.thresholds
+        end.lower().endswith(FORMATS["JPEG"].extensions) and side not in options.thresholds
         for side, end in suffixes.items()
     )
 

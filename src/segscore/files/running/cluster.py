@@ -16,9 +16,9 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-import segscore
 from segscore.support.optional import require
 from segscore.support.threads import single_threaded
+from segscore.support.version import VERSION
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -49,7 +49,7 @@ def run_on_cluster(
     # On a thread of its own, since a notebook already runs an event loop on this one.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, _require_scheduler(scheduler)).result()
-    check = partial(_require_setup, segscore.__version__, [os.fspath(path) for path in paths])
+    check = partial(_require_setup, VERSION, [os.fspath(path) for path in paths])
     # A plain `with` would make it the current client of the caller's code too.
     with closing(distributed.Client(scheduler, set_as_default=False, name="segscore")) as client:
         _check_workers(client, check)
@@ -66,7 +66,7 @@ def run_on_cluster(
 
 
 async def _require_scheduler(address: str) -> None:
-    """A `Client` waits for ever on a port that accepts a connection and stays silent, so ask first."""
+    """Raise unless a scheduler answers. A `Client` would wait for ever on a port that stays silent."""
     try:
         credentials = distributed.Security().get_connection_args("client")
         async with distributed.rpc(address, connection_args=credentials) as peer:
@@ -82,7 +82,7 @@ async def _require_scheduler(address: str) -> None:
 
 
 def _check_workers(client: Any, check: Callable[[], None]) -> None:
-    """Fail before any work is done. A worker that has just died is Dask's to deal with."""
+    """Run `check` on each worker before any work is done. One that has just died is Dask's to deal with."""
     for address, outcome in client.run(_call_pickled, pickle.dumps(check), on_error="return").items():
         if isinstance(outcome, ImportError):
             raise ModuleNotFoundError(f"the Dask worker at {address} cannot import segscore: {outcome}")
@@ -91,7 +91,7 @@ def _check_workers(client: Any, check: Callable[[], None]) -> None:
 
 
 def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch]) -> Iterator[Result]:
-    """Submit only a few tasks ahead of the one that is awaited, so that results do not pile up."""
+    """The result of each batch. Only a few are submitted ahead, so that results do not pile up."""
     pending: deque[Any] = deque()
     noticed = False
     while pending or batches:
@@ -103,19 +103,15 @@ def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch
         while batches and len(pending) < _TASKS_PER_THREAD * max(threads, 8):
             call = pickle.dumps(partial(task, batches.popleft()))
             pending.append(client.submit(_call_pickled, call, key=f"segscore-{uuid.uuid4()}"))
-        if _ends_soon(pending[0]):
-            yield pending.popleft().result()
-
-
-def _ends_soon(future: Any) -> bool:
-    try:
-        future.exception(timeout=1)
-    except TimeoutError:
-        return False
-    return True
+        try:
+            pending[0].exception(timeout=1)  # Waits for it to end, well or badly.
+        except TimeoutError:
+            continue
+        yield pending.popleft().result()
 
 
 def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch: Batch) -> Result:
+    """What a Dask worker does with one batch."""
     check()  # This worker may have joined after the others were checked.
     try:
         with single_threaded(), _room_on_the_heap():
@@ -130,8 +126,9 @@ def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch:
 def _room_on_the_heap() -> Iterator[None]:
     """Keep 2 MB free below a block that is in use, where malloc cannot hand it back to the system.
 
-    Dask starts workers with MALLOC_TRIM_THRESHOLD_ at 64 KB, so each strip of each file would be decoded into
-    fresh pages. That doubles the time of the folder row of bench/test_integrations.py.
+    Dask starts workers with MALLOC_TRIM_THRESHOLD_ at 64 KB, so each strip or tile would be decoded into
+    fresh pages. The folder row of bench/test_integrations.py would take 1.6 times the CPU time, NIfTI files
+    twice, and small GeoTIFFs 1.5 times. Smaller strips would mend only the first two: GDAL allocates its own.
     """
     blocks = [bytearray(1 << 15) for _ in range(64)]
     del blocks[:-1]
@@ -139,10 +136,10 @@ def _room_on_the_heap() -> Iterator[None]:
 
 
 def _require_setup(version: str, paths: Sequence[str]) -> None:
-    """Runs on a worker."""
+    """Raise unless the worker that runs this has the same version of segscore, and can read the paths."""
     worker = f"a Dask worker on {socket.gethostname()}"
-    if segscore.__version__ != version:
-        raise ValueError(f"{worker} has segscore {segscore.__version__}, but this is {version}")
+    if version != VERSION:
+        raise ValueError(f"{worker} has segscore {VERSION}, but this is {version}")
     for path in paths:
         if not os.access(path, os.R_OK):
             raise FileNotFoundError(

@@ -88,9 +88,9 @@ class WindowDecoder:
         self.sides, self._mask = {name: SideDecoder(name, options) for name in SIDES}, MaskDecoder(options)
 
     def code(self, pair: Pair, piece: AlignedWindow) -> DecodedWindow:
-        truth = _about("truth", pair.truth, self.sides["truth"].code, piece.layers[0])
-        pred = _about("pred", pair.pred, self.sides["pred"].code, piece.layers[1])
-        inside = _about("mask", pair.mask, self._mask.inside, piece.layers[2]) if pair.mask else None
+        truth = _about("truth", pair.truth, self.sides["truth"].code, piece.images[0])
+        pred = _about("pred", pair.pred, self.sides["pred"].code, piece.images[1])
+        inside = _about("mask", pair.mask, self._mask.inside, piece.images[2]) if pair.mask else None
         return DecodedWindow(truth, pred, inside, both(truth.valid, inside))
 
 

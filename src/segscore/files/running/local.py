@@ -1,4 +1,9 @@
-"""Counting on this machine's cores, and stopping at the first error or at Ctrl-C."""
+"""Counting on this machine's cores, and stopping at the first error or at Ctrl-C.
+
+Reading a pair holds the GIL for a fixed time, and frees it for a time that grows with the files. So threads
+suit large files. On small ones they only queue for the GIL, and processes are quicker if the run is long
+enough to repay starting them. A run of many samples times a few to tell which it has.
+"""
 
 from __future__ import annotations
 
@@ -6,116 +11,105 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import nullcontext
 from functools import partial
 from typing import TypeAlias
 
 from segscore.files.aligning.windows import Task
+from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
-from segscore.files.pairing.listing import TIFF_EXTENSIONS
 from segscore.files.running.counting import Counted, count_tasks
+from segscore.files.running.processes import in_processes
 from segscore.files.running.progress import Progress
 
+# The tasks that a worker takes at once.
 Batch: TypeAlias = Sequence[Task]
+# Counts all the batches that it is given, here or in a process. One that never started gives None.
 Worker: TypeAlias = Callable[[Iterable[Batch]], Counted | None]
 
-_TICK_SECONDS = 0.1
-# After Ctrl-C, threads get this long to finish the file in hand.
-_GRACE_SECONDS = 0.4
-# A run of many samples times a few first. The rest comes from the small files of bench/test_files.py:
-# how long a pair holds the GIL, how much work repays starting a process, and a round trip to it.
-_MANY_SAMPLES, _TIMED_TASKS = 256, 8
-_GIL_SECONDS, _GIL_SECONDS_TIFF = 90e-6, 1.2e-3
-_PROCESS_SECONDS, _BATCH_SECONDS = 0.4, 0.01
-# Each holds about 20 MB of windows, and one pair of rasters is to stay under 500 MB (the same benchmark).
-_THREADS_PER_RASTER = 10
+_TICK_SECONDS = 0.1  # Between updates of the progress bar.
+_GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
+
+# These come from the folders of small files in bench/test_files.py, and from its large raster.
+_MANY_SAMPLES = 256  # With fewer, timing some on one thread would cost more than it could save.
+_GIL_SECONDS = 90e-6  # How long a pair holds the GIL.
+_GIL_SECONDS_TIFF = 1.2e-3  # The same, through rasterio.
+_PROCESS_SECONDS = 0.4  # How much work repays starting a process.
+_BATCH_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
+_THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to stay under 500 MB.
 
 
 def count_locally(
     options: FileOptions, tasks: Sequence[Task], cores: int, progress: Progress
 ) -> list[Counted]:
-    """On threads, unless the files are so small that processes, or one thread, are quicker."""
+    """The counts of each worker, which together cover every task once. At most `cores` work at a time."""
     work: Worker = partial(_count_batches, options)
-    seconds: list[float] = []
     samples = tasks[-1].sample + 1
-    spread = range(0, len(tasks), len(tasks) // _TIMED_TASKS + 1)
-    first = [count_tasks(options, _timed(tasks, spread, seconds))] if samples >= _MANY_SAMPLES else []
-    timed = spread[: len(seconds)]
-    cores = min(cores, samples * _THREADS_PER_RASTER)
+    cores = min(cores, samples * _THREADS_PER_RASTER, len(tasks))
+    if samples < _MANY_SAMPLES:
+        return _run([work] * cores, [[task] for task in tasks], progress, len(tasks))
+
+    timed: dict[int, float] = {}
+    first = count_tasks(options, _some_timed(tasks, timed))
     rest = [task for number, task in enumerate(tasks) if number not in timed]
-    workers, size = [work] * min(cores, len(rest)), 1
-    with ExitStack() as stack:
-        if first:
-            each = sorted(seconds[1:])[len(seconds) // 2 - 1]  # The first includes loading the kernels.
-            held = _GIL_SECONDS_TIFF if rest[0].pair.truth.lower().endswith(TIFF_EXTENSIONS) else _GIL_SECONDS
-            workers, size = workers[: max(1, int(each / held))], max(1, int(_BATCH_SECONDS / each))
-            if (processes := min(cores, int(len(rest) * each / _PROCESS_SECONDS))) > len(workers):
-                workers = _with_processes(work, processes - 1, stack)
-        batches = [rest[start : start + size] for start in range(0, len(rest), size)]
-        return first + _run(workers, batches, lambda more: progress(len(seconds) + more, len(tasks)))
+    warm = sorted(timed[number] for number in timed if number)  # The first also loaded the kernels.
+    seconds = warm[(len(warm) - 1) // 2]  # The median task's.
+    is_tiff = rest[0].pair.truth.lower().endswith(FORMATS["TIFF"].extensions)
+    threads = min(cores, max(1, int(seconds / (_GIL_SECONDS_TIFF if is_tiff else _GIL_SECONDS))))
+    processes = min(cores, int(len(rest) * seconds / _PROCESS_SECONDS))
+    size = max(1, int(_BATCH_SECONDS / seconds))
+    batches = [rest[start : start + size] for start in range(0, len(rest), size)]
+    with in_processes(work, processes) if processes > threads else nullcontext([work] * threads) as workers:
+        return [first, *_run(workers, batches, progress, len(tasks))]
 
 
 def _count_batches(options: FileOptions, batches: Iterable[Batch]) -> Counted:
     return count_tasks(options, itertools.chain.from_iterable(batches))
 
 
-def _timed(tasks: Sequence[Task], numbers: range, seconds: list[float]) -> Iterator[Task]:
-    for number in numbers:
+def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Task]:
+    """Up to eight tasks from all over the run. `timed` gets the seconds that each took, by its number."""
+    for number in range(0, len(tasks), len(tasks) // 8 + 1):
         started = time.perf_counter()
         yield tasks[number]
-        seconds.append(time.perf_counter() - started)
-        if sum(seconds[1:]) > _BATCH_SECONDS:
+        timed[number] = time.perf_counter() - started
+        if sum(timed.values()) - timed[0] > _BATCH_SECONDS:
             return
 
 
-def _with_processes(work: Worker, count: int, stack: ExitStack) -> list[Worker]:
-    """This process takes a share too, and so does everything if no other can be started."""
-    from segscore.files.running.processes import WorkerProcess
-
-    processes = []
-    with suppress(OSError):
-        for _ in range(count):
-            processes.append(stack.enter_context(closing(WorkerProcess(work))))
-
-    def here(batches: Iterable[Batch]) -> Counted | None:
-        try:
-            return work(batches)
-        finally:
-            for process in processes:
-                process.dismiss()
-
-    return [here, *processes]
-
-
-def _run(workers: Sequence[Worker], batches: Sequence[Batch], tick: Callable[[int], None]) -> list[Counted]:
-    """Call each worker on a thread, with whichever batches it gets to first.
+def _run(
+    workers: Sequence[Worker], batches: Sequence[Batch], progress: Progress, total: int
+) -> list[Counted]:
+    """Call each worker on a thread, with whichever batches it gets to first. They are the last of `total`.
 
     Of several errors the earliest batch's is raised, whichever thread met it.
     """
-    numbers, stopping = iter(range(len(batches))), threading.Event()
+    waiting = enumerate(batches)  # Shared: each batch goes to the one thread that draws it.
+    stopping = threading.Event()
     results: list[Counted] = []
     errors: dict[int, BaseException] = {}
-    done = [0] * len(workers)
+    done = [0] * len(workers)  # Tasks, by worker.
+    done_before = total - sum(map(len, batches))
 
-    def serve(place: int) -> None:
-        current = -1
+    def serve(worker: int) -> None:
+        number = -1
 
         def take() -> Iterator[Batch]:
-            nonlocal current
-            while not stopping.is_set() and (number := next(numbers, None)) is not None:
-                current = number
-                yield batches[number]
-                done[place] += len(batches[number])
+            nonlocal number
+            while not stopping.is_set() and (taken := next(waiting, None)):
+                number, batch = taken
+                yield batch
+                done[worker] += len(batch)
 
         try:
-            if result := workers[place](take()):
+            if result := workers[worker](take()):
                 results.append(result)
         except BaseException as error:
-            errors[current] = error
+            errors[number] = error
             stopping.set()
 
     threads = [
-        threading.Thread(target=serve, args=(k,), name="segscore", daemon=True) for k in range(len(done))
+        threading.Thread(target=serve, args=[k], name="segscore", daemon=True) for k in range(len(workers))
     ]
     try:
         for thread in threads:
@@ -123,7 +117,7 @@ def _run(workers: Sequence[Worker], batches: Sequence[Batch], tick: Callable[[in
         for thread in threads:
             while thread.is_alive():
                 thread.join(_TICK_SECONDS)
-                tick(sum(done))
+                progress(done_before + sum(done), total)
     finally:
         stopping.set()
         deadline = time.monotonic() + _GRACE_SECONDS

@@ -1,42 +1,65 @@
 """Worker processes, for runs of so many small files that threads would only queue for the GIL.
 
 They are plain subprocesses: a fork is unsafe beside threads, and `multiprocessing`'s other ways of starting
-import the user's script again.
+import the user's script again. loky does not, but it is 8 to 12% slower on the folders of small files in
+bench/test_files.py, prints tracebacks at Ctrl-C, and leaves its processes running if the parent is killed.
 """
 
 from __future__ import annotations
 
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from subprocess import DEVNULL, PIPE, Popen
+from typing import IO, Any, TypeAlias
+
+# A function of all the batches that one worker gets. For a process, it must be picklable.
+Work: TypeAlias = Callable[[Iterable[Any]], Any]
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from segscore.files.running.processes import serve; serve()"
+# What a process sends: a request for a batch, any number of times, and then its result or its error.
 _MORE, _RESULT, _ERROR = "more", "result", "error"
+
+
+@contextmanager
+def in_processes(work: Work, count: int) -> Iterator[list[Work]]:
+    """Up to `count` functions like `work`. The first runs here, and each other in a process of its own.
+
+    If no process can be started, there is just the first. None outlives the `with` block.
+    """
+    processes: list[WorkerProcess] = []
+
+    def here(batches: Iterable[Any]) -> Any:
+        try:
+            return work(batches)
+        finally:
+            for process in processes:
+                process.dismiss()
+
+    with ExitStack() as stack:
+        with suppress(OSError):
+            for _ in range(count - 1):
+                processes.append(stack.enter_context(closing(WorkerProcess(work))))
+        yield [here, *processes]
 
 
 class WorkerProcess:
     """A process that runs `work` once, on the batches that it asks for."""
 
-    def __init__(self, work: Callable[[Iterable[Any]], Any]) -> None:
-        self._work, self._busy = work, False
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._busy = False  # Whether it has taken a batch.
         if not Path(sys.executable or "").name.lower().startswith("python"):
             raise FileNotFoundError("Python is embedded in another program")
         command = [sys.executable, "-c", _START, *map(str, sys.path)]
-        pipes: dict[str, Any] = {
-            "stdin": subprocess.PIPE,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.DEVNULL,
-        }
         # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
-        self._process: Any = subprocess.Popen(command, **pipes, start_new_session=True)
+        self._process: Any = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
 
     def __call__(self, batches: Iterable[Any]) -> Any:
-        """The result, or None if the process ended before it took a batch."""
+        """The result of `work`, or None if the process ended before it took a batch."""
         pending = iter(batches)
         try:
             _send(self._process.stdin, self._work)
@@ -53,11 +76,12 @@ class WorkerProcess:
         return message[1]
 
     def dismiss(self) -> None:
-        """The batches have run out, so do not wait for a process that is still starting."""
+        """End the process if it is still starting, since the batches have run out."""
         if not self._busy:
             self._process.kill()
 
     def close(self) -> None:
+        """End the process, whatever it is doing."""
         self._process.kill()
         self._process.wait()
         for pipe in (self._process.stdin, self._process.stdout):
@@ -66,7 +90,7 @@ class WorkerProcess:
 
 
 def serve() -> None:
-    """The other end, which stops by itself when the pipe closes."""
+    """The main function of a worker process, which stops by itself when the pipe closes."""
     requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not end up among the answers.
 

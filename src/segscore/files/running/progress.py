@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
+# Is told how many tasks are done, and of how many.
 Progress: TypeAlias = Callable[[int, int], None]
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A function to tell how many tasks are done, and of how many."""
+    """A function that moves a bar on stderr, or does nothing if that is no terminal."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda done, total: None
         return

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.image import Grid, StoredImage, both, check_dtype, check_size, grey_ramp
-from segscore.files.formats.tiff_pages import Page, check_whole, read_layout
+from segscore.files.formats.tiff.pages import Page, check_whole, read_layout
 from segscore.support.optional import require
 
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
@@ -29,19 +29,19 @@ _FILTERS = threading.Lock()
 
 
 class TiffWindow(NamedTuple):
-    """A rectangle of a page. The first page is opened by the file's name, and may have a `sidecar` mask."""
+    """A rectangle of a page, with all that it takes to read it without parsing the file again."""
 
-    page: Page
-    is_first: bool
-    sidecar: str | None
-    page_shape: tuple[int, int]
-    top: int
-    left: int
-    height: int
-    width: int
+    page: Page  # The page that it lies in.
+    is_first: bool  # Whether that is the file's first, which GDAL opens by the file's name alone.
+    sidecar: str | None  # The path of a .msk file that masks the page.
+    page_shape: tuple[int, int]  # The page's height and width.
+    top: int  # Its first row.
+    left: int  # Its first column.
+    height: int  # Its number of rows.
+    width: int  # Its number of columns.
 
     def place(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        """As rasterio takes it."""
+        """The range of its rows and that of its columns, as rasterio takes them."""
         return (self.top, self.top + self.height), (self.left, self.left + self.width)
 
 
@@ -51,6 +51,7 @@ class Session(ExitStack):
     _started = False
 
     def rasterio(self) -> Any:
+        """The library, with the settings in force."""
         rasterio = require("rasterio", "reading TIFF")
         if not self._started:
             # GDAL would otherwise list the whole folder for each file. It still finds sidecars by name.
@@ -72,13 +73,23 @@ class Session(ExitStack):
 
 
 class Tiff:
-    """One file's header. Its pages make a leading axis; overviews and masks are not pages."""
+    """An open TIFF, of which only the header has been read.
+
+    Attributes:
+        pages, depth, axes: As in its `Layout`.
+        page_shape: The height and width of a page.
+        block: The height and width of a tile or a strip, which is the least that can be decoded.
+        pixel_bytes: The size of a pixel, over all bands.
+        colors: Whether its bands are taken for R, G and B.
+        possible_slices: How many bands it has, if they may be the slices of a volume, or else 0.
+        grid: Where it lies, if it is georeferenced.
+    """
 
     def __init__(self, path: str, file: BinaryIO, session: Session) -> None:
         self._path, self._session = path, session
         layout = read_layout(file)
         if layout.is_described:
-            from segscore.files.formats.tiff_stacks import as_described  # Loads tifffile.
+            from segscore.files.formats.tiff.stacks import as_described  # Loads tifffile.
 
             layout = as_described(layout, path)
         self.pages, self.depth, self.axes = layout.pages, layout.depth, layout.axes
@@ -91,42 +102,37 @@ class Tiff:
         self.colors = first.count >= 3
         # tifffile takes a volume of three or four slices for the planes of a colour image.
         self.possible_slices: int = first.count if layout.from_array and first.count > 1 else 0
-        self.grid = None
-        transform, crs = first.transform, None
-        if not transform.is_identity:
-            crs = first.crs
-        elif len(first.gcps[0]) >= 3:
-            transform, crs = session.rasterio().transform.from_gcps(first.gcps[0]), first.gcps[1]
-        if not transform.is_identity:
-            self.grid = Grid(self.page_shape, (np.array(transform).reshape(3, 3)[:, [1, 0, 2]],), crs)
+        self.grid = _grid(first, session)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """(height, width), or (pages, height, width) if there are several."""
         return self.page_shape if len(self.pages) == 1 else (len(self.pages), *self.page_shape)
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        """(*depth, height, width), which keeps the axes of a hyperstack apart."""
+        return (*self.depth, *self.page_shape)
 
     def split_bands(self) -> None:
         """From now on, take the bands for the slices of a volume."""
         bands = range(1, self.possible_slices + 1)
         self.depth = (*self.depth, len(bands)) if len(self.pages) > 1 else (len(bands),)
         self.pages = [page._replace(band=band) for page in self.pages for band in bands]
-        self.colors, self.possible_slices, self.axes = False, 0, ""
+        self.colors = False
+        self.possible_slices = 0
+        self.axes = ""
 
     def arrange_like(self, other: Tiff) -> None:
         """Put the pages of a hyperstack in another's order, if both name the same axes."""
         if len(set(self.axes)) == len(self.axes) > 1 and sorted(self.axes) == sorted(other.axes):
-            numbers = (
-                np.arange(len(self.pages))
-                .reshape(self.depth)
-                .transpose(list(map(self.axes.index, other.axes)))
-            )
-            self.pages, self.depth, self.axes = (
-                [self.pages[k] for k in numbers.flat],
-                numbers.shape,
-                other.axes,
-            )
+            order = [self.axes.index(axis) for axis in other.axes]
+            numbers = np.arange(len(self.pages)).reshape(self.depth).transpose(order)
+            self.pages = [self.pages[number] for number in numbers.flat]
+            self.depth, self.axes = numbers.shape, other.axes
 
     def some_planes(self) -> NDArray[Any]:
-        """All bands of a window in the middle of the first page."""
+        """A window in the middle of the first page, as (bands, height, width)."""
         rows, columns = (max(0, length // 2 - 256) for length in self.page_shape)
         planes: NDArray[Any] = self._first.read(window=((rows, rows + 512), (columns, columns + 512)))
         return planes
@@ -144,18 +150,18 @@ class Tiff:
         return read_window(self._path, window, self._session, self._first if reuse else None)
 
     def whole(self) -> StoredImage:
-        """Every page, for pairing with a format that has no windows."""
+        """All pages as one image of `shape`, for a sample that cannot be read in windows."""
         check_size(self.shape)
         pages = [self.read(self.window(k, 0, 0, *self.page_shape)) for k in range(len(self.pages))]
-        layer = pages[0]._replace(grid=self.grid)
+        image = pages[0]._replace(grid=self.grid)
         if len(pages) == 1:
-            return layer
+            return image
         if len({(page.colors, page.palette, page.lossy, str(page.nodata)) for page in pages}) > 1:
             raise ValueError("its pages differ in their palettes, colours, compression or no-data values")
         valid = None
         if any(page.valid is not None for page in pages):
             valid = np.stack([np.ones(self.page_shape, bool) if p.valid is None else p.valid for p in pages])
-        return layer._replace(values=np.stack([page.values for page in pages]), valid=valid)
+        return image._replace(values=np.stack([page.values for page in pages]), valid=valid)
 
 
 def windows(files: Sequence[Tiff]) -> list[tuple[TiffWindow, ...]]:
@@ -165,31 +171,44 @@ def windows(files: Sequence[Tiff]) -> list[tuple[TiffWindow, ...]]:
     blocks = max(1, _WINDOW_BYTES // max(file.pixel_bytes for file in files) // (tall * wide))
     across = min(blocks, math.ceil(width / wide))
     rows, columns = blocks // across * tall, across * wide
-    return [
-        tuple(
-            file.window(k, top, left, min(rows, height - top), min(columns, width - left)) for file in files
-        )
-        for k in range(len(files[0].pages))
-        for top in range(0, height, rows)
-        for left in range(0, width, columns)
-    ]
+    parts = []
+    corners = itertools.product(range(0, height, rows), range(0, width, columns))
+    for number, (top, left) in itertools.product(range(len(files[0].pages)), corners):
+        size = min(rows, height - top), min(columns, width - left)
+        parts.append(tuple(file.window(number, top, left, *size) for file in files))
+    return parts
 
 
 def read_window(path: str, window: TiffWindow, session: Session, dataset: Any = None) -> StoredImage:
-    """`dataset` is the window's page, if that is open already. It is closed afterwards."""
+    """The image of one window. `dataset` is its page, if that is open already, and is closed afterwards."""
     check_size((window.height, window.width))
     page, sidecar = window.page, window.sidecar
     with dataset or session.open(path, None if window.is_first else page.directory) as opened:
         if opened.shape != window.page_shape:
             raise ValueError(f"its pages differ in size: {window.page_shape} and {opened.shape}")
-        layer = _pixels(opened, window, path)
+        image = _pixels(opened, window, path)
     if page.mask is None and sidecar is None:
-        return layer
+        return image
     # GDAL's own way to the masks opens any file beside this one, in any format, even one that names a URL.
     with session.open(path, page.mask) if page.mask else session.open(str(sidecar)) as mask:
         if mask.shape != window.page_shape:
             raise ValueError(f"its mask has the shape {mask.shape}, not {window.page_shape}")
-        return layer._replace(valid=both(layer.valid, mask.read(1, window=window.place()) != 0))
+        return image._replace(valid=both(image.valid, mask.read(1, window=window.place()) != 0))
+
+
+def _grid(dataset: Any, session: Session) -> Grid | None:
+    """Where a raster lies, by its transform or else by its ground control points."""
+    transform = dataset.transform
+    if not transform.is_identity:
+        crs = dataset.crs
+    else:
+        points, crs = dataset.gcps
+        if len(points) >= 3:
+            transform = session.rasterio().transform.from_gcps(points)
+    if transform.is_identity:
+        return None
+    rows_first = np.array(transform).reshape(3, 3)[:, [1, 0, 2]]
+    return Grid(dataset.shape, (rows_first,), crs)
 
 
 def _sidecar(path: str) -> str | None:
@@ -205,12 +224,15 @@ def _sidecar(path: str) -> str | None:
 
 
 def _pixels(dataset: Any, window: TiffWindow, path: str) -> StoredImage:
+    """A window as (height, width) or (height, width, 3), without the masks that lie outside its page."""
     page, place = window.page, window.place()
-    bands, alpha = (1 if page.band else dataset.count), False
+    bands = 1 if page.band else dataset.count
+    alpha = False
     if bands > 1:
         meanings = [meaning.name for meaning in dataset.colorinterp]
         alpha = meanings[-1] == "alpha"
-        bands -= alpha or meanings == ["red", "green", "blue", "undefined"]  # As OpenCV writes RGBA.
+        if alpha or meanings == ["red", "green", "blue", "undefined"]:  # As OpenCV writes RGBA.
+            bands -= 1
         if bands not in (1, 3):
             raise ValueError(f"it has {bands} bands, but a mask has one, or three for colours")
     if page.raw:
@@ -224,29 +246,34 @@ def _pixels(dataset: Any, window: TiffWindow, path: str) -> StoredImage:
     valid = dataset.read(dataset.count, window=place) != 0 if alpha else None
     if values.dtype.kind == "f" and bands == 1:
         valid = both(valid, values == values)
+    is_window = values.shape[:2] != dataset.shape
+    image = StoredImage(values, bands == 3, valid, dataset.nodata, lossy=_lossy(dataset), is_window=is_window)
+    return _with_palette(image, dataset, page) if bands == 1 else image
+
+
+def _lossy(dataset: Any) -> str | None:
+    """Words for a page's compression, if that changes values."""
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
     reversible = "LOSSLESS" in structure.get("COMPRESSION_REVERSIBILITY", "")
     inexact = float(structure.get("MAX_Z_ERROR", 0)) > 0.5
     lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or inexact
-    name = f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
-    layer = StoredImage(
-        values, bands == 3, valid, dataset.nodata, lossy=name, is_window=values.shape[:2] != dataset.shape
-    )
-    return _with_palette(layer, dataset, page) if bands == 1 else layer
+    return f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
 
 
-def _with_palette(layer: StoredImage, dataset: Any, page: Page) -> StoredImage:
+def _with_palette(image: StoredImage, dataset: Any, page: Page) -> StoredImage:
+    """The image of one band, with the palette that its page stores or implies."""
     if page.photometric == _PALETTE and page.bits <= 8:
         colors = dataset.colormap(1).values()
-        return layer._replace(palette=bytes(itertools.chain.from_iterable(color[:3] for color in colors)))
+        return image._replace(palette=bytes(itertools.chain.from_iterable(color[:3] for color in colors)))
     if page.photometric == _ZERO_IS_BLACK and page.bits < 8:
-        return layer._replace(palette=grey_ramp(page.bits), implied=True)
+        return image._replace(palette=grey_ramp(page.bits), implied=True)
     if page.photometric == _ZERO_IS_WHITE and page.bits == 1:
-        return layer._replace(palette=grey_ramp(1)[::-1])
-    return layer._replace(values=layer.values.view(bool)) if page.bits == 1 else layer
+        return image._replace(palette=grey_ramp(1)[::-1])
+    return image._replace(values=image.values.view(bool)) if page.bits == 1 else image
 
 
 def _bare_pixels(path: str, window: TiffWindow, start: int, dtype: str) -> NDArray[Any]:
+    """A window, as (height, width), of a slice that has no directory and lies uncompressed at `start`."""
     width = window.page_shape[1]
     offset = start + window.top * width * np.dtype(dtype).itemsize
     rows = np.fromfile(path, dtype, window.height * width, offset=offset)

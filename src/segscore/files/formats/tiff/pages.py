@@ -13,28 +13,12 @@ from enum import IntEnum
 from typing import BinaryIO, Literal, NamedTuple
 
 from segscore.files.formats.image import BEST_DEFLATE_RATIO, check_claim
+from segscore.files.formats.known_formats import FORMATS
 
-SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-# The bytes of one value, by the type of a tag.
-_SIZES = {
-    1: 1,
-    2: 1,
-    3: 2,
-    4: 4,
-    5: 8,
-    6: 1,
-    7: 1,
-    8: 2,
-    9: 4,
-    10: 8,
-    11: 4,
-    12: 8,
-    13: 4,
-    16: 8,
-    17: 8,
-    18: 8,
-}
+# The types of tag whose values have 1, 2, 4 and 8 bytes, and the other way round.
+_TYPES = {1: (1, 2, 6, 7), 2: (3, 8), 4: (4, 9, 11, 13), 8: (5, 10, 12, 16, 17, 18)}
+_SIZES = {kind: size for size, kinds in _TYPES.items() for kind in kinds}
+# The bits of the tag KIND that mark a directory as no page.
 _OVERVIEW, _MASK = 1, 4
 # The most that each compression can shrink a block by, and that a file of mostly empty tiles shrinks by.
 _BEST_RATIOS = {1: 1, 8: BEST_DEFLATE_RATIO, 32946: BEST_DEFLATE_RATIO}
@@ -47,6 +31,8 @@ _CUT = "the TIFF is truncated"
 
 
 class Tag(IntEnum):
+    """The codes of the tags that are looked at."""
+
     KIND = 254
     WIDTH = 256
     HEIGHT = 257
@@ -67,34 +53,31 @@ class Tag(IntEnum):
 
 
 class Page(NamedTuple):
-    """One image of a file, by the offset of its directory and of its mask's, if it has one."""
+    """One 2-D image of a file: a raster, or a slice of a stack."""
 
-    directory: int
-    mask: int | None = None
-    # Its colours: the TIFF's photometric interpretation, and the bits of a sample.
-    photometric: int = 1
-    bits: int = 8
-    # Where bands are the slices of a volume, which of them this is, from 1.
-    band: int | None = None
-    # Where slices have no directories, the offset and the dtype of this one's bare pixels.
-    raw: tuple[int, str] | None = None
+    directory: int  # The offset of its directory, which holds its tags.
+    mask: int | None = None  # The offset of its mask's directory.
+    photometric: int = 1  # TIFF's code for how its values are shown.
+    bits: int = 8  # Of one value.
+    band: int | None = None  # Where bands are the slices of a volume, which of them this is, from 1.
+    raw: tuple[int, str] | None = None  # Where slices have no directories, its pixels' offset and dtype.
 
 
 class Layout(NamedTuple):
-    """`depth` arranges the pages, and `axes` has a letter for each of its axes if the file names them.
+    """The pages of a file, and how they are stacked."""
 
-    `from_array` says that the bands may be slices, and `is_described` that the file may describe a stack.
-    """
-
-    pages: list[Page]
-    depth: tuple[int, ...]
-    from_array: bool
-    is_described: bool
-    axes: str = ""
+    pages: list[Page]  # In the order of an array of the shape `depth`.
+    depth: tuple[int, ...]  # The shape of the stack, without the rows and columns.
+    from_array: bool  # Whether tifffile wrote its bands as planes, so that they may be slices.
+    is_described: bool  # Whether it has a description that may tell of a stack.
+    axes: str = ""  # A letter for each axis of `depth`, if the file names them.
 
 
 class _Directory:
-    """The tags of one image. Making it checks that all their values lie within the file."""
+    """The tags of one image. Making it checks that all their values lie within the file's `size`.
+
+    `order` is the byte order as `struct` spells it, and `word` the bytes of an offset: 4, or 8 in a BigTIFF.
+    """
 
     def __init__(self, file: BinaryIO, offset: int, order: str, word: int, size: int) -> None:
         self.offset, self._file, self._word = offset, file, word
@@ -104,7 +87,8 @@ class _Directory:
         entry = struct.Struct(f"{order}HH{'Q8s' if word == 8 else 'I4s'}")
         data = _read(file, offset + head, entries * entry.size + word, size)
         self.next = int.from_bytes(data[-word:], self._order)
-        self._tags, self.end = {}, offset + head + len(data)
+        self.end = offset + head + len(data)
+        self._tags: dict[int, tuple[int, int, bytes]] = {}  # Bytes per value, count, and values or offset.
         for code, kind, count, value in entry.iter_unpack(data[:-word]):
             step = _SIZES.get(kind, 0)
             if step * count > word:
@@ -115,13 +99,13 @@ class _Directory:
 
     def count(self, tag: Tag) -> int:
         """How many values a tag has."""
-        return int(self._tags[tag][1]) if tag in self._tags else 0
+        return self._tags[tag][1] if tag in self._tags else 0
 
     def number(self, tag: Tag, default: int = 0) -> int:
         """A tag's first value."""
-        return (
-            int.from_bytes(self.start(tag, self._tags[tag][0]), self._order) if self.count(tag) else default
-        )
+        if not self.count(tag):
+            return default
+        return int.from_bytes(self.start(tag, self._tags[tag][0]), self._order)
 
     def has_no_blocks(self) -> bool:
         """Whether the offset of every strip or tile is 0, which stands for an empty one."""
@@ -133,16 +117,17 @@ class _Directory:
         """The first bytes of a tag's values."""
         step, count, value = self._tags.get(tag, (0, 0, b""))
         if step * count <= self._word:
-            return bytes(value[:length])
+            return value[:length]
         self._file.seek(int.from_bytes(value, self._order))
         return self._file.read(length)
 
 
 def read_layout(file: BinaryIO) -> Layout:
-    """The pages in their order. Overviews and masks are not pages."""
+    """The layout that the directories alone give. Overviews and masks are not pages."""
     size = os.fstat(file.fileno()).st_size
     directories = list(_directories(file, size))
-    first, pages = directories[0], []
+    first = directories[0]
+    pages = []
     by_tifffile = first.start(Tag.SOFTWARE, 8) == b"tifffile"
     for each in directories:
         kind = 0 if each is first else each.number(Tag.KIND)
@@ -167,7 +152,7 @@ def read_layout(file: BinaryIO) -> Layout:
 def check_whole(path: str) -> None:
     """Raise unless a file is a TIFF whose directories are all there."""
     with open(path, "rb") as file:  # noqa: PTH123
-        if not file.read(4).startswith(SIGNATURES):
+        if not file.read(4).startswith(FORMATS["TIFF"].signatures):
             raise ValueError("it is not a TIFF")
         list(_directories(file, os.fstat(file.fileno()).st_size))
 
@@ -180,8 +165,10 @@ def _read(file: BinaryIO, offset: int, length: int, size: int) -> bytes:
 
 
 def _directories(file: BinaryIO, size: int) -> Iterator[_Directory]:
+    """Each directory of a file of `size` bytes, along the chain of their offsets."""
     header = _read(file, 0, 8, size)
-    order, word = "<" if header.startswith(b"II") else ">", 8 if b"+" in header[2:4] else 4
+    order = "<" if header.startswith(b"II") else ">"
+    word = 8 if b"+" in header[2:4] else 4
     (offset,) = struct.unpack(f"{order}{'Q' if word == 8 else 'I'}", _read(file, word, word, size))
     seen: set[int] = set()
     while offset or not seen:
@@ -193,7 +180,7 @@ def _directories(file: BinaryIO, size: int) -> Iterator[_Directory]:
 
 
 def _check_claim(page: _Directory, size: int) -> None:
-    """A file needs an offset for each block, and room for one block and for a share of them all."""
+    """Refuse a page that lacks an offset for each block, or room for one block and for a share of all."""
     shape = height, width = page.number(Tag.HEIGHT), page.number(Tag.WIDTH)
     pixel_bytes = page.number(Tag.BANDS, 1) * page.number(Tag.BITS, 1) / 8
     if height * width * pixel_bytes <= _SMALL and not page.count(Tag.TILE_WIDTH):

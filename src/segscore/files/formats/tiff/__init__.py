@@ -1,0 +1,1 @@
+"""TIFF and GeoTIFF, the one format that is read a window at a time. Start at `rasters`."""
