@@ -13,18 +13,18 @@ from segscore.support.atomic_write import replacing
 __all__ = ["CLASSES", "VOID", "write_demo"]
 
 CLASSES = ("road", "sidewalk", "building", "vegetation", "sky", "car", "person", "pole")
-_SCENES, _SHAPE = 12, (512, 1024)
+_SCENES = 12
+_SHAPE = 512, 1024
 
 
 def write_demo(folder: Path) -> tuple[Path, Path]:
-    """Fill `folder`/truth and `folder`/pred, unless they hold somebody's own files."""
+    """Fill `folder`/truth and `folder`/pred, and return the two. Raises if they hold somebody's own files."""
     sides = folder / "truth", folder / "pred"
-    names = [f"scene_{seed:02}.png" for seed in range(_SCENES)]
     files = {}
-    for seed, name in enumerate(names):
+    for seed in range(_SCENES):
         for side, mask in zip(sides, scene(_SHAPE, len(CLASSES), seed=seed), strict=True):
             Image.fromarray(mask).save(encoded := io.BytesIO(), "PNG", compress_level=1)
-            files[side / name] = encoded.getvalue()
+            files[side / f"scene_{seed:02}.png"] = encoded.getvalue()
     for side in sides:
         for path in side.glob("[!.]*"):
             if path not in files or path.read_bytes() != files[path]:

@@ -24,6 +24,8 @@ def scene(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """A truth and a prediction of it, with regions, thin poles, ragged borders and some wrong objects.
 
+    Both are of `shape`, (height, width). The same `seed` gives the same scene.
+
     >>> truth, pred = scene((64, 64), 5, seed=1)
     >>> truth.shape, truth.dtype.name, int(pred.max()) < 5
     ((64, 64), 'uint8', True)
@@ -34,15 +36,13 @@ def scene(
     popularity = 1 / np.arange(1, classes + 1)
 
     def paint(top: int, bottom: int, centre: float, half: NDArray[Any], void: bool) -> None:
+        """Draw one object on both. `half`, (bottom - top,), is half its width in each row."""
         label, guess = rng.choice(classes, 2, p=popularity / popularity.sum())
         guess = guess if rng.random() < 0.08 else label
-        for image, value, roughness in (
-            (truth, void_for(classes) if void else label, 0.5),
-            (pred, guess, 0.7),
-        ):
-            left, right = (
-                centre + np.cumsum(rng.normal(0, roughness, (2, bottom - top)), axis=1) + [-half, half]
-            )
+        label = void_for(classes) if void else label
+        for image, value, roughness in ((truth, label, 0.5), (pred, guess, 0.7)):
+            wander = np.cumsum(rng.normal(0, roughness, (2, bottom - top)), axis=1)
+            left, right = centre + wander + [-half, half]
             first, last = max(int(left.min()), 0), min(int(right.max()) + 1, width)
             columns = np.arange(first, last)
             inside = (columns >= left[:, None]) & (columns < right[:, None])

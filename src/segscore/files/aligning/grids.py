@@ -19,17 +19,18 @@ BY_INDEX = {"align": "index"}
 
 
 class Turn(NamedTuple):
-    """A swap of the axes, as `transpose` takes it, and then the axes to flip."""
+    """A way to turn a volume by right angles, or to mirror it."""
 
-    order: tuple[int, ...]
-    flips: tuple[int, ...] = ()
+    order: tuple[int, ...]  # First the axes are swapped, as `transpose` does it.
+    flips: tuple[int, ...] = ()  # Then these are reversed.
 
     @property
     def is_none(self) -> bool:
+        """Whether it changes nothing."""
         return not self.flips and self.order == tuple(sorted(self.order))
 
     def apply(self, array: NDArray[Any]) -> NDArray[Any]:
-        """A view of an array whose first axes are the pixels'."""
+        """A turned view of an array. Axes after those in `order`, such as time or colours, stay."""
         return np.flip(array.transpose(*self.order, *range(len(self.order), array.ndim)), self.flips)
 
 
@@ -64,7 +65,9 @@ def grids_differ(truth: Grid, other: Grid, nouns: tuple[str, str]) -> InputError
 
 
 def _remedies(truth: Grid, other: Grid, nouns: tuple[str, str]) -> list[Remedy]:
-    same_shape, same_affine = truth.shape == other.shape, _are_equal(truth.affines[0], other.affines[0])
+    """The ways out that fit how two grids differ. `nouns` names their files."""
+    same_shape = truth.shape == other.shape
+    same_affine = _are_equal(truth.affines[0], other.affines[0])
     same_origin = _are_equal(_origin(truth), _origin(other))
     if same_shape and not same_affine and (same_origin or _is_blank(truth) or _is_blank(other)):
         words = "a file looks saved without all or part of its place; if the pixels lie in the same order"
@@ -103,6 +106,7 @@ def _placements(truth: Grid, other: Grid) -> Iterator[tuple[tuple[str, str], NDA
 
 
 def _turn_of(to_truth: NDArray[Any]) -> Turn | None:
+    """The turn that is nearest to an affine between indices, if each axis has a partner of its own."""
     steps = to_truth[:-1, :-1]
     order = tuple(np.abs(steps).argmax(axis=1).tolist())
     if len(set(order)) < len(order):
@@ -111,6 +115,7 @@ def _turn_of(to_truth: NDArray[Any]) -> Turn | None:
 
 
 def _corners(grid: Grid) -> NDArray[Any]:
+    """The indices of a grid's outer corners, as (corners, axes)."""
     return np.array(list(itertools.product(*((0, length) for length in grid.shape))))
 
 
@@ -122,19 +127,19 @@ def _distance(truth: Grid, other: Grid, to_truth: NDArray[Any], turn: Turn) -> f
 
 
 def _are_equal(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    """But for rounding. NumPy's usual tolerance is fifty metres in UTM."""
+    """Whether arrays are equal but for rounding. NumPy's usual tolerance is fifty metres in UTM."""
     return bool(np.allclose(first, second, rtol=1e-9, atol=1e-9))
 
 
 def _same_crs(first: Any, second: Any) -> bool:
-    """Writers spell one system in different ways. Finding its code is slow, and so comes last."""
+    """Whether coordinate systems agree, however they are spelled. Finding a code is slow, and comes last."""
     if not first or not second or first == second:
         return True
     return (code := first.to_epsg()) is not None and code == second.to_epsg()
 
 
 def _origin(grid: Grid) -> NDArray[Any]:
-    """As the file stores it: a raster's corner, or the centre of a volume's first voxel."""
+    """The origin as the file stores it: a raster's corner, or the centre of a volume's first voxel."""
     affine = grid.affines[0][:-1]
     origin: NDArray[Any] = affine[:, -1] + (affine[:, :-1].sum(axis=1) / 2 if len(grid.shape) == 3 else 0)
     return origin
@@ -147,6 +152,8 @@ def _is_blank(grid: Grid) -> bool:
 
 
 def _describe(grid: Grid) -> str:
+    """A grid's shape, origin and steps, for a message."""
+
     def point(column: NDArray[Any]) -> str:
         digits = 7 if len(column) == 3 else 12  # NIfTI has float32.
         return f"({', '.join(f'{round(value, 12) + 0.0:.{digits}g}' for value in column.tolist())})"

@@ -9,7 +9,7 @@ import numpy as np
 
 from segscore.backends.inputs.shapes import looks_transposed
 from segscore.files.aligning.grids import BY_INDEX, Turn, grids_differ, matching_turns
-from segscore.files.formats.image import Grid, StoredImage
+from segscore.files.formats.image import Grid, Shape, StoredImage
 from segscore.files.options import NIFTI_AXES, FileOptions
 from segscore.support.errors import InputError, Remedy
 
@@ -27,7 +27,8 @@ def laid_over(
 ) -> tuple[StoredImage, StoredImage]:
     """Both files with the same axes, which are the truth's. Nothing is copied.
 
-    A prediction that is to be resized keeps its size, and both then have just two axes if they can.
+    `noun` is "prediction" or "mask". A prediction that is to be resized keeps its size, and both then have
+    just two axes if they can.
     """
     if are_alike(truth, other):
         return truth, other
@@ -38,9 +39,9 @@ def laid_over(
         other = _in_the_same_order(truth, other, noun, options)
     if len(other.shape) != len(truth.shape):
         other = reshaped(other, _with_axes_of(truth.shape, other.shape))
-    long = _long_axes(truth.shape), _long_axes(other.shape)
-    if long[0] != long[1] and len(long[0]) == len(long[1]) == 2:
-        truth, other = reshaped(truth, long[0]), reshaped(other, long[1])
+    mine, theirs = _long_axes(truth.shape), _long_axes(other.shape)
+    if mine != theirs and len(mine) == len(theirs) == 2:
+        truth, other = reshaped(truth, mine), reshaped(other, theirs)
     check_shapes(truth.shape, other.shape, noun, options, stored)
     return truth, other
 
@@ -54,11 +55,7 @@ def check_grids(truth: Grid | None, other: Grid | None, nouns: tuple[str, str], 
 
 
 def check_shapes(
-    truth: tuple[int, ...],
-    other: tuple[int, ...],
-    noun: str,
-    options: FileOptions,
-    stored: Sequence[object] = (),
+    truth: Shape, other: Shape, noun: str, options: FileOptions, stored: Sequence[Shape] = ()
 ) -> None:
     """Refuse shapes that differ, unless the prediction is to be resized. `stored` has those of the files."""
     scalable = _is_scalable(truth, other, noun)
@@ -66,21 +63,24 @@ def check_shapes(
         return
     cause = f"the shapes differ, {' against '.join(map(str, stored or (truth, other)))}"
     if looks_transposed(truth, other):
-        raise InputError(
-            f"{cause}, so the {noun} looks transposed", [Remedy("save it with the truth's axes")]
-        )
+        cause += f", so the {noun} looks transposed"
+        raise InputError(cause, [Remedy("save it with the truth's axes")])
     if scalable:
         raise InputError(cause, [Remedy("to scale the prediction to the truth", {"resize": "nearest-exact"})])
     if len(other) > len(truth):
         raise InputError(cause, [Remedy("if it holds a score per class, save the argmax")])
-    raise InputError(cause + ", and only predictions of two dimensions can be resized" * bool(options.resize))
+    if options.resize:
+        cause += ", and only predictions of two dimensions can be resized"
+    raise InputError(cause)
 
 
-def _is_scalable(truth: Sequence[int], other: Sequence[int], noun: str) -> bool:
+def _is_scalable(truth: Shape, other: Shape, noun: str) -> bool:
+    """Whether `resize` would apply: to a prediction, where both shapes are those of one 2-D image."""
     return noun == "prediction" and len(other) == len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
 
 
 def _onto_grid(truth: StoredImage, other: StoredImage, mine: Grid, theirs: Grid, noun: str) -> StoredImage:
+    """The other image, turned so that its grid, `theirs`, lies on the truth's, `mine`."""
     turns = matching_turns(mine, theirs, resized=noun == "prediction" and len(_long_axes(mine.shape)) < 3)
     if not turns:
         raise grids_differ(mine, theirs, ("truth", noun))
@@ -97,13 +97,17 @@ def _onto_grid(truth: StoredImage, other: StoredImage, mine: Grid, theirs: Grid,
 def _in_the_same_order(
     truth: StoredImage, other: StoredImage, noun: str, options: FileOptions
 ) -> StoredImage:
-    """For a NIfTI volume, whose first axis is x, against a format that may hold its axes in another order."""
-    wanted, flat = _long_axes(truth.shape), reshaped(other, _long_axes(other.shape))
+    """The other image in the truth's order of axes, where just one of the two is a NIfTI volume.
+
+    Each order of `NIFTI_AXES` is tried. Raises if several fit the shape and give different pixels.
+    """
+    wanted = _long_axes(truth.shape)
+    flat = reshaped(other, _long_axes(other.shape))
     if len(flat.shape) != len(wanted) or len(wanted) < 2:
         return other
-    orders = _orders(
-        (truth if truth.axes == "xyz" else other).shape, options, "any" in (truth.axes, other.axes)
-    )
+    volume = truth if truth.axes == "xyz" else other
+    is_array = "any" in (truth.axes, other.axes)
+    orders = _orders(volume.shape, options, is_array)
     # Each order leads from the volume to the other file, so it is undone where the truth is the volume.
     readings = {
         name: _turned(flat, Turn(tuple(np.argsort(order).tolist()) if truth.axes == "xyz" else order))
@@ -117,7 +121,7 @@ def _in_the_same_order(
     if not fitting:
         return next(iter(readings.values()))
     (name, first), *rest = fitting.items()
-    if name == "xyz" and "any" in (truth.axes, other.axes) and not resize:
+    if name == "xyz" and is_array and not resize:
         rest = [each for each in rest if _rivals_nibabel(*each, first, reshaped(truth, wanted))]
     if any(not np.array_equal(each.values, first.values) for _, each in rest):
         raise InputError(
@@ -129,18 +133,22 @@ def _in_the_same_order(
 
 
 def _rivals_nibabel(order: str, reading: StoredImage, as_saved: StoredImage, truth: StoredImage) -> bool:
-    """For an array in the volume's own shape. ITK's order must be ruled out, and a rarer one proved."""
+    """Whether an array of the volume's own shape may yet be in another order than nibabel's.
+
+    ITK's order is a rival until it is ruled out, and a rarer one only once it is proved.
+    """
     if order == "zyx":
         return not _fits_far_better(truth, as_saved, reading)
     return _fits_far_better(truth, reading, as_saved)
 
 
-def _orders(volume: tuple[int, ...], options: FileOptions, is_array: bool) -> dict[str, tuple[int, ...]]:
+def _orders(volume: Shape, options: FileOptions, is_array: bool) -> dict[str, tuple[int, ...]]:
     """By name, the distinct orders of a volume's axes that are longer than 1. Time is last, or else first."""
     long = [axis for axis, length in enumerate(volume) if length != 1]
     orders: dict[tuple[int, ...], str] = {}
     for name in [options.nifti_axes] if options.nifti_axes else NIFTI_AXES:
-        space, later = ["xyz".index(letter) for letter in name], range(3, len(volume))
+        space = ["xyz".index(letter) for letter in name]
+        later = range(3, len(volume))
         axes = [*space, *later] if name.endswith("z") else [*later[::-1], *space]
         if name != "yxz" or is_array or options.nifti_axes:  # No stack has its pages last.
             orders.setdefault(tuple(long.index(axis) for axis in axes if axis in long), name)
@@ -163,17 +171,15 @@ def _fits_far_better(truth: StoredImage, reading: StoredImage, usual: StoredImag
 
 
 def _turned(image: StoredImage, turn: Turn) -> StoredImage:
-    if turn.is_none:
-        return image
+    """The image with its axes swapped and flipped."""
     valid = None if image.valid is None else turn.apply(image.valid)
-    spacing = image.spacing
-    if spacing:
+    if spacing := image.spacing:
         steps = (*(spacing.steps[axis] for axis in turn.order), *spacing.steps[len(turn.order) :])
         spacing = spacing._replace(steps=steps)
     return image._replace(values=turn.apply(image.values), valid=valid, spacing=spacing)
 
 
-def reshaped(image: StoredImage, shape: tuple[int, ...]) -> StoredImage:
+def reshaped(image: StoredImage, shape: Shape) -> StoredImage:
     """The image with another shape for the same pixels."""
     channels = image.values.shape[-1:] if image.colors else ()
     valid = None if image.valid is None else image.valid.reshape(shape)
@@ -184,12 +190,13 @@ def reshaped(image: StoredImage, shape: tuple[int, ...]) -> StoredImage:
     return image._replace(values=image.values.reshape(shape + channels), valid=valid, spacing=spacing)
 
 
-def _long_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _long_axes(shape: Shape) -> Shape:
+    """The shape without its axes of length 1."""
     return tuple(length for length in shape if length != 1)
 
 
-def _with_axes_of(wanted: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Formats differ in the axes of length 1 that they keep."""
+def _with_axes_of(wanted: Shape, shape: Shape) -> Shape:
+    """The shape with the axes of length 1 that `wanted` has, since formats differ in which they keep."""
     long = _long_axes(shape)
     if long == _long_axes(wanted):
         return wanted

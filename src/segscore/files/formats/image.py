@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Shape: TypeAlias = tuple[int, ...]
 
 # For what is read whole: a 46,000 x 46,000 image, or a volume of 1,024 x 1,024 x 2,048.
 MAX_PIXELS = 2**31

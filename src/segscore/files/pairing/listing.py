@@ -9,20 +9,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.files.formats.known_formats import EXTENSIONS
+from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, EXTENSIONS, UNREAD_EXTENSIONS
 from segscore.labels.dataset import Naming
 
-# Formats that masks come in, and that are not read. Passing over such a file would drop a sample.
-UNREAD_EXTENSIONS = (
-    *(".pgm", ".pbm", ".ppm", ".pnm", ".pam", ".tga", ".pcx", ".dib", ".apng", ".jfif", ".jpe"),
-    *(".jp2", ".j2k", ".jxl", ".avif", ".heic", ".qoi", ".exr", ".psd", ".btf", ".tf8", ".gtiff", ".asc"),
-    *(".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".mnc", ".mrc", ".gipl", ".img", ".img.gz"),
-    *(".dcm", ".vtk", ".vti", ".npz", ".npy.gz", ".mat", ".h5", ".hdf5", ".zarr", ".n5", ".b2nd"),
-    *(".pfm", ".lsm", ".czi", ".svs", ".png.gz", ".tif.gz", ".nii.bz2", ".nii.zst"),
-)
-# These mostly hold other things, and are taken for masks only if the other side has their name too.
-DOUBTFUL_EXTENSIONS = (".pt", ".pth", ".bin", ".raw", ".nc", ".vrt", ".safetensors")
-ANY_SUFFIX = "*"
+ANY_SUFFIX = "*"  # Pairs a prediction with the truth whose name its own starts with.
 
 _ALL_EXTENSIONS = (*EXTENSIONS, *UNREAD_EXTENSIONS, *DOUBTFUL_EXTENSIONS)
 # Links can make the ways to a folder grow without bound, with no circle among them.
@@ -30,16 +20,16 @@ _MOST_WAYS = 256
 
 
 class Found(NamedTuple):
-    """A file, the folder it lies in below its root (empty, or ending in /), and its name for pairing."""
+    """A file in a format of masks, which may or may not be a sample."""
 
-    path: str
-    folder: str
-    name: str
-    is_readable: bool = True
+    path: str  # As it is opened.
+    folder: str  # Where it lies below its side's root: empty, or ending in /.
+    name: str  # The file's name at first, and after `select` the name that it is paired by.
+    is_readable: bool = True  # Whether its format is one that is read.
 
 
 def comparable(name: str) -> str:
-    """macOS stores accented letters decomposed, and other systems do not."""
+    """The name with its accented letters composed, since macOS stores them decomposed."""
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
@@ -91,6 +81,7 @@ class Tree:
         self.aliases = self._aliases() if any(via or link for _, via, link in set(self._places)) else {}
 
     def _walk(self, path: str, folder: str, above: list[str], via_link: bool) -> None:
+        """Add all under `path`. `above` has the real path of each folder from the root down to this one."""
         with os.scandir(path) as scan:
             entries = [entry for entry in scan if not entry.name.startswith(".")]
         place = above[-1], via_link, False
@@ -105,9 +96,8 @@ class Tree:
                     self._walk(entry.path, below, [*above, real], via_link or entry.is_symlink())
             elif not name.endswith(_ALL_EXTENSIONS):
                 if "." not in name and entry.is_symlink() and not Path(entry.path).exists():
-                    raise FileNotFoundError(
-                        f"the link {entry.path} is broken, and may stand for a folder of masks"
-                    )
+                    cause = f"the link {entry.path} is broken, and may stand for a folder of masks"
+                    raise FileNotFoundError(cause)
                 self.other_files.append(entry.path)
             else:
                 if is_readable := name.endswith(EXTENSIONS):
@@ -126,7 +116,10 @@ class Tree:
         return real
 
     def _aliases(self) -> dict[str, str]:
-        """A link to a file outside is no alias: stores such as git-annex link all equal files to one."""
+        """From each further path of a file to its first, which is one without links if there is any.
+
+        A link to a file outside is no alias: stores such as git-annex link all equal files to one.
+        """
         first: dict[str, str] = {}
         aliases = {}
         places = zip(self._places, self.masks, strict=True)
@@ -145,16 +138,17 @@ def require_file(path: str) -> None:
 
 
 class Listing(NamedTuple):
-    """`selected` says that a rule chose the files, and `open_ended` that their names may end in anything."""
+    """The files that `select` leaves to one side."""
 
-    files: list[Found]
-    selected: bool
-    open_ended: bool
+    files: list[Found]  # Named for pairing.
+    selected: bool  # Whether a suffix or a dataset's folder chose them.
+    open_ended: bool  # Whether their names may go on after the truth's.
 
 
 def select(files: list[Found], suffix: str | None, naming: Naming) -> Listing:
     """A side's own files, named for pairing. `suffix` is the user's, and `naming` the dataset's."""
-    selected, suffixes = False, naming.suffixes
+    selected = False
+    suffixes = naming.suffixes
     if suffix is not None and stem(suffix) != suffix and not stem(suffix):
         # A bare extension chooses among formats, and leaves the dataset's own naming in force.
         files = [each for each in files if each.name.lower().endswith(suffix.lower())]
@@ -171,15 +165,16 @@ def select(files: list[Found], suffix: str | None, naming: Naming) -> Listing:
         files = copied
     if suffixes and ANY_SUFFIX not in suffixes:
         endings = suffixes if suffix is not None else [each for each in suffixes if each]
-        names = [less_suffix(each.name, endings) for each in files]
-        chosen = [
-            each._replace(name=name) for each, name in zip(files, names, strict=True) if name is not None
-        ]
+        chosen, rest = [], []
+        for each in files:
+            if (name := less_suffix(each.name, endings)) is None:
+                rest.append(each)
+            else:
+                chosen.append(each._replace(name=name))
         if suffix is not None:
-            return Listing(chosen, True, False)
+            return Listing(chosen, selected=True, open_ended=False)
         if chosen:
-            rest = [each for each, name in zip(files, names, strict=True) if name is None]
-            return Listing(chosen + _orphans(rest, chosen, "" in suffixes), True, False)
+            return Listing(chosen + _orphans(rest, chosen, "" in suffixes), selected=True, open_ended=False)
     named = [Found(path, folder, stem(name), is_readable) for path, folder, name, is_readable in files]
     return Listing(named, selected, ANY_SUFFIX in suffixes)
 
@@ -192,6 +187,7 @@ def _orphans(rest: list[Found], chosen: list[Found], anywhere: bool) -> list[Fou
 
 
 def _readable(files: list[Found]) -> int:
+    """How many of the files are in a format that is read."""
     return sum(each.is_readable for each in files)
 
 

@@ -3,47 +3,41 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from segscore.files.formats.known_formats import EXTENSIONS
-from segscore.files.pairing.listing import (
-    DOUBTFUL_EXTENSIONS,
-    Found,
-    Listing,
-    comparable,
-    known_start,
-    select,
-    stem,
-)
+from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, EXTENSIONS
+from segscore.files.pairing.listing import Found, Listing, comparable, known_start, select, stem
 from segscore.labels.dataset import Naming
 from segscore.labels.scheme import NOUNS
 from segscore.support.errors import abridge
 
 
 class Place(NamedTuple):
-    """Where one side's files are, the suffix that the user gave, and the dataset's own naming."""
+    """Where one side's files are, and how to tell them from others there."""
 
-    root: str
-    suffix: str | None
-    naming: Naming
+    root: str  # A folder, or a single file.
+    suffix: str | None  # The user's.
+    naming: Naming  # The dataset's own.
+
+
+# Both have the keys "truth", "pred" and perhaps "mask".
+Places: TypeAlias = Mapping[str, Place]
+FilesBySide: TypeAlias = Mapping[str, list[Found]]
 
 
 class Match(NamedTuple):
-    """`paths` has each side's files by key, and `keys` the samples to score.
+    """The outcome of one attempt, which has succeeded if it has no `problems`."""
 
-    `unread` has the masks in formats that are not read. `paired` is how many keys have one file on each side.
-    """
-
-    keys: list[str]
-    paths: dict[str, dict[str, list[str]]]
-    unread: list[str]
-    problems: list[str]
-    paired: int
+    keys: list[str]  # The samples to score, in order.
+    paths: dict[str, dict[str, list[str]]]  # By side and key, the files, of which there should be one.
+    unread: list[str]  # The masks that would be samples, but are in formats that are not read.
+    problems: list[str]  # A line for each kind of fault.
+    paired: int  # How many keys have exactly one file on each side.
 
 
-def choose_files(places: Mapping[str, Place], masks: Mapping[str, list[Found]]) -> dict[str, list[Found]]:
+def choose_files(places: Places, masks: FilesBySide) -> dict[str, list[Found]]:
     """Each side's own files of those in its folder, named for pairing."""
     listings = {side: select(masks[side], place.suffix, place.naming) for side, place in places.items()}
     found: dict[str, list[Found]] = {}
@@ -52,9 +46,8 @@ def choose_files(places: Mapping[str, Place], masks: Mapping[str, list[Found]]) 
         if not any(each.is_readable for each in files):
             wanted = f"ends in {place.suffix!r}, the {NOUNS[side]}'s suffix" if place.suffix else "is a mask"
             others = f" (and not {_extensions([each.path for each in files])})" if files else ""
-            raise ValueError(
-                f"no file in {place.root} {wanted}; the formats are {' '.join(EXTENSIONS)}{others}"
-            )
+            formats = " ".join(EXTENSIONS) + others
+            raise ValueError(f"no file in {place.root} {wanted}; the formats are {formats}")
         if listings[side].open_ended and side != "truth" and "truth" in found:
             names = {each.name for each in found["truth"]}
             files = [each._replace(name=known_start(each.name, names)) for each in files]
@@ -62,21 +55,20 @@ def choose_files(places: Mapping[str, Place], masks: Mapping[str, list[Found]]) 
     return found
 
 
-def match(found: Mapping[str, list[Found]], listed: Sequence[str] | None) -> Match:
+def match(found: FilesBySide, listed: Sequence[str] | None) -> Match:
     """Pair the files that `choose_files` gave: all of the truth, or those that are `listed`."""
     readable = {side: [each for each in files if each.is_readable] for side, files in found.items()}
     paths = _by_key(readable)
-    keys = sorted(
-        paths["truth"] if listed is None else _listed_keys(listed, readable["truth"], paths["truth"])
-    )
-    unread = _unread(found, readable, keys, paths, listed is not None)
+    truth = paths["truth"]
+    keys = sorted(truth if listed is None else _listed_keys(listed, readable["truth"], truth))
+    unread = _unread(found, keys, paths, listed is not None)
     problems = [f"{_extensions(unread)} files cannot be read: {abridge(unread, 3)}"] if unread else []
     for side, by_key in paths.items():
         noun = NOUNS[side]
         if missing := [key for key in keys if key not in by_key]:
             have = "listed, but no" if side == "truth" else "no"
             problems.append(f"{have} {noun} for {len(missing):,} of {len(keys):,}: {abridge(missing)}")
-        if side == "pred" and listed is None and (extra := sorted(by_key.keys() - paths["truth"].keys())):
+        if side == "pred" and listed is None and (extra := sorted(by_key.keys() - truth.keys())):
             problems.append(f"no truth for {len(extra):,} of the predictions: {abridge(extra)}")
         if twice := [sorted(by_key[key]) for key in keys if len(by_key.get(key, ())) > 1]:
             shown = "; ".join(" and ".join(each[:3]) for each in twice[:3])
@@ -87,9 +79,10 @@ def match(found: Mapping[str, list[Found]], listed: Sequence[str] | None) -> Mat
     return Match(keys, paths, unread, problems, paired)
 
 
-def _own_files(side: str, places: Mapping[str, Place], listings: Mapping[str, Listing]) -> list[Found]:
-    """In a shared folder, a side with no rule of its own takes what the others leave."""
-    (root, suffix, naming), (files, selected, _) = places[side], listings[side]
+def _own_files(side: str, places: Places, listings: Mapping[str, Listing]) -> list[Found]:
+    """One side's files. In a shared folder, a side with no rule of its own takes what the others leave."""
+    root, suffix, naming = places[side]
+    files, selected, _ = listings[side]
     beside = [other for other in places if other != side and Path(places[other].root).samefile(root)]
     if selected or not beside:
         return files
@@ -102,7 +95,7 @@ def _own_files(side: str, places: Mapping[str, Place], listings: Mapping[str, Li
     return left if has_own or suffix or any(places[other].suffix for other in beside) else files
 
 
-def _by_key(found: Mapping[str, list[Found]]) -> dict[str, dict[str, list[str]]]:
+def _by_key(found: FilesBySide) -> dict[str, dict[str, list[str]]]:
     """Each side's paths by key. A name that occurs in several folders of a side gets its folder in front."""
     repeated = set()
     for files in found.values():
@@ -116,7 +109,7 @@ def _by_key(found: Mapping[str, list[Found]]) -> dict[str, dict[str, list[str]]]
 
 
 def _listed_keys(listed: Sequence[str], files: list[Found], keyed: Mapping[str, list[str]]) -> set[str]:
-    """A line may also be a truth file's name or relative path, with or without its extension."""
+    """The keys that a list names. A line may also be a truth's name or relative path, with any extension."""
     if all(line in keyed for line in listed):
         return set(listed)
     key_of = {path: key for key, paths in keyed.items() for path in paths}
@@ -129,28 +122,24 @@ def _listed_keys(listed: Sequence[str], files: list[Found], keyed: Mapping[str, 
     for line in listed:
         keys = {line} if line in keyed else spellings.get(stem(line.removeprefix("./")), {line})
         if len(keys) > 1:
-            raise ValueError(
-                f"{line!r} in the list could be {abridge(sorted(keys))}; list it with its folder"
-            )
+            choices = abridge(sorted(keys))
+            raise ValueError(f"{line!r} in the list could be {choices}; list it with its folder")
         wanted |= keys
     return wanted
 
 
 def _unread(
-    found: Mapping[str, list[Found]],
-    readable: Mapping[str, list[Found]],
-    keys: Sequence[str],
-    paths: Mapping[str, Mapping[str, list[str]]],
-    listed: bool,
+    found: FilesBySide, keys: Sequence[str], paths: Mapping[str, Collection[str]], listed: bool
 ) -> list[str]:
     """The files in other formats that would be samples, and are not just another copy of one."""
     unread = []
     for side, files in found.items():
-        if len(files) == len(readable[side]):
+        readable = [each for each in files if each.is_readable]
+        if len(files) == len(readable):
             continue
         missing = {stem(key) for key in keys if key not in paths[side]}
-        here = {(each.folder, each.name) for each in readable[side]}
-        names = Counter(each.name for each in readable[side])
+        here = {(each.folder, each.name) for each in readable}
+        names = Counter(each.name for each in readable)
         theirs = {(each.folder, each.name) for other in found if other != side for each in found[other]}
         their_names = {name for _, name in theirs}
         for path, folder, name, _ in (each for each in files if not each.is_readable):
@@ -163,4 +152,5 @@ def _unread(
 
 
 def _extensions(paths: Sequence[str]) -> str:
+    """The distinct extensions of some files, for a message."""
     return ", ".join(sorted({path[len(stem(path)) :].lower() for path in paths}))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from segscore.files.options import FileOptions
 from segscore.files.pairing.listing import Found, Tree, comparable, less_suffix, require_file, stem
-from segscore.files.pairing.matching import Match, Place, choose_files, match
+from segscore.files.pairing.matching import FilesBySide, Match, Place, Places, choose_files, match
 from segscore.files.pairing.suffixes import pairing_remedies
 from segscore.labels.dataset import read_text
 from segscore.labels.scheme import NOUNS
@@ -64,17 +64,16 @@ def find_pairs(
     }
     names = None if listed is None else _read_list(listed)
     folders = _folders(places)
-    trees = {
-        side: Tree(place.root, [each.root for each in folders.values()]) for side, place in folders.items()
-    }
+    folder_roots = [place.root for place in folders.values()]
+    trees = {side: Tree(place.root, folder_roots) for side, place in folders.items()}
     aliases = {path: first for tree in trees.values() for path, first in tree.aliases.items()}
     one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
-    for tree in trees.values() if one_mask else ():
-        tree.masks = _without(tree.masks, str(one_mask))
+    if one_mask:
+        for tree in trees.values():
+            tree.masks = _without(tree.masks, one_mask)
     masks = {side: tree.masks for side, tree in trees.items()}
-    found = _attempt(
-        places, folders, {s: [m for m in masks[s] if m.path not in aliases] for s in masks}, names
-    )
+    distinct = {side: [each for each in files if each.path not in aliases] for side, files in masks.items()}
+    found = _attempt(places, folders, distinct, names)
     if found.problems and aliases:  # One truth may serve several predictions through links.
         found = _attempt(places, folders, masks, names)
     if found.problems:
@@ -83,11 +82,11 @@ def find_pairs(
         raise InputError("\n  ".join([title, *found.problems]), remedies)
     truth, pred, mask = found.paths["truth"], found.paths["pred"], found.paths.get("mask")
     pairs = [Pair(key, truth[key][0], pred[key][0], mask[key][0] if mask else one_mask) for key in found.keys]
-    return _accounted(_once(pairs, aliases) if aliases else pairs, trees.values(), aliases, found)
+    return _accounted(_once(pairs, aliases) if aliases else pairs, [*trees.values()], aliases, found)
 
 
 def _without(files: list[Found], path: str) -> list[Found]:
-    """The one mask for all samples may lie among them. It is no sample, unless it is the only file there."""
+    """The files less the one mask for all samples, which may lie among them, unless it is the only one."""
     name = comparable(Path(path).name)
     return [each for each in files if each.name != name or not Path(each.path).samefile(path)] or files
 
@@ -103,7 +102,7 @@ def _read_list(given: StrPath | Iterable[str]) -> list[str]:
     return names
 
 
-def _folders(places: Mapping[str, Place]) -> dict[str, Place]:
+def _folders(places: Places) -> dict[str, Place]:
     """The sides that are folders, once all are known to be usable."""
     folders = {}
     for side, place in places.items():
@@ -115,9 +114,9 @@ def _folders(places: Mapping[str, Place]) -> dict[str, Place]:
         else:
             require_file(place.root)
         # Datasets put their splits, such as val, right below such a folder.
-        last, naming = real_path(path if path.is_dir() else path.parent).parts[-2:], place.naming
-        is_skipped = not path.is_dir() and less_suffix(path.name, naming.skipped_suffixes) is not None
-        if not set(last).isdisjoint(naming.skipped_folders) or (is_skipped and place.suffix is None):
+        last = real_path(path if path.is_dir() else path.parent).parts[-2:]
+        is_skipped = not path.is_dir() and less_suffix(path.name, place.naming.skipped_suffixes) is not None
+        if not set(last).isdisjoint(place.naming.skipped_folders) or (is_skipped and place.suffix is None):
             raise ValueError(f"the {NOUNS[side]} {place.root} is a part of the dataset that holds no classes")
     if ("truth" in folders) != ("pred" in folders):
         truth, pred = places["truth"].root, places["pred"].root
@@ -125,12 +124,8 @@ def _folders(places: Mapping[str, Place]) -> dict[str, Place]:
     return folders
 
 
-def _attempt(
-    places: Mapping[str, Place],
-    folders: Mapping[str, Place],
-    masks: Mapping[str, list[Found]],
-    listed: Sequence[str] | None,
-) -> Match:
+def _attempt(places: Places, folders: Places, masks: FilesBySide, listed: Sequence[str] | None) -> Match:
+    """Match the files of two folders, or two single files, which are named after the truth."""
     found = choose_files(folders, masks)
     if "truth" in folders:
         return match(found, listed)
@@ -142,23 +137,22 @@ def _attempt(
 
 
 def _once(pairs: list[Pair], aliases: Mapping[str, str]) -> list[Pair]:
-    """Without the pairs that are only other paths to the files of another."""
-    kept: dict[tuple[str | None, ...], Pair] = {}
-    for pair in sorted(pairs, key=lambda pair: sum(path in aliases for path in pair[1:])):
-        kept.setdefault(tuple(aliases.get(path, path) if path else None for path in pair[1:]), pair)
+    """The pairs, less those that are only other paths to the files of another."""
+    kept: dict[tuple[str, ...], Pair] = {}
+    for pair in sorted(pairs, key=lambda pair: sum(path in aliases for path in pair.paths)):
+        kept.setdefault(tuple(aliases.get(path, path) for path in pair.paths), pair)
     return sorted(kept.values())
 
 
-def _accounted(pairs: list[Pair], trees: Iterable[Tree], aliases: Mapping[str, str], found: Match) -> Pairing:
-    scored = {path for pair in pairs for path in pair[1:] if path}
-    chosen: set[str] | None = None
+def _accounted(pairs: list[Pair], trees: list[Tree], aliases: Mapping[str, str], found: Match) -> Pairing:
+    """The pairs, with a count of why each other file under the roots was passed over."""
+    scored = {path for pair in pairs for path in pair.paths}
     reasons: dict[str, str] = {}
     for tree in trees:
         reasons |= dict.fromkeys(tree.other_files, "not_masks")
-        for each in (each for each in tree.masks if each.path not in scored):
-            chosen = chosen or {
-                path for side in found.paths.values() for paths in side.values() for path in paths
-            }
+    if others := [each for tree in trees for each in tree.masks if each.path not in scored]:
+        chosen = {path for by_key in found.paths.values() for paths in by_key.values() for path in paths}
+        for each in others:
             reason = "not_listed" if each.path in chosen else "naming" if each.is_readable else "not_masks"
             reasons[each.path] = "links" if each.path in aliases else reason
     counted = Counter(reasons.values())

@@ -9,29 +9,25 @@ from contextlib import suppress
 
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
-from segscore.files.pairing.listing import Found, less_suffix, splits_a_word, stem
-from segscore.files.pairing.matching import Match, Place, choose_files, match
+from segscore.files.pairing.listing import less_suffix, splits_a_word, stem
+from segscore.files.pairing.matching import FilesBySide, Match, Places, choose_files, match
 from segscore.labels.dataset import ENCODINGS
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import Code, Remedy
 
-# How many names suffixes are guessed from, how many neighbours of each are looked at, and how many are tried.
-_NAMES, _NEIGHBOURS, _TRIED = 3, 8, 48
+_JPEG = FORMATS["JPEG"].extensions
+_NAMES = 3  # Suffixes are guessed from this many names of a side,
+_NEIGHBOURS = 8  # and from this many names before and after each on the other side.
+_TRIED = 48  # This many guesses are tried.
 
 
 def pairing_remedies(
-    options: FileOptions,
-    places: Mapping[str, Place],
-    masks: Mapping[str, list[Found]],
-    listed: Sequence[str] | None,
-    failed: Match,
+    options: FileOptions, places: Places, masks: FilesBySide, listed: Sequence[str] | None, failed: Match
 ) -> list[Remedy]:
-    """`masks` has all the files in each side's folder."""
+    """The ways out of a `failed` match. `masks` has all the files in each side's folder."""
     if failed.unread:
         return [Remedy("save them in a format that is read, or move them away if they are no masks")]
-    tried = [
-        each for each in _tried(places, masks, listed, failed) if not _picks_photographs(options, each[0])
-    ]
+    tried = list(_tried(options, places, masks, listed, failed))
     most = max((each.paired for _, each in tried), default=0)
     remedies, seen = [], []
     for suffixes, attempt in tried:
@@ -41,29 +37,27 @@ def pairing_remedies(
             remedies.append(_remedy(options, suffixes))
     if not remedies and 2 * most > len(failed.keys):
         ends = next(suffixes for suffixes, attempt in tried if attempt.paired == most).values()
-        remedies.append(
-            Remedy(f"with the suffix {' and '.join(map(repr, ends))}, {most:,} would pair, but not all")
-        )
+        words = f"with the suffix {' and '.join(map(repr, ends))}, {most:,} would pair, but not all"
+        remedies.append(Remedy(words))
     if not remedies and _differ_in_folders(failed):
-        remedies.append(
-            Remedy("a name that occurs in several folders is paired by its path, so use the same folders")
-        )
+        words = "a name that occurs in several folders is paired by its path, so use the same folders"
+        remedies.append(Remedy(words))
     if failed.paired and listed is None:
         remedies.append(Remedy("to score only the names in a file, one per line", {"list": Code("FILE")}))
     return remedies
 
 
 def _tried(
-    places: Mapping[str, Place], masks: Mapping[str, list[Found]], listed: Sequence[str] | None, failed: Match
+    options: FileOptions, places: Places, masks: FilesBySide, listed: Sequence[str] | None, failed: Match
 ) -> Iterator[tuple[dict[str, str], Match]]:
     """The guesses that pair more keys than pair now, those with the fewest suffixes first."""
-    guesses = {
-        tuple(guess.items())
-        for guess in _guesses(places, masks, failed.keys)
-        if _could_be(guess, places, masks)
-    }
+    possible = (guess for guess in _guesses(places, masks, failed.keys) if _could_be(guess, places, masks))
+    guesses = {tuple(guess.items()) for guess in possible}
     simplest = sorted(guesses, key=lambda each: (len(each), sum(len(end) for _, end in each), each))
     for guess in simplest[:_TRIED]:
+        # JPEG files can be masks only on a side with a threshold. Elsewhere they are photographs.
+        if any(end.lower().endswith(_JPEG) and side not in options.thresholds for side, end in guess):
+            continue
         changed = {side: places[side]._replace(suffix=end) for side, end in guess}
         with suppress(ValueError):
             attempt = match(choose_files({**places, **changed}, masks), listed)
@@ -76,18 +70,8 @@ def _tried(
                 yield dict(guess), attempt
 
 
-def _picks_photographs(options: FileOptions, suffixes: Mapping[str, str]) -> bool:
-    """JPEG files can be masks only on a side with a threshold."""
-    return any(
-        end.lower().endswith(FORMATS["JPEG"].extensions) and side not in options.thresholds
-        for side, end in suffixes.items()
-    )
-
-
-def _could_be(
-    guess: Mapping[str, str], places: Mapping[str, Place], masks: Mapping[str, list[Found]]
-) -> bool:
-    """A dataset knows which of its files are the truth, and which hold no classes."""
+def _could_be(guess: Mapping[str, str], places: Places, masks: FilesBySide) -> bool:
+    """Whether a guess agrees with the user's suffixes, and with what the dataset knows of its files."""
     naming = places["truth"].naming
     owners = {stem(place.suffix): side for side, place in places.items() if place.suffix}
     if any(owners.get(stem(end), side) != side and stem(end) for side, end in guess.items()):
@@ -106,25 +90,23 @@ def _files(attempt: Match) -> list[list[list[str]]]:
 
 
 def _scores_itself(attempt: Match) -> bool:
+    """Whether some truth was paired with itself."""
     truth, pred = attempt.paths["truth"], attempt.paths["pred"]
-    return any(
-        os.path.normpath(truth[key][0]) == os.path.normpath(pred[key][0]) for key in truth if key in pred
-    )
+    shared = truth.keys() & pred.keys()
+    return any(os.path.normpath(truth[key][0]) == os.path.normpath(pred[key][0]) for key in shared)
 
 
-def _guesses(
-    places: Mapping[str, Place], masks: Mapping[str, list[Found]], keys: Sequence[str]
-) -> Iterator[dict[str, str]]:
+def _guesses(places: Places, masks: FilesBySide, keys: Sequence[str]) -> Iterator[dict[str, str]]:
+    """Suffixes by side: the dataset's, what follows a key in a name, and where similar names part."""
     if "truth" not in places:
         return
     yield from ({"truth": end} for end in places["truth"].naming.suffixes if end)
     names = {side: sorted({each.name for each in files if each.is_readable}) for side, files in masks.items()}
     for side in places.keys() - {"truth"}:
         for key in (key.rpartition("/")[2] for key in keys[:_NAMES]):
-            longer = (
-                name for name in names[side] if name.startswith(key) and not splits_a_word(name, len(key))
-            )
-            yield from ({side: end} for name in longer if (end := stem(name)[len(key) :]))
+            for name in names[side]:
+                if name.startswith(key) and stem(name)[len(key) :] and not splits_a_word(name, len(key)):
+                    yield {side: stem(name)[len(key) :]}
         for first, second in (("truth", side), (side, "truth")):
             for name in names[first][:: len(names[first]) // _NAMES + 1]:
                 place = bisect(names[second], name)
@@ -147,7 +129,7 @@ def _ends(first: str, second: str) -> Iterator[tuple[str, str]]:
 
 
 def _remedy(options: FileOptions, suffixes: Mapping[str, str]) -> Remedy:
-    """A dataset's own suffix for its masks, such as _labelIds, tells their ids too."""
+    """The remedy that passes these suffixes. A dataset's own, such as _labelIds, tells the ids too."""
     changes = {f"{side}_suffix": end for side, end in suffixes.items()}
     if dataset := options.dataset:
         for side in suffixes.keys() & set(SIDES):
@@ -158,6 +140,7 @@ def _remedy(options: FileOptions, suffixes: Mapping[str, str]) -> Remedy:
 
 
 def _differ_in_folders(failed: Match) -> bool:
+    """Whether an unpaired truth and an unpaired prediction have the same name."""
     truth, pred = failed.paths["truth"].keys(), failed.paths["pred"].keys()
     names = [{key.rpartition("/")[2] for key in keys} for keys in (truth - pred, pred - truth)]
     return not names[0].isdisjoint(names[1])
