@@ -1,7 +1,7 @@
 """Worker processes, for runs of so many small files that threads would only queue for the GIL.
 
 They are plain subprocesses: a fork is unsafe beside threads, and `multiprocessing`'s other ways of starting
-import the user's script again. loky does not, but it is 8 to 12% slower on the folders of small files in
+import the user's script again. loky does not, but it is about 10% slower on the folders of small files in
 bench/test_files.py, prints tracebacks at Ctrl-C, and leaves its processes running if the parent is killed.
 """
 
