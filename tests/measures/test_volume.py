@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import segscore
 from segscore import ConfusionMatrix, Labels
-from segscore.files.formats import tiff
+from segscore.files.formats.tiff import rasters
 from segscore.measures import Volume
 from tests.helpers.backends import host
 from tests.helpers.contents import snapshot
@@ -302,7 +302,7 @@ def test_files_with_and_without_a_header_do_not_mix(folders):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_the_windows_of_a_raster_add_up(tmp_path, monkeypatch, threads):
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 512)
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 512)
     mask = np.random.default_rng(0).integers(3, size=(96, 80), dtype=np.uint8)
     path = save(tmp_path / "a.tif", mask, blockysize=16, **UTM)
     for spacing, area, unit in ((None, 100, "m^2"), ((0.5, 3), 1.5, "mm^2")):

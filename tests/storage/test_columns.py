@@ -7,7 +7,7 @@ import pytest
 
 import segscore
 from segscore import ConfusionMatrix, Labels
-from segscore.files.formats import tiff
+from segscore.files.formats.tiff import rasters
 from segscore.measures import MEASURES, Volume
 from tests.helpers.contents import snapshot
 from tests.helpers.masks import save
@@ -85,7 +85,7 @@ def test_a_measure_that_fails_changes_nothing(monkeypatch):
 
 def test_chunks_and_rasters_come_whole(tmp_path, monkeypatch):
     assert is_right(measured(truth=need("dask.array").from_array(TRUTH, (5, 7, 11))))
-    monkeypatch.setattr(tiff, "_WINDOW_BYTES", 512)
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 512)
     for side, masks in (("truth", TRUTH), ("pred", PRED)):
         for name, mask in zip(IDS, masks, strict=True):
             save(tmp_path / side / f"{name}.tif", mask, blockysize=8)

@@ -122,7 +122,7 @@ def evaluate(
     }
     pipeline = Pipeline(arguments | parsed)
     outputs.check(pipeline.options.labels)
-    outputs.spare([labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair[1:])])
+    outputs.spare([labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair.paths)])
     counts = pipeline.count(mean_over=outputs.conventions(pipeline.options.labels)[1])
     outputs.write(counts, pipeline.pictures)
     _doubt_thresholds(pipeline.options, counts)

@@ -30,8 +30,21 @@ _workers = 0
 
 
 def set_num_threads(n: int | None) -> None:
-    """Use at most `n` threads on the CPU. None restores the default: the cores this process may use.
+    """Limit the threads that count on the CPU.
 
+    Parameters
+    ----------
+    n : int or None
+        The most that one call may use. None restores the default: the cores that this process may use, within
+        a container's quota.
+
+    Raises
+    ------
+    ValueError
+        If `n` is below 1.
+
+    Examples
+    --------
     >>> set_num_threads(1)
     >>> set_num_threads(None)
     """

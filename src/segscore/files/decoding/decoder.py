@@ -64,9 +64,9 @@ class WindowDecoder:
     def decode(self, pair: Pair, window: AlignedWindow) -> DecodedWindow:
         """The window of a pair's files. An error names the file."""
         first, second = self.sides.values()
-        truth = _about("truth", pair.truth, first.decode, window.layers[0])
-        pred = _about("pred", pair.pred, second.decode, window.layers[1])
-        inside = _about("mask", pair.mask, self._mask.inside, window.layers[2]) if pair.mask else None
+        truth = _about("truth", pair.truth, first.decode, window.images[0])
+        pred = _about("pred", pair.pred, second.decode, window.images[1])
+        inside = _about("mask", pair.mask, self._mask.inside, window.images[2]) if pair.mask else None
         kept = both(truth.valid, inside)
         if self._options.binary and not (first.foreground and second.foreground):
             self._find_foregrounds(pair, truth, pred, kept, window.resize)

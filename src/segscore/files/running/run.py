@@ -56,7 +56,7 @@ def _absolute(pair: Pair) -> Pair:
 
 def _versions(tasks: Sequence[Task]) -> dict[str, object]:
     """The size and the time of each raster that is opened again for each window."""
-    paths = {path for task in tasks if task.part for path in task.pair[1:] if path}
+    paths = {path for task in tasks if task.part for path in task.pair.paths}
     return {path: guarded("raster", path, version_of, path) for path in paths}
 
 
@@ -65,7 +65,7 @@ def _on_cluster(
 ) -> Generator[Counted, None, None]:
     from segscore.files.running.cluster import run_on_cluster
 
-    paths = list(dict.fromkeys(path for task in (tasks[0], tasks[-1]) for path in task.pair[1:] if path))
+    paths = list(dict.fromkeys(path for task in (tasks[0], tasks[-1]) for path in task.pair.paths))
     work, size = partial(count_tasks, options), 1
 
     def batches(threads: int) -> list[Sequence[Task]]:
