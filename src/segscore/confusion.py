@@ -22,7 +22,6 @@ from segscore.storage.accumulator import Accumulator, holding
 from segscore.storage.columns import Measure, checked_measures
 from segscore.storage.provenance import require_decided
 from segscore.storage.sample_ids import nameless_ids, sample_ids
-from segscore.storage.save_and_load import read
 from segscore.storage.state import State
 from segscore.storage.update import update
 from segscore.support.arrays import Array, ArrayInput
@@ -366,6 +365,8 @@ def load(path: StrPath) -> ConfusionMatrix:
     ...     load(f"{folder}/run.counts").labels.names
     ('road', 'car')
     """
+    from segscore.storage.save_and_load import read
+
     if Path(path).is_fifo():  # Opening it would wait for a writer.
         raise ValueError(f"{path} is a pipe; saved counts are read from a file")
     with Path(path).open("rb") as file:

@@ -42,7 +42,7 @@ def locate(
     views = [view("truth", truth), view(options.pred_name, pred)]
     if weights is not None:
         views.append(view("weights", weights))
-    if hasattr(truth, "dims") or hasattr(weights, "dims"):
+    if hasattr(truth, "dims") or (weights is not None and hasattr(weights, "dims")):
         options = lined_up(truth, pred, weights, options)
     device = views[0].device
     if device != views[1].device or (weights is not None and device != views[2].device):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,15 +62,10 @@ class Sample(NamedTuple):
 
 def samples_of(
     plan: Plan, views: Sequence[View], rows: NDArray[Any], spacings: Sequence[Spacing]
-) -> Iterator[Sample]:
+) -> list[Sample]:
     """The samples of an update that was counted, from its counts per sample on the host."""
-
-    @cache
-    def batch() -> tuple[NDArray[Any], NDArray[Any]]:
-        return class_indices(plan, views)
-
-    for place, (row, spacing) in enumerate(zip(rows, spacings, strict=True)):
-        yield Sample(SampleCounts.split(row, plan.lookup.classes), spacing, place, batch)
+    batch, classes = cache(partial(class_indices, plan, views)), plan.lookup.classes
+    return [Sample(SampleCounts.split(row, classes), spacings[k], k, batch) for k, row in enumerate(rows)]
 
 
 def class_indices(plan: Plan, views: Sequence[View]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -39,6 +39,5 @@ def _both_sides(window: DecodedWindow) -> tuple[NDArray[Any], NDArray[Any]]:
     """The prediction is shown where the truth is not scored too, so it is read against a truth of class 0."""
     zeros = window.truth._replace(values=np.broadcast_to(np.uint8(0), window.truth.values.shape))
     lookup = lookup_of(window.lookup.labels.replace(truth_map=None))
-    return window.class_indices()[0], window._replace(truth=zeros, kept=None, lookup=lookup).class_indices()[
-        1
-    ]
+    unmasked = window._replace(truth=zeros, kept=None, lookup=lookup)
+    return window.class_indices()[0], unmasked.class_indices()[1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -104,7 +105,7 @@ def _font(classes: int) -> float:
 
 
 def _name_ticks(axis: Any, names: Sequence[str], **style: Any) -> None:
-    shown = range(0, len(names), -(-len(names) // _NAMED))
+    shown = range(0, len(names), math.ceil(len(names) / _NAMED))
     axis.set_ticks(shown, [shorten(names[k]) for k in shown], fontsize=_font(len(names)), **_LITERAL, **style)
 
 

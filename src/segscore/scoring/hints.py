@@ -81,10 +81,8 @@ def indices_read_as_raw(labels: Labels, side: str, counts: Counts, coverage: Cov
     if side == "pred":
         found, void = counts.pred, scored - float(total(counts.pred))
     else:
-        found, void = (
-            counts.truth,
-            coverage.dropped[:, DROP_REASONS.index("ignored")].sum() if coverage else 0,
-        )
+        found = counts.truth
+        void = coverage.dropped[:, DROP_REASONS.index("ignored")].sum() if coverage else 0
     # Where raw ids are the indices plus one, the counts show a shift instead.
     sparse = list(low.values()).count(None) > 1
     return sparse and void > scored / 10 and all(k in low.values() for k in range(classes) if found[k] > 0)

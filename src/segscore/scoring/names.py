@@ -42,7 +42,7 @@ class ScoreName(NamedTuple):
             prefixed = [each for each in CATALOGUE if CATALOGUE[each].kind in ("per class", "class mean")]
             raise ValueError(
                 f"there is no score named {name!r}. The scores are {', '.join(prefixed)}, each of which may "
-                f"follow sample_, group_ or group_sample_; and "
+                "follow sample_, group_ or group_sample_; and "
                 + ", ".join(each for each in CATALOGUE if each not in prefixed)
             )
         return cls(score, of_groups=rest != name, per_sample=bare != rest or score.measure is not None)
@@ -53,11 +53,8 @@ class ScoreName(NamedTuple):
 
     @property
     def title(self) -> str:
-        return (
-            ("group " if self.of_groups else "")
-            + ("per-sample " if self.per_sample else "")
-            + self.score.title
-        )
+        prefix = ("group " if self.of_groups else "") + ("per-sample " if self.per_sample else "")
+        return prefix + self.score.title
 
     @property
     def per_class(self) -> Score:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from segscore.labels.scheme import Labels
 from segscore.storage.columns import Measure
-from segscore.storage.save_and_load import read, write
 from segscore.storage.state import State
 from segscore.support.atomic_write import StrPath, replacing
 
@@ -116,6 +115,8 @@ class Accumulator:
         ...     segscore.load(f"{folder}/run.counts").matrix.tolist()
         [[1, 0], [1, 1]]
         """
+        from segscore.storage.save_and_load import write  # Not sooner: zipfile and json take 4 ms to load.
+
         saved = self._state.snapshot()
         with replacing(path) as file:
             write(file, saved)
@@ -141,11 +142,15 @@ class Accumulator:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the saved format, and so keeps opening for as long as that does."""
+        from segscore.storage.save_and_load import write
+
         saved, file = self._state.snapshot(), io.BytesIO()
         write(file, saved, compress=False)
         return {"saved": file.getvalue(), "is_bound": saved.counts is not None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from segscore.storage.save_and_load import read
+
         saved = read(io.BytesIO(state["saved"]), "the pickle", self._MEASURES)
         self._state = State.restore(saved if state["is_bound"] else saved._replace(counts=None))
 

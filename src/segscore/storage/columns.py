@@ -6,15 +6,13 @@ Every sample has the column `COUNTS`, which the kernels write. Each measure of a
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
-from segscore.labels.scheme import Labels
 from segscore.support.arrays import AnyArray, namespace
 
 # The columns of some samples by name. Axis 0 of each is the samples. `COUNTS` lies on the accumulator's
@@ -65,23 +63,6 @@ def kinds_of(measures: Iterable[Measure]) -> dict[str, Kind]:
 def needs_whole_samples(measures: Iterable[Measure]) -> bool:
     """Whether a sample may not be cut into windows or chunks."""
     return "value" in kinds_of(measures).values()
-
-
-def measured_columns(
-    measures: Sequence[Measure], samples: Sequence[Sample], labels: Labels, classes: Collection[int]
-) -> dict[str, NDArray[Any]]:
-    """Apply measures to some `classes` and to all groups. Other classes get NaN."""
-    groups = list(labels.groups.values())
-    regions = [(index,) for index in sorted(classes)] + groups
-    places = [*sorted(classes), *range(len(labels), len(labels) + len(groups))]
-    columns = {
-        name: np.full((len(samples), len(labels) + len(groups)), np.nan) for name in kinds_of(measures)
-    }
-    for row, sample in enumerate(samples):
-        for measure in measures:
-            for name, entries in measure(sample, regions).items():
-                columns[name][row, places] = entries
-    return columns
 
 
 def with_counts(block: Block, convert: Callable[[AnyArray], AnyArray]) -> Block:

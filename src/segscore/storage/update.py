@@ -8,27 +8,26 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from segscore.backends.chunked import Chunks
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
-from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
-from segscore.backends.inputs.spacing import Spacing, checked_spacings
-from segscore.backends.inputs.views import View
-from segscore.backends.sample import samples_of
-from segscore.labels.scheme import Labels
-from segscore.storage.columns import COUNTS, Measure, joined, measured_columns, needs_whole_samples
+from segscore.backends.inputs.spacing import checked_spacings
+from segscore.backends.sample import Sample, samples_of
+from segscore.storage.columns import COUNTS, joined, kinds_of, needs_whole_samples
 from segscore.storage.provenance import Measured
 from segscore.storage.sample_ids import SampleId
 from segscore.storage.state import State
 from segscore.storage.windows import Windows, merge_windows
 from segscore.support.threads import LOCK, single_threaded
+
+_CHUNKS_ARE = "chunked inputs are counted"
 
 
 def update(
@@ -48,16 +47,35 @@ def update(
     if device == "chunks":
         _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing)
     elif state.measures:
-        _update_and_measure(state, device, views, options, ids or [], spacing)
+        state.table.require_device(device, "the inputs are")
+        batch = CountTable(state.table.lookup)
+        plan, rows, pixels = batch.count(device, views, options)
+        batch.wait()
+        spacings = checked_spacings(spacing, plan.given_shape[1:], len(ids or ()))
+        columns, measured = measure(state, samples_of(plan, views, batch.to_host(rows), spacings))
+        with LOCK:
+            state.table.add(batch, state.record(state.table.adopt(rows), pixels, ids, columns, measured))
     else:
-        state.table.count(
-            device, views, options, state.record if ids is None else partial(state.record, ids=ids)
-        )
+        record = state.record if ids is None else partial(state.record, ids=ids)
+        state.table.count(device, views, options, record)
 
 
-def measured_classes(labels: Labels) -> frozenset[int]:
-    """The classes that measures cover: those in the means."""
-    return frozenset(labels.mean_over or range(len(labels))) - labels.ignored_classes
+def measure(state: State, samples: Sequence[Sample]) -> tuple[dict[str, NDArray[Any]], Measured | None]:
+    """The columns of a state's measures for some samples, and what they cover.
+
+    That is the groups, and the classes in the means. Other classes get NaN.
+    """
+    labels, groups = state.labels, list(state.labels.groups.values())
+    classes = frozenset(labels.mean_over or range(len(labels))) - labels.ignored_classes
+    regions = [(index,) for index in sorted(classes)] + groups
+    width = len(labels) + len(groups)
+    places = [*sorted(classes), *range(len(labels), width)]
+    columns = {name: np.full((len(samples), width), np.nan) for name in kinds_of(state.measures)}
+    for row, sample in enumerate(samples):
+        for each in state.measures:
+            for name, entries in each(sample, regions).items():
+                columns[name][row, places] = entries
+    return columns, Measured.of(samples[0].spacing, classes) if samples else None
 
 
 def _is_being_traced() -> bool:
@@ -65,69 +83,37 @@ def _is_being_traced() -> bool:
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
-def _update_and_measure(
-    state: State,
-    device: str,
-    views: list[View],
-    options: UpdateOptions,
-    ids: Sequence[SampleId],
-    spacing: Any,
-    spacings: Sequence[Spacing] | None = None,
-) -> None:
-    """`spacing` is the user's argument. A chunk has the `spacings` of its samples in its place."""
-    state.table.require_device(device, "the inputs are")
-    batch = CountTable(state.table.lookup)
-    plan, rows, pixels = batch.count(device, views, options)
-    batch.wait()
-    spacings = spacings or checked_spacings(spacing, plan.given_shape[1:], len(ids))
-    samples, classes = (
-        list(samples_of(plan, views, batch.to_host(rows), spacings)),
-        measured_classes(state.labels),
-    )
-    columns = measured_columns(state.measures, samples, state.labels, classes)
-    measured = Measured.of(spacings[0], classes) if ids else None
-    with LOCK:
-        state.table.add(batch, state.record(state.table.adopt(rows), pixels, ids, columns, measured))
-
-
 def _update_from_chunks(
     state: State, inputs: list[Any], options: UpdateOptions, ids: Sequence[SampleId] | None, spacing: Any
 ) -> None:
-    state.table.require_device("cpu", "chunked inputs are counted")
-    lookup, measures = state.table.lookup, state.measures
-    chunks = Chunks(inputs, options, lookup.classes, needs_whole_samples(measures))
-    spacings = checked_spacings(spacing, chunks.shape[1:], len(ids)) if measures and ids else []
-    count = partial(_count_chunk, lookup, state.labels, measures, spacings)
-    found = chunks.reduce(count, merge_windows).state.snapshot()
+    from segscore.backends.chunked import Chunks  # Not sooner, which keeps `import segscore` quick.
+
+    state.table.require_device("cpu", _CHUNKS_ARE)
+    lookup = state.table.lookup
+    chunks = Chunks(inputs, options, lookup.classes, needs_whole_samples(state.measures))
+    steps = []
+    if spacing is not None:
+        steps = [each.lengths for each in checked_spacings(spacing, chunks.shape[1:], len(ids or ()))]
+    blank = partial(State, state.labels, state.measures, lookup.strays)
+    found = chunks.reduce(partial(_count_chunk, blank, steps), merge_windows).state.snapshot()
     assert found.counts is not None
-    batch = CountTable.of(
-        lookup, found.counts, chunks.one_hot_axis(found.counts[: lookup.classes, : lookup.classes])
-    )
+    one_hot_axis = chunks.one_hot_axis(found.counts[: lookup.classes, : lookup.classes])
     columns = dict(joined(found.blocks)) if ids else {}
     pixels = math.inf if len(inputs) > 2 else math.prod(chunks.shape)
     with LOCK:
-        rows = columns.pop(COUNTS, None)
-        state.table.add(batch, state.record(rows, pixels, ids, columns, found.provenance.measured))
+        along = state.record(columns.pop(COUNTS, None), pixels, ids, columns, found.provenance.measured)
+        state.table.add(CountTable.of(lookup, found.counts, one_hot_axis), along)
 
 
 def _count_chunk(
-    lookup: Lookup,
-    labels: Labels,
-    measures: tuple[Measure, ...],
-    spacings: Sequence[Spacing],
-    first: int,
-    options: UpdateOptions,
-    *inputs: Any,
+    blank: Callable[[], State], steps: list[list[float]], first: int, options: UpdateOptions, *inputs: Any
 ) -> Windows:
     """Runs on a Dask worker, which already has a thread per core. `first` is the chunk's first sample."""
-    state, numbers = State(labels, measures, lookup.strays), range(first, first + (options.samples or 0))
-    device, views, options = locate(inputs[0], inputs[1], inputs[2] if len(inputs) > 2 else None, options)
-    if device != "cpu":
-        raise ValueError(f"chunked inputs are counted on cpu, but a chunk is on {device}")
-    ids = [None] * len(numbers)
+    state, numbers = blank(), range(first, first + (options.samples or 0))
+    truth, pred, weights, *_ = *inputs, None
     with single_threaded():
-        if measures:
-            _update_and_measure(state, device, views, options, ids, None, spacings[first : numbers.stop])
-        else:
-            state.table.count(device, views, options, partial(state.record, ids=ids))
+        update(
+            state, truth, pred, weights, options, [None] * len(numbers), steps[first : numbers.stop] or None
+        )
+    state.table.require_device("cpu", _CHUNKS_ARE)
     return Windows(state, numbers)

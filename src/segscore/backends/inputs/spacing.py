@@ -35,10 +35,8 @@ def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spa
     if given is None:
         return [Spacing((1.0,) * len(shape), PIXEL)] * samples
     steps = checked_steps(given)
-    spare_axes, surplus = (
-        [axis for axis, length in enumerate(shape) if length == 1],
-        len(shape) - steps.shape[-1],
-    )
+    spare_axes = [axis for axis, length in enumerate(shape) if length == 1]
+    surplus = len(shape) - steps.shape[-1]
     if not 0 <= surplus <= len(spare_axes):
         raise ValueError(
             f"spacing has {steps.shape[-1]} steps, but a sample has the shape {tuple(shape)}; "

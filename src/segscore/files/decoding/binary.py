@@ -18,7 +18,7 @@ from segscore.labels.scheme import Labels
 from segscore.support.errors import InputError, Remedy
 
 # The search goes through this many pixels at a time, and stops at the first foreground.
-_STRETCH = 1 << 16
+_AT_A_TIME = 1 << 16
 
 
 class Foreground(NamedTuple):
@@ -32,10 +32,8 @@ def find_foreground(
     values: NDArray[Any], void: Collection[int], truth: NDArray[Any], true_void: Collection[int], kept: Any
 ) -> int | None:
     """The first whole value above 0, and not in `void`, at a pixel that is `kept` and scored."""
-    stretches = np.nditer(
-        [values, truth, kept], ["external_loop", "buffered", "zerosize_ok"], buffersize=_STRETCH
-    )
-    for own, true, inside in stretches:
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    for own, true, inside in np.nditer([values, truth, kept], flags, buffersize=_AT_A_TIME):
         if not own.max() <= 0:
             found = own[(own > 0) & inside & ~np.isin(own, list(void)) & ~np.isin(true, list(true_void))]
             if found.size:

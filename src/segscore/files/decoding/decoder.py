@@ -48,9 +48,8 @@ class DecodedWindow(NamedTuple):
         """Both sides as `Sample` has them, after a leading axis of length 1."""
         _, views, options = self.as_update()
         weights = None if self.kept is None else views[2].layout
-        return class_indices(
-            make_plan(self.lookup, views[0].layout, views[1].layout, weights, options), views
-        )
+        plan = make_plan(self.lookup, views[0].layout, views[1].layout, weights, options)
+        return class_indices(plan, views)
 
 
 class WindowDecoder:
@@ -77,20 +76,15 @@ class WindowDecoder:
             self._lookups[way] = lookup_of(Labels(labels.names, (), *maps, labels.groups))
         return DecodedWindow(truth, pred, inside, kept, self._lookups[way], window.resize)
 
-    def _find_foregrounds(
-        self, pair: Pair, truth: Decoded, pred: Decoded, kept: Any, resize: str | None
-    ) -> None:
-        for side, path, own in zip(self.sides.values(), (pair.truth, pair.pred), (truth, pred), strict=True):
+    def _find_foregrounds(self, pair: Pair, truth: Decoded, pred: Decoded, kept: Any, resize: Any) -> None:
+        inside = True if kept is None else kept
+        for side, own in zip(self.sides.values(), (truth, pred), strict=True):
             if side.foreground is None and own.kind == "ids" and not own.values.max(initial=0) <= 0:
                 values = nearest_resized(own.values, truth.values.shape, resize) if resize else own.values
-                void, true_void = (
-                    side.void_values(own.kind, own.void),
-                    self.sides["truth"].void_values(truth.kind, truth.void),
-                )
-                if value := find_foreground(
-                    values, void, truth.values, true_void, True if kept is None else kept
-                ):
-                    side.foreground = Foreground(value, path)
+                void = side.void_values(own.kind, own.void)
+                true_void = self.sides["truth"].void_values(truth.kind, truth.void)
+                if value := find_foreground(values, void, truth.values, true_void, inside):
+                    side.foreground = Foreground(value, pair.path(side.name))
 
 
 def _about(side: str, path: str, step: Callable[[StoredImage], Result], image: StoredImage) -> Result:

@@ -13,7 +13,7 @@ import numpy as np
 from segscore.backends.inputs import one_hot
 from segscore.backends.inputs.options import PLAIN
 from segscore.backends.sample import SampleCounts
-from segscore.files.aligning.windows import WindowReader
+from segscore.files.aligning.windows import Task, WindowReader
 from segscore.files.decoding import errors, thresholds
 from segscore.files.decoding.values import Decoded, SideDecoder
 from segscore.files.options import FileOptions
@@ -41,17 +41,12 @@ class Doubts:
     _has_foreground: bool = field(default=False, repr=False)
 
     def note(
-        self,
-        side: SideDecoder,
-        sample: int,
-        path: str,
-        decoded: Decoded,
-        truth: Decoded,
-        counts: SampleCounts,
+        self, side: SideDecoder, task: Task, decoded: Decoded, truth: Decoded, counts: SampleCounts
     ) -> None:
         """Look at one side of a window of two classes."""
         if self._has_foreground and not decoded.top:
             return
+        sample, path = task.sample, task.pair.path(side.name)
         true_foreground, predicted_foreground = counts.truth[1], counts.pred[1]
         self.has_bright_file |= decoded.top > 0 and not decoded.faint
         if decoded.faint:

@@ -21,10 +21,8 @@ from segscore.files.decoding.doubts import Doubts
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import SIDES
-from segscore.storage.columns import measured_columns
-from segscore.storage.provenance import Measured
 from segscore.storage.state import State
-from segscore.storage.update import measured_classes
+from segscore.storage.update import measure
 from segscore.storage.windows import Windows
 from segscore.support.commit import commit
 from segscore.support.errors import InputError, in_context
@@ -80,7 +78,7 @@ class _Counter:
         self._doubts = {side: Doubts() for side in SIDES}
 
     def count(self, task: Task, window: AlignedWindow) -> None:
-        options, decoded = self._options, self._decoder.decode(task.pair, window)
+        decoded = self._decoder.decode(task.pair, window)
         if decoded.lookup not in self._tables:
             self._tables[decoded.lookup] = CountTable(decoded.lookup)
         device, views, reading = decoded.as_update()
@@ -90,24 +88,21 @@ class _Counter:
             raise self._file_error(error, task, decoded) from None
         assert rows is not None
         counts = SampleCounts.split(rows[0], self._classes)
-        columns, measured = (
-            {DROPPED: np.array([self._dropped_pixels(decoded, sum(counts.truth.tolist()))])},
-            None,
-        )
+        columns: dict[str, NDArray[Any]] = {}
+        measured = None
         try:
-            if options.measures:
-                spacing, classes = self._spacing(window), measured_classes(options.labels)
-                samples = list(samples_of(plan, views, rows, [spacing]))
-                columns |= measured_columns(options.measures, samples, options.labels, classes)
-                measured = Measured.of(spacing, classes)
+            if self._options.measures:
+                columns, measured = measure(
+                    self._state, samples_of(plan, views, rows, [self._spacing(window)])
+                )
+            columns[DROPPED] = np.array([self._dropped_pixels(decoded, sum(counts.truth.tolist()))])
             commit(self._state.record(rows, 0, [None], columns, measured))
         except ValueError as error:
             raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
         self._numbers.append(task.sample)
         if self._classes == 2:
-            for name, side in self._decoder.sides.items():
-                own, path = getattr(decoded, name), getattr(task.pair, name)
-                self._doubts[name].note(side, task.sample, path, own, decoded.truth, counts)
+            for side, own in zip(self._decoder.sides.values(), (decoded.truth, decoded.pred), strict=True):
+                self._doubts[side.name].note(side, task, own, decoded.truth, counts)
 
     def result(self) -> Counted:
         for table in self._tables.values():
@@ -142,11 +137,8 @@ class _Counter:
 
     def _file_error(self, error: LabelError, task: Task, window: DecodedWindow) -> InputError:
         """The counter's error, as one about a file."""
-        side, path, decoded = (
-            self._decoder.sides[error.side],
-            getattr(task.pair, error.side),
-            getattr(window, error.side),
-        )
+        side, path = self._decoder.sides[error.side], task.pair.path(error.side)
+        decoded = window.truth if error.side == "truth" else window.pred
         if decoded.kind == "colors":
             return errors.about(side.name, path, side.unknown_colors(decoded))
         if decoded.kind == "threshold" or any(value != value for value in error.values):
