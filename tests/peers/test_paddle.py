@@ -37,7 +37,7 @@ def _evaluate(swapped, truth, logits, ignore, auc_roc=False):
     import paddle
     from paddleseg.core import val
 
-    class Model(paddle.nn.StoredImage):
+    class Model(paddle.nn.Layer):
         def forward(self, image):
             return [image]
 
