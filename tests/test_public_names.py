@@ -15,7 +15,7 @@ import pytest
 
 import segscore
 from segscore.compat import StreamSegMetrics, keras
-from segscore.scoring.catalogue import CATALOGUE, PER_CLASS, POOLED
+from segscore.scoring.catalogue import CATALOGUE, PER_CLASS, OF_MATRIX
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH
 
@@ -114,7 +114,7 @@ def test_properties_are_documented_and_typed(module):
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_help_shows_each_formula(name):
     score = CATALOGUE[name]
-    kinds = [segscore.Scores] * (name in POOLED) + [segscore.SampleScores] * (name in PER_CLASS)
+    kinds = [segscore.Scores] * (name in OF_MATRIX) + [segscore.SampleScores] * (name in PER_CLASS)
     assert len(score.definition) > 8
     for kind in kinds:
         for page in (pydoc.plain(pydoc.render_doc(kind)), pydoc.plain(pydoc.render_doc(getattr(kind, name)))):
@@ -133,7 +133,7 @@ def test_the_reference_has_a_row_for_every_public_name():
     assert set(members(segscore.ConfusionMatrix)) <= rows("## ConfusionMatrix")
     assert set(inspect.signature(segscore.ConfusionMatrix.update).parameters) - {"self"} <= rows("### update")
     assert set(members(segscore.Scores)) <= rows("## Scores")
-    assert set(PER_CLASS) - set(POOLED) <= rows("## Measures")
+    assert set(PER_CLASS) - set(OF_MATRIX) <= rows("## Measures")
 
 
 def test_pickles_hold_public_names_alone():

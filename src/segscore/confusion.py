@@ -68,7 +68,8 @@ class ConfusionMatrix(Accumulator):
         ignore: int | Iterable[int] | None = (),
         measures: Measure | Iterable[Measure] = (),
     ) -> None:
-        self._state = State(as_labels(classes, ignore), checked_measures(measures) if measures else ())
+        labels = as_labels(classes, ignore)
+        self._state = State(labels, checked_measures(measures, labels) if measures else ())
 
     @property
     def matrix(self) -> Array:

@@ -15,12 +15,11 @@ class LongestRun(Measure):
 
     shortest: int = 1
 
-    columns = {"true_run": "value", "predicted_run": "value"}  # noqa: RUF012
+    _COLUMNS = {"true_run": "value", "predicted_run": "value"}  # noqa: RUF012
 
     def __call__(self, sample, regions):
-        assert not np.any(sample.pred[~sample.valid] < len(sample.counts.truth))
-        pairs = [self.of(np.isin(sample.truth, each), np.isin(sample.pred, each)) for each in regions]
-        return dict(zip(self.columns, np.transpose(pairs), strict=True))
+        pairs = [self.of(*(np.isin(side, r.classes) & sample.valid for side in sample.maps)) for r in regions]
+        return dict(zip(self._COLUMNS, np.transpose(pairs), strict=True))
 
     def of(self, truth, pred):
         runs = [

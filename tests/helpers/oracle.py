@@ -42,11 +42,8 @@ def expected_maps(labels, truth, pred, weights=None, pred_is_index=False):
     classes = len(labels)
     t = _codes(truth, labels.truth_map, classes, labels.ignore, True)
     p = np.asarray(pred) if pred_is_index else _codes(pred, labels.pred_map, classes, labels.ignore, False)
-    dropped = (t == DROPPED) | (np.asarray(1 if weights is None else weights) == 0)
-    return [
-        np.select([dropped | (each == DROPPED), each == STRAY], [classes, classes + 1], each)
-        for each in (t, p)
-    ]
+    t = np.where(np.asarray(1 if weights is None else weights) == 0, DROPPED, t)
+    return [np.select([each == DROPPED, each == STRAY], [classes, classes + 1], each) for each in (t, p)]
 
 
 def sample_row(labels, table):

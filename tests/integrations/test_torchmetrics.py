@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import segscore
-from segscore.scoring.catalogue import POOLED
+from segscore.scoring.catalogue import OF_MATRIX
 from tests.helpers.needs import need
 from tests.integrations.recipes import names_in_pickle, plain_iou, plain_logits_matrix, plain_matrix
 
@@ -71,7 +71,7 @@ def test_steps_and_total_agree_with_jaccard_index(metric, preds):
     assert metric.update_count == 4
 
 
-@pytest.mark.parametrize("name", POOLED)
+@pytest.mark.parametrize("name", OF_MATRIX)
 def test_every_score_with_its_options(name):
     options = {"ignore": [255, 1], "absent": "one", "mean_over": [0, 1, 2, 5]}
     weights = LOGITS[1, :, 0].abs()

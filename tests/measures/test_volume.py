@@ -162,7 +162,7 @@ def test_adding_copying_and_pickling():
 
 def test_runs_that_measured_other_classes_add_and_keep_those_of_both():
     total = measured(slice(5)) + measured(slice(5, None), labels=LABELS.replace(mean_over=[0, 1]))
-    liver = volumes(TRUTH, [[1]])[volumes(TRUTH, [[1]]) + volumes(PRED, [[1]]) > 0]
+    liver = volumes(TRUTH, [[1]])
     assert total.sample_scores(mean_over=[1]).mean("truth_volume", first=None) == pytest.approx(liver.mean())
     with pytest.raises(ValueError, match="not measured for 'tumour' in every sample"):
         total.sample_scores(mean_over=[1, 2]).mean("truth_volume", first=None)
@@ -209,12 +209,12 @@ def test_dask_chunks_add_up(chunks):
 
 def test_means_and_worst_samples():
     ps, change = measured().sample_scores(), volumes(PRED) - volumes(TRUTH)
-    entering = np.where(volumes(PRED) + volumes(TRUTH) > 0, change, np.nan)
-    assert_allclose(ps.per_class("volume_difference")[1:], np.nanmean(entering, axis=0))
+    assert (volumes(PRED) + volumes(TRUTH) == 0).any()
+    assert_allclose(ps.per_class("volume_difference")[1:], change.mean(axis=0))
     for policy in ("zero", "one"):  # An absent class has a volume of 0, which is neither worst nor best.
         mean = measured().sample_scores(policy).mean("volume_difference", first=None)
         assert mean == pytest.approx(change.mean())
-    errors = np.nanmean(abs(entering), axis=1)
+    errors = abs(change).mean(axis=1)
     for name in ("volume_difference", "absolute_volume_difference"):
         assert ps.worst(1, score=name) == [(IDS[errors.argmax()], pytest.approx(errors.max()))]
         assert ps.worst_mean(name, first="classes", percent=25) == pytest.approx(np.sort(errors)[-3:].mean())

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import segscore
 from segscore import Labels, SampleScores, Scores
 from segscore.scoring import formulas, hints, means
-from segscore.scoring.catalogue import POOLED
+from segscore.scoring.catalogue import OF_MATRIX
 from segscore.scoring.counts import Counts, group_hits, margins, normalized
 from segscore.storage.columns import COUNTS
 from segscore.storage.sample_log import Samples
@@ -151,9 +151,9 @@ def test_margins_in_strips(classes, scale):
 def test_leading_axes_pass_through(library):
     stack = np.stack([MATRIX, MATRIX.T, MATRIX[::-1]])
     counts = Counts.of(*margins(library(stack), library(np.zeros((3, 6), int))))
-    for name in POOLED:
+    for name in OF_MATRIX:
         expected = [getattr(Scores.from_matrix(each, absent="zero"), name) for each in stack]
-        assert_allclose(np.asarray(means.value_of(POOLED[name], counts, "zero")), expected)
+        assert_allclose(np.asarray(means.value_of(OF_MATRIX[name], counts, "zero")), expected)
 
 
 @pytest.mark.parametrize("absent", POLICIES)
@@ -167,7 +167,7 @@ def test_nothing_is_read_back_from_the_device(absent):
     counts = Counts.of(*margins(matrix, missed))
     samples = SampleScores(Samples(labels, list(range(18)), [{COUNTS: rows}] * 2), absent, [1, 2])
     results = [
-        *(means.value_of(POOLED[name], counts, absent, chosen) for name in POOLED),
+        *(means.value_of(OF_MATRIX[name], counts, absent, chosen) for name in OF_MATRIX),
         *(normalized(matrix, missed, by) for by in ("row", "column", "total")),
         *(formulas.fbeta(counts, 2), means.mean_of_lowest(counts.hits, 50)),
         *(samples.iou, samples.groups.dice, samples.per_sample(), samples.groups.per_class()),

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import segscore
 from segscore import Labels
 from segscore.scoring import intervals
-from segscore.scoring.catalogue import POOLED
+from segscore.scoring.catalogue import OF_MATRIX
 from segscore.storage import sample_log
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, counted, from_rows, random_masks, simulated_rows, simulated_truth
@@ -127,7 +127,7 @@ def test_every_score_has_an_interval_around_it(absent):
         {"absent": absent, "mean_over": range(1, 6)},
     )
     scores, samples = counts.scores(**options), counts.sample_scores(**options)
-    expected = {name: getattr(scores, name) for name in POOLED} | {
+    expected = {name: getattr(scores, name) for name in OF_MATRIX} | {
         "group_miou": scores.groups.miou,
         "group_dice": scores.groups.dice,
         "sample_mean_dice": samples.mean("dice", first="classes"),

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from segscore.backends import dispatcher
-from segscore.backends.engine import Engine, Staged
+from segscore.backends.engine import Engine, Read, Staged
 from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total, whole_total
 from segscore.backends.inputs import one_hot
 from segscore.backends.inputs.lookup import Lookup
@@ -179,6 +179,10 @@ class CountTable:
             xp = namespace(counts)
             matrix, missed = counts[:classes, :classes], counts[:classes, self.lookup.ignored]
             return xp.asarray(matrix, copy=True), xp.asarray(missed, copy=True)
+
+    def readers(self, plan: Plan, views: list[View]) -> Callable[[], Read]:
+        """The way to read the inputs of an update again, as class indices."""
+        return self._readable().engine.readers(plan, views)
 
     def wait(self) -> None:
         """Wait for the device, which is best done before taking `LOCK`. Raises for a bad label."""

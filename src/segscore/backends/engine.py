@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from numpy.typing import NDArray
 
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import View
 from segscore.support.arrays import AnyArray
 from segscore.support.commit import Step
+
+# Fills two dense arrays (pixels,) of `Lookup.index_dtype` with the codes of the truth and of the prediction,
+# from some pixel of a plan's walk on. Truth whose weight is 0 is ignored. Each thread needs one of its own.
+Read: TypeAlias = Callable[[int, NDArray[Any], NDArray[Any]], None]
 
 
 class Staged(NamedTuple):
@@ -42,6 +48,9 @@ class Engine(Protocol):
 
     def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
         """Prepare to add at least one pixel to the table at this address."""
+
+    def readers(self, plan: Plan, views: list[View]) -> Callable[[], Read]:
+        """A function that gives a `Read` of these inputs. Nothing is read until it is called."""
 
     def raise_noted(self) -> None:
         """Raise the fault that an earlier count could not."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.backends.count_table import CountTable
+from segscore.backends.engine import Read
 from segscore.backends.inputs.plan import Plan, Resize, ResizedAxis
 from segscore.backends.inputs.spacing import Spacing
 from segscore.backends.inputs.views import View
@@ -32,49 +34,52 @@ class SampleCounts(NamedTuple):
         return cls(rows[..., :n], rows[..., n : 2 * n], rows[..., 2 * n : 3 * n], rows[..., 3 * n :])
 
 
-class Sample(NamedTuple):
+class Sample:
     """One image or volume of an update; or one window of it, for a measure whose columns are all sums.
 
-    Its pixels are made only when they are asked for, since plain counting never holds them.
+    Its pixels are made only when they are asked for, since plain counting never holds them. They are class
+    indices, or `ignored` for no class. Where the truth is ignored, the prediction may also be `ignored + 1`,
+    for a value that is no class.
     """
 
-    counts: SampleCounts
-    spacing: Spacing
-    # Its place along axis 0 of what `batch` returns: the class indices of both sides of the whole update.
-    place: int
-    batch: Callable[[], tuple[NDArray[Any], NDArray[Any]]]
+    def __init__(
+        self, plan: Plan, readers: Callable[[], Read], place: int, row: NDArray[Any], spacing: Spacing
+    ) -> None:
+        self.counts, self.spacing = SampleCounts.split(row, plan.lookup.classes), spacing
+        self.ignored, self.dtype = plan.lookup.ignored, plan.lookup.index_dtype
+        self.shape = plan.given_shape[1:]
+        # Its axes as they lie in memory, outermost first, and those that run backwards there.
+        self.order = [axis - 1 for axis in plan.order if axis]
+        self._flipped = [axis - 1 for axis in plan.flipped if axis]
+        self._readers, self._first = readers, place * plan.sample_pixels
 
-    @property
-    def truth(self) -> NDArray[Any]:
-        """The true class of each pixel, or the number of classes where the pixel is not scored."""
-        return np.asarray(self.batch()[0][self.place])
+    def reader(self) -> Read:
+        """One thread's way to read any stretch of the pixels, in the order of memory."""
+        read = self._readers()
+        return lambda start, truth, pred: read(self._first + start, truth, pred)
 
-    @property
-    def pred(self) -> NDArray[Any]:
-        """The predicted class of each pixel, or the number of classes where there is none or no score."""
-        return np.asarray(self.batch()[1][self.place])
+    @cached_property
+    def maps(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The class indices of the truth and of the prediction, both of `shape`."""
+        both = np.empty((2, *(self.shape[axis] for axis in self.order)), self.dtype)
+        if both.size:
+            self.reader()(0, both[0, ...].reshape(-1), both[1, ...].reshape(-1))
+        both = both.transpose(0, *(1 + np.argsort(self.order).astype(int)))
+        both = np.flip(both, tuple(1 + axis for axis in self._flipped))
+        return both[0, ...], both[1, ...]
 
     @property
     def valid(self) -> NDArray[np.bool_]:
         """Which pixels are scored: their truth is not ignored, and their weight is not 0."""
-        return np.asarray(self.truth < len(self.counts.truth))
+        return np.asarray(self.maps[0] != self.ignored)
 
 
 def samples_of(
-    plan: Plan, views: Sequence[View], rows: NDArray[Any], spacings: Sequence[Spacing]
+    table: CountTable, plan: Plan, views: list[View], rows: AnyArray, spacings: Sequence[Spacing]
 ) -> list[Sample]:
-    """The samples of an update that was counted, from its counts per sample on the host."""
-    batch, classes = cache(partial(class_indices, plan, views)), plan.lookup.classes
-    return [Sample(SampleCounts.split(row, classes), spacings[k], k, batch) for k, row in enumerate(rows)]
-
-
-def class_indices(plan: Plan, views: Sequence[View]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The truth and the prediction of an update as class indices, in the shape of the truth's pixels."""
-    if views[0].device != "cpu":
-        raise ValueError(f"class indices are made on the CPU, but the inputs are on {views[0].device}")
-    from segscore.backends.cpu.class_maps import class_maps  # Loads Numba.
-
-    return class_maps(plan, views)
+    """The samples of an update that a table has counted. `rows` are its counts per sample."""
+    readers = table.readers(plan, views)
+    return [Sample(plan, readers, k, row, spacings[k]) for k, row in enumerate(table.to_host(rows))]
 
 
 def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDArray[Any]:
@@ -82,11 +87,8 @@ def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDA
     from segscore.backends.cpu.sources.resize import nearest_indices
 
     for axis in (-2, -1):
-        resized = ResizedAxis(
-            image.shape[axis], 1, float(np.float32(image.shape[axis]) / np.float32(shape[axis]))
-        )
-        if resized.length != shape[axis]:
-            image = image.take(
-                nearest_indices(Resize(mode, False, resized, resized), resized, shape[axis]), axis
-            )
+        stored, wanted = image.shape[axis], shape[axis]
+        if stored != wanted:
+            resized = ResizedAxis(stored, 1, float(np.float32(stored) / np.float32(wanted)))
+            image = image.take(nearest_indices(Resize(mode, False, resized, resized), resized, wanted), axis)
     return image

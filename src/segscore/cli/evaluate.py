@@ -35,6 +35,7 @@ def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
 _classes = partial(_option, "Classes (give one)")
 _values = partial(_option, "Stored values")
 _files = partial(_option, "Files")
+_measures = partial(_option, "Measures")
 _machine = partial(_option, "Machine")
 
 
@@ -91,7 +92,21 @@ def evaluate(
     ] = None,
     spacing: Annotated[
         str | None,
-        _values("--spacing", "A,B,C", "A pixel's size in mm along each axis, in place of the headers'."),
+        _measures("--spacing", "A,B,C", "A pixel's size in mm along each axis; default: the headers'."),
+    ] = None,
+    tolerance: Annotated[
+        str | None, _measures("--tolerance", "T|a=T,b=U", "For nsd: the distance that counts as right.")
+    ] = None,
+    surface: Annotated[
+        str | None, _measures("--surface", "CONVENTION", "For distances: deepmind (default), monai or medpy.")
+    ] = None,
+    penalty: Annotated[
+        str | None,
+        _measures("--penalty", "X|diagonal", "The distance if a side is empty; default: infinite."),
+    ] = None,
+    band: Annotated[
+        float | None,
+        _measures("--band", "RATIO", "For boundary_iou: its width over the diagonal; default: 0.02."),
     ] = None,
     mask: Annotated[str | None, _files("--mask", "DIR", "Drop pixels where these masks are zero.")] = None,
     truth_suffix: Annotated[
@@ -117,13 +132,17 @@ def evaluate(
         "classes": None if classes is None else _parse_classes(classes),
         "ignore": _numbers("--ignore", int, "whole numbers", ignore or []),
         "spacing": None if spacing is None else _numbers("--spacing", float, "numbers", [spacing]),
+        "tolerance": None if tolerance is None else _parse_tolerance(tolerance),
+        "penalty": penalty
+        if penalty in (None, "diagonal")
+        else _number("--penalty", "a number or diagonal", penalty),
         "list": listed,
         "scores": outputs.score_names(),
     }
-    pipeline = Pipeline(arguments | parsed)
+    pipeline = Pipeline(arguments | parsed, choose_means=lambda scheme: outputs.conventions(scheme)[1])
     outputs.check(pipeline.options.labels)
     outputs.spare([labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair.paths)])
-    counts = pipeline.count(mean_over=outputs.conventions(pipeline.options.labels)[1])
+    counts = pipeline.count()
     outputs.write(counts, pipeline.pictures)
     _doubt_thresholds(pipeline.options, counts)
 
@@ -179,6 +198,21 @@ def _numbers(flag: str, kind: type, words: str, given: list[str]) -> list[Any]:
         return [kind(value) for text in given for value in text.split(",")]
     except ValueError:
         raise ValueError(f"{flag} takes {words}, not {' '.join(given)!r}") from None
+
+
+def _number(flag: str, words: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{flag} takes {words}, not {text!r}") from None
+
+
+def _parse_tolerance(text: str) -> float | dict[str, float]:
+    number = partial(_number, "--tolerance", "a number, or one per class as in liver=5,tumour=2")
+    if "=" not in text:
+        return number(text)
+    pairs = [word.rpartition("=") for word in comma_list(text)]
+    return {name.strip(): number(value if name else text) for name, _, value in pairs}
 
 
 def _doubt_thresholds(options: FileOptions, counts: ConfusionMatrix) -> None:

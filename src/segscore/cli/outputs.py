@@ -32,7 +32,7 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 
 ScoresOption = Annotated[
     list[str] | None,
-    _option("--scores", "a,b", "The scores to show, such as dice,fpr,truth_volume. May be repeated."),
+    _option("--scores", "a,b", "The scores to show, such as dice,hd95,nsd. May be repeated."),
 ]
 AbsentOption = Annotated[
     str | None,

@@ -12,7 +12,7 @@ from segscore.compat.arguments import same_axes
 from segscore.compat.drop_in import DropIn
 from segscore.labels.scheme import as_labels
 from segscore.scoring import formulas
-from segscore.scoring.catalogue import POOLED
+from segscore.scoring.catalogue import OF_MATRIX
 from segscore.scoring.counts import Counts
 from segscore.scoring.means import value_of
 from segscore.storage.update import update
@@ -126,7 +126,9 @@ class StreamSegMetrics(DropIn):
         """
         matrix = self.confusion_matrix
         counts = Counts.of_matrix(matrix, 0 * matrix[0])
-        results = {title: float(value_of(POOLED[name], counts, "skip")) for title, name in _HEADLINES.items()}
+        results = {
+            title: float(value_of(OF_MATRIX[name], counts, "skip")) for title, name in _HEADLINES.items()
+        }
         return {**results, "Class IoU": dict(enumerate(formulas.iou(counts).tolist()))}
 
     def reset(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from segscore.confusion import ConfusionMatrix
@@ -40,6 +40,10 @@ def evaluate(
     scores: str | Iterable[str] = (),
     measures: Measure | Iterable[Measure] = (),
     spacing: Sequence[float] | None = None,
+    tolerance: float | Sequence[float] | Mapping[str | int, float] | None = None,
+    surface: Literal["deepmind", "monai", "medpy"] | None = None,
+    penalty: float | Literal["diagonal"] | None = None,
+    band: float | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
 ) -> ConfusionMatrix:
@@ -85,11 +89,15 @@ def evaluate(
     list : str, path or list of str, optional
         The names of the samples to score, or a file with one per line.
     scores : str or list of str, optional
-        Names of scores, such as "truth_volume". The measures that they need are applied.
+        Names of scores, such as "hd95". The measures that they need are applied.
     measures : list, optional
         Objects of `segscore.measures`, as for `ConfusionMatrix`.
     spacing : list of float, optional
         For measures: a pixel's size in millimetres along each axis of the truth, in place of the headers'.
+    tolerance, surface, penalty : optional
+        The `tolerance`, `convention` and `penalty` of `Surface`. Any of them applies that measure.
+    band : float, optional
+        The `ratio` of `Boundary`, which it applies.
     threads : int, optional
         How many cores to use. By default, all.
     scheduler : str, optional

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
-from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels, as_labels, one_based
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, ClassRefs, Labels, as_labels, one_based
 from segscore.measures import MEASURES
+from segscore.scoring.availability import require_settings
 from segscore.scoring.names import ScoreName
-from segscore.storage.columns import Measure, checked_measures, needs_whole_samples
+from segscore.storage.columns import Measure, checked_measures, name_of, needs_whole_samples
 from segscore.support.errors import Code, InputError, Remedy, abridge
 
 Nodata = float | Literal["none"] | None
@@ -81,11 +82,18 @@ class FileOptions(NamedTuple):
         return self.dataset.naming.get((side, ids), Naming()) if self.dataset else Naming()
 
 
-def check_options(**given: Any) -> FileOptions:
-    """Check keywords of `evaluate`, before any mask is touched. One that is left out has its default."""
+def check_options(
+    choose_means: Callable[[Labels], ClassRefs | None] | None = None, **given: Any
+) -> FileOptions:
+    """Check keywords of `evaluate`, before any mask is touched. One that is left out has its default.
+
+    `choose_means` gives the classes that replace the labels' `mean_over`, and so are measured.
+    """
     source = _source(given)
     stated = {side: ids for side in SIDES if (ids := given.get(f"{side}_ids"))}
     labels, dataset, unknown = _scheme(source, given[source], stated, given.get("ignore"))
+    if choose_means and (mean_over := choose_means(labels)) is not None:
+        labels = labels.replace(mean_over=mean_over)
     thresholds = {
         side: float(given[name]) for side, name in THRESHOLDS.items() if given.get(name) is not None
     }
@@ -101,7 +109,7 @@ def check_options(**given: Any) -> FileOptions:
         return given.get(name)
 
     palettes = {side: choice(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
-    measures = _measures(given.get("measures") or (), given.get("scores") or ())
+    measures = _measures(given, labels)
     return FileOptions(
         labels=labels,
         dataset=dataset,
@@ -157,14 +165,21 @@ def _scheme(
     return labels, known, []
 
 
-def _measures(given: Measure | Iterable[Measure], scores: str | Iterable[str]) -> tuple[Measure, ...]:
-    """Those that are given, and with their default settings, any others that the scores need."""
-    measures = checked_measures(given)
-    needed = {
-        ScoreName.parse(name).score.measure for name in ([scores] if isinstance(scores, str) else scores)
-    }
-    missing = needed - {each.name for each in measures}
-    return checked_measures([*measures, *(MEASURES[name]() for name in missing if name)])
+def _measures(given: Mapping[str, Any], labels: Labels) -> tuple[Measure, ...]:
+    """Those that are given, those that the options set, and with their defaults, any that the scores need."""
+    measures = list(checked_measures(given.get("measures") or (), labels))
+    names = given.get("scores") or ()
+    scores = [ScoreName.parse(name).score for name in ([names] if isinstance(names, str) else names)]
+    for name, kind in MEASURES.items():
+        settings = {
+            field: given[option] for option, field in kind._OPTIONS.items() if given.get(option) is not None
+        }
+        is_needed = any(score.measure == name for score in scores) and name not in map(name_of, measures)
+        if settings or is_needed:
+            measures.append(kind(**settings))
+    for score in scores:
+        require_settings(score, measures)
+    return checked_measures(measures, labels)
 
 
 def _spacing(given: Any, measures: Sequence[Measure]) -> tuple[float, ...] | None:

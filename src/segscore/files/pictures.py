@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.lookup import lookup_of
+from segscore.backends.count_table import CountTable
+from segscore.backends.inputs.spacing import checked_spacings
+from segscore.backends.sample import samples_of
 from segscore.files.aligning.windows import Task, WindowReader
 from segscore.files.decoding.decoder import DecodedWindow, WindowDecoder
 from segscore.files.options import FileOptions
@@ -28,16 +30,14 @@ def pictures(options: FileOptions, pair: Pair) -> tuple[NDArray[Any], NDArray[An
             if canvas is None:
                 canvas = np.empty((2, *(math.ceil(length / step) for length in window.shape)), np.int16)
             top, left = (window.window.top, window.window.left) if window.window else (0, 0)
-            for side, indices in zip(canvas, _both_sides(decoder.decode(pair, window)), strict=True):
-                thinned = indices[0, -top % step :: step, -left % step :: step]
+            for side, indices in zip(canvas, _class_maps(decoder.decode(pair, window)), strict=True):
+                thinned = indices[-top % step :: step, -left % step :: step]
                 place = side[math.ceil(top / step) :, math.ceil(left / step) :]
                 place[: thinned.shape[0], : thinned.shape[1]] = np.minimum(thinned, len(options.labels))
     return None if canvas is None else (canvas[0], canvas[1])
 
 
-def _both_sides(window: DecodedWindow) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The prediction is shown where the truth is not scored too, so it is read against a truth of class 0."""
-    zeros = window.truth._replace(values=np.broadcast_to(np.uint8(0), window.truth.values.shape))
-    lookup = lookup_of(window.lookup.labels.replace(truth_map=None))
-    unmasked = window._replace(truth=zeros, kept=None, lookup=lookup)
-    return window.class_indices()[0], unmasked.class_indices()[1]
+def _class_maps(window: DecodedWindow) -> tuple[NDArray[Any], NDArray[Any]]:
+    table, (device, views, options) = CountTable(window.lookup), window.as_update()
+    plan, rows, _ = table.count(device, views, options)
+    return samples_of(table, plan, views, rows, checked_spacings(None, (), 1))[0].maps

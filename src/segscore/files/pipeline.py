@@ -12,7 +12,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from segscore.confusion import ConfusionMatrix
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pairing, find_pairs
-from segscore.labels.scheme import NOUNS, ClassRefs
+from segscore.labels.scheme import NOUNS, ClassRefs, Labels
 from segscore.storage.accumulator import holding
 
 
@@ -31,9 +31,11 @@ class Pipeline:
     Each step waits until it is needed, so the command can refuse a mistake before Numba is loaded.
     """
 
-    def __init__(self, keywords: Mapping[str, Any]) -> None:
+    def __init__(
+        self, keywords: Mapping[str, Any], choose_means: Callable[[Labels], ClassRefs | None] | None = None
+    ) -> None:
         self._keywords = keywords
-        self.options = check_options(**keywords)
+        self.options = check_options(choose_means, **keywords)
 
     @cached_property
     def pairing(self) -> Pairing:
@@ -41,14 +43,12 @@ class Pipeline:
         roots, suffixes = ([self._keywords[side + end] for side in NOUNS] for end in ("", "_suffix"))
         return find_pairs(self.options, roots, suffixes, self._keywords["list"])
 
-    def count(self, mean_over: ClassRefs | None = None) -> ConfusionMatrix:
-        """Count all samples. `mean_over` replaces that of the labels, and so chooses what is measured."""
-        options, pairing = self.options, self.pairing
-        if mean_over is not None:
-            options = options._replace(labels=options.labels.replace(mean_over=mean_over))
+    def count(self) -> ConfusionMatrix:
+        """Count all samples."""
+        pairing = self.pairing
         from segscore.files.running.run import count_pairs
 
-        state = count_pairs(options, pairing, self._keywords["threads"], self._keywords["scheduler"])
+        state = count_pairs(self.options, pairing, self._keywords["threads"], self._keywords["scheduler"])
         return holding(ConfusionMatrix, state)
 
     def pictures(self, sample: object) -> tuple[NDArray[Any], NDArray[Any]] | None:

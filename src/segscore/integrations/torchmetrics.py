@@ -21,7 +21,7 @@ from segscore.confusion import ConfusionMatrix
 from segscore.integrations.exchange import summed
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_absent
 from segscore.scoring import means
-from segscore.scoring.catalogue import POOLED
+from segscore.scoring.catalogue import OF_MATRIX
 from segscore.scoring.counts import Counts
 from segscore.storage.accumulator import holding, state_of
 from segscore.storage.state import Snapshot, State
@@ -156,8 +156,8 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if score not in POOLED:
-            raise ValueError(f"score must be one of {abridge(POOLED, len(POOLED))}, not {score!r}")
+        if score not in OF_MATRIX:
+            raise ValueError(f"score must be one of {abridge(OF_MATRIX, len(OF_MATRIX))}, not {score!r}")
         self.labels, self.score = as_labels(classes, ignore), score
         self._absent = self.labels.absent if absent is None else check_absent(absent)
         self._mean_over = None if mean_over is None else self.labels.indices(mean_over)
@@ -170,7 +170,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
     @property
     def higher_is_better(self) -> bool:
         """Which way the score improves, for `MetricTracker` and `plot`."""
-        return POOLED[self.score].better == "higher"
+        return OF_MATRIX[self.score].better == "higher"
 
     @_uncompiled
     def update(self, preds: Tensor, target: Tensor, weights: Tensor | float | None = None) -> None:
@@ -513,7 +513,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         matrix, missed = state_of(counts).table.read(check=False)
         margins = Counts.of_matrix(matrix, missed)
         chosen = _selection(self._in_mean, len(missed), missed.device)
-        return self._placed(means.value_of(POOLED[self.score], margins, self._absent, chosen))
+        return self._placed(means.value_of(OF_MATRIX[self.score], margins, self._absent, chosen))
 
     def _placed(self, score: Any) -> Tensor:
         """A score as a tensor on the metric's GPU, if it has one. Other accelerators may lack float64."""

@@ -9,11 +9,14 @@ Give them to `ConfusionMatrix` or `evaluate` as `measures=`, and read them from 
 [[0.5, 1.0]]
 """
 
+from segscore.measures.boundary import Boundary
+from segscore.measures.surface import Surface
 from segscore.measures.volume import Volume
+from segscore.storage.columns import Measure
 from segscore.support.public import export
 
-__all__ = ["Volume"]
+__all__ = ["Boundary", "Surface", "Volume"]
 __dir__ = export(globals())
 
 # By the names that the catalogue and saved counts know them by.
-MEASURES = {each.__name__: each for each in (Volume,)}
+MEASURES: dict[str, type[Measure]] = {each.__name__: each for each in (Boundary, Surface, Volume)}

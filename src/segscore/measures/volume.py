@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from segscore.backends.sample import Sample
-from segscore.storage.columns import Kind, Measure
+from segscore.storage.columns import ColumnKind, Measure, Region
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Volume(Measure):
     (24.0, -12.0, 'mm^3')
     """
 
-    columns: ClassVar[Mapping[str, Kind]] = {"truth_volume": "sum", "pred_volume": "sum"}
+    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = {"truth_volume": "sum", "pred_volume": "sum"}
 
-    def __call__(self, sample: Sample, regions: Sequence[tuple[int, ...]]) -> dict[str, list[float]]:
-        size = math.prod(sample.spacing.lengths)
+    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, list[float]]:
+        size = math.prod(sample.spacing.lengths) * sample.spacing.squareness
         sides = {"truth_volume": sample.counts.truth.tolist(), "pred_volume": sample.counts.pred.tolist()}
         return {
-            name: [size * sum(pixels[index] for index in region) for region in regions]
+            name: [size * sum(pixels[index] for index in region.classes) for region in regions]
             for name, pixels in sides.items()
         }

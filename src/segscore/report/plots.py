@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +66,7 @@ def bars(
 ) -> Figure:
     """One bar per class, in class order, and a line at the mean. A score without a `unit` lies in 0..1."""
     ax = ax or _axes(7, _length(len(names), margin=1.6, each=0.26))
-    drawn = ax.barh(range(len(names)), np.nan_to_num(values), color="#3b6cb0")
+    drawn = ax.barh(range(len(names)), np.nan_to_num(values, posinf=0), color="#3b6cb0")
     if len(names) <= _NAMED:
         texts = [
             "undefined" if np.isnan(value) else number(value, unit) if unit else f"{value:.3f}"
@@ -73,7 +74,8 @@ def bars(
         ]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
         ax.bar_label(drawn, texts, padding=3, fontsize=_font(len(names)) - 1, bbox=backing)
-    ax.axvline(mean, color="#d62839", linestyle="--", linewidth=1)
+    if math.isfinite(mean):
+        ax.axvline(mean, color="#d62839", linestyle="--", linewidth=1, zorder=1)
     _name_ticks(ax.yaxis, names)
     ax.margins(x=0.15)
     ax.set(
@@ -82,7 +84,9 @@ def bars(
         xlabel=titled(title, unit),
         ylabel="class",
     )
-    ax.set_title(f"{title} per class; mean {number(mean, unit)} {note}", fontsize=10)
+    ax.set_title(
+        textwrap.fill(f"{title} per class; mean {number(mean, unit)} {note}", 80), fontsize=10, **_LITERAL
+    )
     ax.spines[["top", "right"]].set_visible(False)
     return ax.figure
 

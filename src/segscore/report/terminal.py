@@ -20,7 +20,9 @@ from segscore.report.text import (
     sample_class_rows,
     sample_conventions,
     span,
+    stated,
     titled,
+    worst_rows,
 )
 
 _WIDTH, _MOVED_CLASSES = 100, 10
@@ -73,7 +75,7 @@ def samples_text(samples: Mapping[str, Any], shown: Shown) -> str:
         (titled(title, units[name]), number(samples[name], units[name]))
         for name, title in shown.sample_means.items()
     ]
-    worst = [("worst samples", "mIoU"), *((name, number(value)) for name, value in samples["worst"])]
+    worst = worst_rows(samples, shown)
     tables = [*map(columns, sample_class_rows(samples, shown)), columns(worst), columns(means, header=False)]
     return "\n\n".join([*tables, sample_conventions(samples)])
 
@@ -114,16 +116,26 @@ def comparison_text(result: Mapping[str, Any], title: str, class_title: str, bet
 
     counted, (a, b) = result["classes_in_mean"], result["encodings"]
     notes = [
-        *([] if None in counted else [f"means over {both(counted)} classes"]),
+        *(
+            []
+            if None in counted
+            else [f"means over {both(counted)} {'class' if counted == [1, 1] else 'classes'}"]
+        ),
         f"absent: {result['absent']}",
         *([f"preset: {a['preset']}"] if a["preset"] else []),
         f"truth: {a['truth']}",
         f"prediction: {both([a['pred'], b['pred']])}",
+        *stated(result["measures"]),
     ]
     covered = [
         f"{run}: {line}"
         for run, each in zip("AB", result["coverage"], strict=True)
         for line in left_out(each)
+    ]
+    covered += [
+        f"{run}: cases with no prediction: {each['pred_empty']:,}; with no truth: {each['truth_empty']:,}"
+        for run, each in zip("AB", result["empty_cases"], strict=True)
+        if each
     ]
     return "\n\n".join(
         [

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 # The title of the column of missed pixels.
 MISSED = "no class"
 GROUP_MEAN = "group mIoU"
+_EMPTY_CASES = {"pred_empty": "no prediction", "truth_empty": "no truth", "both_empty": "neither"}
 _REASONS = {
     "not_masks": "not masks",
     "naming": "by suffix or folder",
@@ -58,8 +59,13 @@ def number(value: float | None, unit: str | None = None, sign: str = "") -> str:
     if value is None:
         return "-"
     if unit is None:
-        return f"{value:{sign}.4f}"
+        return f"{value:{sign}.0e}" if 1e-12 < abs(value) < 5e-5 else f"{value:{sign}.4f}"
     return f"{value:{sign},.1f}" if abs(value) >= 100 or not value else f"{value:{sign}#.4g}"
+
+
+def stated(settings: Mapping[str, str] | None) -> list[str]:
+    """The settings of measures as parts of a line of conventions."""
+    return [f"{name.replace('_', ' ')}: {value}" for name, value in (settings or {}).items()]
 
 
 def titled(title: str, unit: str | None) -> str:
@@ -87,6 +93,7 @@ def conventions(summary: Mapping[str, Any], shown: Shown) -> str:
         f"truth: {encodings['truth']}",
         f"prediction: {encodings['pred']}",
         f"ignore: {', '.join(map(str, summary['ignore'])) or 'none'}",
+        *stated(summary.get("measures")),
         *(
             f"{shown.headlines[name]} is over {classes} classes"
             for name, classes in summary["classes_in_means"].items()
@@ -114,7 +121,20 @@ def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
 def sample_conventions(samples: Mapping[str, Any]) -> str:
     """What a reader must know to compare a per-sample mean with one from elsewhere."""
     over = f"{samples['samples']:,} {'samples' if samples['samples'] > 1 else 'sample'}"
-    return f"per-sample means: over classes, then over {over}; absent: {samples['absent']}"
+    parts = [f"per-sample means: over classes, then over {over}", f"absent: {samples['absent']}"]
+    if len(samples["mean_over"]) == len(samples["names"]) and any(samples["units"].values()):
+        parts.append("they include any background, unless the means are over other classes")
+    return printable("; ".join([*parts, *stated(samples["measures"])]))
+
+
+def worst_rows(samples: Mapping[str, Any], shown: Shown) -> list[tuple[str | int, str]]:
+    """The worst samples and their class means, after the titles."""
+    name = samples["worst_by"]
+    title, unit = shown.sample_means[name].removeprefix("per-sample "), samples["units"][name]
+    return [
+        ("worst samples", titled(title, unit)),
+        *((sample, number(v, unit)) for sample, v in samples["worst"]),
+    ]
 
 
 def marked_names(summary: Mapping[str, Any]) -> list[str]:
@@ -152,10 +172,13 @@ def sample_class_rows(samples: Mapping[str, Any], shown: Shown) -> list[list[Seq
     """The table of each class's mean over the samples, and that of the groups; none if no score is chosen."""
     units = {f"sample_{name}": samples["units"][f"sample_{name}"] for name in shown.sample_columns}
     titles = list(map(titled, shown.sample_columns.values(), units.values()))
+    cases = [case for case in _EMPTY_CASES if case in samples]
+    titles += map(_EMPTY_CASES.__getitem__, cases)
     tables = {"class, mean per sample": samples, "group, mean per sample": samples.get("groups")}
 
     def rows(scores: Mapping[str, Any]) -> Iterator[Sequence[str]]:
         for k, name in enumerate(scores["names"]):
-            yield name, *(number(scores[column][k], unit) for column, unit in units.items())
+            values = (number(scores[column][k], unit) for column, unit in units.items())
+            yield name, *values, *(f"{scores[case][k]:,}" for case in cases)
 
     return [[(title, *titles), *rows(scores)] for title, scores in tables.items() if scores and units]

@@ -6,9 +6,8 @@ To add a score, write its formula in `formulas`, and give it a row and an attrib
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from math import inf
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from segscore.scoring import formulas
 from segscore.scoring.counts import Counts
@@ -28,9 +27,15 @@ class Score(NamedTuple):
     kind: Kind = "per class"
     bounds: tuple[float, float] = (0.0, 1.0)
     better: Literal["higher", "lower", "nearer zero", "neither"] = "higher"
-    unit: Literal["volume"] | None = None
-    # The measure whose columns the formula reads. Such a score exists only per sample.
+    unit: Literal["length", "volume"] | None = None
+    # The measure whose columns the formula reads, and a setting that it must have for this score.
     measure: str | None = None
+    setting: str | None = None
+    # Its columns of totals that stand for TP, TP + FN and TP + FP. Without them it exists only per sample.
+    totals: tuple[str, ...] = ()
+    # Whether it has a value for a class that is in neither input, and whether outputs count the empty cases.
+    keeps_absent: bool = False
+    counts_empty: bool = False
     # The name and title of its class mean, unless they begin with "mean"; and whether it has a micro average.
     mean: tuple[str, str] | None = None
     has_micro: bool = False
@@ -47,6 +52,11 @@ class Score(NamedTuple):
         return " ".join((self.words or self.formula.__doc__ or "").split())
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether a whole run has it, apart from the means over its samples."""
+        return self.measure is None or bool(self.totals)
+
+    @property
     def is_bounded(self) -> bool:
         """Whether it has a worst and a best value."""
         return -inf < self.bounds[0] and self.bounds[1] < inf
@@ -58,8 +68,22 @@ class Score(NamedTuple):
         return (high, low) if self.better == "lower" else (low, high)
 
 
-# The fields that all scores of `Volume` share.
-_volume = partial(Score, bounds=(0.0, inf), unit="volume", measure="Volume")
+def _column(name: str, title: str, words: str, **fields: Any) -> Score:
+    """The row of a score that is the measure's column of the same name."""
+    return Score(name, title, lambda counts: counts.columns[name], words=words, **fields)
+
+
+def _band_iou(counts: Counts) -> AnyArray:
+    """TP / (TP + FP + FN), of the pixels that lie within the band width of the class's edge"""
+    hits, truth, pred = (counts.columns[name] for name in _BANDS)
+    return formulas.iou(Counts(hits, truth, pred, counts.scored))
+
+
+# The fields that several scores of a measure share.
+_VOLUME: dict[str, Any] = {"bounds": (0.0, inf), "unit": "volume", "measure": "Volume", "keeps_absent": True}
+_SURFACE: dict[str, Any] = {"measure": "Surface", "counts_empty": True}
+_DISTANCE: dict[str, Any] = {**_SURFACE, "bounds": (0.0, inf), "unit": "length", "better": "lower"}
+_BANDS = "band_hits", "band_truth", "band_pred"
 
 _ROWS = (
     Score("iou", "IoU", formulas.iou, mean=("miou", "mIoU"), has_micro=True),
@@ -81,35 +105,42 @@ _ROWS = (
     Score("fw_iou", "frequency-weighted IoU", formulas.fw_iou, "overall"),
     Score("kappa", "kappa", formulas.kappa, "overall", (-1.0, 1.0), failure="one class"),
     Score("mcc", "MCC", formulas.mcc, "overall", (-1.0, 1.0), failure="one class"),
-    _volume(
-        "truth_volume",
-        "true volume",
-        lambda counts: counts.columns["truth_volume"],
-        words="(TP + FN) x the size of a pixel",
-        better="neither",
+    _column("truth_volume", "true volume", "(TP + FN) x the size of a pixel", better="neither", **_VOLUME),
+    _column(
+        "pred_volume", "predicted volume", "(TP + FP) x the size of a pixel", better="neither", **_VOLUME
     ),
-    _volume(
-        "pred_volume",
-        "predicted volume",
-        lambda counts: counts.columns["pred_volume"],
-        words="(TP + FP) x the size of a pixel",
-        better="neither",
-    ),
-    _volume(
+    Score(
         "volume_difference",
         "volume difference",
         lambda counts: counts.columns["pred_volume"] - counts.columns["truth_volume"],
         words="pred_volume - truth_volume",
         better="nearer zero",
-        bounds=(-inf, inf),
+        **_VOLUME | {"bounds": (-inf, inf)},
     ),
-    _volume(
+    Score(
         "absolute_volume_difference",
         "absolute volume difference",
         lambda counts: abs(counts.columns["pred_volume"] - counts.columns["truth_volume"]),
         words="|pred_volume - truth_volume|",
         better="lower",
+        **_VOLUME,
     ),
+    _column("hd", "HD", "the largest distance from either surface to the other", **_DISTANCE),
+    _column(
+        "hd95", "HD95", "the 95th percentile of the distances from each surface to the other", **_DISTANCE
+    ),
+    _column(
+        "assd", "ASSD", "the mean distance to the other surface, over both surfaces together", **_DISTANCE
+    ),
+    _column("masd", "MASD", "the mean of the two surfaces' mean distances to the other", **_DISTANCE),
+    _column(
+        "nsd",
+        "NSD",
+        "the share of both surfaces that is within the tolerance of the other",
+        setting="tolerance",
+        **_SURFACE,
+    ),
+    Score("boundary_iou", "Boundary IoU", _band_iou, measure="Boundary", totals=_BANDS),
 )
 
 
@@ -127,6 +158,7 @@ class PerClassAttributes:
     npv: Array
     fpr: Array
     balanced_accuracy: Array
+    boundary_iou: Array
 
 
 class ClassMeanAttributes:
@@ -140,6 +172,7 @@ class ClassMeanAttributes:
     mean_npv: float
     mean_fpr: float
     mean_balanced_accuracy: float
+    mean_boundary_iou: float
 
 
 class OverallAttributes:
@@ -162,6 +195,11 @@ class MeasureAttributes:
     pred_volume: Array
     volume_difference: Array
     absolute_volume_difference: Array
+    hd: Array
+    hd95: Array
+    assd: Array
+    masd: Array
+    nsd: Array
 
 
 def class_mean(score: Score) -> Score:
@@ -185,4 +223,4 @@ CATALOGUE = {
     )
 }
 # The scores of a confusion matrix, which need no measure.
-POOLED = {name: score for name, score in CATALOGUE.items() if score.measure is None}
+OF_MATRIX = {name: score for name, score in CATALOGUE.items() if score.measure is None}

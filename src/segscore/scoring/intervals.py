@@ -93,6 +93,9 @@ class Resampler:
         estimate, left_out, resampled = values[0], values[1 : 1 + self._parts], values[1 + self._parts :]
         if self.method == "percentile":
             return self.percentiles(values)
+        if (infinite := np.isinf(estimate)).any():  # Only resamples without the infinite cases are finite.
+            low, high = self.interval(np.where(infinite, 0, values), lowest, highest)
+            return np.where(infinite, self.percentiles(values)[0], low), np.where(infinite, np.inf, high)
         error = np.sqrt((self._parts - 1) * np.var(left_out, axis=0))
         width = 2 * t_quantile(self.level, self._parts - 1) * error
         low, high = _quantile(resampled, _TAIL), _quantile(resampled, 1 - _TAIL)

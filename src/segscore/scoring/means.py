@@ -10,9 +10,7 @@ from array_api_compat import device
 from segscore.labels.scheme import Absent, ClassRefs, Labels
 from segscore.scoring.catalogue import Score
 from segscore.scoring.counts import Counts, as_floats, ratio, total
-from segscore.storage.sample_log import Samples
 from segscore.support.arrays import AnyArray, namespace
-from segscore.support.errors import InputError, Remedy, abridge
 
 
 def value_of(score: Score, counts: Counts, absent: Absent, chosen: AnyArray | None = None) -> AnyArray:
@@ -27,7 +25,7 @@ def under_policy(score: Score, counts: Counts, absent: Absent, chosen: AnyArray 
 
     Where an error makes a score 0/0, it enters as the worst value. Otherwise a wrong pixel could take a class
     that scores low out of the mean, and so raise it. The policies "zero" and "one" give an absent class the
-    worst and the best value; if the score has none, it keeps its own.
+    worst and the best value, unless that is infinite.
     """
     values = score.formula(counts)
     xp, (worst, best) = namespace(values), score.worst_and_best
@@ -35,12 +33,12 @@ def under_policy(score: Score, counts: Counts, absent: Absent, chosen: AnyArray 
         values = xp.where(getattr(counts, score.needs) > 0, values, worst)
     if absent == "skip-empty-truth":
         values = xp.where(counts.truth > 0, values, nan)
-    elif absent == "skip":
-        values = xp.where(counts.truth + counts.pred > 0, values, nan)
     else:
-        if score.is_bounded:
-            values = xp.where(counts.truth + counts.pred > 0, values, worst if absent == "zero" else best)
-        values = xp.where(counts.scored > 0, values, nan)
+        if not score.keeps_absent:
+            fill = {"skip": nan, "zero": worst, "one": best}[absent]
+            values = xp.where(counts.truth + counts.pred > 0, values, fill if fill < inf else nan)
+        if absent != "skip" or score.keeps_absent:
+            values = xp.where(counts.scored > 0, values, nan)
     return values if chosen is None else xp.where(chosen, values, nan)
 
 
@@ -60,31 +58,6 @@ def mean_groups(labels: Labels) -> list[int]:
     if not labels.groups:
         raise ValueError("these labels have no groups; name some with Labels(..., groups={name: classes})")
     return [k for k, members in enumerate(labels.groups.values()) if set(members) - labels.ignored_classes]
-
-
-def require_measured(score: Score, samples: Samples, classes: Collection[int] = ()) -> None:
-    """Raise unless the samples have the columns of a score, for each of the `classes`."""
-    if score.measure is None:
-        return
-    if score.measure not in samples.measures or samples.measured is None:
-        raise InputError(
-            f"{score.name} comes from the measure {score.measure}, and these counts were made without it",
-            [Remedy(f"count again with measures=[{score.measure}()], or eval --scores {score.name}")],
-        )
-    if left_out := sorted(set(classes) - samples.measured.classes):
-        names = [samples.labels.names[index] for index in left_out]
-        covered = [samples.labels.names[index] for index in sorted(samples.measured.classes)]
-        raise InputError(
-            f"{score.name} was not measured for {abridge(names)} in every sample, since measures cover only "
-            "the classes that were in the means while counting",
-            [Remedy("for the classes that were", {"mean_over": covered})] if covered else [],
-        )
-
-
-def unit_of(score: Score, samples: Samples) -> str | None:
-    """The unit of a score as outputs name it, or None for a fraction."""
-    require_measured(score, samples)
-    return samples.measured.volume_unit if score.unit and samples.measured else None
 
 
 def selection(chosen: Collection[int], like: AnyArray) -> AnyArray | None:

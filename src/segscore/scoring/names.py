@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from segscore.report.text import Shown
@@ -45,7 +45,7 @@ class ScoreName(NamedTuple):
                 "follow sample_, group_ or group_sample_; and "
                 + ", ".join(each for each in CATALOGUE if each not in prefixed)
             )
-        return cls(score, of_groups=rest != name, per_sample=bare != rest or score.measure is not None)
+        return cls(score, of_groups=rest != name, per_sample=bare != rest or not score.is_pooled)
 
     @property
     def name(self) -> str:
@@ -63,16 +63,16 @@ class ScoreName(NamedTuple):
         return next(behind, PER_CLASS["iou"])
 
 
-def shown(asked: Sequence[str] = (), measures: Collection[str] = ()) -> Shown:
-    """What a report shows: the `asked` scores, or else the usual ones and those of the `measures`."""
-    usual = (name for name, score in PER_CLASS.items() if score.measure in measures)
-    names = list(map(ScoreName.parse, asked or usual))
+def shown(asked: Sequence[str] = (), measured: Sequence[str] = ()) -> Shown:
+    """What a report shows: the `asked` scores, or else the usual ones and the `measured` ones."""
+    names = list(map(ScoreName.parse, asked or measured))
     columns = [each.score for each in names if each.score.kind == "per class" and not each.per_sample]
+    usual = () if asked and columns else COLUMNS
     per_sample = [each.per_class for each in names if each.per_sample]
     pooled = [each.score for each in names if each.score.kind != "per class" and not each.per_sample]
     means = [f"sample_{class_mean(score).name}" for score in per_sample]
     return Shown(
-        columns=_titles([score.name for score in columns] or COLUMNS),
+        columns=_titles([*usual, *(score.name for score in columns)]),
         headlines=_titles([*_HEADLINES, *(score.name for score in [*map(class_mean, columns), *pooled])]),
         sample_columns={score.name: score.title for score in per_sample},
         sample_means=_titles([*_SAMPLE_MEANS, *means]),

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from segscore.report.csv import csv_chunks
 from segscore.report.terminal import matrix_text, samples_text, scores_text
+from segscore.scoring.availability import measured_scores, require_measured, settings_of, unit_of
 from segscore.scoring.catalogue import PER_CLASS
 from segscore.scoring.counts import Counts, normalized
 from segscore.scoring.intervals import Resampler, intervals
-from segscore.scoring.means import unit_of
-from segscore.scoring.names import COLUMNS, shown
+from segscore.scoring.means import mean_classes
+from segscore.scoring.names import COLUMNS, ScoreName, shown
 from segscore.scoring.results.sample_scores import SampleScores, sample_summary
 from segscore.scoring.results.scores import scores_of, summary
 from segscore.scoring.summed_score import SummedScore
@@ -37,19 +39,22 @@ class RunOutputs:
     """
 
     def __init__(self, state: State, asked: Sequence[str], spelling: Spelling) -> None:
-        known, measures = state.provenance, [each.name for each in state.measures]
-        self._state, self._coverage = state, known.coverage
-        self._shown = shown(asked, measures if state.sample_count else ())
-        # What is asked for only adds to the JSON and the CSV.
-        self._written = shown([*COLUMNS, *shown((), measures).sample_columns, *asked])
+        known = state.provenance
+        self._state, self._coverage, self._measured = state, known.coverage, known.measured
         self._scores = scores_of(state, None, None)
         self.summary = summary(self._scores, spelling)
+        in_means = mean_classes(state.labels, None)
+        for name in map(ScoreName.parse, asked):  # Refused now, before anything is written.
+            require_measured(name.score, state.labels, known.measured, in_means)
+        measured = measured_scores(known.measured, in_means)
+        self._shown = shown(asked, measured)
+        # What is asked for only adds to the JSON and the CSV.
+        self._in_json = shown([*measured, *asked])
+        self._in_csv = shown([*measured_scores(known.measured), *asked])
         self._samples = None
         if state.sample_count or self._shown.sample_columns:
             self._on_host = state.scored_samples(on_host=True)
             self._samples = SampleScores(self._on_host, known.sample_absent, None)
-            for name in self._written.sample_columns:  # Refused now, before anything is written.
-                self._samples.per_class(name)
 
     def text(self) -> list[str]:
         """The blocks that a terminal shows."""
@@ -65,8 +70,8 @@ class RunOutputs:
     def json(self) -> dict[str, Any]:
         """`Scores.to_dict`, and under "per_sample" the means of any per-sample score."""
         data = {**self.summary, "matrix": plain(self._scores.matrix)}
-        if self._samples and self._written.sample_columns:
-            data["per_sample"] = sample_summary(self._samples, self._written)
+        if self._samples and self._in_json.sample_columns:
+            data["per_sample"] = _with_infinity(sample_summary(self._samples, self._in_json))
         return data
 
     def csv(self) -> Iterator[bytes]:
@@ -95,9 +100,9 @@ class RunOutputs:
         labels, first = self._state.labels, next(iter(self._shown.columns))
         pooled = [*self._shown.headlines, first, *(["group_miou", f"group_{first}"] if labels.groups else [])]
         passes = [
-            (pooled, self._scores.absent),
-            *(([name], samples.absent) for name in self._shown.sample_means),
+            (list(names), self._scores.absent) for _, names in groupby(sorted(pooled, key=_terms), _terms)
         ]
+        passes += [([name], samples.absent) for name in self._shown.sample_means]
         resampler = Resampler(self._on_host.ids, None, level=0.95, resamples=1000, seed=0)
         ends: dict[str, Any] = {}
         for names, absent in passes:
@@ -108,7 +113,9 @@ class RunOutputs:
     def _csv_columns(self) -> Iterator[dict[str, AnyArray]]:
         """For each block of samples, the columns by name. Each broadcasts to samples by classes."""
         samples, coverage, start = self._on_host, self._coverage, 0
-        more = [PER_CLASS[name] for name in {**self._written.columns, **self._written.sample_columns}]
+        names = {**self._in_csv.columns, **self._in_csv.sample_columns}
+        more = [PER_CLASS[name] for name in names if name not in COLUMNS]
+        settings = settings_of(names, self._measured)
         for block in samples.blocks:
             counts, rows = Counts.of_samples(block, samples.labels), block[COUNTS]
             columns = {name: PER_CLASS[name].formula(counts) for name in COLUMNS}
@@ -118,9 +125,23 @@ class RunOutputs:
                 dropped = coverage.dropped[start : start + len(rows)]
                 columns |= {f"dropped_{why}": dropped[:, [k]] for k, why in enumerate(DROP_REASONS)}
                 columns["files_passed_over"] = np.array(sum(coverage.passed_over.values()))
-            columns |= {score.name: score.formula(counts) for score in more if score.name not in COLUMNS}
-            columns |= {
-                f"{score.unit}_unit": np.array(unit_of(score, samples)) for score in more if score.unit
-            }
+            columns |= {score.name: score.formula(counts) for score in more}
+            columns |= {f"{s.unit}_unit": np.array(unit_of(s, self._measured)) for s in more if s.unit}
+            settings.pop("unit", None)
+            columns |= {name: counts.columns.get(name, np.array(text)) for name, text in settings.items()}
             start += len(rows)
             yield {name: np.broadcast_to(values, counts.hits.shape) for name, values in columns.items()}
+
+
+def _terms(name: str) -> tuple[str, ...]:
+    """What a pooled score sums besides the counts. Scores that agree in it can share a pass."""
+    return ScoreName.parse(name).score.totals
+
+
+def _with_infinity(data: Any) -> Any:
+    """Plain data for JSON, which has no number for infinity. `float` and JavaScript's `Number` read the word."""
+    if isinstance(data, dict):
+        return {key: _with_infinity(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_with_infinity, data))
+    return "Infinity" if data == np.inf else data

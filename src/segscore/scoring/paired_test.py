@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.labels.scheme import PRESENTATION, Absent, ClassRefs
+from segscore.scoring.availability import settings_of, unit_of
+from segscore.scoring.catalogue import class_mean
 from segscore.scoring.intervals import Clusters, Method, Resampler
-from segscore.scoring.means import unit_of
 from segscore.scoring.results.comparison import ClassChange, Comparison
+from segscore.scoring.results.sample_scores import SampleScores
 from segscore.scoring.results.scores import encodings
 from segscore.scoring.summed_score import Floats, SummedScore
 from segscore.storage.accumulator import Accumulator, state_of
@@ -57,7 +59,7 @@ def compare(
     ------
     ValueError
         If the runs differ in their labels, samples, truth, or in how the score was measured; if a sample is
-        nameless; or if the score is unknown, per class, or undefined for a run.
+        nameless; or if the score is unknown, per class, undefined or infinite.
     TypeError
         If a run is no `ConfusionMatrix`.
 
@@ -79,14 +81,22 @@ def compare(
     differing = first.labels.differences(second.labels)
     summed.require_decided(first.provenance.undecided.union(second.provenance.undecided, differing))
     if not summed.is_headline:
+        mean = summed.name._replace(score=class_mean(summed.score)).name
         raise ValueError(
-            f"compare takes a headline score such as 'miou', not {score!r}; it lists the classes too"
+            f"compare takes a headline score such as {mean!r}, not {score!r}; it lists the classes too"
         )
-    unit = _common_unit(summed, (first, second), paired)
+    settings = _common_settings(summed, paired)
+    empty = _empty_cases(summed, paired[0]), _empty_cases(summed, paired[1])
     resampler = Resampler(paired[0].ids, clusters, level, resamples, seed, method)
     if resamples < (needed := round(2 / (1 - level))):
         raise ValueError(f"a test at level {level} needs at least {needed:,} resamples, not {resamples:,}")
     runs = [_Run.of(samples, summed, resampler) for samples in paired]
+    if any(math.isinf(run.values[0]) for run in runs):
+        a_cases, b_cases = (sum(each.values()) if each else 0 for each in empty)
+        raise ValueError(
+            f"{score} is infinite, since a class is in only one input in {a_cases} cases of A and {b_cases} of B, "
+            "so there is no difference to test; count both with a penalty for those, or compare the NSD"
+        )
     differences = runs[1].values - runs[0].values
     if math.isnan(differences[0]):
         raise ValueError(f"{score} is undefined (0/0) for a run, so there is no difference to test")
@@ -109,7 +119,9 @@ def compare(
         samples=len(paired[0].ids),
         clusters=None if clusters is None else resampler.units,
         coverage=(_coverage(first), _coverage(second)),
-        unit=unit,
+        unit=unit_of(summed.score, paired[0].measured),
+        measures=settings,
+        empty_cases=empty,
     )
 
 
@@ -162,23 +174,25 @@ def _coverage(run: State) -> dict[str, Any] | None:
     return run.provenance.coverage.to_dict() if run.provenance.coverage else None
 
 
-def _common_unit(
-    score: SummedScore, runs: tuple[State, State], paired: tuple[Samples, Samples]
-) -> str | None:
-    """The unit of the score, if both runs measured it in the same way."""
+def _common_settings(score: SummedScore, paired: tuple[Samples, Samples]) -> dict[str, str]:
+    """How both runs measured the score. Raises if they did so in different ways."""
     ways = []
-    for run, samples in zip(runs, paired, strict=True):
+    for samples in paired:
         score.require_measured(samples)
-        ways.append(
-            (
-                [each for each in run.measures if each.name == score.score.measure],
-                unit_of(score.score, samples),
-            )
-        )
-    if ways[0] != ways[1]:
-        words = " against ".join(f"{measures[0]} in {unit}" for measures, unit in ways)
-        raise ValueError(f"the runs were measured in different ways: {words}")
-    return ways[0][1]
+        if samples.measured and (measure := samples.measured.named(score.score.measure)):
+            unit = f" in {samples.measured.unit_of('volume')}" if measure._USES_SPACING else ""
+            ways.append(f"{measure}{unit}")
+    if len(set(ways)) > 1:
+        raise ValueError(f"the runs were measured in different ways: {' against '.join(ways)}")
+    return settings_of([score.name.per_class.name], paired[0].measured)
+
+
+def _empty_cases(score: SummedScore, samples: Samples) -> dict[str, int] | None:
+    """How many pairs of sample and class behind a surface score have one side empty."""
+    if not score.score.counts_empty:
+        return None
+    cases = SampleScores(samples, "skip", range(len(samples.labels)), score.name.of_groups).empty_cases
+    return {name: sum(cases[name][k] for k in score.members) for name in ("pred_empty", "truth_empty")}
 
 
 def _paired(a: State, b: State) -> tuple[Samples, Samples]:

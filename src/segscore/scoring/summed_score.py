@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import Absent, ClassRefs, Labels, check_absent
 from segscore.scoring import means
+from segscore.scoring.availability import require_measured
 from segscore.scoring.counts import Counts, group_totals, ratio
 from segscore.scoring.names import ScoreName
 from segscore.storage.columns import COUNTS, Block
@@ -23,12 +24,18 @@ class SummedScore:
     """A score by name, with its conventions, ready to be resampled.
 
     `terms` turns each sample into a row of numbers. `value` and `by_class` turn sums of such rows, whose last
-    axis is the terms, into scores.
+    axis is the terms, into scores. A row holds, end to end:
+
+    - for a pooled score, the sample's counts, and then any columns of totals that the formula reads;
+    - for a per-sample score, three parts with an entry for each class and one for their mean: the finite
+      values, whether each value is defined, and whether it is infinite.
     """
 
     def __init__(self, name: str, labels: Labels, absent: Absent | None, mean_over: ClassRefs | None) -> None:
         self.name, self._labels = ScoreName.parse(name), labels
         self.score, self._of_groups, self._per_sample = self.name
+        self._parts = 2 if self.score.is_bounded else 3  # A bounded score is never infinite.
+        self._width = 3 * len(labels) + len(labels.groups)
         self.is_headline = self.score.kind != "per class"
         default: Absent = "skip" if self._per_sample else labels.absent
         self.absent = default if absent is None else check_absent(absent)
@@ -46,28 +53,36 @@ class SummedScore:
 
     def require_measured(self, samples: Samples) -> None:
         """Raise if the samples lack a column that the score reads."""
-        means.require_measured(self.score, samples, () if self._of_groups else self.members)
+        require_measured(self.score, self._labels, samples.measured, () if self._of_groups else self.members)
 
     def terms(self, block: Block) -> Floats:
-        """Samples by terms: the counts, or each class's score and their mean, then which are defined."""
+        """The row of each sample."""
         if not self._per_sample:
-            return np.asarray(block[COUNTS], np.float64)
+            counts = np.asarray(block[COUNTS], np.float64)
+            return (
+                np.hstack([counts, *(block[name] for name in self.score.totals)])
+                if self.score.totals
+                else counts
+            )
         values = self._entering(Counts.of_samples(block, self._labels, self._of_groups))
         values = np.column_stack([values, means.mean(values)])
-        return np.hstack(means.sum_defined(values[None], axis=0))
+        parts = np.where(np.isfinite(values), values, 0.0), values == values, values == np.inf
+        return np.hstack(parts[: self._parts])
 
     def value(self, sums: Floats) -> Any:
         """The score: one per row of `sums`, and per class if it is not a headline."""
         if not self.is_headline:
             return self.by_class(sums)
         if self._per_sample:
-            return _averages(sums)[..., -1]
+            return self._averages(sums)[..., -1]
         return means.value_of(self.score, self._counts(sums), self.absent, self._chosen)
 
     def by_class(self, sums: Floats) -> Any:
         """The per-class score behind the headline."""
         return (
-            _averages(sums)[..., :-1] if self._per_sample else self.name.per_class.formula(self._counts(sums))
+            self._averages(sums)[..., :-1]
+            if self._per_sample
+            else self.name.per_class.formula(self._counts(sums))
         )
 
     def classes_in_mean(self, sums: Floats) -> int | None:
@@ -87,11 +102,11 @@ class SummedScore:
         if not self.score.is_bounded:
             return np.zeros((2, len(sums)))
         if self._per_sample:
-            defined = np.split(sums, 2)[1]
+            defined = np.split(sums, self._parts)[1]
             size = np.maximum(defined / units, defined > 0)
             return np.array([[*(end * size), *size] for end in self.score.worst_and_best])
-        truth = SampleCounts.split(sums, len(self._labels)).truth
-        truth = truth / (units if self.is_headline else np.clip(holders, 1, units))
+        per_class = np.broadcast_to(units if self.is_headline else np.clip(holders, 1, units), holders.shape)
+        truth = SampleCounts.split(sums[: self._width], len(self._labels)).truth / per_class
         groups = group_totals(truth, self._labels.groups) if self._labels.groups else np.empty(0)
         hits, pred, largest = np.zeros_like(truth), np.zeros_like(truth), truth.argmax()
         if self.score.failure == "false alarms":
@@ -101,15 +116,24 @@ class SummedScore:
         elif self.score.failure == "one class":
             hits[largest], pred[largest] = truth[largest], truth.sum()
         wrong, right = SampleCounts(hits, truth, pred, 0 * groups), SampleCounts(truth, truth, truth, groups)
-        return np.array([np.concatenate(wrong), np.concatenate(right)])
+        rows = [list(wrong), list(right)]
+        if self.score.totals:  # These fail by misses.
+            size = self._columns(sums)[self.score.totals[1]] / np.append(per_class, [units] * len(groups))
+            rows = [[*wrong, 0 * size, size, 0 * size], [*right, size, size, size]]
+        return np.array([np.concatenate(row) for row in rows])
 
     def _counts(self, sums: Floats) -> Counts:
-        return Counts.of_samples({COUNTS: sums}, self._labels, self._of_groups)
+        return Counts.of_samples(self._columns(sums), self._labels, self._of_groups)
+
+    def _columns(self, sums: Floats) -> dict[str, Floats]:
+        """The terms of a pooled score by name."""
+        names = self.score.totals
+        totals = np.split(sums[..., self._width :], len(names), axis=-1) if names else []
+        return {COUNTS: sums[..., : self._width], **dict(zip(names, totals, strict=True))}
 
     def _entering(self, counts: Counts) -> Any:
         return means.under_policy(self.score, counts, self.absent, self._chosen)
 
-
-def _averages(sums: Floats) -> Any:
-    totals, numbers = np.split(sums, 2, axis=-1)
-    return ratio(totals, numbers)
+    def _averages(self, sums: Floats) -> Any:
+        added, defined, *infinite = np.split(sums, self._parts, axis=-1)
+        return np.where(infinite[0] > 0, np.inf, ratio(added, defined)) if infinite else ratio(added, defined)

@@ -127,7 +127,10 @@ class _CachedFiles:
 @cache
 def _fingerprint(module: str) -> tuple[object, ...]:
     """All that the machine code of a module's kernels depends on, apart from their variants."""
-    own = _digest([Path(str(sys.modules[module].__file__))])
+    files = [Path(str(sys.modules[module].__file__))]
+    if module.startswith("segscore.measures."):  # They share helpers, which plain counting need not read.
+        files = sorted(_PACKAGE.glob("measures/**/*.py"))
+    own = _digest(files)
     return own, _inlined_digest(), numba.config.CPU_NAME, binding.get_host_cpu_name()
 
 

@@ -36,6 +36,12 @@ def at(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @primitive
+def shifted(_: Any, pointer: Any, index: Any) -> Any:
+    """The pointer to `pointer[index]`."""
+    return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+
+
+@primitive
 def unpack(_: Any, address: Any, spec: Any) -> Any:
     """The int64 words at an address, as an instance of the NamedTuple class `spec`."""
     fields = types.NamedUniTuple(types.int64, len(spec.instance_class._fields), spec.instance_class)

@@ -204,3 +204,15 @@ def _reduction(name: str) -> Any:
 
 greatest = _reduction("smax")  # The greatest lane of signed integers.
 total = _reduction("add")  # The sum of any lanes.
+
+
+@primitive
+def least(_: Any, vector: Any) -> Any:
+    """The least lane of floats, none of which is NaN."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        element = args[0].type.element
+        name = f"llvm.vector.reduce.fmin.v{vector.lanes}{element.intrinsic_name}"
+        return call_llvm(builder, name, element, args, fastmath=("nnan",))
+
+    return vector.dtype(vector), emit

@@ -11,7 +11,7 @@ from segscore.storage.columns import Measure
 from segscore.storage.state import State
 from segscore.support.atomic_write import StrPath, replacing
 
-Kind = TypeVar("Kind", bound="Accumulator")
+Subclass = TypeVar("Subclass", bound="Accumulator")
 
 
 class Accumulator:
@@ -78,7 +78,7 @@ class Accumulator:
         Returns
         -------
         ConfusionMatrix
-            It has no scores per sample, and so none of a measure.
+            It has no scores per sample, and keeps only the measures that have pooled scores.
 
         Examples
         --------
@@ -160,7 +160,7 @@ def state_of(accumulator: Accumulator) -> State:
     return accumulator._state
 
 
-def holding(kind: type[Kind], state: State) -> Kind:
+def holding(kind: type[Subclass], state: State) -> Subclass:
     """A new accumulator of some class around a state."""
     accumulator = object.__new__(kind)
     accumulator._state = state

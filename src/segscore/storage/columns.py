@@ -8,11 +8,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from segscore.backends.sample import Sample
+from segscore.labels.scheme import Labels
 from segscore.support.arrays import AnyArray, namespace
 
 # The columns of some samples by name. Axis 0 of each is the samples. `COUNTS` lies on the accumulator's
@@ -20,8 +22,18 @@ from segscore.support.arrays import AnyArray, namespace
 Block: TypeAlias = Mapping[str, AnyArray]
 COUNTS = "counts"
 
-# A sum adds over the windows of a sample. A value needs the whole sample, and may be NaN or infinite.
-Kind: TypeAlias = Literal["sum", "value"]
+# A "sum" adds over the windows of a sample. The others need the whole sample: a "value" may be NaN or infinite,
+# a "total" also adds over the samples, for pooled scores, and a "setting" is one that the sample decided.
+ColumnKind: TypeAlias = Literal["sum", "value", "total", "setting"]
+# The most pixels of a sample that is measured whole.
+MAX_WHOLE_PIXELS = 2**31
+
+
+class Region(NamedTuple):
+    """A class or a group."""
+
+    name: str
+    classes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -29,40 +41,58 @@ class Measure(ABC):
     """A function of one sample that returns named columns. Distances, bands and objects are measures.
 
     A subclass is a frozen dataclass. Its fields are its settings, which are saved as JSON, and must be equal
-    for two runs to be added.
+    for two runs to be added. Users call none of its methods, so they have private names.
     """
 
-    columns: ClassVar[Mapping[str, Kind]]
-
-    @property
-    def name(self) -> str:
-        """What the catalogue and saved counts call it."""
-        return type(self).__name__
+    _COLUMNS: ClassVar[Mapping[str, ColumnKind]]
+    _USES_SPACING: ClassVar[bool] = True
+    # The keywords of `evaluate` that set its fields.
+    _OPTIONS: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
-    def __call__(self, sample: Sample, regions: Sequence[tuple[int, ...]]) -> Mapping[str, Sequence[float]]:
-        """Each column's entry for each of the `regions`. A region is a class, or the classes of a group."""
+    def __call__(self, sample: Sample, regions: Sequence[Region]) -> Mapping[str, ArrayLike]:
+        """Each column's entry for each of the regions, or one entry for all."""
+
+    def _for_labels(self, labels: Labels) -> Measure:
+        """The measure with settings that name classes checked, and written in one way."""
+        return self
+
+    def _stated(self) -> dict[str, str]:
+        """What every output must say of how it measured."""
+        return {}
 
 
-def checked_measures(given: Measure | Iterable[Measure]) -> tuple[Measure, ...]:
+def name_of(measure: Measure) -> str:
+    """What the catalogue and saved counts call a measure."""
+    return type(measure).__name__
+
+
+def regions_of(labels: Labels) -> dict[int, Region]:
+    """What measures cover, by place in a column: the classes in the means, and then the groups."""
+    classes = sorted(set(labels.mean_over or range(len(labels))) - labels.ignored_classes)
+    groups = enumerate(labels.groups.items(), len(labels))
+    return {k: Region(labels.names[k], (k,)) for k in classes} | {k: Region(*group) for k, group in groups}
+
+
+def checked_measures(given: Measure | Iterable[Measure], labels: Labels) -> tuple[Measure, ...]:
     """The user's `measures=` in a fixed order, so that two lists of the same measures are equal."""
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if wrong := [each for each in listed if not isinstance(each, Measure)]:
         raise TypeError(f"measures must be objects of segscore.measures, such as Volume(), not {wrong[0]!r}")
-    measures = sorted(dict.fromkeys(listed), key=repr)
-    if len(kinds_of(measures)) < sum(len(each.columns) for each in measures):
+    measures = sorted({each._for_labels(labels) for each in listed}, key=repr)
+    if len(kinds_of(measures)) < sum(len(each._COLUMNS) for each in measures):
         raise ValueError(f"the measures {measures} give the same scores; keep one of each")
     return tuple(measures)
 
 
-def kinds_of(measures: Iterable[Measure]) -> dict[str, Kind]:
+def kinds_of(measures: Iterable[Measure]) -> dict[str, ColumnKind]:
     """The columns of some measures."""
-    return {name: kind for measure in measures for name, kind in measure.columns.items()}
+    return {name: kind for measure in measures for name, kind in measure._COLUMNS.items()}
 
 
 def needs_whole_samples(measures: Iterable[Measure]) -> bool:
     """Whether a sample may not be cut into windows or chunks."""
-    return "value" in kinds_of(measures).values()
+    return any(kind != "sum" for kind in kinds_of(measures).values())
 
 
 def with_counts(block: Block, convert: Callable[[AnyArray], AnyArray]) -> Block:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.spacing import PIXEL, Spacing
 from segscore.labels.scheme import Absent
+from segscore.storage.measured import Measured
 from segscore.support.errors import InputError, Remedy
 
 # Why a pixel of the truth is not scored. Where several reasons hold, the first of them counts.
@@ -41,36 +41,6 @@ class Coverage(NamedTuple):
             "files_passed_over": dict(self.passed_over),
             "pixels_dropped": dict(zip(DROP_REASONS, self.dropped.sum(axis=0).tolist(), strict=True)),
         }
-
-
-class Measured(NamedTuple):
-    """What the columns of a run's measures cover."""
-
-    # The unit of length, and the number of axes of a spacing; 0 for pixels, which have no dimension.
-    unit: str
-    axes: int
-    # The classes that were measured in every sample.
-    classes: frozenset[int]
-
-    @classmethod
-    def of(cls, spacing: Spacing, classes: frozenset[int]) -> Measured:
-        return cls(spacing.unit, 0 if spacing.unit == PIXEL else len(spacing.lengths), classes)
-
-    @property
-    def volume_unit(self) -> str:
-        """The unit of a volume, or of an area, as outputs name it."""
-        return "pixels" if self.unit == PIXEL else f"{self.unit}^{self.axes}"
-
-    def plus(self, other: Measured | None) -> Measured:
-        """For the samples of two runs together. Raises if their units differ."""
-        if other is None:
-            return self
-        if self.volume_unit != other.volume_unit:
-            raise ValueError(
-                f"some samples are measured in {other.volume_unit} and others in {self.volume_unit}; "
-                "give all of them a spacing with as many axes, or none"
-            )
-        return self._replace(classes=self.classes & other.classes)
 
 
 class Provenance(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import Labels
 from segscore.storage.columns import COUNTS, Block, compact, joined, with_counts
-from segscore.storage.provenance import Measured
+from segscore.storage.measured import Measured
 from segscore.storage.sample_ids import COMPARE, DROP_SAMPLES, PADDED, RepeatedIdsError, SampleId
 from segscore.support.arrays import AnyArray
 from segscore.support.errors import Remedy
@@ -90,6 +90,7 @@ class SampleLog(NamedTuple):
     def with_log(self, other: SampleLog, adopt: Callable[[AnyArray], AnyArray]) -> SampleLog:
         """The log with the samples of another, whose counts `adopt` makes its own. Hold `LOCK`."""
         complete = self.complete and other.complete
+        # An empty log can become the other, unless that holds another library's arrays.
         some_blocks = [*other.packed[:1], *([other.loose[1]] if other.loose else [])]
         if not self.size and all(adopt(block[COUNTS]) is block[COUNTS] for block in some_blocks):
             return other._replace(complete=complete)
@@ -130,8 +131,6 @@ class Samples(NamedTuple):
     labels: Labels
     ids: list[SampleId]
     blocks: list[Block]
-    # The names of the measures whose columns the blocks have, and what those cover.
-    measures: tuple[str, ...] = ()
     measured: Measured | None = None
 
     def truth_counts(self) -> list[AnyArray]:

@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.scheme import Labels, check_absent
-from segscore.storage.columns import COUNTS, Measure, kinds_of
-from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, Coverage, Measured, Provenance
+from segscore.storage.columns import COUNTS, Measure, kinds_of, name_of
+from segscore.storage.measured import Measured
+from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, Coverage, Provenance
 from segscore.storage.state import Snapshot
+from segscore.support.arrays import plain
 
 # Format 2 is format 1 with the columns of measures. Only files that have those get it.
 FORMAT, VERSION = "segscore-counts", 2
@@ -69,13 +71,11 @@ def _manifest_of(saved: Snapshot) -> dict[str, Any]:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
         manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
     if saved.measures:
-        manifest["measures"] = [{"name": each.name, "settings": asdict(each)} for each in saved.measures]
+        manifest["measures"] = [{"name": name_of(each), "settings": asdict(each)} for each in saved.measures]
     if measured := known.measured:
-        manifest["measured"] = {
-            "unit": measured.unit,
-            "axes": measured.axes,
-            "classes": sorted(measured.classes),
-        }
+        totals = {name: plain(total) for name, total in measured.totals.items()}
+        covered = {"unit": measured.unit, "axes": measured.axes, "classes": sorted(measured.classes)}
+        manifest["measured"] = {**covered, "totals": totals, "ranges": measured.ranges}
     return manifest
 
 
@@ -137,12 +137,20 @@ def _snapshot(
     if measures and ids:
         for name in kinds_of(measures):
             block[name] = _array(archive, f"columns/{name}", (len(ids), classes + len(labels.groups)))
-        stored = manifest["measured"]
-        covered = frozenset(labels.indices(stored["classes"]))
-        known = known._replace(
-            measured=Measured(str(stored["unit"]), operator.index(stored["axes"]), covered)
-        )
+    if measures and "measured" in manifest:
+        known = known._replace(measured=_measured(manifest["measured"], measures, labels))
     return Snapshot(labels, np.column_stack([matrix, missed]), complete, ids, [block], measures, known)
+
+
+def _measured(stored: dict[str, Any], measures: tuple[Measure, ...], labels: Labels) -> Measured:
+    kinds, width = kinds_of(measures), len(labels) + len(labels.groups)
+    totals = {
+        n: np.array(stored["totals"][n], np.float64).reshape(width) for n in kinds if kinds[n] == "total"
+    }
+    ends = {name: stored["ranges"][name] for name in kinds if kinds[name] == "setting"}
+    ranges = {name: (float(low), float(high)) for name, (low, high) in ends.items()}
+    classes = frozenset(labels.indices(stored["classes"]))
+    return Measured(measures, str(stored["unit"]), operator.index(stored["axes"]), classes, totals, ranges)
 
 
 def _measure(stored: dict[str, Any], kinds: Mapping[str, type[Measure]]) -> Measure:

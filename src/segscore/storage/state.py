@@ -14,7 +14,8 @@ from segscore.backends.count_table import CountTable
 from segscore.backends.inputs.lookup import Strays, lookup_of
 from segscore.labels.scheme import PRESENTATION, Absent, ClassRefs, Labels, ignored_whites
 from segscore.storage.columns import COUNTS, Block, Measure, compact, with_counts
-from segscore.storage.provenance import Measured, Provenance, require_decided
+from segscore.storage.measured import Measured
+from segscore.storage.provenance import Provenance, require_decided
 from segscore.storage.sample_ids import RepeatedIdsError, SampleId
 from segscore.storage.sample_log import SampleLog, Samples, shared_ids
 from segscore.support.arrays import AnyArray, namespace
@@ -97,7 +98,8 @@ class State:
     ) -> list[Step]:
         """The steps to commit along with an update's counts. Hold `LOCK`.
 
-        `rows` are its counts per sample, and `columns` those of the measures, if it has `ids`.
+        `ids` is None if its pixels belong to no sample. Otherwise `rows` are its counts per sample, and
+        `columns` those of the measures. `pixels` is as `Provenance` has it.
         """
         steps, known = [], self.provenance
         if ids:
@@ -108,7 +110,9 @@ class State:
         if known.coverage or measured or self.may_ignore_foreground:
             measured = measured.plus(known.measured) if measured else known.measured
             given = known.pixels + pixels if self.may_ignore_foreground else 0
-            more = Provenance(None, known.sample_absent, known.undecided, given, measured)
+            more = Provenance(
+                None, known.sample_absent, known.undecided, given, measured
+            )  # No longer all files.
             steps.append(assign(self, "provenance", more))
         return steps
 
@@ -136,11 +140,14 @@ class State:
         return copy
 
     def without_samples(self) -> State:
-        """A copy with the pooled counts only."""
+        """A copy with the pooled counts only, and the measures that have pooled scores."""
         copy = self.copy()
-        coverage = copy.provenance.coverage
+        coverage, measured = copy.provenance.coverage, copy.provenance.measured
+        if measured:
+            measured = measured.pooled()
+            copy.measures = measured.measures if measured else ()
         copy.samples = SampleLog(complete=copy.is_blank)
-        copy.provenance = copy.provenance._replace(coverage=coverage and coverage.pooled(), measured=None)
+        copy.provenance = copy.provenance._replace(coverage=coverage and coverage.pooled(), measured=measured)
         return copy
 
     def with_defaults(self, absent: Absent | None, mean_over: ClassRefs | None) -> State:
@@ -166,8 +173,7 @@ class State:
                 raise ValueError(NOTHING_SCORED)
             convert = self.table.to_host if on_host else self.table.export
             blocks = [with_counts(block, convert) for block in self.samples.packed]
-            measures = tuple(each.name for each in self.measures)
-            return Samples(self.labels, self.samples.ids(), blocks, measures, self.provenance.measured)
+            return Samples(self.labels, self.samples.ids(), blocks, self.provenance.measured)
 
     def _on_host(self) -> Samples:
         """The samples that there are, even if some pixels belong to none. Hold `LOCK`."""

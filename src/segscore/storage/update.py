@@ -13,15 +13,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
-from segscore.backends.inputs.spacing import checked_spacings
-from segscore.backends.sample import Sample, samples_of
-from segscore.storage.columns import COUNTS, joined, kinds_of, needs_whole_samples
-from segscore.storage.provenance import Measured
+from segscore.backends.inputs.spacing import Spacing, checked_spacings
+from segscore.backends.sample import samples_of
+from segscore.storage.columns import COUNTS, MAX_WHOLE_PIXELS, joined, needs_whole_samples
+from segscore.storage.measured import measure_samples
 from segscore.storage.sample_ids import SampleId
 from segscore.storage.state import State
 from segscore.storage.windows import Windows, merge_windows
@@ -48,11 +47,13 @@ def update(
         _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing)
     elif state.measures:
         state.table.require_device(device, "the inputs are")
+        _require_holdable(state, getattr(truth, "shape", ()), options)
         batch = CountTable(state.table.lookup)
         plan, rows, pixels = batch.count(device, views, options)
         batch.wait()
         spacings = checked_spacings(spacing, plan.given_shape[1:], len(ids or ()))
-        columns, measured = measure(state, samples_of(plan, views, batch.to_host(rows), spacings))
+        samples = samples_of(batch, plan, views, rows, spacings)
+        columns, measured = measure_samples(state.measures, state.labels, samples)
         with LOCK:
             state.table.add(batch, state.record(state.table.adopt(rows), pixels, ids, columns, measured))
     else:
@@ -60,22 +61,14 @@ def update(
         state.table.count(device, views, options, record)
 
 
-def measure(state: State, samples: Sequence[Sample]) -> tuple[dict[str, NDArray[Any]], Measured | None]:
-    """The columns of a state's measures for some samples, and what they cover.
-
-    That is the groups, and the classes in the means. Other classes get NaN.
-    """
-    labels, groups = state.labels, list(state.labels.groups.values())
-    classes = frozenset(labels.mean_over or range(len(labels))) - labels.ignored_classes
-    regions = [(index,) for index in sorted(classes)] + groups
-    width = len(labels) + len(groups)
-    places = [*sorted(classes), *range(len(labels), width)]
-    columns = {name: np.full((len(samples), width), np.nan) for name in kinds_of(state.measures)}
-    for row, sample in enumerate(samples):
-        for each in state.measures:
-            for name, entries in each(sample, regions).items():
-                columns[name][row, places] = entries
-    return columns, Measured.of(samples[0].spacing, classes) if samples else None
+def _require_holdable(state: State, shape: Sequence[int], options: UpdateOptions) -> None:
+    """Refuse a batch of this shape if the measures would have to hold too large a sample."""
+    pixels = math.prod(shape[1:]) // (1 if options.truth == "labels" else len(state.labels))
+    if pixels > MAX_WHOLE_PIXELS and needs_whole_samples(state.measures):
+        raise ValueError(
+            f"a sample has {pixels:,} pixels, above the limit of {MAX_WHOLE_PIXELS:,} for measures that need "
+            "it whole; cut it into smaller samples"
+        )
 
 
 def _is_being_traced() -> bool:
@@ -90,12 +83,11 @@ def _update_from_chunks(
 
     state.table.require_device("cpu", _CHUNKS_ARE)
     lookup = state.table.lookup
+    _require_holdable(state, getattr(inputs[0], "shape", ()), options)
     chunks = Chunks(inputs, options, lookup.classes, needs_whole_samples(state.measures))
-    steps = []
-    if spacing is not None:
-        steps = [each.lengths for each in checked_spacings(spacing, chunks.shape[1:], len(ids or ()))]
+    spacings = checked_spacings(spacing, chunks.shape[1:], len(ids or ())) if state.measures else []
     blank = partial(State, state.labels, state.measures, lookup.strays)
-    found = chunks.reduce(partial(_count_chunk, blank, steps), merge_windows).state.snapshot()
+    found = chunks.reduce(partial(_count_chunk, blank, spacings), merge_windows).state.snapshot()
     assert found.counts is not None
     one_hot_axis = chunks.one_hot_axis(found.counts[: lookup.classes, : lookup.classes])
     columns = dict(joined(found.blocks)) if ids else {}
@@ -106,14 +98,20 @@ def _update_from_chunks(
 
 
 def _count_chunk(
-    blank: Callable[[], State], steps: list[list[float]], first: int, options: UpdateOptions, *inputs: Any
+    blank: Callable[[], State], spacings: list[Spacing], first: int, options: UpdateOptions, *inputs: Any
 ) -> Windows:
     """Runs on a Dask worker, which already has a thread per core. `first` is the chunk's first sample."""
     state, numbers = blank(), range(first, first + (options.samples or 0))
     truth, pred, weights, *_ = *inputs, None
     with single_threaded():
         update(
-            state, truth, pred, weights, options, [None] * len(numbers), steps[first : numbers.stop] or None
+            state,
+            truth,
+            pred,
+            weights,
+            options,
+            [None] * len(numbers),
+            spacings[first : numbers.stop] or None,
         )
     state.table.require_device("cpu", _CHUNKS_ARE)
     return Windows(state, numbers)

@@ -103,6 +103,12 @@ def test_compiles(architecture, variant):
     assert compile_for(architecture, source(launch.macros)).startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize(("variant", "code"), [(1, "u8"), (3, "u16"), (9, "u8"), (13, "u8"), (17, "u8")])
+def test_compiles_to_write_class_maps(variant, code):
+    macros = launch_of(VARIANTS[variant], DEVICES["sm_90"]).macros
+    assert compile_for("sm_90", source(f"{macros}#define CLASS_MAP {code}\n")).startswith(b"\x7fELF")
+
+
 def test_the_variants_cover_every_source_weight_format_and_counter():
     macros = "".join(launch_of(variant, DEVICES["sm_90"]).macros for variant in VARIANTS)
     sources = set(re.findall(r"struct (\w+) : (?:Elements|Labelled|Inner|Unweighted|Weighted)\b", source("")))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 
+import segscore
 from segscore.files.aligning.windows import Task, WindowReader, plan_tasks
 from segscore.files.formats import image
 from segscore.files.formats.tiff import rasters
@@ -43,8 +44,9 @@ def read(truth, pred, mask=None, *, planned=True, fields=None, **options):
 
 
 def spacing(*files, **options):
+    """The steps and the unit."""
     (window,) = read(*files, **options)
-    return window.spacing
+    return window.spacing and window.spacing[:2]
 
 
 def about(steps, unit="mm"):
@@ -56,7 +58,7 @@ def test_pixdim_is_given_as_it_is_stored(tmp_path, affine):
     path = volume(tmp_path / "a.nii.gz", affine=affine, zooms=(0.8, 0.7, 3.3))
     found = spacing(path, path)
     assert found == (tuple(map(float, nibabel.load(path).header.get_zooms())), "mm")
-    assert {type(step) for step in found.steps} == {float}
+    assert {type(step) for step in found[0]} == {float}
 
 
 @pytest.mark.parametrize(("unit", "factor"), [("meter", 1000), ("mm", 1), ("micron", 0.001)])
@@ -91,9 +93,9 @@ def test_axes_of_length_1(tmp_path):
     assert spacing(one_slice, png) == (STEPS, "mm")
     assert spacing(png, one_slice) == ((0.75, 0.5), "mm")
     assert spacing(save(tmp_path / "a.npy", VOLUME[..., :1].T), one_slice) == (STEPS[::-1], "mm")
-    assert spacing(save(tmp_path / "a.npy", VOLUME[None]), volume(tmp_path / "b.nii")) == ((1, *STEPS), "mm")
+    assert spacing(save(tmp_path / "a.npy", VOLUME[None]), volume(tmp_path / "b.nii")) == about([nan, *STEPS])
     flat = volume(tmp_path / "c.nii", VOLUME[..., 0])
-    assert spacing(flat, flat) == ((0.5, 0.75, 1), "mm")
+    assert spacing(flat, flat) == ((0.5, 0.75), "mm")
 
 
 def test_time_has_no_length(tmp_path):
@@ -112,6 +114,18 @@ def test_headers_that_disagree(tmp_path):
     assert spacing(truth, pred, align="index", fields={"measures": ()}) is None
     close = volume(tmp_path / "c.nii", affine=np.diag([0.5, 0.75, 3.002, 1]))
     assert spacing(truth, close, align="index") == (STEPS, "mm")
+    assert spacing(truth, volume(tmp_path / "d.nii", affine=np.eye(4)), align="index") == (STEPS, "mm")
+
+
+def test_a_tilted_gantry_has_volumes_but_no_distances(tmp_path):
+    sheared = AFFINE.copy()
+    sheared[1, 2] = 1.5
+    files = dict.fromkeys(["truth", "pred"], volume(tmp_path / "a.nii", affine=sheared))
+    volumes = segscore.evaluate(**files, classes=3, scores="truth_volume").sample_scores().truth_volume
+    assert volumes.sum() == pytest.approx(VOLUME.size * np.linalg.det(sheared))
+    with pytest.raises(ValueError, match="not at right angles"):
+        segscore.evaluate(**files, classes=3, scores="hd")
+    assert not segscore.evaluate(**files, classes=3, scores="hd", spacing=STEPS).sample_scores().hd.any()
 
 
 @pytest.mark.parametrize(
@@ -122,14 +136,15 @@ def test_headers_that_disagree(tmp_path):
         ({**PLACE, "crs": "EPSG:2263"}, about([20 * 1200 / 3937, 10 * 1200 / 3937], "m")),
         ({"crs": "EPSG:4326", "transform": (0.1, 0, 10, 0, -0.1, 50)}, None),
         ({"transform": PLACE["transform"]}, None),
+        ({**PLACE, "crs": "EPSG:3857"}, None),
     ],
-    ids=["metres", "turned", "feet", "degrees", "no system"],
+    ids=["metres", "turned", "feet", "degrees", "no system", "mercator"],
 )
 @pytest.mark.parametrize("planned", [True, False])
 def test_every_window_of_a_raster(tmp_path, monkeypatch, place, expected, planned):
     monkeypatch.setattr(rasters, "_WINDOW_BYTES", 256)
     path, bare = save(tmp_path / "a.tif", RASTER, blockysize=16, **place), save(tmp_path / "a.png", RASTER)
-    assert [window.spacing for window in read(path, path, planned=planned)] == [expected] * 2
+    assert [each.spacing and each.spacing[:2] for each in read(path, path, planned=planned)] == [expected] * 2
     assert spacing(bare, path) == expected
 
 

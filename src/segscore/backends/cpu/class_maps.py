@@ -1,4 +1,4 @@
-"""The inputs of one update as arrays of class indices, for code that needs whole images and not counts.
+"""The inputs of one update as class indices, for code that needs the pixels and not their counts.
 
 The counter's own sources make them, so the two agree on every pixel. Importing this module loads Numba.
 """
@@ -19,38 +19,6 @@ from segscore.backends.inputs.views import ITEMSIZE, PRED, TRUTH, WEIGHTS, View
 from segscore.simd.jit import entry
 from segscore.simd.memory import at, read
 from segscore.simd.vectors import bits, load, splat, store
-from segscore.support.threads import get_num_threads, run_on_pool
-
-# A thread decodes this many pixels at a time, so they are still in the cache when it drops some.
-_PIECE = 1 << 17
-
-
-def class_maps(plan: Plan, views: Sequence[View]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The class index of each pixel in the truth and in the prediction, from inputs on the host.
-
-    Both arrays have the truth's pixel axes, in the caller's order and direction, and may have any strides.
-    They are uint8 up to 254 classes, and uint16 beyond. Two more values may occur:
-
-    - `lookup.ignored` is no class. A pixel whose truth is ignored, or whose weight is 0, has it on both
-      sides. A prediction of no class has it on that side.
-    - `lookup.stray` is a value that is neither a class nor ignored. It raises nothing here.
-    """
-    ignored = plan.lookup.ignored
-    truth, pred = np.empty((2, plan.pixels), _index_dtype(plan))
-    starts = iter(range(0, plan.pixels, _PIECE))
-
-    def work() -> None:
-        decoder = Decoder(plan, views)
-        for start in starts:
-            piece = slice(start, start + _PIECE)
-            decoder.fill(start, truth[piece], pred[piece])
-            if plan.weights:
-                _drop(truth[piece], decoder.weights(start, len(truth[piece])) == 0, ignored)
-            _drop(pred[piece], truth[piece] == ignored, ignored)
-
-    if plan.pixels:
-        run_on_pool(work, min(program_for(plan).threads, get_num_threads()))
-    return plan.as_given(truth), plan.as_given(pred)
 
 
 class Decoder:
@@ -59,7 +27,8 @@ class Decoder:
     def __init__(self, plan: Plan, views: Sequence[View]) -> None:
         program = program_for(plan)
         self.addresses = plan.addresses(views)
-        self.dtype = _index_dtype(plan)
+        self.dtype = plan.lookup.index_dtype
+        self._plan = plan
         self.tile_pixels = program.job.tile_pixels
         self._job, self._sources = program.job, program.sources
         self._scratch = np.empty(program.scratch_bytes, np.uint8)
@@ -69,6 +38,13 @@ class Decoder:
         kernel = _decode_kernel(self._sources.key_dtype, self.dtype)
         self._run(kernel, self._job.truth, TRUTH, start, truth, self._sources.truth_keys.codes.ctypes.data)
         self._run(kernel, self._job.pred, PRED, start, pred, self._sources.pred_keys.codes.ctypes.data)
+
+    def read(self, start: int, truth: NDArray[Any], pred: NDArray[Any]) -> None:
+        """As `fill`, but truth whose weight is 0 becomes ignored. This is the CPU's `engine.Read`."""
+        self.fill(start, truth, pred)
+        if self._plan.weights:  # `truth[dropped] = ignored` as arithmetic, which NumPy does in vectors.
+            dropped = self.weights(start, len(truth)) == 0
+            truth += (self._plan.lookup.ignored - truth) * dropped.view(np.uint8)
 
     def weights(self, start: int, count: int) -> NDArray[Any]:
         """The weights (count,) from pixel `start` on. The plan must have some."""
@@ -82,15 +58,6 @@ class Decoder:
     ) -> None:
         base, scratch = self.addresses[which], self._scratch.ctypes.data
         kernel(source, base, start, len(out), self.tile_pixels, scratch, codes, out.ctypes.data)
-
-
-def _index_dtype(plan: Plan) -> str:
-    return "uint8" if plan.lookup.width <= 256 else "uint16"
-
-
-def _drop(indices: NDArray[Any], dropped: NDArray[np.bool_], ignored: int) -> None:
-    """`indices[dropped] = ignored`, as arithmetic, which NumPy does in vectors."""
-    indices += (ignored - indices) * dropped.view(np.uint8)
 
 
 @cache

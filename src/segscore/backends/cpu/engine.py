@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from segscore.backends.engine import Staged
+from segscore.backends.engine import Read, Staged
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import View
 from segscore.support.arrays import AnyArray
@@ -45,6 +45,14 @@ class HostEngine:
 
     def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
         return _stager()(plan, views, table)
+
+    def readers(self, plan: Plan, views: list[View]) -> Callable[[], Read]:
+        def reader() -> Read:
+            from segscore.backends.cpu.class_maps import Decoder
+
+            return Decoder(plan, views).read
+
+        return reader
 
     def raise_noted(self) -> None:
         """`stage` raises a fault at once, so none is ever noted."""

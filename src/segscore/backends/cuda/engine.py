@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from segscore.backends.cuda.launch import plan_launch
-from segscore.backends.engine import Staged
+from segscore.backends.cuda.launch import Launch, plan_launch
+from segscore.backends.engine import Read, Staged
 from segscore.backends.errors import bad_values
 from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import WEIGHTS, View
 from segscore.support.arrays import AnyArray
-from segscore.support.commit import Step, clear, increase
+from segscore.support.commit import Step, clear, commit, increase
+from segscore.support.rounding import ceil_div
+from segscore.support.threads import LOCK
 
 if TYPE_CHECKING:
     from segscore.backends.cuda.runtime import Runtime
@@ -55,6 +59,38 @@ class CudaEngine:
         return self._runtime.zeros(shape, fractional)
 
     def stage(self, plan: Plan, views: Sequence[View], table: int) -> Staged:
+        launch, inputs = self._launch(plan, views)
+        rows, sample_rows = None, 0
+        if plan.samples:
+            rows, sample_rows = self.zeros((plan.samples, plan.lookup.sample_width), plan.fractional)
+        addresses = *inputs, table, sample_rows, self._note_address
+        return Staged(self._runtime.launch_steps(launch, addresses, views), rows)
+
+    def readers(self, plan: Plan, views: list[View]) -> Callable[[], Read]:
+        maps = cache(partial(self._class_maps, plan, views))
+
+        def read(start: int, truth: NDArray[Any], pred: NDArray[Any]) -> None:
+            with LOCK:  # So that the first thread fetches the maps for all.
+                both = maps()
+            truth[:], pred[:] = both[:, start : start + len(truth)]
+
+        return lambda: read
+
+    def _class_maps(self, plan: Plan, views: list[View]) -> NDArray[Any]:
+        """The codes of both sides (2, pixels or more), which the kernel writes on the device."""
+        dtype = np.dtype(plan.lookup.index_dtype)
+        words = ceil_div(plan.pixels * dtype.itemsize, 8)
+        with self:
+            views = self.resolve(views)
+            launch, inputs = self._launch(plan, views)
+            launch = launch._replace(macros=f"{launch.macros}#define CLASS_MAP u{8 * dtype.itemsize}\n")
+            maps, address = self.zeros((2, words), False)
+            commit(self._runtime.launch_steps(launch, (*inputs, address, address + 8 * words, 0), views))
+        codes: NDArray[Any] = self.to_host(maps).view(dtype)
+        return codes
+
+    def _launch(self, plan: Plan, views: Sequence[View]) -> tuple[Launch, tuple[int, ...]]:
+        """The launch for some inputs, and the kernel's first arguments: their addresses, and the look-up's."""
         truth, pred, weights = plan.addresses(views)
         misaligned = truth % plan.truth.itemsize or pred % plan.pred.itemsize
         constant = plan.weights is not None and views[WEIGHTS].device != self.device
@@ -65,12 +101,7 @@ class CudaEngine:
             misaligned |= weights % plan.weights.itemsize
         if misaligned:
             raise ValueError("a GPU array must start at a multiple of its item size; pass a copy")
-        launch = plan_launch(plan, self._runtime.limits, constant)
-        rows, sample_rows = None, 0
-        if plan.samples:
-            rows, sample_rows = self.zeros((plan.samples, plan.lookup.sample_width), plan.fractional)
-        addresses = truth, pred, weights, self._lookup_address, table, sample_rows, self._note_address
-        return Staged(self._runtime.launch_steps(launch, addresses, views), rows)
+        return plan_launch(plan, self._runtime.limits, constant), (truth, pred, weights, self._lookup_address)
 
     def raise_noted(self) -> None:
         note = self.to_host(self._note)

@@ -70,6 +70,11 @@ class Lookup:
         """Unpickles as the receiving process's one object for these labels, whose plans are cached."""
         return lookup_of, (self.labels, self.strays)
 
+    @property
+    def index_dtype(self) -> str:
+        """The narrowest dtype that holds every code."""
+        return "uint8" if self.width <= 256 else "uint16"
+
     @cached_property
     def cells(self) -> int:
         """The length of the flat table, with room for vector loops to run past its last cell."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.one_hot import suspect_axes
@@ -110,15 +109,10 @@ class Plan:
         weights = views[WEIGHTS].address + self.weights.offset if self.weights else 0
         return views[TRUTH].address + self.truth.offset, views[PRED].address + self.pred.offset, weights
 
-    @property
+    @cached_property
     def given_shape(self) -> tuple[int, ...]:
         """The lengths of the pixel axes in the caller's order."""
         return tuple(length for _, length in sorted(zip(self.order, self.shape, strict=True)))
-
-    def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
-        """A view of values in the order of the walk (pixels,), with the caller's pixel axes."""
-        array = walked.reshape(self.shape).transpose(np.argsort(self.order))
-        return np.flip(array, self.flipped) if self.flipped else array
 
 
 @lru_cache(maxsize=1024)

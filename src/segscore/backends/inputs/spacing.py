@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.support.arrays import on_host
+from segscore.support.arrays import is_instance, on_host
 
 PIXEL, MILLIMETRE = "pixel", "mm"
 
@@ -20,6 +20,8 @@ class Spacing(NamedTuple):
     steps: tuple[float, ...]
     # `PIXEL`, `MILLIMETRE`, or "m" for a raster.
     unit: str
+    # A pixel's volume as a share of the product of its steps. It is below 1 where the axes are sheared.
+    squareness: float = 1.0
 
     @property
     def lengths(self) -> list[float]:
@@ -34,6 +36,8 @@ def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spa
     """
     if given is None:
         return [Spacing((1.0,) * len(shape), PIXEL)] * samples
+    if isinstance(given, list) and given and isinstance(given[0], Spacing):  # Those of a chunk's samples.
+        return given
     steps = checked_steps(given)
     spare_axes = [axis for axis, length in enumerate(shape) if length == 1]
     surplus = len(shape) - steps.shape[-1]
@@ -51,6 +55,11 @@ def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spa
 
 def checked_steps(given: Any) -> Any:
     """The user's `spacing=` as an array of positive numbers: axes, or samples by axes."""
+    if isinstance(given, list | tuple) and any(is_instance(g, "torch", "Tensor") and g.ndim for g in given):
+        raise ValueError(
+            "spacing is a list of tensors, which may be one per axis or one per sample; pass "
+            "torch.stack(spacing, 1) for what a DataLoader collates, and otherwise torch.stack(spacing)"
+        )
     try:
         steps = np.asarray(on_host(given), np.float64)
     except (TypeError, ValueError):

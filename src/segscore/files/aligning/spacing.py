@@ -16,6 +16,8 @@ from segscore.support.errors import InputError
 
 # Two steps agree if they differ by no more than this share.
 _TOLERANCE = 1e-3
+# Axes are at right angles if shearing takes less than this share of a pixel's volume, as at 0.1 degrees.
+_SQUARE = 2e-6
 _MILLIMETRES = {"mm": 1, "m": 1000}
 
 
@@ -30,11 +32,14 @@ def with_spacing(image: StoredImage) -> StoredImage:
 
 
 def sample_spacing(
-    pair: Pair, stored: Sequence[StoredImage], aligned: Sequence[StoredImage]
+    pair: Pair, stored: Sequence[StoredImage], aligned: Sequence[StoredImage], by_index: bool
 ) -> Spacing | None:
     """The spacing of a whole sample, from its images `with_spacing`, before and after they were aligned."""
     shape = aligned[0].shape
-    spacing = _agreed(pair, [_resized(image, shape) for image in aligned])
+    spacings = [_resized(image, shape) for image in aligned]
+    if by_index and spacings[0] and spacings[1] and set(spacings[1].lengths) == {1}:
+        spacings[1] = None  # The prediction was saved without its header.
+    spacing = _agreed(pair, spacings)
     return spacing and _with_thickness(spacing, shape, stored)
 
 
@@ -49,19 +54,25 @@ def _stated(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = (
     """What one file's header says, with a step for each axis of `shape` as the file stores it.
 
     A NIfTI volume goes by its `pixdim`, in millimetres, unless its affine disagrees. A raster goes by its
-    affine, if its coordinate system is projected.
+    affine, if its coordinate system is projected. Mercator's metres are no lengths on the ground.
     """
-    lengths = np.linalg.norm(grid.affines[0][:-1, :-1], axis=0).tolist() if grid else []
+    columns = grid.affines[0][:-1, :-1][:, : len(pixdim) or None] if grid else np.empty((0, 0))
+    lengths = np.linalg.norm(columns, axis=0).tolist()
+    squareness = 1.0
+    if _are_lengths(lengths):
+        squareness = math.sqrt(abs(np.linalg.det(columns.T @ columns))) / math.prod(lengths)
+        squareness = 1.0 if squareness > 1 - _SQUARE else squareness
     if pixdim:
-        by_affine = [length * (grid.unit or 1) for length in lengths[: len(pixdim)]] if grid else []
+        by_affine = [length * (grid.unit or 1) for length in lengths] if grid else []
         overrules = _are_lengths(by_affine) and not np.allclose(by_affine, pixdim, _TOLERANCE, 0)
         steps = by_affine if overrules else pixdim
         later_axes = [math.nan] * (len(shape) - len(steps))
-        return Spacing((*steps, *later_axes), "mm") if _are_lengths(steps) else None
-    if grid and grid.crs and grid.crs.is_projected and _are_lengths(lengths):
+        return Spacing((*steps, *later_axes), "mm", squareness) if _are_lengths(steps) else None
+    is_projected = grid and grid.crs and grid.crs.is_projected and _are_lengths(lengths)
+    if grid and is_projected and grid.crs.to_dict().get("proj") not in ("merc", "webmerc"):
         _, metres = grid.crs.linear_units_factor
         page_axes = [math.nan] * (len(shape) - 2)
-        return Spacing((*page_axes, *(length * metres for length in lengths)), "m")
+        return Spacing((*page_axes, *(length * metres for length in lengths)), "m", squareness)
     return None
 
 
@@ -76,7 +87,7 @@ def _agreed(pair: Pair, spacings: Sequence[Spacing | None]) -> Spacing | None:
         if (np.abs(mine - theirs) > _TOLERANCE * mine).any():
             raise InputError(
                 f"the spacings differ: {_describe(truth)} in the truth {pair.truth}, "
-                f"and {_describe(pred)} in the prediction {pair.pred}"
+                f"and {_describe(pred)} in the prediction {pair.pred}; mend the wrong header, or give the spacing"
             )
     return next(filter(None, spacings), None)
 
@@ -88,14 +99,11 @@ def _resized(image: StoredImage, shape: Sequence[int]) -> Spacing | None:
     steps = []
     for step, own, wanted in zip(image.spacing.steps, image.shape, shape, strict=True):
         steps.append(step if own == wanted else step * own / wanted)
-    return Spacing(tuple(steps), image.spacing.unit)
+    return image.spacing._replace(steps=tuple(steps))
 
 
 def _with_thickness(spacing: Spacing, shape: Sequence[int], stored: Sequence[StoredImage]) -> Spacing:
-    """The spacing with a step for each axis of length 1, whose own is lost when aligning drops the axis.
-
-    The first such axis gets the thickness of a `stored` volume of one slice, and any other gets 1.
-    """
+    """The spacing with the thickness of a `stored` volume of one slice, which aligning may have dropped."""
     thicknesses = [
         step
         for image in stored
@@ -105,13 +113,13 @@ def _with_thickness(spacing: Spacing, shape: Sequence[int], stored: Sequence[Sto
     ]
     steps = list(spacing.steps)
     lost = [axis for axis, length in enumerate(shape) if length == 1 and math.isnan(steps[axis])]
-    for axis in lost:
-        steps[axis] = thicknesses[0] if thicknesses and axis == lost[0] else 1.0
-    return Spacing(tuple(steps), spacing.unit)
+    if lost and thicknesses and len(spacing.lengths) < 3:
+        steps[lost[0]] = thicknesses[0]
+    return spacing._replace(steps=tuple(steps))
 
 
 def _describe(spacing: Spacing) -> str:
-    return f"{' x '.join(f'{step:.7g}' for step in spacing.steps if not math.isnan(step))} {spacing.unit}"
+    return f"{' x '.join(f'{step:.7g}' for step in spacing.lengths)} {spacing.unit}"
 
 
 def _are_lengths(steps: Sequence[float]) -> bool:

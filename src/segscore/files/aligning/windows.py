@@ -153,7 +153,11 @@ class WindowReader:
         resize = None
         if truth.shape != pred.shape:  # Cells that have a place are sampled at their centres.
             resize = "nearest-exact" if truth.grid and pred.grid else self._options.resize
-        spacing = sample_spacing(pair, stored, images) if needs_spacing(self._options) else None
+        spacing = (
+            sample_spacing(pair, stored, images, self._options.by_index)
+            if needs_spacing(self._options)
+            else None
+        )
         return AlignedWindow(images, truth.shape, resize=resize, spacing=spacing)
 
     def _image_of(self, file: StoredImage | Tiff, files: Files) -> StoredImage:

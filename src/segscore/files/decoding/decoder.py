@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from segscore.backends.dispatcher import locate
 from segscore.backends.inputs.lookup import Lookup, lookup_of
 from segscore.backends.inputs.options import UpdateOptions
-from segscore.backends.inputs.plan import make_plan
 from segscore.backends.inputs.views import View
-from segscore.backends.sample import class_indices, nearest_resized
+from segscore.backends.sample import nearest_resized
 from segscore.files.aligning.windows import AlignedWindow
 from segscore.files.decoding import errors
 from segscore.files.decoding.binary import Foreground, find_foreground
@@ -43,13 +42,6 @@ class DecodedWindow(NamedTuple):
         options = UpdateOptions(resize=self.resize, samples=1, is_window=True)
         kept = None if self.kept is None else self.kept[None]
         return locate(self.truth.values[None], self.pred.values[None], kept, options)
-
-    def class_indices(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Both sides as `Sample` has them, after a leading axis of length 1."""
-        _, views, options = self.as_update()
-        weights = None if self.kept is None else views[2].layout
-        plan = make_plan(self.lookup, views[0].layout, views[1].layout, weights, options)
-        return class_indices(plan, views)
 
 
 class WindowDecoder:

@@ -21,8 +21,8 @@ from segscore.files.decoding.doubts import Doubts
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import SIDES
+from segscore.storage.measured import measure_samples
 from segscore.storage.state import State
-from segscore.storage.update import measure
 from segscore.storage.windows import Windows
 from segscore.support.commit import commit
 from segscore.support.errors import InputError, in_context
@@ -81,9 +81,9 @@ class _Counter:
         decoded = self._decoder.decode(task.pair, window)
         if decoded.lookup not in self._tables:
             self._tables[decoded.lookup] = CountTable(decoded.lookup)
-        device, views, reading = decoded.as_update()
+        table, (device, views, reading) = self._tables[decoded.lookup], decoded.as_update()
         try:
-            plan, rows, _ = self._tables[decoded.lookup].count(device, views, reading)
+            plan, rows, _ = table.count(device, views, reading)
         except LabelError as error:
             raise self._file_error(error, task, decoded) from None
         assert rows is not None
@@ -92,9 +92,8 @@ class _Counter:
         measured = None
         try:
             if self._options.measures:
-                columns, measured = measure(
-                    self._state, samples_of(plan, views, rows, [self._spacing(window)])
-                )
+                samples = samples_of(table, plan, views, rows, [self._spacing(window)])
+                columns, measured = measure_samples(self._state.measures, self._state.labels, samples)
             columns[DROPPED] = np.array([self._dropped_pixels(decoded, sum(counts.truth.tolist()))])
             commit(self._state.record(rows, 0, [None], columns, measured))
         except ValueError as error:

@@ -29,6 +29,7 @@ from segscore.report.text import (
     sample_conventions,
     span,
     titled,
+    worst_rows,
 )
 
 # From a sample's id to its truth and prediction as 2-D arrays of codes, or to None.
@@ -61,7 +62,7 @@ def page_html(page: Page) -> str:
     colors = class_colors(page.labels)
     sections = [_headlines(page), _classes(page, colors), _heatmap(page), _confusions(page)]
     if page.samples:
-        sections.append(_worst(page, page.samples["worst"], colors))
+        sections.append(_worst(page, page.samples, colors))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
@@ -166,16 +167,17 @@ def _confusions(page: Page) -> str:
     return _section("confusions", "Most frequent confusions", note, body if texts else "")
 
 
-def _worst(page: Page, worst: Sequence[tuple[str | int, float]], colors: Sequence[Color]) -> str:
+def _worst(page: Page, samples: Mapping[str, Any], colors: Sequence[Color]) -> str:
+    (_, title), *worst = worst_rows(samples, page.shown)
     articles = []
     for sample, value in worst:
         arrays = page.pictures(sample) if page.pictures else None
         figures = "" if arrays is None else _figures(*arrays, page.labels.names, colors)
         articles.append(
-            f"<article><h3>{escape(sample)}</h3> <span>mIoU {number(value)}</span>{figures}</article>"
+            f"<article><h3>{escape(sample)}</h3> <span>{escape(title)} {value}</span>{figures}</article>"
         )
     return _section(
-        "worst", "Worst samples", "By each sample's mean IoU over its classes.", "".join(articles)
+        "worst", "Worst samples", f"By each sample's {title} over its classes.", "".join(articles)
     )
 
 

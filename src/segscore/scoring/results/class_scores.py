@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,8 +12,10 @@ from array_api_compat import device
 
 from segscore.labels.scheme import Absent
 from segscore.scoring import formulas, means
+from segscore.scoring.availability import require_settings
 from segscore.scoring.catalogue import (
-    POOLED,
+    CATALOGUE,
+    OF_MATRIX,
     ClassMeanAttributes,
     PerClassAttributes,
     Score,
@@ -19,6 +23,7 @@ from segscore.scoring.catalogue import (
 from segscore.scoring.counts import Counts
 from segscore.scoring.names import add_scores
 from segscore.support.arrays import AnyArray, Array, copy_of, namespace, plain
+from segscore.support.errors import InputError
 
 
 @add_scores(PerClassAttributes, ClassMeanAttributes)
@@ -51,11 +56,17 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
         absent: Absent,
         chosen: AnyArray | None,
         like: AnyArray,
+        totals: Mapping[str, AnyArray] | None = None,
     ) -> None:
         self.names, self.absent = names, absent
         # The arguments of `Counts.of`, a mask of the classes in the means, and an array of the user's kind.
         self._sums, self._chosen, self._like = sums, chosen, like
         self._counts = Counts.of(*sums)
+        if totals:  # The pooled columns of the measures.
+            xp, place = namespace(sums[0]), device(sums[0])
+            self._counts = self._counts._replace(
+                columns={n: xp.asarray(t, device=place) for n, t in totals.items()}
+            )
         self._values: dict[str, Any] = {}
 
     @cached_property
@@ -66,12 +77,12 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
     @property
     def classes_in_mean(self) -> int:
         """How many classes stand behind `miou`."""
-        return self._classes_behind(POOLED["miou"])
+        return self._classes_behind(OF_MATRIX["miou"])
 
     @property
     def classes_in_means(self) -> dict[str, int]:
         """The classes behind each class mean, by name. Recall skips one that is only predicted."""
-        return {name: self._classes_behind(POOLED[name]) for name in ClassMeanAttributes.__annotations__}
+        return {each.name: self._classes_behind(each) for each in self._own() if each.kind == "class mean"}
 
     def fbeta(self, beta: float) -> Array:
         """The F-score of each class: (1 + beta^2) TP / ((1 + beta^2) TP + FP + beta^2 FN).
@@ -131,14 +142,29 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
             "absent": self.absent,
             "chosen": self._chosen,
             "like": self._like,
+            "totals": dict(self._counts.columns),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state)
 
     def _score(self, score: Score) -> Any:
+        self._require(score)
         value = means.value_of(score, self._counts, self.absent, self._chosen)
         return self._export(value) if score.kind == "per class" else float(value)
+
+    def _require(self, score: Score) -> None:
+        """Raise unless these counts have a score."""
+        if not self._counts.columns.keys() >= set(score.totals):
+            require_settings(score, ())
+
+    def _own(self) -> Iterator[Score]:
+        """The scores that these counts have."""
+        for name, score in CATALOGUE.items():
+            if hasattr(type(self), name):
+                with suppress(InputError):
+                    self._require(score)
+                    yield score
 
     def _in_mean(self, score: Score) -> AnyArray:
         return means.under_policy(score, self._counts, self.absent, self._chosen)
@@ -155,9 +181,8 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
 
     def _plain(self) -> dict[str, Any]:
         """All scores as plain data. They are computed afresh, since the user may change the arrays."""
-        own = (score for name, score in POOLED.items() if hasattr(type(self), name))
         return {
-            **{score.name: plain(self._score(score)) for score in own},
+            **{score.name: plain(self._score(score)) for score in self._own()},
             "support": plain(self._sums[1]),
             "classes_in_mean": self.classes_in_mean,
             "classes_in_means": self.classes_in_means,

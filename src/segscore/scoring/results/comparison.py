@@ -1,6 +1,6 @@
 """What `compare` finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from segscore.labels.scheme import Absent
@@ -65,6 +65,10 @@ class Comparison:
         How many there were. `clusters` is None without any.
     unit : str or None
         The unit of the score, or None for a fraction.
+    measures : dict
+        The settings of the score's measure, as outputs state them.
+    empty_cases : pair of dict
+        For a surface score: in how many of each run's cases the prediction, or the truth, lacks a class.
 
     Examples
     --------
@@ -94,6 +98,8 @@ class Comparison:
     clusters: int | None
     coverage: tuple[dict[str, Any] | None, dict[str, Any] | None] = (None, None)
     unit: str | None = None
+    measures: dict[str, str] | None = None
+    empty_cases: tuple[dict[str, int] | None, dict[str, int] | None] = (None, None)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON.
@@ -112,14 +118,11 @@ class Comparison:
         1.0
         """
         classes = [{**each._asdict(), "interval": plain(each.interval)} for each in self.classes]
-        pairs = {name: list(getattr(self, name)) for name in ("classes_in_mean", "encodings", "coverage")}
-        return {
-            **vars(self),
-            **pairs,
-            "interval": plain(self.interval),
-            "classes": classes,
-            "unit": self.unit,
+        data = {each.name: getattr(self, each.name) for each in fields(self)}
+        pairs = {
+            name: list(data[name]) for name in ("classes_in_mean", "encodings", "coverage", "empty_cases")
         }
+        return {**data, **pairs, "interval": plain(self.interval), "classes": classes}
 
     def __str__(self) -> str:
         from segscore.report.terminal import comparison_text

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from array_api_compat import device
 
 from segscore.labels.scheme import Absent, ClassRefs, check_absent
-from segscore.report.text import Shown
+from segscore.report.text import Shown, stated
 from segscore.scoring import means
-from segscore.scoring.catalogue import PER_CLASS, MeasureAttributes, PerClassAttributes, Score
+from segscore.scoring.availability import measured_scores, require_measured, settings_of, unit_of
+from segscore.scoring.catalogue import PER_CLASS, MeasureAttributes, PerClassAttributes, Score, class_mean
 from segscore.scoring.counts import Counts, ratio, total
 from segscore.scoring.names import ScoreName, add_scores, shown
 from segscore.storage.columns import COUNTS
-from segscore.storage.provenance import Measured
+from segscore.storage.measured import Measured
 from segscore.storage.sample_ids import shown_ids
 from segscore.storage.sample_log import Samples
 from segscore.support.arrays import AnyArray, Array, namespace, on_host, plain
@@ -64,12 +65,29 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
         self._samples, self._of_groups = samples, of_groups
         self._members = means.mean_groups(labels) if of_groups else means.mean_classes(labels, mean_over)
         self._chosen = means.selection(self._members, samples.blocks[0][COUNTS][0, : len(self.names)])
+        self._classes = () if of_groups else self._members  # Those that a measure must have covered.
         self._values: dict[str, Any] = {}
 
     @cached_property
     def support(self) -> Array:
         """The pixels of each sample and class in the truth: TP + FN."""
         return self._stacked(lambda counts: counts.truth)
+
+    @cached_property
+    def empty_cases(self) -> dict[str, list[int]]:
+        """For each class, in how many samples it is missing: "pred_empty", "truth_empty" and "both_empty".
+
+        The first two are the samples whose distances are infinite, or have the penalty.
+        """
+        true, predicted = (
+            on_host(self._stacked(operator.attrgetter(side))) > 0 for side in ("truth", "pred")
+        )
+        cases = {
+            "pred_empty": true & ~predicted,
+            "truth_empty": predicted & ~true,
+            "both_empty": ~(true | predicted),
+        }
+        return {name: each.sum(axis=0).tolist() for name, each in cases.items()}
 
     @cached_property
     def groups(self) -> SampleScores:
@@ -102,7 +120,8 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
         >>> cm.sample_scores().unit("truth_volume")
         'pixels'
         """
-        return means.unit_of(_per_class(score), self._samples)
+        require_measured(_per_class(score), self._samples.labels, self._samples.measured)
+        return unit_of(PER_CLASS[score], self._samples.measured)
 
     def per_sample(self, score: str = "iou") -> Array:
         """Each sample's mean over its classes.
@@ -308,7 +327,14 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
 
         values, title = on_host(self.per_class(score)), f"per-sample {PER_CLASS[score].title}"
         note = f"over samples, then classes; absent: {self.absent}"
-        return plots.bars(self.names, values, title, self.unit(score), float(means.mean(values)), note, ax)
+        note = "; ".join([note, *stated(settings_of([score], self._samples.measured))])
+        names = self.names
+        if PER_CLASS[score].counts_empty:
+            empty = map(operator.add, self.empty_cases["pred_empty"], self.empty_cases["truth_empty"])
+            names = tuple(
+                f"{name} ({cases} empty)" if cases else name for name, cases in zip(names, empty, strict=True)
+            )
+        return plots.bars(names, values, title, self.unit(score), float(means.mean(values)), note, ax)
 
     def __getstate__(self) -> dict[str, Any]:
         samples = self._samples
@@ -327,19 +353,21 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
     def __str__(self) -> str:
         from segscore.report.terminal import samples_text
 
-        usual = shown(measures=self._samples.measures)
+        usual = shown(
+            measured=[f"sample_{name}" for name in measured_scores(self._samples.measured, self._classes)]
+        )
         return samples_text(sample_summary(self, usual), usual)
 
     __repr__ = __str__
 
     def _score(self, score: Score) -> Array:
-        means.require_measured(score, self._samples)
+        require_measured(score, self._samples.labels, self._samples.measured)
         return self._stacked(score.formula)
 
     def _entering(self, name: str) -> Callable[[Counts], AnyArray]:
         """The formula of a score as it enters a mean."""
         score = _per_class(name)
-        means.require_measured(score, self._samples, () if self._of_groups else self._members)
+        require_measured(score, self._samples.labels, self._samples.measured, self._classes)
         return lambda counts: means.under_policy(score, counts, self.absent, self._chosen)
 
     def _merit(self, name: str) -> tuple[int, Callable[[Counts], AnyArray]]:
@@ -379,8 +407,12 @@ def sample_summary(scores: SampleScores, chosen: Shown, worst: int = 5) -> dict[
     def averages(of: SampleScores) -> dict[str, Any]:
         per_class = {f"sample_{name}": plain(of.per_class(name)) for name in chosen.sample_columns}
         overall = {mean: plain(of.mean(name, first="classes")) for mean, name in behind.items()}
-        return {"names": list(of.names), **overall, **per_class}
+        empty = of.empty_cases if any(PER_CLASS[name].counts_empty for name in chosen.sample_columns) else {}
+        return {"names": list(of.names), **overall, **per_class, **empty}
 
+    ranked_by = next(
+        (name for name in chosen.sample_columns if PER_CLASS[name].better in ("higher", "lower")), "iou"
+    )
     behind = {mean: ScoreName.parse(mean).per_class.name for mean in chosen.sample_means}
     units = {f"sample_{name}": scores.unit(name) for name in chosen.sample_columns}
     result = {
@@ -388,7 +420,10 @@ def sample_summary(scores: SampleScores, chosen: Shown, worst: int = 5) -> dict[
         "absent": scores.absent,
         **averages(scores),
         "units": units | {mean: scores.unit(name) for mean, name in behind.items()},
-        "worst": scores.worst(worst),
+        "measures": settings_of(chosen.sample_columns, scores._samples.measured),
+        "mean_over": [scores.names[index] for index in sorted(scores._members)],
+        "worst_by": f"sample_{class_mean(PER_CLASS[ranked_by]).name}",
+        "worst": scores.worst(worst, score=ranked_by),
     }
     if scores._samples.labels.groups and chosen.sample_columns and not scores._of_groups:
         result["groups"] = averages(scores.groups)

@@ -11,16 +11,21 @@ from array_api_compat import is_array_api_obj, is_jax_array
 from numpy.typing import ArrayLike
 
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_absent
+from segscore.report.text import Shown, stated
 from segscore.scoring import means
+from segscore.scoring.availability import measured_scores, require_measured, settings_of
 from segscore.scoring.catalogue import (
-    POOLED,
+    PER_CLASS,
     OverallAttributes,
     PerClassAttributes,
+    Score,
+    class_mean,
 )
 from segscore.scoring.counts import group_hits, group_totals, margins, normalized
 from segscore.scoring.hints import misreading
 from segscore.scoring.names import add_scores, shown
 from segscore.scoring.results.class_scores import ClassScores
+from segscore.storage.measured import Measured
 from segscore.storage.provenance import Coverage, require_decided
 from segscore.storage.state import NOTHING_SCORED, State
 from segscore.support.arrays import AnyArray, Array, copy_of, namespace, on_host, plain
@@ -64,6 +69,7 @@ class Scores(ClassScores, OverallAttributes):
         absent: Absent | None,
         mean_over: ClassRefs | None,
         coverage: Coverage | None = None,
+        measured: Measured | None = None,
     ) -> None:
         # `missed` is in the user's library. `matrix` is NumPy on the host, and nobody else may change it.
         self.labels, self._matrix, self._coverage = labels, matrix, coverage
@@ -71,7 +77,9 @@ class Scores(ClassScores, OverallAttributes):
         self._mean_classes = means.mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
         chosen = means.selection(self._mean_classes, self._missed)
-        super().__init__(labels.names, margins(matrix, self._missed), policy, chosen, missed)
+        self._measured = measured
+        totals = measured and {name: total[: len(labels)] for name, total in measured.totals.items()}
+        super().__init__(labels.names, margins(matrix, self._missed), policy, chosen, missed, totals or None)
         if not self._counts.scored[0] > 0:
             raise ValueError(NOTHING_SCORED)
 
@@ -143,7 +151,11 @@ class Scores(ClassScores, OverallAttributes):
         groups, chosen = self.labels.groups, means.mean_groups(self.labels)
         truth, pred = (group_totals(each, groups) for each in self._sums[1:])
         sums = group_hits(self._matrix, groups), truth, pred, self._counts.scored
-        return ClassScores(tuple(groups), sums, self.absent, means.selection(chosen, truth), self._like)
+        pooled = self._measured.totals if self._measured else {}
+        totals = {name: total[len(self.labels) :] for name, total in pooled.items()}
+        return ClassScores(
+            tuple(groups), sums, self.absent, means.selection(chosen, truth), self._like, totals
+        )
 
     def normalized(self, by: Literal["row", "column", "total"] = "row") -> Array:
         """The matrix as shares. Missed pixels count in a row's total, so the diagonal by row is the recall.
@@ -207,8 +219,10 @@ class Scores(ClassScores, OverallAttributes):
         from segscore.report import plots
 
         if what in (per_class := PerClassAttributes.__annotations__):
-            score = POOLED[what]
+            score = PER_CLASS[what]
+            self._require(class_mean(score))
             note = f"over {self._classes_behind(score)} classes; absent: {self.absent}"
+            note = "; ".join([note, *stated(settings_of([what], self._measured))])
             mean = float(means.mean(self._in_mean(score)))
             return plots.bars(
                 self.names, on_host(score.formula(self._counts)), score.title, None, mean, note, ax
@@ -242,23 +256,35 @@ class Scores(ClassScores, OverallAttributes):
             "absent": self.absent,
             "mean_over": sorted(self._mean_classes),
             "coverage": self._coverage and tuple(self._coverage),
+            "measured": self._measured and tuple(self._measured),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**state, "coverage": state["coverage"] and Coverage(*state["coverage"])})
+        records = {"coverage": Coverage, "measured": Measured}
+        super().__setstate__(
+            state | {name: kind(*state[name]) for name, kind in records.items() if state[name]}
+        )
+
+    def _require(self, score: Score) -> None:
+        if score.measure:
+            classes = self._mean_classes if score.kind == "class mean" else ()
+            require_measured(score, self.labels, self._measured, classes)
+
+    def _shown(self) -> Shown:
+        return shown(measured=measured_scores(self._measured, self._mean_classes))
 
     def __str__(self) -> str:
         from segscore.report.terminal import scores_text
 
         data = summary(self)
-        return scores_text(data, shown()) + (f"\nNote: {data['hint']}" if data["hint"] else "")
+        return scores_text(data, self._shown()) + (f"\nNote: {data['hint']}" if data["hint"] else "")
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         from segscore.report.html.markup import notebook_html
 
-        return notebook_html(summary(self), shown())
+        return notebook_html(summary(self), self._shown())
 
 
 def scores_of(state: State, absent: Absent | None, mean_over: ClassRefs | None) -> Scores:
@@ -269,7 +295,7 @@ def scores_of(state: State, absent: Absent | None, mean_over: ClassRefs | None) 
         labels, known = state.labels, state.provenance
         matrix, missed = table.read()
     require_decided(known.undecided - {"sample_absent"}, absent, mean_over, len(labels))
-    return Scores(labels, matrix, table.export(missed), absent, mean_over, known.coverage)
+    return Scores(labels, matrix, table.export(missed), absent, mean_over, known.coverage, known.measured)
 
 
 def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
@@ -287,6 +313,8 @@ def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
         "coverage": coverage and coverage.to_dict(),
         "hint": hint and spelling.message(hint),
     }
+    if pooled := [name for name in measured_scores(scores._measured) if PER_CLASS[name].is_pooled]:
+        result["measures"] = settings_of(pooled, scores._measured)
     if labels.groups:
         result["groups"] = {"names": list(labels.groups), **scores.groups._plain()}
     return result

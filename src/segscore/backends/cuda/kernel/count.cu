@@ -32,6 +32,9 @@ struct Pixels {
     Pred pred;
     Weights weights;
     int count;
+#ifdef CLASS_MAP
+    i64 first;  // The number of its first pixel in the walk.
+#endif
 };
 
 // Calls `visitor(pixels, k, row, column)` for each pixel of the packs from `begin` to `end`.
@@ -44,6 +47,9 @@ DEVICE void walk(const Job& job, const Inputs& inputs, i64 begin, i64 end, Visit
         for (int d = 0; d < DEPTH; ++d) {  // Start every load before using any.
             Place place = locate(job, inputs, first + d * THREADS + threadIdx.x % 32, end);
             all[d].count = place.count;
+#ifdef CLASS_MAP
+            all[d].first = (first + d * THREADS + threadIdx.x % 32) / job.row_packs * job.axis[0].length + place.x;
+#endif
             all[d].truth.load(job, place), all[d].weights.load(job, place), all[d].pred.load(job, place);
         }
         constexpr int GROUP = PACK < 4 ? PACK : 4;  // Look-ups that overlap without running out of registers.
@@ -186,6 +192,21 @@ struct StrayFinder {
     }
 };
 
+#ifdef CLASS_MAP
+// For measures, the kernel counts nothing, and stores each pixel's codes as integers of the type CLASS_MAP:
+//
+//     truth_map[i], pred_map[i] = row_of(truth[i]) if weights[i] else ignored, column_of(pred[i])
+struct MapWriter {
+    int ignored;
+    CLASS_MAP *truth_map, *pred_map;
+    DEVICE void operator()(const Pixels& pixels, int k, int truth, int pred) {
+        if (k >= pixels.count) return;
+        truth_map[pixels.first + k] = pixels.weights.weight(k) == 0 ? ignored : truth;
+        pred_map[pixels.first + k] = pred;
+    }
+};
+#endif
+
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     count(const char* __restrict__ truth, const char* __restrict__ pred, const char* __restrict__ weights,
           const i64* __restrict__ lookup, Amount* table, Amount* sample_rows, u64* note, const Job job) {
@@ -195,6 +216,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         i64 sample = piece / job.sample_pieces;
         i64 begin = sample * job.sample_packs + piece % job.sample_pieces * job.piece_packs;
         i64 end = lesser(begin + job.piece_packs, (sample + 1) * job.sample_packs);
+#ifdef CLASS_MAP
+        MapWriter writer = {job.ignored(), (CLASS_MAP*)table, (CLASS_MAP*)sample_rows};
+        __syncthreads();
+        walk<1>(job, inputs, begin, end, writer);
+#else
         Amount* row = sample_rows ? sample_rows + sample * (3 * job.classes() + job.groups) : sample_rows;
         Counter counter = {job, lookup, table, row, note, 0, 0};
         counter.clear();
@@ -209,5 +235,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
             walk<1>(job, inputs, begin, end, finder);
         }
         __syncthreads();
+#endif
     }
 }

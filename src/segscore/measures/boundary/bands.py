@@ -1,0 +1,170 @@
+"""Counting the bands of all classes in one pass, at a cost that does not depend on their width.
+
+A pixel is *interior* if the square of 2 d + 1 around it holds one label, and is otherwise in its class's band.
+Importing this module loads Numba.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.sample import Sample
+from segscore.measures.runs import PADDING, run_ends
+from segscore.simd.jit import entry, helper
+from segscore.simd.memory import at, lowest_bit, shifted
+from segscore.simd.vectors import load, splat, store, where
+from segscore.storage.columns import Region
+from segscore.support.rounding import ceil_div
+from segscore.support.threads import get_num_threads, run_on_pool
+
+# A thread takes a strip of rows with between these many pixels (bench/test_measures.py), and d more rows on
+# each side.
+_FEWEST_PIXELS, _MOST_PIXELS = 1 << 18, 1 << 22
+
+
+def band_counts(sample: Sample, height: int, width: int, d: int, regions: tuple[Region, ...]) -> NDArray[Any]:
+    """The pixels in both bands, in the true band and in the predicted band of each region: (3, regions)."""
+    codes, threads = sample.ignored + 2, get_num_threads()
+    layers, places = _layers(regions, codes, sample.dtype)
+    d = min(d, max(height, width))  # Wider bands are the same.
+    share = min(max(ceil_div(height * width, threads), _FEWEST_PIXELS), _MOST_PIXELS)
+    step = max(ceil_div(share, max(width, 1)), 4 * d)
+    firsts = range(0, height if width else 0, step)
+    pending, kernel, results = iter(firsts), _kernel(sample.dtype), []
+
+    def work() -> None:
+        read, counts = sample.reader(), np.zeros((len(layers), 3, codes), np.int64)
+        room = min(step + 2 * d, height) * width + PADDING
+        maps = np.empty((2 if layers == [None] else 4, room), sample.dtype)
+        rows = np.empty((5, width + PADDING), np.int32)
+        for first in pending:
+            stop = min(first + step, height)
+            top, bottom = max(first - d, 0), min(stop + d, height)
+            read(top * width, *maps[:2, : (bottom - top) * width])
+            for table, own in zip(layers, counts, strict=True):
+                relabel = 0 if table is None else table.ctypes.data
+                sizes = bottom - top, width, first - top, stop - top, d, sample.ignored
+                kernel(maps.ctypes.data, room, relabel, *sizes, rows.ctypes.data, own.ctypes.data)
+        results.append(counts)
+
+    run_on_pool(work, max(1, min(len(firsts), threads)))
+    return np.asarray(np.sum(results, axis=0)[places[0], :, places[1]].T)
+
+
+@lru_cache(maxsize=16)
+def _layers(regions: tuple[Region, ...], codes: int, dtype: str) -> tuple[list[Any], NDArray[np.intp]]:
+    """The passes that some regions take, and for each region its pass and its code there: (2, regions).
+
+    The first pass, None, is for single classes. Each other is a table that relabels the classes of groups
+    which do not overlap, each to its first class.
+    """
+    layers: list[Any] = [None]
+    used: list[set[int]] = [set(range(codes))]
+    places = []
+    for region in regions:
+        free = (k for k, taken in enumerate(used) if taken.isdisjoint(region.classes))
+        layer = 0 if len(region.classes) == 1 else next(free, len(layers))
+        if layer == len(layers):
+            layers.append(np.arange(codes, dtype=dtype))
+            used.append(set())
+        if layer:
+            layers[layer][list(region.classes)] = region.classes[0]
+            used[layer].update(region.classes)
+        places.append((layer, region.classes[0]))
+    return layers, np.array(places, np.intp).reshape(-1, 2).T
+
+
+@helper
+def _fill(row: Any, start: int, stop: int, vector: Any) -> None:
+    """`row[start:stop] = vector[0]`, which may write up to 63 entries further."""
+    for x in range(start, stop, 64):
+        store(row, x, vector)
+
+
+@cache
+def _kernel(dtype: str) -> Callable[..., int]:
+    """The kernel that adds rows `first` to `stop` of a strip to `counts`.
+
+        for y in range(first, stop):
+            for x in range(width):
+                if truth[y, x] != ignored:
+                    in_truth, in_pred = (not is_interior(side, y, x) for side in (truth, pred))
+                    counts[0, truth[y, x]] += in_truth and in_pred and truth[y, x] == pred[y, x]
+                    counts[1, truth[y, x]] += in_truth
+                    counts[2, pred[y, x]] += in_pred
+
+    Each column remembers the row since which its label has not changed. Where that is 2 d rows back, for more
+    than 2 d columns on end, the middle of those is interior.
+    """
+    index, size = getattr(np, dtype), np.dtype(dtype).itemsize
+
+    def count_bands(
+        maps: int, room: int, relabel: int, rows: int, width: int, first: int, stop: int, d: int, ignored: int,
+        scratch: int, counts: int,
+    ) -> int:  # fmt: skip
+        none, pitch = ignored + 1, 4 * (width + PADDING)
+        if relabel:
+            for side in range(2):
+                given, copy = at(maps + side * room * size, index), at(maps + (2 + side) * room * size, index)
+                start = 0
+                for i in range(0, rows * width, 64):
+                    ends = run_ends(given, given, i, rows * width - i)
+                    while ends:
+                        end = i + lowest_bit(ends) + 1
+                        ends &= ends - 1
+                        _fill(copy, start, end, splat(at(relabel, index)[given[start]], index, 64))
+                        start = end
+            maps += 2 * room * size
+        uniform, totals = at(scratch, index), at(counts, np.int64)
+        bands = at(scratch + pitch, index), at(scratch + 2 * pitch, index)
+        for y in range(max(first - d, 0), stop + d):
+            for side in range(2):
+                labels, band = at(maps + side * room * size, index), bands[side]
+                since = at(scratch + (3 + side) * pitch, np.int32)
+                if y < rows:
+                    row, before = shifted(labels, y * width), shifted(labels, max(y - 1, 0) * width)
+                    for x in range(0, width, 64):
+                        here = load(row, x, 64)
+                        changed = (
+                            where(here == load(before, x, 64), load(since, x, 64), y)
+                            if y
+                            else splat(0, np.int32, 64)
+                        )
+                        store(since, x, changed)
+                        store(uniform, x, where(changed <= y - 2 * d, here, none))
+                if y - d < first:
+                    continue
+                middle = shifted(labels, (y - d) * width)
+                for x in range(0, width, 64):
+                    store(band, x, load(middle, x, 64))
+                start = 0
+                for x in range(0, width if y < rows else 0, 64):
+                    ends = run_ends(uniform, uniform, x, width - x)
+                    while ends:
+                        end = x + lowest_bit(ends) + 1
+                        ends &= ends - 1
+                        if end - start > 2 * d and uniform[start] < ignored:
+                            after = load(band, end - d, 64)
+                            _fill(band, start + d, end - d, splat(none, index, 64))
+                            store(band, end - d, after)
+                        start = end
+            start = 0
+            for x in range(0, width if y - d >= first else 0, 64):
+                ends = run_ends(bands[0], bands[1], x, width - x)
+                while ends:
+                    end = x + lowest_bit(ends) + 1
+                    ends &= ends - 1
+                    truth, pred = np.int64(bands[0][start]), np.int64(bands[1][start])
+                    length = (end - start) * (truth != ignored)
+                    totals[truth] += length * (truth == pred)
+                    totals[none + 1 + truth] += length
+                    totals[2 * (none + 1) + pred] += length
+                    start = end
+        return 0
+
+    return entry(count_bands, dtype)

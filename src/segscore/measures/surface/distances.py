@@ -1,0 +1,85 @@
+"""The sums of the distances between each region's two surfaces. Importing this module loads Numba."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.sample import Sample
+from segscore.measures.runs import runs_of
+from segscore.measures.surface.areas import corner_areas
+from segscore.measures.surface.geometry import Geometry
+from segscore.measures.surface.kernel import CONVENTIONS, SUMS, Job, surface_kernel
+from segscore.measures.surface.room import new_room
+from segscore.storage.columns import Region
+from segscore.support.threads import get_num_threads, run_on_pool
+
+# A thread is worth waking for this many runs, and first makes room for this many elements per run. A region
+# that has more is measured again (bench/test_measures.py).
+_RUNS_PER_THREAD, _ELEMENTS_PER_RUN = 2000, 12
+
+
+def surface_sums(
+    sample: Sample,
+    geometry: Geometry,
+    regions: Sequence[Region],
+    tolerances: Sequence[float],
+    convention: str,
+) -> tuple[dict[str, NDArray[np.float64]], NDArray[np.bool_], NDArray[np.bool_]]:
+    """Each of `SUMS` as regions by directions, and which regions are in the truth and in the prediction."""
+    members, member_starts, wanted = _members(tuple(regions), sample.ignored)
+    sums, needs = np.zeros((len(regions), 2, len(SUMS))), np.zeros(len(regions), np.int64)
+    by_name = {name: sums[..., k] for k, name in enumerate(SUMS)}
+    if not (math.prod(geometry.shape) and regions):
+        return by_name, needs > 0, needs > 0
+    truth, pred = runs_of(sample, geometry.shape, wanted)
+    true_runs, pred_runs = (
+        np.add.reduceat(np.diff(side.starts)[members], member_starts[:-1]) for side in (truth, pred)
+    )
+    areas = corner_areas(geometry.steps) if convention == "deepmind" else np.ones(256)
+    settings = np.array(tolerances), np.array(geometry.steps), areas
+    arrays = *truth, *pred, members, member_starts, *settings, sums, needs
+    job = np.array(Job(CONVENTIONS.index(convention), *(each.ctypes.data for each in arrays)))
+
+    # The largest regions go first, so that the threads end together.
+    runs = np.where(np.minimum(true_runs, pred_runs) > 0, np.maximum(true_runs, pred_runs), 0)
+    queue, elements = np.argsort(-runs)[: np.count_nonzero(runs)], _ELEMENTS_PER_RUN * int(runs.max()) + 4096
+    while queue.size:
+        threads = min(len(queue), get_num_threads(), 1 + int(runs.sum()) // _RUNS_PER_THREAD)
+        _measure(job, arrays, queue, threads, geometry, elements, len(members))
+        queue, elements = np.flatnonzero(needs), int(needs.max())
+        needs[:] = 0
+    return by_name, true_runs > 0, pred_runs > 0
+
+
+@lru_cache(maxsize=16)
+def _members(regions: tuple[Region, ...], classes: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The fields of `Job`, and for each code whether it is in any region."""
+    members = np.array([index for region in regions for index in region.classes], np.int64)
+    wanted = np.zeros(classes + 2, np.uint8)
+    wanted[members] = 1
+    return members, np.cumsum([0, *(len(region.classes) for region in regions)], dtype=np.int64), wanted
+
+
+def _measure(
+    job: NDArray[Any],
+    arrays: object,
+    queue: NDArray[Any],
+    threads: int,
+    geometry: Geometry,
+    elements: int,
+    members: int,
+) -> None:
+    """Run the kernel on each region of the queue. The job points at the `arrays`."""
+    taken, kernel = np.zeros(1, np.int64), surface_kernel()
+
+    def work(_: object = arrays) -> None:  # A thread keeps them alive, even if its caller is interrupted.
+        room, _memory = new_room(geometry, elements, members)
+        kernel(job.ctypes.data, room.ctypes.data, queue.ctypes.data, len(queue), taken.ctypes.data)
+
+    run_on_pool(work, threads)

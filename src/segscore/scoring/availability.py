@@ -1,0 +1,65 @@
+"""Which scores of the catalogue a run has, and what outputs say of how they were measured."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from segscore.labels.scheme import Labels
+from segscore.scoring.catalogue import PER_CLASS, Score
+from segscore.storage.columns import Measure, name_of
+from segscore.storage.measured import Measured
+from segscore.support.errors import InputError, Remedy, abridge
+
+
+def require_settings(score: Score, measures: Iterable[Measure]) -> None:
+    """Raise unless some measures give a score."""
+    measure = next((each for each in measures if name_of(each) == score.measure), None)
+    if score.measure and measure is None:
+        raise InputError(
+            f"{score.name} comes from the measure {score.measure}, and these counts were made without it",
+            [Remedy(f"count again with measures=[{score.measure}()], or eval --scores {score.name}")],
+        )
+    if score.setting and getattr(measure, score.setting) is None:
+        raise InputError(
+            f"{score.name} needs a {score.setting}, which has no default",
+            [Remedy(f"count with {score.measure}({score.setting}=...), or eval --{score.setting}")],
+        )
+
+
+def require_measured(
+    score: Score, labels: Labels, measured: Measured | None, classes: Collection[int] = ()
+) -> None:
+    """Raise unless a run has a score, for each of the `classes`."""
+    require_settings(score, measured.measures if measured else ())
+    if score.measure and measured and (left_out := sorted(set(classes) - measured.classes)):
+        covered = [labels.names[index] for index in sorted(measured.classes)]
+        raise InputError(
+            f"{score.name} was not measured for {abridge(labels.names[index] for index in left_out)} in every "
+            "sample, since measures cover only the classes that were in the means while counting",
+            [Remedy("for the classes that were", {"mean_over": covered})] if covered else [],
+        )
+
+
+def measured_scores(measured: Measured | None, classes: Collection[int] = ()) -> list[str]:
+    """The per-class scores that a run's measures give, if they cover the `classes`."""
+    if measured is None or not measured.classes.issuperset(classes):
+        return []
+    found = ((score, measured.named(score.measure)) for score in PER_CLASS.values())
+    return [
+        s.name for s, measure in found if measure and not (s.setting and getattr(measure, s.setting) is None)
+    ]
+
+
+def unit_of(score: Score, measured: Measured | None) -> str | None:
+    """The unit of a score as outputs name it, or None for a fraction."""
+    return measured.unit_of(score.unit) if score.unit and measured else None
+
+
+def settings_of(names: Iterable[str], measured: Measured | None) -> dict[str, str]:
+    """How the measures behind some per-class scores were taken, as outputs state it."""
+    settings: dict[str, str] = {}
+    for score in map(PER_CLASS.__getitem__, names):
+        if measured and (measure := measured.named(score.measure)):
+            settings |= measured.stated(measure)
+            settings |= {"unit": measured.unit_of("length")} if score.counts_empty else {}
+    return settings

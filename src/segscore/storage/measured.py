@@ -1,0 +1,92 @@
+"""Applying measures to samples, and the record of what that covered."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.inputs.spacing import PIXEL
+from segscore.backends.sample import Sample
+from segscore.labels.scheme import Labels
+from segscore.storage.columns import Measure, kinds_of, name_of, regions_of
+
+
+class Measured(NamedTuple):
+    """What is known of the columns of a run's measures as a whole."""
+
+    measures: tuple[Measure, ...]
+    # The unit of length, and the number of axes that have one; 0 for pixels, which have no dimension.
+    unit: str
+    axes: int
+    # The classes that were measured in every sample.
+    classes: frozenset[int]
+    # For each column of totals, its sum over the samples: classes, then groups.
+    totals: Mapping[str, NDArray[np.float64]]
+    # For each column of a setting, its least and its greatest entry.
+    ranges: Mapping[str, tuple[float, float]]
+
+    def unit_of(self, quantity: str) -> str:
+        """The unit of a "length" or of a "volume", which may be an area, as outputs name it."""
+        if self.unit == PIXEL:
+            return "pixels"
+        return self.unit if quantity == "length" else f"{self.unit}^{self.axes}"
+
+    def named(self, name: str | None) -> Measure | None:
+        """One of the measures, by its name."""
+        return next((each for each in self.measures if name_of(each) == name), None)
+
+    def stated(self, measure: Measure) -> dict[str, str]:
+        """What every output must say of how one of the measures was taken."""
+        ends = {name: self.ranges[name] for name in measure._COLUMNS if name in self.ranges}
+        spans = {
+            name: f"{low:g}" if low == high else f"{low:g} to {high:g}" for name, (low, high) in ends.items()
+        }
+        return measure._stated() | spans
+
+    def plus(self, other: Measured | None) -> Measured:
+        """For the samples of two runs with the same measures. Raises if their units differ."""
+        if other is None:
+            return self
+        if (self.unit, self.axes) != (other.unit, other.axes):
+            raise ValueError(
+                f"some samples are measured in {other.unit_of('volume')} and others in "
+                f"{self.unit_of('volume')}; give all of them a spacing with as many axes, or none"
+            )
+        totals = {name: total + other.totals[name] for name, total in self.totals.items()}
+        ends = {name: (*own, *other.ranges[name]) for name, own in self.ranges.items()}
+        ranges = {name: (min(four), max(four)) for name, four in ends.items()}
+        return self._replace(classes=self.classes & other.classes, totals=totals, ranges=ranges)
+
+    def pooled(self) -> Measured | None:
+        """What is left without the samples: the measures that have totals."""
+        kept = tuple(each for each in self.measures if "total" in each._COLUMNS.values())
+        return self._replace(measures=kept, unit=PIXEL, axes=0) if kept else None
+
+
+def measure_samples(
+    measures: tuple[Measure, ...], labels: Labels, samples: Sequence[Sample]
+) -> tuple[dict[str, NDArray[Any]], Measured | None]:
+    """The columns of some measures for some samples, with NaN for the classes that they do not cover."""
+    by_place, kinds = regions_of(labels), kinds_of(measures)
+    places, regions = np.array(list(by_place), np.intp), list(by_place.values())
+    columns = {name: np.full((len(samples), len(labels) + len(labels.groups)), np.nan) for name in kinds}
+    for row, sample in enumerate(samples):
+        for measure in measures:
+            for name, entries in measure(sample, regions).items():
+                columns[name][row, places] = entries
+    if not (samples and regions):
+        return columns, None
+    spacing = samples[0].spacing
+    has_unit = spacing.unit != PIXEL and any(each._USES_SPACING for each in measures)
+    settings = {name: columns[name][:, places[0]] for name in kinds if kinds[name] == "setting"}
+    return columns, Measured(
+        measures=measures,
+        unit=spacing.unit if has_unit else PIXEL,
+        axes=len(spacing.lengths) if has_unit else 0,
+        classes=frozenset(place for place in by_place if place < len(labels)),
+        totals={name: columns[name].sum(axis=0) for name in kinds if kinds[name] == "total"},
+        ranges={name: (float(each.min()), float(each.max())) for name, each in settings.items()},
+    )
