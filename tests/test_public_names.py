@@ -15,7 +15,8 @@ import pytest
 
 import segscore
 from segscore.compat import StreamSegMetrics, keras
-from segscore.scoring.catalogue import CATALOGUE, PER_CLASS, OF_MATRIX
+from segscore.measures import Boundary, Surface, Volume
+from segscore.scoring.catalogue import CATALOGUE, OF_MATRIX, PER_CLASS
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH
 
@@ -31,6 +32,7 @@ MODULES = [
 ]
 # Users get these from a function, and never make one.
 RESULTS = {"Array", "ClassChange", "ClassScores", "Comparison", "SampleScores", "Scores"}
+MEASURES = (Path(__file__).parents[1] / "docs/measures.md").read_text("utf-8")
 REFERENCE = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
 
 
@@ -133,12 +135,13 @@ def test_the_reference_has_a_row_for_every_public_name():
     assert set(members(segscore.ConfusionMatrix)) <= rows("## ConfusionMatrix")
     assert set(inspect.signature(segscore.ConfusionMatrix.update).parameters) - {"self"} <= rows("### update")
     assert set(members(segscore.Scores)) <= rows("## Scores")
-    assert set(PER_CLASS) - set(OF_MATRIX) <= rows("## Measures")
+    first_cells = " ".join(re.findall(r"^\|[^|]*", MEASURES, re.MULTILINE))
+    assert set(PER_CLASS) - set(OF_MATRIX) <= set(re.findall(r"`(\w+)", first_cells))
 
 
 def test_pickles_hold_public_names_alone():
     labels = segscore.Labels(5, groups={"low": [0, 1]}, mean_over=[1, 2])
-    run = segscore.ConfusionMatrix(labels, measures=[segscore.measures.Volume()])
+    run = segscore.ConfusionMatrix(labels, measures=[each() for each in (Volume, Surface, Boundary)])
     run.update(truth=TRUTH, pred=PRED, ids=["a", "b", "c"], spacing=(1, 2))
     stream, metric = StreamSegMetrics(5), keras.MeanIoU(5)
     stream.update(TRUTH, PRED)

@@ -41,7 +41,7 @@ def test_stored_labels(kernels, truth, pred, weight_dtype, classes):
     @settings(max_examples=25 if kernels.kind == "cpu" else 4)
     @given(st.data(), generators, schemes(classes), shapes.filter(all), run_lengths)
     def run(data, rng, labels, shape, length):
-        shape, sides, weights = shape if 0 < len(shape) and shape[0] < 5 else (2, *shape), [], None
+        shape, sides, weights = shape if len(shape) > 0 and shape[0] < 5 else (2, *shape), [], None
         for name, mapping in ((truth, labels.truth_map), (pred, labels.pred_map)):
             values = storable(
                 [*(range(classes) if mapping is None else mapping), *labels.ignore], dtype_named(name)

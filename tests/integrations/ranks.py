@@ -21,7 +21,7 @@ from torchmetrics import MetricCollection
 from segscore import ConfusionMatrix
 from segscore.integrations.distributed import ShardSampler, merge, raise_together
 from segscore.integrations.torchmetrics import SegmentationScore
-from segscore.measures import Volume
+from segscore.measures import Boundary, Surface, Volume
 from tests.integrations import recipes
 
 PAGE = recipes.run("Several ranks", "torchmetrics and Lightning", without="Trainer(")
@@ -71,11 +71,15 @@ def ids_everywhere():
     return merge(count(ShardSampler(TRUTH), ids=True))
 
 
-def volumes():
-    cm = ConfusionMatrix(5, ignore=255, measures=[Volume()])
-    for k in ShardSampler(TRUTH):
+def measured(samples):
+    cm = ConfusionMatrix(5, ignore=255, measures=[Volume(), Surface(1), Boundary()])
+    for k in samples:
         cm.update(truth=TRUTH[k, None], pred=PRED[k, None], ids=[k] if k % 2 else None, spacing=(k + 1, 0.5))
-    return merge(cm)
+    return cm
+
+
+def volumes():
+    return merge(measured(ShardSampler(TRUTH)))
 
 
 def ids_and_weights_on_one():

@@ -72,6 +72,9 @@ def test_the_columns_of_a_measure_arrive_with_their_samples(seen, matrix):
         ps = merged.sample_scores()
         assert (ps.ids, ps.unit("pred_volume")) == ([None, 1, None, 3, None, 5, None], "mm^2")
         assert ps.pred_volume.tolist() == [(matrix(k).sum(0) * (k + 1) / 2).tolist() for k in range(7)]
+        alone = need("tests.integrations.ranks").measured(range(7))
+        np.testing.assert_equal(snapshot(merged).columns, snapshot(alone).columns)
+        assert merged.scores().mean_boundary_iou == alone.scores().mean_boundary_iou
 
 
 def test_ids_and_float_weights_on_one_rank(seen, matrix):

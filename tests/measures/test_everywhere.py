@@ -16,7 +16,6 @@ import segscore
 from segscore import ConfusionMatrix, Labels
 from segscore.measures import Boundary, Surface
 from tests.helpers.backends import host
-from tests.helpers.contents import snapshot
 from tests.helpers.masks import UTM, save
 from tests.helpers.needs import need
 from tests.helpers.surfaces import SCORES, brute_force
@@ -219,12 +218,17 @@ def test_the_command(folders, cli):
             assert words in text
     rows = [row for row in csv.DictReader(Path("a.csv").read_text().splitlines()) if row["class"] == "tumour"]
     assert_allclose([float(row["hd95"]) for row in rows], expected(MISSING)["hd95"][:, 1])
-    assert {(row["surface"], row["unit"]) for row in rows} == {("deepmind", "mm")}
+    assert {(row["surface"], row["length_unit"]) for row in rows} == {("deepmind", "mm")}
     data = json.loads(Path("a.json").read_text(), parse_constant=pytest.fail)["per_sample"]
     assert float(data["sample_hd95"][2]) == math.inf
-    assert [data["empty_cases"][name][2] for name in ("no_prediction", "no_truth", "neither")] == [1, 1, 0]
-    np.testing.assert_equal(snapshot(segscore.load("a")).columns, snapshot(measured(MISSING)).columns)
+    assert [data[name][2] for name in ("pred_empty", "truth_empty", "both_empty")] == [1, 1, 0]
+    assert is_right(segscore.load("a"), MISSING)
     assert cli("report", "a", "--scores", "dice,hd95,nsd,boundary_iou").out == shown
+    cli("eval", "truth", "pred", *run[:-1], "liver=2, 2=1,organ=3", "--band", "0.1", "--save", "each")
+    assert segscore.load("each").measures == (
+        Boundary(0.1),
+        measured(surface=Surface({"liver": 2, "tumour": 1, "organ": 3})).measures[1],
+    )
     for pred in ("pred", "close"):
         cli(
             "eval",

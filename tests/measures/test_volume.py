@@ -109,6 +109,7 @@ def test_logits_and_a_channel_axis():
         ({"spacing": SPACINGS[:3]}, "3 spacings for 6 samples"),
         ({"spacing": (1, 0, 1)}, "positive number"),
         ({"spacing": (1, np.nan, 1)}, "positive number"),
+        ({"spacing": (1, 1, 1, 1)}, r"one volume is truth\[None\]"),
         ({"spacing": 2.0}, "for each axis"),
         ({"spacing": None}, r"measured in mm\^3 and others in pixels"),
         ({"ids": IDS[:6]}, "occur twice"),
@@ -123,6 +124,14 @@ def test_a_bad_update_changes_nothing(changes, message):
     same(counts, measured(slice(6)))
     counts.update(**arguments)
     same(counts, measured())
+
+
+def test_a_list_of_tensors_is_ambiguous_and_the_message_says_how_to_stack_it():
+    torch = need("torch")
+    collated = torch.utils.data.default_collate([tuple(each) for each in SPACINGS[:3]])
+    with pytest.raises(ValueError, match=r"torch.stack\(spacing, 1\) for what a DataLoader collates"):
+        measured(slice(3), spacing=collated)
+    same(measured(slice(3), spacing=torch.stack(collated, 1)), measured(slice(3)))
 
 
 def test_what_needs_a_measure():

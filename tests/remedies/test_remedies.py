@@ -140,9 +140,10 @@ def follow_runs(capsys):
     )
     measured.update(truth=TRUTH, pred=PRED)
     measured.save("measured")
-    [(passed, _)] = remedies_in(command(capsys, "report", "measured", "--mean-over", "all")[1])
+    every_class = "--mean-over", "all", "--scores", "truth_volume"
+    [(passed, _)] = remedies_in(command(capsys, "report", "measured", *every_class)[1])
     means = command(capsys, "report", "measured", *shlex.split(passed))[0]["per_sample"]
-    assert means["sample_truth_volume"] == [None, pytest.approx(7 / 3), 3.5, None, None]
+    assert means["sample_truth_volume"] == [None, pytest.approx(7 / 3), pytest.approx(7 / 3), None, None]
     message = command(capsys, "report", "a", "model")[1]
     assert remedies_in(message) == []
     compared = command(capsys, *shlex.split(message.partition("run segscore ")[2]))[0]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import segscore
+from segscore.measures import Boundary, Surface, Volume
 from tests.helpers.needs import need
 
 HERE = Path(__file__).with_name("old_files")
@@ -90,14 +91,18 @@ def test_counts_of_files_keep_what_was_left_out(kind):
 def test_format_2(kind):
     pickled = pickle.loads((HERE / "format-2.pickle").read_bytes())
     counts = segscore.load(HERE / "format-2.counts") if kind == "saved" else pickled["counts"]
-    assert (counts.labels, counts.measures) == (
-        LABELS.replace(mean_over=[1, 2]),
-        (segscore.measures.Volume(),),
+    assert counts.labels == LABELS.replace(mean_over=[1, 2])
+    assert counts.measures == (
+        Boundary(),
+        Surface([("bus", 1), ("car", 2), ("vehicle", 3)], "monai"),
+        Volume(),
     )
     for ps in (counts.sample_scores(), pickled["sample_scores"]):
         assert (ps.ids, ps.unit("truth_volume")) == (["a", 7, None], "mm^2")
         np.testing.assert_equal(ps.truth_volume, [[np.nan, 3, 1.5], [np.nan, 0, 1.5], [np.nan, 12, 0]])
+        np.testing.assert_equal(ps.hd, [[np.nan, 3, 0], [np.nan, np.inf, 0], [np.nan, 3, np.nan]])
         assert ps.groups.pred_volume.tolist() == [[3], [3], [6]]
+    assert counts.scores().boundary_iou[1:].tolist() == [2 / 5, 1]
     assert pickled["scores"].to_dict() == counts.scores().to_dict()
     assert (
         pickled["keras"].total_cm.tolist() == pickled["stream"].confusion_matrix.tolist() == [[1, 0], [1, 1]]

@@ -27,7 +27,7 @@ _SLAB_PIXELS = 1 << 18
 class Runs(NamedTuple):
     """The runs of one side, by class, and within a class in the order of memory."""
 
-    # Each is four fields of 16 bits, from the top: its plane, its row, its first column, and one past its last.
+    # Each is four fields of 16 bits, from the top: its plane, row and first column, and one past its last.
     packed: NDArray[np.int64]
     # Class k's runs are `packed[starts[k] : starts[k + 1]]`.
     starts: NDArray[np.int64]

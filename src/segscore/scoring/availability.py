@@ -34,8 +34,8 @@ def require_measured(
     if score.measure and measured and (left_out := sorted(set(classes) - measured.classes)):
         covered = [labels.names[index] for index in sorted(measured.classes)]
         raise InputError(
-            f"{score.name} was not measured for {abridge(labels.names[index] for index in left_out)} in every "
-            "sample, since measures cover only the classes that were in the means while counting",
+            f"{score.name} was not measured for {abridge(labels.names[index] for index in left_out)} in "
+            "every sample, since measures cover only the classes that were in the means while counting",
             [Remedy("for the classes that were", {"mean_over": covered})] if covered else [],
         )
 

@@ -115,8 +115,8 @@ _ROWS = (
         lambda counts: counts.columns["pred_volume"] - counts.columns["truth_volume"],
         words="pred_volume - truth_volume",
         better="nearer zero",
-        **_VOLUME | {"bounds": (-inf, inf)},
-    ),
+        **_VOLUME,
+    )._replace(bounds=(-inf, inf)),
     Score(
         "absolute_volume_difference",
         "absolute volume difference",

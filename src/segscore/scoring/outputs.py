@@ -139,7 +139,7 @@ def _terms(name: str) -> tuple[str, ...]:
 
 
 def _with_infinity(data: Any) -> Any:
-    """Plain data for JSON, which has no number for infinity. `float` and JavaScript's `Number` read the word."""
+    """Plain data for JSON, which has no infinity. `float` and JavaScript's `Number` read the word."""
     if isinstance(data, dict):
         return {key: _with_infinity(value) for key, value in data.items()}
     if isinstance(data, list | tuple):

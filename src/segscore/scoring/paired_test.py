@@ -94,8 +94,9 @@ def compare(
     if any(math.isinf(run.values[0]) for run in runs):
         a_cases, b_cases = (sum(each.values()) if each else 0 for each in empty)
         raise ValueError(
-            f"{score} is infinite, since a class is in only one input in {a_cases} cases of A and {b_cases} of B, "
-            "so there is no difference to test; count both with a penalty for those, or compare the NSD"
+            f"{score} is infinite, since a class is in only one input in {a_cases} cases of A and "
+            f"{b_cases} of B, so there is no difference to test; count both with a penalty for those, or "
+            "compare the NSD"
         )
     differences = runs[1].values - runs[0].values
     if math.isnan(differences[0]):

@@ -41,6 +41,11 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**options, **_BARE)(function))
 
 
+def outer_helper(function: Function) -> Function:
+    """A `helper` that has one caller, and calls large helpers. This saves optimising those once more."""
+    return cast(Function, numba.njit(inline="always", **_BARE)(function))
+
+
 def entry(function: Function, *variant: object) -> Function:
     """A kernel that Python calls. It takes and returns int64, and releases the GIL.
 

@@ -120,6 +120,8 @@ def _bit_operation(emit_bits: Callable[[Any, Any], Any]) -> Any:
     return operation
 
 
+# The same integer, but no constant. Numba compiles a helper again for each constant that it may be passed.
+variable = _bit_operation(lambda _, value: value)
 lowest_bit = _bit_operation(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))  # 64 if none is set.
 count_bits = _bit_operation(lambda builder, bits: builder.ctpop(bits))
 swap_bytes = _bit_operation(lambda builder, bits: builder.bswap(bits))

@@ -22,8 +22,8 @@ from segscore.support.arrays import AnyArray, namespace
 Block: TypeAlias = Mapping[str, AnyArray]
 COUNTS = "counts"
 
-# A "sum" adds over the windows of a sample. The others need the whole sample: a "value" may be NaN or infinite,
-# a "total" also adds over the samples, for pooled scores, and a "setting" is one that the sample decided.
+# A "sum" adds over the windows of a sample. The others need the whole sample: a "value" may be NaN or
+# infinite, a "total" adds over the samples, for pooled scores, and a "setting" is what the sample decided.
 ColumnKind: TypeAlias = Literal["sum", "value", "total", "setting"]
 # The most pixels of a sample that is measured whole.
 MAX_WHOLE_PIXELS = 2**31

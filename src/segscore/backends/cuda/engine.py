@@ -90,7 +90,7 @@ class CudaEngine:
         return codes
 
     def _launch(self, plan: Plan, views: Sequence[View]) -> tuple[Launch, tuple[int, ...]]:
-        """The launch for some inputs, and the kernel's first arguments: their addresses, and the look-up's."""
+        """The launch for some inputs, and the addresses of those and of the look-up."""
         truth, pred, weights = plan.addresses(views)
         misaligned = truth % plan.truth.itemsize or pred % plan.pred.itemsize
         constant = plan.weights is not None and views[WEIGHTS].device != self.device

@@ -44,7 +44,8 @@ def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spa
     if not 0 <= surplus <= len(spare_axes):
         raise ValueError(
             f"spacing has {steps.shape[-1]} steps, but a sample has the shape {tuple(shape)}; "
-            "give one step per axis, in the order of the axes"
+            "give one step per axis, in the order of the axes. Axis 0 of an update holds the samples, so one "
+            "volume is truth[None]"
         )
     if steps.ndim == 2 and len(steps) != samples:
         raise ValueError(f"got {len(steps)} spacings for {samples} samples; give one, or one per sample")

@@ -87,7 +87,8 @@ def _agreed(pair: Pair, spacings: Sequence[Spacing | None]) -> Spacing | None:
         if (np.abs(mine - theirs) > _TOLERANCE * mine).any():
             raise InputError(
                 f"the spacings differ: {_describe(truth)} in the truth {pair.truth}, "
-                f"and {_describe(pred)} in the prediction {pair.pred}; mend the wrong header, or give the spacing"
+                f"and {_describe(pred)} in the prediction {pair.pred}; "
+                "mend the wrong header, or give the spacing"
             )
     return next(filter(None, spacings), None)
 

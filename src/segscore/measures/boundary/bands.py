@@ -1,6 +1,6 @@
 """Counting the bands of all classes in one pass, at a cost that does not depend on their width.
 
-A pixel is *interior* if the square of 2 d + 1 around it holds one label, and is otherwise in its class's band.
+A pixel is *interior* if the square of 2 d + 1 around it holds one label. Otherwise it is in its class's band.
 Importing this module loads Numba.
 """
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from segscore.backends.sample import Sample
 from segscore.measures.runs import PADDING, run_ends
 from segscore.simd.jit import entry, helper
-from segscore.simd.memory import at, lowest_bit, shifted
+from segscore.simd.memory import at, lowest_bit, shifted, variable
 from segscore.simd.vectors import load, splat, store, where
 from segscore.storage.columns import Region
 from segscore.support.rounding import ceil_div
@@ -99,72 +99,92 @@ def _kernel(dtype: str) -> Callable[..., int]:
                     counts[2, pred[y, x]] += in_pred
 
     Each column remembers the row since which its label has not changed. Where that is 2 d rows back, for more
-    than 2 d columns on end, the middle of those is interior.
+    than 2 d columns on end, the middle of those is interior. The code `ignored + 1` stands for none.
     """
     index, size = getattr(np, dtype), np.dtype(dtype).itemsize
 
     def count_bands(
-        maps: int, room: int, relabel: int, rows: int, width: int, first: int, stop: int, d: int, ignored: int,
-        scratch: int, counts: int,
+        maps: int, room: int, relabel: int, rows: int, width: int, first: int, stop: int, d: int,
+        ignored: int, scratch: int, counts: int,
     ) -> int:  # fmt: skip
-        none, pitch = ignored + 1, 4 * (width + PADDING)
         if relabel:
             for side in range(2):
                 given, copy = at(maps + side * room * size, index), at(maps + (2 + side) * room * size, index)
-                start = 0
-                for i in range(0, rows * width, 64):
-                    ends = run_ends(given, given, i, rows * width - i)
-                    while ends:
-                        end = i + lowest_bit(ends) + 1
-                        ends &= ends - 1
-                        _fill(copy, start, end, splat(at(relabel, index)[given[start]], index, 64))
-                        start = end
+                _relabel(given, at(relabel, index), rows * width, copy, index)
             maps += 2 * room * size
-        uniform, totals = at(scratch, index), at(counts, np.int64)
+        pitch, uniform = 4 * (width + PADDING), at(scratch, index)
         bands = at(scratch + pitch, index), at(scratch + 2 * pitch, index)
         for y in range(max(first - d, 0), stop + d):
             for side in range(2):
-                labels, band = at(maps + side * room * size, index), bands[side]
-                since = at(scratch + (3 + side) * pitch, np.int32)
+                labels, since = (
+                    at(maps + side * room * size, index),
+                    at(scratch + (3 + side) * pitch, np.int32),
+                )
                 if y < rows:
-                    row, before = shifted(labels, y * width), shifted(labels, max(y - 1, 0) * width)
+                    _find_uniform(labels, y, width, d, ignored + 1, since, uniform)
+                if y - d >= first:
                     for x in range(0, width, 64):
-                        here = load(row, x, 64)
-                        changed = (
-                            where(here == load(before, x, 64), load(since, x, 64), y)
-                            if y
-                            else splat(0, np.int32, 64)
-                        )
-                        store(since, x, changed)
-                        store(uniform, x, where(changed <= y - 2 * d, here, none))
-                if y - d < first:
-                    continue
-                middle = shifted(labels, (y - d) * width)
-                for x in range(0, width, 64):
-                    store(band, x, load(middle, x, 64))
-                start = 0
-                for x in range(0, width if y < rows else 0, 64):
-                    ends = run_ends(uniform, uniform, x, width - x)
-                    while ends:
-                        end = x + lowest_bit(ends) + 1
-                        ends &= ends - 1
-                        if end - start > 2 * d and uniform[start] < ignored:
-                            after = load(band, end - d, 64)
-                            _fill(band, start + d, end - d, splat(none, index, 64))
-                            store(band, end - d, after)
-                        start = end
-            start = 0
-            for x in range(0, width if y - d >= first else 0, 64):
-                ends = run_ends(bands[0], bands[1], x, width - x)
-                while ends:
-                    end = x + lowest_bit(ends) + 1
-                    ends &= ends - 1
-                    truth, pred = np.int64(bands[0][start]), np.int64(bands[1][start])
-                    length = (end - start) * (truth != ignored)
-                    totals[truth] += length * (truth == pred)
-                    totals[none + 1 + truth] += length
-                    totals[2 * (none + 1) + pred] += length
-                    start = end
+                        store(bands[side], x, load(labels, (y - d) * width + x, 64))
+                    if y < rows:
+                        _erase_interior(uniform, width, d, ignored, bands[side], index)
+            if y - d >= first:
+                _count_row(bands[0], bands[1], width, ignored, at(counts, np.int64))
         return 0
 
     return entry(count_bands, dtype)
+
+
+@helper
+def _relabel(given: Any, table: Any, count: int, out: Any, dtype: Any) -> None:
+    """`out[:count] = table[given[:count]]`, run by run."""
+    start = variable(0)
+    for i in range(0, count, 64):
+        ends = run_ends(given, given, i, count - i)
+        while ends:
+            end = i + lowest_bit(ends) + 1
+            ends &= ends - 1
+            _fill(out, start, end, splat(table[given[start]], dtype, 64))
+            start = end
+
+
+@helper
+def _find_uniform(labels: Any, y: int, width: int, d: int, none: int, since: Any, uniform: Any) -> None:
+    """`uniform` becomes row y's label where the 2 d rows above it have that too, and otherwise `none`."""
+    row, above = shifted(labels, y * width), shifted(labels, max(y - 1, 0) * width)
+    for x in range(0, width, 64):
+        here = load(row, x, 64)
+        changed = where(here == load(above, x, 64), load(since, x, 64), y) if y else splat(0, np.int32, 64)
+        store(since, x, changed)
+        store(uniform, x, where(changed <= y - 2 * d, here, none))
+
+
+@helper
+def _erase_interior(uniform: Any, width: int, d: int, ignored: int, band: Any, dtype: Any) -> None:
+    """Write none into `band` for each run of a class in `uniform`, but for d pixels at each of its ends."""
+    start = 0
+    for x in range(0, width, 64):
+        ends = run_ends(uniform, uniform, x, width - x)
+        while ends:
+            end = x + lowest_bit(ends) + 1
+            ends &= ends - 1
+            if end - start > 2 * d and uniform[start] < ignored:
+                after = load(band, end - d, 64)
+                _fill(band, start + d, end - d, splat(ignored + 1, dtype, 64))
+                store(band, end - d, after)
+            start = end
+
+
+@helper
+def _count_row(true_band: Any, pred_band: Any, width: int, ignored: int, counts: Any) -> None:
+    start, codes = 0, ignored + 2
+    for x in range(0, width, 64):
+        ends = run_ends(true_band, pred_band, x, width - x)
+        while ends:
+            end = x + lowest_bit(ends) + 1
+            ends &= ends - 1
+            truth, pred = np.int64(true_band[start]), np.int64(pred_band[start])
+            length = (end - start) * (truth != ignored)
+            counts[truth] += length * (truth == pred)
+            counts[codes + truth] += length
+            counts[2 * codes + pred] += length
+            start = end

@@ -14,7 +14,7 @@ from segscore.measures.surface.elements import Planes, list_elements
 from segscore.measures.surface.nearest import LANES, Columns, Scratch, squared_distances
 from segscore.measures.surface.percentile import percentile_95
 from segscore.measures.surface.room import Room
-from segscore.simd.jit import entry, helper
+from segscore.simd.jit import entry, helper, outer_helper
 from segscore.simd.memory import at, atomic_add, shifted, unpack
 
 # What is summed for each direction, from the truth and from the prediction: the weight of its elements, their
@@ -92,7 +92,7 @@ def surface_kernel() -> Callable[..., int]:
     return entry(measure_surfaces)
 
 
-@helper
+@outer_helper
 def _list_surface(job: Job, room: Room, region: int, side: int, out: Any) -> int:
     """List the elements of a region on one side, and return their number."""
     runs = at(job.pred_runs if side else job.truth_runs, np.int64)

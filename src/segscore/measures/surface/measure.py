@@ -21,11 +21,11 @@ _DISTANCES = "hd", "hd95", "assd", "masd"
 
 @dataclass(frozen=True)
 class Surface(Measure):
-    """Measures the distances between the surfaces of each class and group, exactly, in images and volumes.
+    """Measures the distances between the surfaces of each class and group, exactly, in 2-D and 3-D.
 
-    It gives `SampleScores` the scores `hd`, `hd95`, `assd`, `masd` and `nsd`. Distances are in the unit of the
-    spacing, or in pixels. The edge of the image is surface, and pixels that are not scored are erased from
-    both inputs. A class in neither input scores NaN. One in only one input is infinitely far, and has NSD 0.
+    It gives `SampleScores` `hd`, `hd95`, `assd`, `masd` and `nsd`. Distances are in the unit of the spacing,
+    or in pixels. The edge of the image is surface, and pixels that are not scored are erased from both
+    inputs. A class in neither input scores NaN. One in only one input is infinitely far, and has NSD 0.
 
     Parameters
     ----------
@@ -128,7 +128,7 @@ class Surface(Measure):
         return replace(self, tolerance=sorted(named.items()))
 
     def _stated(self) -> dict[str, str]:
-        stated = {"surface": self.convention}
+        stated: dict[str, str] = {"surface": self.convention}
         if isinstance(self.tolerance, tuple):
             stated["tolerance"] = ", ".join(f"{name} {value:g}" for name, value in self.tolerance)
         elif self.tolerance is not None:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.measures.runs import field
-from segscore.simd.jit import helper
-from segscore.simd.memory import lowest_bit, shifted
+from segscore.simd.jit import helper, outer_helper
+from segscore.simd.memory import lowest_bit, shifted, variable
 from segscore.simd.vectors import bits, convert, lane_numbers, least, load, splat, where
 
 # The columns that a search takes at once. Each row of `Columns` has this many empty ones on each side.
@@ -51,9 +51,7 @@ class Scratch(NamedTuple):
     far: Any  # The numbers of its queries: int32, as many as a plane has columns.
     by_column: Any  # The same, by column.
     starts: Any  # For each x, where its queries end in `by_column`: int32, zero between uses.
-    across: (
-        Any  # For each x that has a query and each row that has a target, the squared distance to the row.
-    )
+    across: Any  # For each x with a query and each row with a target, the squared distance to the row.
     # Five float64 vectors, as long as the longer side of a plane.
     xs: Any
     ys: Any
@@ -138,7 +136,7 @@ def _transform(columns: Columns, box: Box, z: float, queries: Any, far: int, s: 
         x = field(queries[s.far[k]], 0)
         s.starts[x] += 1
         left, right = min(left, x), max(right, x)
-    wanted = placed = 0
+    wanted = placed = variable(0)
     for x in range(left, right + 1):
         s.xs[wanted] = x
         wanted += s.starts[x] > 0
@@ -147,9 +145,9 @@ def _transform(columns: Columns, box: Box, z: float, queries: Any, far: int, s: 
         x = field(queries[s.far[k]], 0)
         s.by_column[s.starts[x]] = s.far[k]
         s.starts[x] += 1
-    rows, height = 0, box.bottom - box.top + 1
+    rows, height = variable(0), box.bottom - box.top + 1
     for y in range(box.top, box.bottom + 1):
-        count = 0
+        count = variable(0)
         for first in range(box.left, box.right + 1, LANES):
             place = y * columns.pitch + first
             has_target = bits(
@@ -175,7 +173,7 @@ def _transform(columns: Columns, box: Box, z: float, queries: Any, far: int, s: 
         for k in range(rows):
             s.sites[k] = s.ys[k]
         _lower_envelope(
-            s.sites, shifted(s.across, j * height), rows, columns.step_y, s.line, count, s.line, 1
+            s.sites, shifted(s.across, j * height), rows, columns.step_y, s.line, count, s.line, variable(1)
         )
         for k in range(count):
             out[s.by_column[done + k]] = s.line[k]
@@ -184,7 +182,7 @@ def _transform(columns: Columns, box: Box, z: float, queries: Any, far: int, s: 
         s.starts[x] = 0
 
 
-@helper
+@outer_helper
 def squared_distances(
     queries: Any,
     count: int,
