@@ -31,7 +31,7 @@ MODULES = [
     *(f"segscore.integrations.{name}" for name in ("distributed", "huggingface", "torchmetrics")),
 ]
 # Users get these from a function, and never make one.
-RESULTS = {"Array", "ClassChange", "ClassScores", "Comparison", "SampleScores", "Scores"}
+RESULTS = {"Array", "ClassChange", "ClassScores", "Comparison", "SampleScores", "Scores", "Table"}
 MEASURES = (Path(__file__).parents[1] / "docs/measures.md").read_text("utf-8")
 REFERENCE = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
 

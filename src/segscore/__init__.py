@@ -9,11 +9,13 @@ from segscore.confusion import ConfusionMatrix, load, score
 from segscore.files.evaluate import evaluate
 from segscore.labels.presets import preset
 from segscore.labels.scheme import Labels
-from segscore.scoring.paired_test import compare
+from segscore.scoring.resampling.paired_test import compare
+from segscore.scoring.resampling.ranking import table
 from segscore.scoring.results.class_scores import ClassScores
 from segscore.scoring.results.comparison import ClassChange, Comparison
 from segscore.scoring.results.sample_scores import SampleScores
 from segscore.scoring.results.scores import Scores
+from segscore.scoring.results.table import Table
 from segscore.support.arrays import Array
 from segscore.support.errors import InputError
 from segscore.support.public import export
@@ -32,6 +34,7 @@ __all__ = [
     "Labels",
     "SampleScores",
     "Scores",
+    "Table",
     "compare",
     "evaluate",
     "load",
@@ -39,6 +42,7 @@ __all__ = [
     "preset",
     "score",
     "set_num_threads",
+    "table",
 ]
 __dir__ = export(globals())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,11 @@ from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels
 from segscore.measures import MEASURES
 from segscore.scoring.hints import ignored_foreground
-from segscore.scoring.intervals import Clusters, Method, Resampler, intervals
+from segscore.scoring.resampling.intervals import Clusters, Method, Resampler, intervals
+from segscore.scoring.resampling.summed_score import SummedScore
 from segscore.scoring.results.sample_scores import SampleScores
-from segscore.scoring.results.scores import Scores, scores_of
-from segscore.scoring.summed_score import SummedScore
+from segscore.scoring.results.scores import Scores, scores_of, scores_of_subset
+from segscore.scoring.subsets import By, subsets_of
 from segscore.storage.accumulator import Accumulator, holding
 from segscore.storage.columns import Measure, checked_measures
 from segscore.storage.provenance import require_decided
@@ -232,6 +233,43 @@ class ConfusionMatrix(Accumulator):
         self._warn_of_ignored_foreground()
         return SampleScores(self._state.scored_samples(), absent, mean_over)
 
+    def scores_by(
+        self, by: By, absent: Absent | None = None, mean_over: ClassRefs | None = None
+    ) -> dict[Hashable, Scores]:
+        """The pooled scores of each subset of the samples, such as each city or site.
+
+        Parameters
+        ----------
+        by : function, dict or str
+            From a sample's id to its subset. A string is a regular expression: its match, or its first group,
+            in the path of the sample's truth below its folder, or else in its id.
+        absent, mean_over : optional
+            As in `scores`.
+
+        Returns
+        -------
+        dict
+            `Scores` by subset, in NumPy. They equal those of a run on that subset alone, but have no matrix.
+            A subset in which no pixel was scored is left out.
+
+        Raises
+        ------
+        ValueError
+            As `sample_scores`; and if a sample has no id, or is in no subset.
+
+        Examples
+        --------
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 1], [0, 1]], pred=[[0, 1], [0, 0]], ids=["day_1", "night_1"])
+        >>> {name: scores.miou for name, scores in cm.scores_by("^[a-z]+").items()}
+        {'day': 1.0, 'night': 0.25}
+        """
+        undecided = self._state.provenance.undecided - {"sample_absent"}
+        require_decided(undecided, absent, mean_over, len(self.labels))
+        subsets = subsets_of(self._state.scored_samples(on_host=True), by)
+        self._warn_of_ignored_foreground()
+        return {key: scores_of_subset(samples, absent, mean_over) for key, samples in subsets.items()}
+
     def interval(
         self,
         score: str = "miou",
@@ -292,18 +330,35 @@ class ConfusionMatrix(Accumulator):
         )
         return (float(low), float(high)) if summed.is_headline else (low, high)
 
-    def report(self, path: StrPath) -> None:
-        """Write the HTML report: one page that loads nothing, under the labels' defaults.
+    def report(
+        self,
+        path: StrPath,
+        *,
+        scores: str | Iterable[str] = (),
+        by: By | None = None,
+        title: str | None = None,
+        absent: Absent | None = None,
+        mean_over: ClassRefs | None = None,
+    ) -> None:
+        """Write the HTML report: one page that loads nothing. Counts from `evaluate` get pictures too.
 
         Parameters
         ----------
         path : str or path
             The file appears whole or not at all.
+        scores : str or list of str, optional
+            The scores to show, by the names of `interval`, in place of the usual ones.
+        by : function, dict or str, optional
+            Adds a table of subsets, as in `scores_by`.
+        title : str, optional
+            The page's heading, in place of the run's own title.
+        absent, mean_over : optional
+            As in `scores`. `absent` holds for the per-sample means too.
 
         Raises
         ------
         ValueError
-            As `scores`.
+            As `scores`; and if a score is unknown or was not measured.
         OSError
             If the file cannot be written.
 
@@ -317,9 +372,10 @@ class ConfusionMatrix(Accumulator):
         ...     "mIoU" in pathlib.Path(folder, "report.html").read_text("utf-8")
         True
         """
-        from segscore.scoring.outputs import RunOutputs
+        from segscore.scoring.outputs.run_outputs import RunOutputs
 
-        page = RunOutputs(self._state.with_defaults(None, None), (), PYTHON).html()
+        asked = [scores] if isinstance(scores, str) else list(scores)
+        page = RunOutputs(self._state.with_defaults(absent, mean_over, title), asked, PYTHON, by).html()
         self._warn_of_ignored_foreground()
         with replacing(path) as file:
             file.write(page.encode())

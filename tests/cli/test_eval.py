@@ -54,7 +54,7 @@ def test_json_alone_on_standard_output(cli, pair, ignore):
 
 def test_every_input_option_is_a_keyword_of_evaluate():
     options = set(inspect.signature(commands.evaluate).parameters) - (
-        set(vars(commands.Outputs())) - {"scores"}
+        set(vars(commands.Outputs())) - {"scores", "mean_over", "title"}
     )
     assert options - {"listed"} == set(inspect.signature(segscore.evaluate).parameters) - {"list", "measures"}
 
@@ -81,7 +81,7 @@ def test_each_option_reaches_the_run(cli, tmp_path):
         ("--classes road", "two or more names"),
         ("--classes 10,20", "--labels"),
         ("--classes 0", "from 1 to 4,096"),
-        ("--classes 2 --ignore void", "whole numbers"),
+        ("--classes 2 --ignore void", "no class is named 'void'"),
         ("--classes 2 --mean-over sky", "no class is named 'sky'"),
         ("--labels missing.toml", "missing.toml: No such file"),
         ("--classes 2 --list missing.txt", "missing.txt: No such file"),

@@ -32,16 +32,19 @@ def test_the_terminal_shows_the_matrix_the_scores_and_the_worst_samples(cli):
     result = cli("report", "run")
     lines = words(result.out)
     assert (result.code, result.err) == (0, "")
-    assert lines[2:5] == words("0 8 2 0 0 0\n1 0 5 1 1 0\n2 1 0 6 0 0")
+    assert lines[2:5] == words("0 8 2 0 0\n1 0 5 1 1\n2 1 0 6 0")
     assert all(
         line in lines for line in words("mIoU 0.5082\nper-sample mIoU 0.5349\nper-sample mean Dice 0.6301")
     )
-    assert lines[lines.index(["worst", "samples", "mIoU"]) + 2 :][:3] == words("b 0.4048\na 0.4500\nc 0.7500")
+    worst = lines[lines.index(["worst", "samples", "weighted", "IoU"]) + 2 :][:3]
+    assert worst == words("b 0.4048\na 0.4500\nc 0.7500")
 
 
 @pytest.mark.parametrize(("classes", "heading"), [(3, "class number 0"), (12, " 0  1  2"), (40, None)])
 def test_the_matrix_is_printed_if_it_fits(cli, classes, heading):
-    counted([f"class number {k}" for k in range(classes)], [[0, 1]], [[0, 255]], "a").save("run")
+    counted(
+        [f"class number {k}" for k in range(classes)], [range(classes)], [[255, *range(1, classes)]], "a"
+    ).save("run")
     lines = cli("report", "run").out.splitlines()
     assert max(map(len, lines)) <= 100
     assert lines[0].startswith("truth \\ prediction") == bool(heading)
@@ -52,7 +55,7 @@ def test_json_alone_is_on_standard_output_and_the_hint_is_not(cli):
     counts = counted(pred=TRUTH + 1)
     counts.save("run")
     result = cli("report", "run", "--json", "-", "--csv", "rows.csv", "--html", "page.html")
-    assert json.loads(result.out) == counts.scores().to_dict()
+    assert json.loads(result.out).items() > counts.scores().to_dict().items()
     assert "the labels look shifted by one" in result.err
     assert "mIoU" in cli("report", "run", "--json", "scores.json").out
     assert Path("scores.json").read_text() == result.out
@@ -71,7 +74,7 @@ def test_json_alone_is_on_standard_output_and_the_hint_is_not(cli):
 def test_mean_over(cli, typed, meant):
     counted(NAMES).save("run")
     data = json.loads(cli("report", "run", "--mean-over", typed, "--absent", "one", "--json", "-").out)
-    assert data == counted(NAMES).scores("one", meant).to_dict()
+    assert data.items() > counted(NAMES).scores("one", meant).to_dict().items()
 
 
 def test_per_sample_means_follow_the_option_but_not_the_labels(cli):

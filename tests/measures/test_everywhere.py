@@ -242,7 +242,7 @@ def test_the_command(folders, cli):
             "--save",
             f"{pred}.run",
         )
-    assert "B is better than A" in cli("compare", "pred.run", "close.run", "--metric", "sample_mean_hd95").out
+    assert "B is better than A" in cli("compare", "pred.run", "close.run", "--score", "sample_mean_hd95").out
     assert segscore.load("pred.run").measures[1] == Surface(2, "medpy", "diagonal")
 
 

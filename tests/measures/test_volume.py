@@ -129,7 +129,7 @@ def test_a_bad_update_changes_nothing(changes, message):
 def test_a_list_of_tensors_is_ambiguous_and_the_message_says_how_to_stack_it():
     torch = need("torch")
     collated = torch.utils.data.default_collate([tuple(each) for each in SPACINGS[:3]])
-    with pytest.raises(ValueError, match=r"torch.stack\(spacing, 1\) for what a DataLoader collates"):
+    with pytest.raises(ValueError, match=r"as a collated tuple does, pass torch.stack\(spacing, 1\)"):
         measured(slice(3), spacing=collated)
     same(measured(slice(3), spacing=torch.stack(collated, 1)), measured(slice(3)))
 
@@ -332,8 +332,8 @@ def test_the_command(folders, cli):
     rows = list(csv.DictReader(Path("a.csv").read_text().splitlines()))
     assert list(rows[0])[:6] == ["sample", "class", "iou", "dice", "precision", "recall"]
     assert {row["volume_unit"] for row in rows} == {"mm^3"}
-    cells = np.reshape([float(row["pred_volume"] or "nan") for row in rows], (-1, 4))
-    assert_allclose(cells[:, 1:], volumes(PRED))
+    cells = np.reshape([float(row["pred_volume"] or "nan") for row in rows], (-1, 5))
+    assert_allclose(cells[:, 1:], volumes(PRED, ([1], [2], [3], [1, 2])))
     data, ps = json.loads(Path("a.json").read_text())["per_sample"], measured().sample_scores()
     assert data["sample_truth_volume"][1:] == pytest.approx(ps.per_class("truth_volume")[1:])
     assert data["groups"]["sample_pred_volume"] == pytest.approx(ps.groups.per_class("pred_volume"))

@@ -238,6 +238,21 @@ def test_nnunet(nnunet, seed, ignore):
     assert documented("nnU-Net, regions", cm) == near(theirs, 1e-12)
 
 
+@seeds
+def test_per_case_means_on_the_command_line(nnunet, cli, seed):
+    truth, pred = masks(seed)
+    theirs = nnunet(truth, pred, [each for each in FOREGROUND if each != ABSENT], None)
+    run = "eval", "truth", "pred", "--classes", CLASSES, "--no-background"
+    assert json.loads(cli(*run, "--json", "-").out)["per_sample"]["mean_sample_dice"] == near(theirs, 1e-12)
+    shown = cli(*run, "--scores", "sample_dice").out.splitlines()
+    assert ["mean", "over", "classes", f"{theirs:.4f}"] in map(str.split, shown)
+    metric = need("monai.metrics").DiceMetric(include_background=False)
+    metric(*tensors(one_hot(pred), one_hot(truth)))
+    ours = json.loads(cli(*run, "--absent", "skip-empty-truth", "--json", "-").out)["per_sample"]
+    assert ours["sample_mean_dice"] == near(metric.aggregate())
+    assert ours["sample_dice"][1:4] == list(map(near, metric.aggregate("mean_batch")[:3]))
+
+
 def test_nnunet_has_no_mean_with_a_class_that_is_in_no_case(nnunet):
     with pytest.warns(RuntimeWarning, match="empty slice"):
         assert np.isnan(nnunet(*masks(0), list(FOREGROUND), None))

@@ -105,12 +105,13 @@ def test_text():
         [[3000, 1000, 0], [0, 4, 0], [0, 0, 0]], classes=["road", "車", "sky"], mean_over=[0, 2]
     )
     lines = str(scores).splitlines()
-    assert lines[:5] == [
+    assert lines[:6] == [
+        "Pooled over all pixels",
         "class     IoU    Dice  precision  recall  support",
         "-----  ------  ------  ---------  ------  -------",
         "road   0.7500  0.8571     1.0000  0.7500    4,000",
         "車 *   0.0040  0.0079     0.0040  1.0000        4",
-        "sky         -       -          -       -        0",
+        "1 class in neither input: sky",
     ]
     assert "mIoU                    0.7500" in lines
     assert lines[-1].startswith("means over 1 of 3 classes; absent: skip; truth: index; prediction: index")

@@ -37,7 +37,7 @@ class _Command(typer.core.TyperCommand):
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("eval", cls=_Command)(evaluate.evaluate)
-for command in (evaluate.demo, runs.report, runs.compare, presets.presets):
+for command in (evaluate.demo, runs.report, runs.compare, runs.table, presets.presets):
     app.command(cls=_Command)(command)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,13 +12,17 @@ import typer
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.cli.outputs import (
     AbsentOption,
+    ByOption,
     CsvOption,
     HtmlOption,
     JsonOption,
     MeanOverOption,
+    NoBackgroundOption,
     Outputs,
+    RequireOption,
     SaveOption,
     ScoresOption,
+    TitleOption,
     comma_list,
     tell,
 )
@@ -25,6 +30,7 @@ from segscore.confusion import ConfusionMatrix
 from segscore.files.options import FileOptions
 from segscore.files.pipeline import Pipeline
 from segscore.report.text import printable
+from segscore.scoring.subsets import places_by
 from segscore.support.errors import COMMAND
 
 
@@ -49,7 +55,8 @@ def evaluate(
     labels: Annotated[Path | None, _classes("--labels", "FILE.toml", "A scheme of your own.")] = None,
     binary: Annotated[bool, _classes("--binary", None, "0 and one positive value on each side.")] = False,
     ignore: Annotated[
-        list[str] | None, _values("--ignore", "V", "Drop pixels whose truth is V. May be repeated.")
+        list[str] | None,
+        _values("--ignore", "V", "Drop pixels whose truth is V: values, ranges, classes or groups."),
     ] = None,
     truth_ids: Annotated[
         str | None,
@@ -115,11 +122,22 @@ def evaluate(
     pred_suffix: Annotated[str | None, _files("--pred-suffix", "S", "The same for predictions.")] = None,
     mask_suffix: Annotated[str | None, _files("--mask-suffix", "S", "The same for masks.")] = None,
     listed: Annotated[Path | None, _files("--list", "FILE", "Score only these names, one per line.")] = None,
+    images: Annotated[
+        Path | None, _files("--images", "DIR", "Photographs or scans, to show under the page's pictures.")
+    ] = None,
+    errors: Annotated[
+        Path | None,
+        _files("--errors", "DIR", "Write each sample's error map, in its truth's format and grid."),
+    ] = None,
     threads: Annotated[int | None, _machine("--threads", "N", "Default: one per core.")] = None,
     scheduler: Annotated[str | None, _machine("--scheduler", "ADDRESS", "Count on a Dask cluster.")] = None,
     scores: ScoresOption = None,
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
+    no_background: NoBackgroundOption = False,
+    by: ByOption = None,
+    require: RequireOption = None,
+    title: TitleOption = None,
     json: JsonOption = None,
     csv: CsvOption = None,
     html: HtmlOption = None,
@@ -130,21 +148,24 @@ def evaluate(
     outputs = Outputs.among(arguments)
     parsed = {
         "classes": None if classes is None else _parse_classes(classes),
-        "ignore": _numbers("--ignore", int, "whole numbers", ignore or []),
-        "spacing": None if spacing is None else _numbers("--spacing", float, "numbers", [spacing]),
+        "ignore": _parse_ignore(ignore or []),
+        "spacing": None if spacing is None else _parse_spacing(spacing),
         "tolerance": None if tolerance is None else _parse_tolerance(tolerance),
-        "penalty": penalty
-        if penalty in (None, "diagonal")
-        else _number("--penalty", "a number or diagonal", penalty),
+        "penalty": _parse_penalty(penalty),
         "list": listed,
-        "scores": outputs.score_names(),
+        "scores": outputs.needed_scores(),
+        "mean_over": None,
     }
     pipeline = Pipeline(arguments | parsed, choose_means=lambda scheme: outputs.conventions(scheme)[1])
     outputs.check(pipeline.options.labels)
     outputs.spare([labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair.paths)])
+    if outputs.by is not None:
+        places_by(list(pipeline.paths), pipeline.paths, outputs.by)
+    if images is not None and html is None:
+        raise ValueError("--images are shown on the page, and there is none; pass --html report.html")
     counts = pipeline.count()
-    outputs.write(counts, pipeline.pictures)
     _doubt_thresholds(pipeline.options, counts)
+    outputs.write(counts)
 
 
 def demo(
@@ -154,6 +175,10 @@ def demo(
     scores: ScoresOption = None,
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
+    no_background: NoBackgroundOption = False,
+    by: ByOption = None,
+    require: RequireOption = None,
+    title: TitleOption = None,
     json: JsonOption = None,
     csv: CsvOption = None,
     html: HtmlOption = None,
@@ -193,11 +218,30 @@ def _parse_classes(text: str) -> int | list[str]:
     return names
 
 
-def _numbers(flag: str, kind: type, words: str, given: list[str]) -> list[Any]:
-    try:
-        return [kind(value) for text in given for value in text.split(",")]
-    except ValueError:
-        raise ValueError(f"{flag} takes {words}, not {' '.join(given)!r}") from None
+def _parse_ignore(given: list[str]) -> list[int | str]:
+    """Numbers and ranges are stored values. Any other word names a class or a group."""
+    entries: list[int | str] = []
+    for word in (word for text in given for word in comma_list(text)):
+        if ends := re.fullmatch(r"([-+]?\d+)(?:-(-?\d+))?", word):
+            values = range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+            if not 0 <= values.stop - 1 - values.start < 2**16:
+                raise ValueError(
+                    f"a range of --ignore runs upwards over at most 65,536 values, unlike {word}"
+                )
+            entries += values
+        elif re.fullmatch(r"[-+.\d]*", word):
+            raise ValueError(f"--ignore takes whole numbers, or the names of classes, not {word!r}")
+        else:
+            entries.append(word)
+    return entries
+
+
+def _parse_spacing(text: str) -> list[float]:
+    return [_number("--spacing", "numbers", word) for word in text.split(",")]
+
+
+def _parse_penalty(text: str | None) -> float | str | None:
+    return text if text is None or text == "diagonal" else _number("--penalty", "a number or diagonal", text)
 
 
 def _number(flag: str, words: str, text: str) -> float:

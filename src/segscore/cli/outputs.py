@@ -6,27 +6,30 @@ import csv
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from segscore.confusion import ConfusionMatrix
-from segscore.labels.scheme import Absent, Labels, check_absent
+from segscore.labels.scheme import Absent, Labels, check_absent, without_background
+from segscore.report.text import printable
 from segscore.scoring.means import mean_classes
 from segscore.scoring.names import ScoreName
-from segscore.scoring.outputs import RunOutputs
+from segscore.scoring.outputs.requirements import Requirement
+from segscore.scoring.outputs.run_outputs import RunOutputs, with_infinity
 from segscore.storage.accumulator import holding, state_of
 from segscore.support.atomic_write import check_writable, real_path, replacing
 from segscore.support.errors import ALL_CLASSES, COMMAND
 
-if TYPE_CHECKING:
-    from segscore.report.html.page import Pictures
+# The exit status of a run whose scores fail a check. Errors have 1, and command lines that cannot be parsed
+# 2.
+CHECK_FAILED = 3
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
+def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel="Output")
 
 
@@ -48,9 +51,19 @@ MeanOverOption = Annotated[
     _option(
         "--mean-over",
         "a,b",
-        "Take the class means over these classes, by name or index, or all. May be repeated.",
+        "Take the class means over these: names, indices, ranges such as 1-5, groups, or all.",
     ),
 ]
+NoBackgroundOption = Annotated[bool, _option("--no-background", None, "Leave class 0 out of the means.")]
+ByOption = Annotated[
+    str | None,
+    _option("--by", "REGEX", "Score subsets too: the match, or its first group, in each truth's path or id."),
+]
+RequireOption = Annotated[
+    list[str] | None,
+    _option("--require", "'miou>=0.7'", "Exit with status 3 unless this holds. May be repeated."),
+]
+TitleOption = Annotated[str | None, _option("--title", "TEXT", "What outputs and tables call the run.")]
 JsonOption = Annotated[
     str | None, _option("--json", "PATH|-", "Write every score as JSON; with -, to standard output alone.")
 ]
@@ -72,6 +85,10 @@ class Outputs:
     html: Path | None = None
     save: Path | None = None
     scores: list[str] | None = None
+    no_background: bool = False
+    by: str | None = None
+    require: list[str] | None = None
+    title: str | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Outputs:
@@ -83,9 +100,19 @@ class Outputs:
         names = [word for text in self.scores or [] for word in comma_list(text) if word]
         return [ScoreName.parse(name).name for name in names]
 
+    def requirements(self) -> list[Requirement]:
+        """The conditions of `--require`. Raises for one that is malformed."""
+        return list(map(Requirement.parse, self.require or []))
+
+    def needed_scores(self) -> list[str]:
+        """The scores that are shown or required."""
+        return [*self.score_names(), *(each.name.name for each in self.requirements())]
+
     def check(self, labels: Labels) -> None:
         """Refuse now what would otherwise fail after a long run."""
         mean_classes(labels, self.conventions(labels)[1])
+        for requirement in self.requirements():
+            requirement.target(labels)
         if sys.stdout is None and (self.json == "-" or not self.files()):
             raise OSError("standard output is closed, so the scores have nowhere to go")
         taken: dict[Path, str] = {}
@@ -110,40 +137,50 @@ class Outputs:
         asked = {"--json": as_json, "--csv": self.csv, "--html": self.html, "--save": self.save}
         return {flag: Path(path) for flag, path in asked.items() if path is not None}
 
-    def conventions(self, labels: Labels) -> tuple[Absent | None, list[int | str] | None]:
+    def conventions(self, labels: Labels) -> tuple[Absent | None, Sequence[int] | None]:
         """The `absent` and `mean_over` arguments. A word that is a class's name is never an index."""
         absent = None if self.absent is None else check_absent(self.absent)
-        if not self.mean_over:
-            return absent, None
-        if self.mean_over == [ALL_CLASSES] and ALL_CLASSES not in labels.names:
-            return absent, list(labels.names)
-        lists = ([text] if text in labels.names else comma_list(text) for text in self.mean_over)
-        words = [word for each in lists for word in each if word]
-        return absent, [int(w) if w.isdecimal() and w not in labels.names else w for w in words]
+        classes: Sequence[int] | None = None
+        if self.mean_over == [ALL_CLASSES] and ALL_CLASSES not in (*labels.names, *labels.groups):
+            classes = range(len(labels))
+        elif self.mean_over:
+            lists = (
+                [text] if text in (*labels.names, *labels.groups) else comma_list(text)
+                for text in self.mean_over
+            )
+            classes = labels.indices(word for each in lists for word in each if word)
+        return absent, without_background(labels, classes) if self.no_background else classes
 
-    def write(self, counts: ConfusionMatrix, pictures: Pictures | None = None) -> None:
-        """Write the files, then print."""
-        state = state_of(counts).with_defaults(*self.conventions(counts.labels))  # They are saved too.
-        outputs = RunOutputs(state, self.score_names(), COMMAND)
+    def write(self, counts: ConfusionMatrix) -> None:
+        """Write the files, then print. Exits with `CHECK_FAILED` if a requirement is not met."""
+        state = state_of(counts).with_defaults(*self.conventions(counts.labels), self.title)  # All are saved.
+        outputs = RunOutputs(state, self.score_names(), COMMAND, self.by)
+        checked = [found for requirement in self.requirements() for found in requirement.checked(state)]
+        more = {"requirements": with_infinity(checked)} if checked else {}
         if self.csv is not None and not state.sample_count:
             raise ValueError("--csv needs counts per sample, which were dropped, or not kept by every update")
         if self.save is not None:  # First, because all else can be made again from it.
             holding(ConfusionMatrix, state).save(self.save)
         if self.json not in (None, "-"):
-            self.write_json(outputs.json())
+            self.write_json(outputs.json() | more)
         if self.csv is not None:
             with replacing(self.csv) as file:
                 file.writelines(outputs.csv())
         if self.html is not None:
-            page = outputs.html(pictures)
+            page = outputs.html()
             with replacing(self.html) as file:
                 file.write(page.encode())
         if self.json == "-":
-            self.write_json(outputs.json())
+            self.write_json(outputs.json() | more)
         else:
             show(*outputs.text())
         if hint := outputs.summary["hint"]:
             tell(f"Note: {hint}")
+        for failed in (failures := [each for each in checked if not each["met"]]):
+            value = "undefined" if failed["value"] is None else f"{failed['value']:.10g}"
+            tell(printable(f"Not met: {failed['requirement']}; {failed['class'] or 'it'} is {value}"))
+        if failures:
+            raise typer.Exit(CHECK_FAILED)
 
     def write_json(self, data: dict[str, Any]) -> None:
         """One line per key, which a person can read and `json` writes at full speed."""

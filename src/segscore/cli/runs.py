@@ -1,31 +1,40 @@
-"""The commands that work on saved counts: `report` and `compare`."""
+"""The commands that work on saved counts: `report`, `compare` and `table`."""
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, cast
 
 import typer
 
 from segscore.cli.outputs import (
+    CHECK_FAILED,
     AbsentOption,
+    ByOption,
     CsvOption,
     HtmlOption,
     JsonOption,
     MeanOverOption,
+    NoBackgroundOption,
     Outputs,
+    RequireOption,
     SaveOption,
     ScoresOption,
+    TitleOption,
     show,
+    tell,
 )
 from segscore.confusion import ConfusionMatrix, load
+from segscore.labels.scheme import Absent
 from segscore.report.text import printable
-from segscore.scoring import paired_test
-from segscore.scoring.intervals import Method
 from segscore.scoring.names import ScoreName
+from segscore.scoring.resampling import paired_test
+from segscore.scoring.resampling.intervals import Method
+from segscore.scoring.resampling.ranking import Test, ranked
+from segscore.scoring.results.table import Table
+from segscore.scoring.subsets import matcher
 from segscore.storage.accumulator import state_of
 from segscore.storage.provenance import require_decided
 from segscore.storage.sample_ids import COMPARE, DROP_SAMPLES
@@ -44,6 +53,10 @@ def report(
     scores: ScoresOption = None,
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
+    no_background: NoBackgroundOption = False,
+    by: ByOption = None,
+    require: RequireOption = None,
+    title: TitleOption = None,
     json: JsonOption = None,
     csv: CsvOption = None,
     html: HtmlOption = None,
@@ -52,6 +65,10 @@ def report(
     """Merge saved counts and score them again."""
     outputs = Outputs.among(locals())
     outputs.spare(counts, but="--save")
+    if drop_samples and (
+        lost := [name for name in outputs.needed_scores() if ScoreName.parse(name).per_sample]
+    ):
+        raise ValueError(f"{lost[0]} is a score of the samples, which --drop-samples drops")
     total = _merged(counts, drop_samples)
     outputs.check(total.labels)
     if save is not None and save.exists() and not state_of(total).sample_count:
@@ -63,6 +80,20 @@ def report(
     outputs.write(total)
 
 
+ClustersOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="REGEX",
+        help="Samples whose ids give the same match (or first group) are one patient, video or site. "
+        "'^[^_]+' takes all before the first underscore.",
+        show_default=False,
+    ),
+]
+LevelOption = Annotated[float, typer.Option(help="The confidence level.")]
+ResamplesOption = Annotated[int, typer.Option(help="Draws for the test, and for any interval.")]
+SeedOption = Annotated[int, typer.Option(help="Seeds the draws.")]
+
+
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A", help="The baseline's saved counts.", show_default=False)],
     b: Annotated[Path, typer.Argument(metavar="B", help="The other run's.", show_default=False)],
@@ -72,18 +103,13 @@ def compare(
             metavar="NAME", help="A headline score, such as mean_dice, or sample_mean_dice per case."
         ),
     ] = "miou",
-    clusters: Annotated[
-        str | None,
-        typer.Option(
-            metavar="REGEX",
-            help="Samples whose ids give the same match (or first group) are one patient, video or site. "
-            "'^[^_]+' takes all before the first underscore.",
-            show_default=False,
-        ),
-    ] = None,
-    level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
-    resamples: Annotated[int, typer.Option(help="Draws for the interval, and for the test.")] = 1000,
-    seed: Annotated[int, typer.Option(help="Seeds the draws.")] = 0,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="Exit with status 3 if B is significantly worse than A.")
+    ] = False,
+    clusters: ClustersOption = None,
+    level: LevelOption = 0.95,
+    resamples: ResamplesOption = 1000,
+    seed: SeedOption = 0,
     method: Annotated[
         str,
         typer.Option(
@@ -92,18 +118,19 @@ def compare(
     ] = "jackknife",
     absent: AbsentOption = None,
     mean_over: MeanOverOption = None,
+    no_background: NoBackgroundOption = False,
     json: JsonOption = None,
 ) -> None:
     """Test whether two saved runs on the same samples really differ."""
-    outputs = Outputs.among(locals())
+    outputs, name = Outputs.among(locals()), ScoreName.parse(score)
     outputs.spare([a, b])
+    if fail_if_worse and name.score.better not in ("higher", "lower"):
+        raise ValueError(
+            f"neither a rise nor a fall of {score} is always worse, so --fail-if-worse cannot judge it"
+        )
     first, second = _with_samples(a), _with_samples(b)
     outputs.check(first.labels)
     policy, classes = outputs.conventions(first.labels)
-    if policy is None and ScoreName.parse(score).per_sample:
-        known = state_of(first).provenance._replace(measured=None).plus(state_of(second).provenance)
-        require_decided(known.undecided & {"sample_absent"}, None, (), len(first.labels))
-        policy = known.sample_absent
     result = paired_test.compare(
         first,
         second,
@@ -111,15 +138,81 @@ def compare(
         level=level,
         seed=seed,
         resamples=resamples,
-        clusters=None if clusters is None else _cluster_by(clusters),
-        absent=policy,
-        mean_over=classes,
+        clusters=None if clusters is None else matcher(clusters),
+        absent=policy or (_sample_policy([first, second]) if name.per_sample else None),
+        mean_over=None if name.of_groups and not mean_over else classes,
         method=cast(Method, method),
     )
     if json is not None:
         outputs.write_json(result.to_dict())
     if json != "-":
         show(f"A: {printable(a)}\nB: {printable(b)}", str(result))
+    if fail_if_worse and result.significant and (result.difference < 0) == (name.score.better == "higher"):
+        tell(f"Not met: B is significantly worse than A in {score}")
+        raise typer.Exit(CHECK_FAILED)
+
+
+def table(
+    runs: Annotated[list[Path], typer.Argument(help="Files written by --save.", show_default=False)],
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="a,b", help="The columns, such as miou,hd95. The first ranks the runs. Default: miou."
+        ),
+    ] = None,
+    per_class: Annotated[bool, typer.Option("--per-class", help="Add a column for each class.")] = False,
+    by: ByOption = None,
+    percent: Annotated[bool, typer.Option("--percent", help="Multiply fractions by 100.")] = False,
+    form: Annotated[
+        str, typer.Option("--format", metavar="text|markdown|latex|csv", help="How to print it.")
+    ] = "text",
+    clusters: ClustersOption = None,
+    level: LevelOption = 0.95,
+    resamples: ResamplesOption = 1000,
+    seed: SeedOption = 0,
+    absent: AbsentOption = None,
+    mean_over: MeanOverOption = None,
+    no_background: NoBackgroundOption = False,
+) -> None:
+    """Rank saved runs on the same samples, and mark those that differ from the best."""
+    outputs = Outputs.among(locals())
+    forms = {
+        "text": Table.__str__,
+        "markdown": Table.to_markdown,
+        "latex": Table.to_latex,
+        "csv": Table.to_csv,
+    }
+    if form not in forms:
+        raise ValueError(f"--format is one of {', '.join(forms)}, not {form!r}")
+    _require_distinct(runs)
+    names, counts = outputs.score_names() or ["miou"], list(map(load, runs))
+    policy, classes = outputs.conventions(counts[0].labels)
+    per_sample = not policy and any(ScoreName.parse(name).per_sample for name in names)
+    states = dict(zip(_run_names(runs, counts), map(state_of, counts), strict=True))
+    test = Test(level, seed, resamples, None if clusters is None else matcher(clusters))
+    sample_policy = _sample_policy(counts) if per_sample else None
+    result = ranked(states, names, per_class, by, percent, test, policy, classes, sample_policy)
+    show(forms[form](result).removesuffix("\n"))
+
+
+def _run_names(paths: Sequence[Path], runs: Sequence[ConfusionMatrix]) -> list[str]:
+    """Each run's title, or else its file's name, or else as much of its path as tells it from the others."""
+    ways = (
+        [run.title or path.stem for path, run in zip(paths, runs, strict=True)],
+        [path.stem for path in paths],
+        [run.title or path.absolute().parent.name for path, run in zip(paths, runs, strict=True)],
+    )
+    return next((names for names in ways if len(set(names)) == len(paths)), list(map(str, paths)))
+
+
+def _sample_policy(runs: Sequence[ConfusionMatrix]) -> Absent:
+    """The policy for per-sample means that the runs were saved with. Raises if they disagree."""
+    known = [state_of(run).provenance for run in runs]
+    if len({each.sample_absent for each in known}) > 1 or any(
+        "sample_absent" in each.undecided for each in known
+    ):
+        require_decided(frozenset({"sample_absent"}), None, (), len(runs[0].labels))
+    return known[0].sample_absent
 
 
 def _with_samples(path: Path) -> ConfusionMatrix:
@@ -128,25 +221,14 @@ def _with_samples(path: Path) -> ConfusionMatrix:
     return run
 
 
-def _cluster_by(expression: str) -> Callable[[object], str | None]:
-    try:
-        pattern = re.compile(expression)
-    except re.error as error:
-        raise ValueError(
-            f"--clusters takes a regular expression, and {expression!r} is none: {error}"
-        ) from None
-
-    def cluster(sample: object) -> str | None:
-        match = pattern.search(str(sample))
-        return None if match is None else match[min(pattern.groups, 1)]
-
-    return cluster
-
-
-def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
+def _require_distinct(paths: Sequence[Path]) -> None:
     places = [real_path(path) for path in paths]
     if twice := [path for k, path in enumerate(paths) if places[k] in places[:k]]:
         raise ValueError(f"{twice[0]} is given twice, and would be counted twice")
+
+
+def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
+    _require_distinct(paths)
     runs = (load(path).without_samples() if drop_samples else load(path) for path in paths)
     total = next(runs)
     for path, run in zip(paths[1:], runs, strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from segscore.confusion import ConfusionMatrix
-from segscore.labels.scheme import Labels
+from segscore.labels.scheme import ClassRefs, Labels
 from segscore.storage.columns import Measure
 from segscore.support.atomic_write import StrPath
 
@@ -19,7 +19,8 @@ def evaluate(
     preset: str | None = None,
     labels: StrPath | Labels | None = None,
     binary: bool = False,
-    ignore: int | Iterable[int] | None = (),
+    ignore: ClassRefs | None = (),
+    mean_over: ClassRefs | None = None,
     truth_ids: Literal["raw", "index", "one-based"] | None = None,
     pred_ids: Literal["raw", "index", "one-based"] | None = None,
     truth_palette: Literal["index", "shown"] | None = None,
@@ -44,6 +45,9 @@ def evaluate(
     surface: Literal["deepmind", "monai", "medpy"] | None = None,
     penalty: float | Literal["diagonal"] | None = None,
     band: float | None = None,
+    title: str | None = None,
+    images: StrPath | None = None,
+    errors: StrPath | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
 ) -> ConfusionMatrix:
@@ -64,8 +68,10 @@ def evaluate(
         A TOML file in the format of the presets, or a label scheme.
     binary : bool
         Two classes, where each side holds 0 and one positive value.
-    ignore : int or list of int, optional
-        Pixels whose truth has one of these values are dropped.
+    ignore : int, str or a list of them, optional
+        Pixels whose truth has one of these values, or is of one of these classes or groups, are dropped.
+    mean_over : list of str or int, optional
+        The classes that enter the means by default, and that measures cover.
     truth_ids, pred_ids : {"raw", "index", "one-based"}, optional
         Whether a side holds a dataset's own ids, the indices from 0, or the indices from 1.
     truth_palette, pred_palette, mask_palette : {"index", "shown"}, optional
@@ -98,6 +104,12 @@ def evaluate(
         The `tolerance`, `convention` and `penalty` of `Surface`. Any of them applies that measure.
     band : float, optional
         The `ratio` of `Boundary`, which it applies.
+    title : str, optional
+        What outputs call the run.
+    images : str or path, optional
+        A folder of the photographs or scans, which `ConfusionMatrix.report` shows under its pictures.
+    errors : str or path, optional
+        A folder in which to write each sample's error map, in the format and on the grid of its truth.
     threads : int, optional
         How many cores to use. By default, all.
     scheduler : str, optional

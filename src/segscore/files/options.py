@@ -9,9 +9,19 @@ from typing import Any, Literal, NamedTuple
 
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
+from segscore.labels.arguments import one_or_many
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
-from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, ClassRefs, Labels, as_labels, one_based
+from segscore.labels.scheme import (
+    NOUNS,
+    ONE_BASED,
+    SIDES,
+    ClassRefs,
+    Labels,
+    as_labels,
+    one_based,
+    with_ignored_classes,
+)
 from segscore.measures import MEASURES
 from segscore.scoring.availability import require_settings
 from segscore.scoring.names import ScoreName
@@ -87,12 +97,20 @@ def check_options(
 ) -> FileOptions:
     """Check keywords of `evaluate`, before any mask is touched. One that is left out has its default.
 
-    `choose_means` gives the classes that replace the labels' `mean_over`, and so are measured.
+    `choose_means` is the command's way to `mean_over`, whose words it can only read once it has the labels.
     """
     source = _source(given)
     stated = {side: ids for side in SIDES if (ids := given.get(f"{side}_ids"))}
-    labels, dataset, unknown = _scheme(source, given[source], stated, given.get("ignore"))
-    if choose_means and (mean_over := choose_means(labels)) is not None:
+    ignored = [] if given.get("ignore") is None else list(one_or_many(given["ignore"]))
+    values = [each for each in ignored if not isinstance(each, str)]
+    labels, dataset, unknown = _scheme(source, given[source], stated, values)
+    if names := [each for each in ignored if isinstance(each, str)]:
+        if source == "binary" or given.get("truth_threshold") is not None:
+            raise ValueError(
+                f"these two classes have no fixed values, so ignore a value and not {names[0]!r}"
+            )
+        labels = with_ignored_classes(labels, names)
+    if (mean_over := choose_means(labels) if choose_means else given.get("mean_over")) is not None:
         labels = labels.replace(mean_over=mean_over)
     thresholds = {
         side: float(given[name]) for side, name in THRESHOLDS.items() if given.get(name) is not None

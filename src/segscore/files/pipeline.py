@@ -8,21 +8,29 @@
 | lay them over each other                    | `aligning/` |
 | turn their values into labels               | `decoding/` |
 | count them on many cores, and merge the sum | `running/`  |
+| read some again, for pictures or error maps | `showing/`  |
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
-
-from numpy.typing import NDArray
 
 from segscore.confusion import ConfusionMatrix
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pairing, find_pairs
+from segscore.files.showing.photographs import find_photographs
 from segscore.labels.scheme import NOUNS, ClassRefs, Labels
 from segscore.storage.accumulator import holding
+from segscore.storage.origin import Origin
+from segscore.support.threads import get_num_threads
+
+# The keywords that a run does not keep among its options: it holds them in another way, or they change no
+# count.
+_NOT_KEPT = "truth", "pred", "title", "measures", "scores", "images", "errors", "threads", "scheduler"
 
 
 class Pipeline:
@@ -43,16 +51,57 @@ class Pipeline:
         roots, suffixes = ([self._keywords[side + end] for side in NOUNS] for end in ("", "_suffix"))
         return find_pairs(self.options, roots, suffixes, self._keywords["list"])
 
-    def count(self) -> ConfusionMatrix:
-        """Count all samples."""
-        pairing = self.pairing
-        from segscore.files.running.run import count_pairs
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        """By sample id, the path of its truth below the truth's folder."""
+        return {pair.key: _below(self._keywords["truth"], pair.truth) for pair in self.pairing.pairs}
 
-        state = count_pairs(self.options, pairing, self._keywords["threads"], self._keywords["scheduler"])
+    def count(self) -> ConfusionMatrix:
+        """Count all samples, and write their error maps if those are asked for."""
+        given, pairs, paths = self._keywords, self.pairing.pairs, self.paths
+        photographs = {} if given["images"] is None else find_photographs(given["images"], pairs, paths)
+        from segscore.files.running.run import count_pairs
+        from segscore.files.showing import error_maps
+        from segscore.files.showing.canvas import CanvasReader
+
+        if given["errors"] is not None:
+            error_maps.check_folder(given["errors"], [given[name] for name in (*NOUNS, "images")], paths)
+        state = count_pairs(self.options, self.pairing, given["threads"], given["scheduler"])
+        source = {side: os.fspath(given[side]) for side in ("truth", "pred")} | {"options": _kept(given)}
+        reader, has_volumes = (
+            CanvasReader(self.options, pairs, photographs),
+            state.provenance.origin.has_volumes,
+        )
+        origin = Origin(given["title"] and str(given["title"]), (source,), paths, has_volumes, (reader,))
+        state.provenance = state.provenance._replace(origin=origin)
+        if given["errors"] is not None:
+            error_maps.write_all(
+                self.options, pairs, given["errors"], paths, given["threads"] or get_num_threads()
+            )
         return holding(ConfusionMatrix, state)
 
-    def pictures(self, sample: object) -> tuple[NDArray[Any], NDArray[Any]] | None:
-        """Small pictures of a sample, by its id, if it is an image."""
-        from segscore.files.pictures import pictures
 
-        return pictures(self.options, next(pair for pair in self.pairing.pairs if pair.key == sample))
+def _below(root: Any, path: str) -> str:
+    """A file's path below the folder that it was found in, or its name if it was given itself."""
+    return path.removeprefix(os.fspath(root)).replace(os.sep, "/").lstrip("/") or Path(path).name
+
+
+def _kept(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that differ from their defaults, as plain data."""
+    from segscore.files.evaluate import evaluate
+
+    defaults = evaluate.__kwdefaults__ or {}
+    given = {name: _plain(keywords[name]) for name in defaults if name not in _NOT_KEPT}
+    return {name: value for name, value in given.items() if value not in (None, [], _plain(defaults[name]))}
+
+
+def _plain(value: Any) -> Any:
+    """A keyword's value for JSON. A `Labels` is saved with the counts anyway, and an iterator is spent."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if isinstance(value, os.PathLike) or (isinstance(value, float) and value - value != 0):
+        return str(value)
+    return value if isinstance(value, str | int | float) else None

@@ -1,5 +1,6 @@
 """What the values in a mask mean: class names, ignored values, maps, groups and colours."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
@@ -102,7 +103,7 @@ class Labels:
         truth_ids: str | None = None,
         pred_ids: str | None = None,
     ) -> None:
-        vars(self)["names"] = class_names(names)
+        vars(self).update(names=class_names(names), groups={})
         vars(self).update(
             ignore=ignored_values(ignore),
             truth_map=self._map("truth_map", truth_map),
@@ -110,11 +111,11 @@ class Labels:
             groups=self._groups(groups),
             colors=self._colors(colors),
             absent=check_absent(absent),
-            mean_over=self._mean_over(mean_over),
             preset=preset,
             truth_ids=truth_ids or ("index" if truth_map is None else "raw"),
             pred_ids=pred_ids or ("index" if pred_map is None else "raw"),
         )
+        vars(self)["mean_over"] = self._mean_over(mean_over)  # Last, since it may name groups.
 
     def __len__(self) -> int:
         return len(self.names)
@@ -156,7 +157,7 @@ class Labels:
         Parameters
         ----------
         classes : str, int or a list of them
-            Their names or indices.
+            Their names or indices, the names of groups, or ranges of indices such as "1-5".
 
         Returns
         -------
@@ -172,8 +173,10 @@ class Labels:
         --------
         >>> Labels(["road", "car"]).indices(["car", 0])
         (0, 1)
+        >>> Labels(9, groups={"high": [7, 8]}).indices(["1-3", "high"])
+        (1, 2, 3, 7, 8)
         """
-        return tuple(sorted({self.index(each) for each in one_or_many(classes)}))
+        return tuple(sorted({index for each in one_or_many(classes) for index in self._meant_by(each)}))
 
     @cached_property
     def ignored_classes(self) -> frozenset[int]:
@@ -272,6 +275,24 @@ class Labels:
     def _index_of(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names)}
 
+    def _meant_by(self, given: int | str) -> Iterable[int]:
+        """The classes of one entry of a list.
+
+        A class's name goes before a group's, and both before numbers.
+        """
+        if not isinstance(given, str) or given in self._index_of:
+            return [self.index(given)]
+        if given in self.groups:
+            return self.groups[given]
+        if not (ends := re.fullmatch(r"(\d+)(?: *- *(\d+))?", given)):
+            groups = f", and the groups are {abridge(self.groups)}" if self.groups else ""
+            raise ValueError(f"no class is named {given!r}; the classes are {abridge(self.names)}{groups}")
+        numbers = ends[1], ends[2] or ends[1]
+        first, last = (self.index(each if each in self._index_of else int(each)) for each in numbers)
+        if first > last:
+            raise ValueError(f"the range of classes {given} runs backwards")
+        return range(first, last + 1)
+
     def _target(self, name: int | str | None) -> int | None:
         return None if name is None else self.index(name)
 
@@ -327,6 +348,27 @@ def _interned(classes: Any, ignore: tuple[int, ...]) -> Labels:
     if not isinstance(classes, Labels):
         return Labels(classes, ignore)
     return classes.replace(ignore=classes.ignore + ignore) if ignore else classes
+
+
+def with_ignored_classes(labels: Labels, classes: Sequence[str]) -> Labels:
+    """The scheme that also ignores each value that the truth stores for some classes."""
+    indices = labels.indices(classes)
+    stored = dict(zip(indices, indices, strict=True)) if labels.truth_map is None else labels.truth_map
+    return as_labels(labels, [value for value, index in stored.items() if index in indices])
+
+
+def without_background(labels: Labels, mean_over: ClassRefs | None) -> tuple[int, ...]:
+    """The classes of `mean_over`, or else of the labels' own means, less class 0."""
+    chosen = (labels.mean_over or range(len(labels))) if mean_over is None else labels.indices(mean_over)
+    if not (kept := tuple(index for index in chosen if index)):
+        raise ValueError("without the background, the means would be over no class")
+    return kept
+
+
+def background_of(labels: Labels) -> int | None:
+    """Class 0, unless it is named as one class among several, such as "road", and enters the means."""
+    is_left_out = labels.mean_over is not None and 0 not in labels.mean_over
+    return 0 if is_left_out or len(labels) == 2 or labels.names[0].lower() in ("0", "background") else None
 
 
 def ignored_whites(labels: Labels) -> list[int]:

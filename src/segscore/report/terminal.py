@@ -7,25 +7,22 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from segscore.report import rows as tables
 from segscore.report.text import (
     MISSED,
     Shown,
     amount,
-    class_rows,
     conventions,
-    headline_rows,
     left_out,
     number,
     printable,
-    sample_class_rows,
     sample_conventions,
     span,
     stated,
     titled,
-    worst_rows,
 )
 
-_WIDTH, _MOVED_CLASSES = 100, 10
+WIDTH, _MOVED_CLASSES = 100, 10
 # What a rise and a fall of a score are called, by which of its values are better.
 _VERDICTS = {"higher": ("better", "worse"), "lower": ("worse", "better")}
 
@@ -45,39 +42,49 @@ def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
 
 
 def scores_text(summary: Mapping[str, Any], shown: Shown) -> str:
-    """The class table, the group table if there is one, the headline scores and the conventions."""
-    tables = [*map(columns, class_rows(summary, shown)), columns(headline_rows(summary, shown), header=False)]
-    return "\n\n".join([*tables, "\n".join([conventions(summary, shown), *left_out(summary["coverage"])])])
+    """The pooled scores: the tables of classes and groups, the headlines and the conventions."""
+    by_class = "\n\n".join(map(columns, tables.class_rows(summary, shown)))
+    return "\n\n".join(
+        [
+            "\n".join([tables.POOLED, by_class, *tables.absent_classes(summary)]),
+            columns(tables.headline_rows(summary, shown), header=False),
+            "\n".join([conventions(summary, shown), *left_out(summary["coverage"])]),
+        ]
+    )
 
 
-def matrix_text(names: Sequence[str], matrix: Any, missed: Any) -> list[str]:
-    """The confusion matrix as one block, or as none if it is too wide. Digits are bare, for copying."""
-    if 3 * len(names) > _WIDTH:
+def matrix_text(names: Sequence[str], matrix: Any, missed: Any, kept: Sequence[int]) -> list[str]:
+    """The matrix of the `kept` classes as one block, or as none if it is too wide.
+
+    Digits are bare, for copying.
+    """
+    if 3 * len(kept) > WIDTH:
         return []
     extra = [MISSED] if missed.any() else []
-    rows = [
-        [amount(count).replace(",", "") for count in [*row, lost][: len(names) + len(extra)]]
-        for row, lost in zip(matrix.tolist(), missed.tolist(), strict=True)
+    counts = [
+        [*(row[k] for k in kept), missed[index].item()] for index in kept for row in [matrix[index].tolist()]
     ]
-    numbered = [f"{index} {name}" for index, name in enumerate(names)]
-    for top, side in ((names, names), (range(len(names)), numbered)):
+    rows = [[amount(count).replace(",", "") for count in row[: len(kept) + len(extra)]] for row in counts]
+    own = [names[index] for index in kept]
+    for top, side in ((own, own), (kept, [f"{index} {names[index]}" for index in kept])):
         body = [[name, *row] for name, row in zip(side, rows, strict=True)]
         text = columns([["truth \\ prediction", *top, *extra], *body])
-        if max(map(cell_len, text.splitlines())) <= _WIDTH:
+        if max(map(cell_len, text.splitlines())) <= WIDTH:
             return [text]
     return []
 
 
 def samples_text(samples: Mapping[str, Any], shown: Shown) -> str:
-    """The means per class if any are chosen, the worst samples, and the per-sample means."""
-    units = samples["units"]
-    means = [
-        (titled(title, units[name]), number(samples[name], units[name]))
-        for name, title in shown.sample_means.items()
-    ]
-    worst = worst_rows(samples, shown)
-    tables = [*map(columns, sample_class_rows(samples, shown)), columns(worst), columns(means, header=False)]
-    return "\n\n".join([*tables, sample_conventions(samples)])
+    """The per-case tables if any score is chosen, the worst samples, and the per-sample means."""
+    cases = "\n\n".join(columns([row.cells for row in rows]) for rows in tables.case_tables(samples, shown))
+    return "\n\n".join(
+        [
+            *([f"{tables.PER_CASE}\n{cases}"] if cases else []),
+            *map(columns, tables.worst_rows(samples, shown)),
+            columns(tables.sample_mean_rows(samples, shown), header=False),
+            sample_conventions(samples),
+        ]
+    )
 
 
 def comparison_text(result: Mapping[str, Any], title: str, class_title: str, better: str) -> str:

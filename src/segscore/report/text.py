@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 # The title of the column of missed pixels.
 MISSED = "no class"
-GROUP_MEAN = "group mIoU"
-_EMPTY_CASES = {"pred_empty": "no prediction", "truth_empty": "no truth", "both_empty": "neither"}
 _REASONS = {
     "not_masks": "not masks",
     "naming": "by suffix or folder",
@@ -28,7 +26,9 @@ class Shown(NamedTuple):
     # Pooled over the samples: the columns of the class table, and the headline scores.
     columns: Mapping[str, str]
     headlines: Mapping[str, str]
-    # Per sample: the columns of a table of each class's mean, and the means over all classes.
+    # Those of the headlines that a table of subsets has.
+    subset_headlines: Sequence[str]
+    # Per sample: the scores that get a per-case table, and the means over all classes.
     sample_columns: Mapping[str, str]
     sample_means: Mapping[str, str]
 
@@ -122,63 +122,6 @@ def sample_conventions(samples: Mapping[str, Any]) -> str:
     """What a reader must know to compare a per-sample mean with one from elsewhere."""
     over = f"{samples['samples']:,} {'samples' if samples['samples'] > 1 else 'sample'}"
     parts = [f"per-sample means: over classes, then over {over}", f"absent: {samples['absent']}"]
-    if len(samples["mean_over"]) == len(samples["names"]) and any(samples["units"].values()):
+    if len(samples["mean_over"]) == len(samples["names"]) and samples["statistics"]:
         parts.append("they include any background, unless the means are over other classes")
     return printable("; ".join([*parts, *stated(samples["measures"])]))
-
-
-def worst_rows(samples: Mapping[str, Any], shown: Shown) -> list[tuple[str | int, str]]:
-    """The worst samples and their class means, after the titles."""
-    name = samples["worst_by"]
-    title, unit = shown.sample_means[name].removeprefix("per-sample "), samples["units"][name]
-    return [
-        ("worst samples", titled(title, unit)),
-        *((sample, number(v, unit)) for sample, v in samples["worst"]),
-    ]
-
-
-def marked_names(summary: Mapping[str, Any]) -> list[str]:
-    """The class names, with a star on those that are left out of the means."""
-    counted = set(summary["mean_over"])
-    return [name if name in counted else f"{name} *" for name in summary["classes"]]
-
-
-def class_rows(summary: Mapping[str, Any], shown: Shown) -> list[list[Sequence[str]]]:
-    """The class table, and the group table if there is one, each with its titles first."""
-    tables = [("class", marked_names(summary), summary)]
-    if groups := summary.get("groups"):
-        tables.append(("group", groups["names"], groups))
-
-    def row(name: str, scores: Mapping[str, Any], k: int) -> Sequence[str]:
-        return name, *(number(scores[column][k]) for column in shown.columns), amount(scores["support"][k])
-
-    return [
-        [(title, *shown.columns.values(), "support"), *(row(name, scores, k) for k, name in enumerate(names))]
-        for title, names, scores in tables
-    ]
-
-
-def headline_rows(summary: Mapping[str, Any], shown: Shown) -> list[tuple[str, str]]:
-    """The headline scores under their titles."""
-    rows = [(title, number(summary[name])) for name, title in shown.headlines.items()]
-    if groups := summary.get("groups"):
-        rows.append((GROUP_MEAN, number(groups["miou"])))
-    if missed := sum(summary["missed"]):
-        rows.append(("pixels predicted as no class", amount(missed)))
-    return rows
-
-
-def sample_class_rows(samples: Mapping[str, Any], shown: Shown) -> list[list[Sequence[str]]]:
-    """The table of each class's mean over the samples, and that of the groups; none if no score is chosen."""
-    units = {f"sample_{name}": samples["units"][f"sample_{name}"] for name in shown.sample_columns}
-    titles = list(map(titled, shown.sample_columns.values(), units.values()))
-    cases = [case for case in _EMPTY_CASES if case in samples]
-    titles += map(_EMPTY_CASES.__getitem__, cases)
-    tables = {"class, mean per sample": samples, "group, mean per sample": samples.get("groups")}
-
-    def rows(scores: Mapping[str, Any]) -> Iterator[Sequence[str]]:
-        for k, name in enumerate(scores["names"]):
-            values = (number(scores[column][k], unit) for column, unit in units.items())
-            yield name, *values, *(f"{scores[case][k]:,}" for case in cases)
-
-    return [[(title, *titles), *rows(scores)] for title, scores in tables.items() if scores and units]

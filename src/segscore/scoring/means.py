@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from math import inf, nan
+from typing import Any
 
+import numpy as np
 from array_api_compat import device
+from numpy.typing import NDArray
 
 from segscore.labels.scheme import Absent, ClassRefs, Labels
 from segscore.scoring.catalogue import Score
@@ -87,3 +90,21 @@ def mean_of_lowest(values: AnyArray, percent: float) -> AnyArray:
     ranked = xp.sort(xp.where(xp.isnan(values), inf, values))
     rank = xp.arange(values.shape[0], dtype=xp.float64, device=device(values))
     return mean(xp.where(((rank < kept) | (rank == 0)) & (rank < defined), ranked, nan))
+
+
+def statistics(values: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    """Of each column's values that are not NaN, as `SampleScores.statistics` lists them.
+
+    It sorts `values`.
+    """
+    values.sort(axis=0)
+    added, cases = sum_defined(values, axis=0)
+    found = {"cases": cases.astype(np.int64), "mean": ratio(added, cases)}
+    with np.errstate(invalid="ignore"):
+        squares = sum(np.nansum((rows - found["mean"]) ** 2, axis=0) for rows in np.array_split(values, 16))
+        found["sd"] = np.where(np.isfinite(found["mean"]), np.sqrt(ratio(squares, cases - 1)), nan)
+        for name, share in {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}.items():
+            rank = share * np.maximum(cases - 1, 0)
+            low, high = (values[end(rank).astype(np.intp), range(len(cases))] for end in (np.floor, np.ceil))
+            found[name] = np.where(low == high, low, low + (high - low) * (rank % 1))
+    return found | {"infinite": np.count_nonzero(values == inf, axis=0)}

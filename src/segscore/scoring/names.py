@@ -26,35 +26,47 @@ _DOCS = {
 
 
 class ScoreName(NamedTuple):
-    """A score by name, after an optional "group_" and then an optional "sample_"."""
+    """A score by name, after an optional "group_" and then an optional "sample_".
+
+    "sample_mean_dice" averages each sample's classes first. "mean_sample_dice" is the mean of "sample_dice",
+    and so averages each class's samples first.
+    """
 
     score: Score
     of_groups: bool = False
     per_sample: bool = False
+    samples_first: bool = False
 
     @classmethod
     def parse(cls, name: str) -> ScoreName:
         """Raises unless the name is that of a score, with prefixes that it may have."""
         rest = str(name).removeprefix("group_")
+        if rest.startswith("mean_sample_") and (behind := PER_CLASS.get(rest.removeprefix("mean_sample_"))):
+            return cls(class_mean(behind), rest != name, True, True)
         bare = rest.removeprefix("sample_")
         score = CATALOGUE.get(bare)
         if score is None or (bare != name and score.kind not in ("per class", "class mean")):
             prefixed = [each for each in CATALOGUE if CATALOGUE[each].kind in ("per class", "class mean")]
             raise ValueError(
                 f"there is no score named {name!r}. The scores are {', '.join(prefixed)}, each of which may "
-                "follow sample_, group_ or group_sample_; and "
+                "follow sample_, group_ or group_sample_; mean_sample_dice and its kin; and "
                 + ", ".join(each for each in CATALOGUE if each not in prefixed)
             )
         return cls(score, of_groups=rest != name, per_sample=bare != rest or not score.is_pooled)
 
     @property
     def name(self) -> str:
-        return ("group_" if self.of_groups else "") + ("sample_" if self.per_sample else "") + self.score.name
+        own = ("sample_" if self.per_sample else "") + self.score.name
+        return "group_" * self.of_groups + (
+            f"mean_sample_{self.per_class.name}" if self.samples_first else own
+        )
 
     @property
     def title(self) -> str:
-        prefix = ("group " if self.of_groups else "") + ("per-sample " if self.per_sample else "")
-        return prefix + self.score.title
+        own = ("per-sample " if self.per_sample else "") + self.score.title
+        return "group " * self.of_groups + (
+            f"mean per-case {self.per_class.title}" if self.samples_first else own
+        )
 
     @property
     def per_class(self) -> Score:
@@ -62,20 +74,35 @@ class ScoreName(NamedTuple):
         behind = (each for each in PER_CLASS.values() if each.formula is self.score.formula)
         return next(behind, PER_CLASS["iou"])
 
+    @property
+    def headline(self) -> ScoreName:
+        """The score itself if it is one number, and otherwise the mean of its classes' values."""
+        if self.score.kind != "per class":
+            return self
+        return self._replace(score=class_mean(self.score), samples_first=self.per_sample)
 
-def shown(asked: Sequence[str] = (), measured: Sequence[str] = ()) -> Shown:
-    """What a report shows: the `asked` scores, or else the usual ones and the `measured` ones."""
+
+def shown(asked: Sequence[str] = (), measured: Sequence[str] = (), per_case: bool = False) -> Shown:
+    """What a report shows: the `asked` scores, or else the usual ones and the `measured` ones.
+
+    The per-case table has every per-class score among those, once one is per sample, or with `per_case`.
+    """
     names = list(map(ScoreName.parse, asked or measured))
     columns = [each.score for each in names if each.score.kind == "per class" and not each.per_sample]
     usual = () if asked and columns else COLUMNS
-    per_sample = [each.per_class for each in names if each.per_sample]
     pooled = [each.score for each in names if each.score.kind != "per class" and not each.per_sample]
-    means = [f"sample_{class_mean(score).name}" for score in per_sample]
+    cases = [each.per_class for each in names if each.per_sample or each.score.kind == "per class"]
+    if not (per_case or any(each.per_sample for each in names)):
+        cases = []
+    elif not (asked and cases):
+        cases.insert(0, PER_CLASS["dice"])
+    headlines = [score.name for score in [*map(class_mean, columns), *pooled]]
     return Shown(
         columns=_titles([*usual, *(score.name for score in columns)]),
-        headlines=_titles([*_HEADLINES, *(score.name for score in [*map(class_mean, columns), *pooled])]),
-        sample_columns={score.name: score.title for score in per_sample},
-        sample_means=_titles([*_SAMPLE_MEANS, *means]),
+        headlines=_titles([*_HEADLINES, *headlines]),
+        subset_headlines=list(dict.fromkeys(["miou", *headlines])),
+        sample_columns={score.name: score.title for score in cases},
+        sample_means=_titles([*_SAMPLE_MEANS, *(f"sample_{class_mean(score).name}" for score in cases)]),
     )
 
 

@@ -32,6 +32,16 @@ class Accumulator:
         return self._state.measures
 
     @property
+    def title(self) -> str | None:
+        """What the run is called in outputs, if `evaluate` or the command was given a title."""
+        return self._state.provenance.origin.title
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        """For each call of `evaluate` behind the counts: its "truth", "pred" and "options"."""
+        return [{**each, "options": dict(each["options"])} for each in self._state.provenance.origin.sources]
+
+    @property
     def backend(self) -> str | None:
         """Where the counts are: "cpu" or "cuda", and None before the first update."""
         return self._state.table.backend

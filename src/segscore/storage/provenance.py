@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from segscore.labels.scheme import Absent
 from segscore.storage.measured import Measured
+from segscore.storage.origin import Origin
 from segscore.support.errors import InputError, Remedy
 
 # Why a pixel of the truth is not scored. Where several reasons hold, the first of them counts.
@@ -56,6 +57,7 @@ class Provenance(NamedTuple):
     pixels: float = 0
     # None until a sample has been measured.
     measured: Measured | None = None
+    origin: Origin = Origin()
 
     def plus(self, other: Provenance) -> Provenance:
         """For the sum of two runs that both hold counts."""
@@ -64,7 +66,8 @@ class Provenance(NamedTuple):
         if self.sample_absent != other.sample_absent:
             undecided |= {"sample_absent"}
         measured = other.measured.plus(self.measured) if other.measured else self.measured
-        return Provenance(coverage, self.sample_absent, undecided, self.pixels + other.pixels, measured)
+        pixels, origin = self.pixels + other.pixels, self.origin.plus(other.origin)
+        return Provenance(coverage, self.sample_absent, undecided, pixels, measured, origin)
 
 
 def require_decided(undecided: frozenset[str], absent: object, mean_over: object, classes: int) -> None:

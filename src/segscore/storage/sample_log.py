@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -132,6 +132,25 @@ class Samples(NamedTuple):
     ids: list[SampleId]
     blocks: list[Block]
     measured: Measured | None = None
+    paths: Mapping[Any, str] = {}  # As `Origin` has them.
+
+    def chosen(self, places: Sequence[int]) -> Samples:
+        """Some of the samples, by their ascending places. They must be on the host."""
+        blocks: list[Block] = []
+        start, wanted = 0, np.asarray(places)
+        for block in self.blocks:
+            stop = start + len(block[COUNTS])
+            if len(rows := wanted[slice(*np.searchsorted(wanted, [start, stop]))] - start):
+                blocks.append({name: column[rows] for name, column in block.items()})
+            start = stop
+        measured = self.measured
+        if measured and measured.totals:
+            totals = {
+                name: np.sum([block[name].sum(axis=0) for block in blocks], axis=0)
+                for name in measured.totals
+            }
+            measured = measured._replace(totals=totals)
+        return self._replace(ids=[self.ids[place] for place in places], blocks=blocks, measured=measured)
 
     def truth_counts(self) -> list[AnyArray]:
         """For each block, the true pixels as samples by classes."""

@@ -17,6 +17,7 @@ from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.scheme import Labels, check_absent
 from segscore.storage.columns import COUNTS, Measure, kinds_of, name_of
 from segscore.storage.measured import Measured
+from segscore.storage.origin import Origin
 from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, Coverage, Provenance
 from segscore.storage.state import Snapshot
 from segscore.support.arrays import plain
@@ -70,6 +71,14 @@ def _manifest_of(saved: Snapshot) -> dict[str, Any]:
     if coverage := known.coverage:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
         manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
+    origin = known.origin
+    if origin.title or origin.sources:
+        manifest["origin"] = {
+            "title": origin.title,
+            "sources": origin.sources,
+            "paths": [origin.paths.get(each) for each in saved.ids],
+            "has_volumes": origin.has_volumes,
+        }
     if saved.measures:
         manifest["measures"] = [{"name": name_of(each), "settings": asdict(each)} for each in saved.measures]
     if measured := known.measured:
@@ -137,9 +146,20 @@ def _snapshot(
     if measures and ids:
         for name in kinds_of(measures):
             block[name] = _array(archive, f"columns/{name}", (len(ids), classes + len(labels.groups)))
+    if "origin" in manifest:
+        known = known._replace(origin=_origin(manifest["origin"], ids))
     if measures and "measured" in manifest:
         known = known._replace(measured=_measured(manifest["measured"], measures, labels))
     return Snapshot(labels, np.column_stack([matrix, missed]), complete, ids, [block], measures, known)
+
+
+def _origin(stored: dict[str, Any], ids: Sequence[Any]) -> Origin:
+    sources = tuple(
+        {"truth": str(each["truth"]), "pred": str(each["pred"]), "options": dict(each["options"])}
+        for each in stored["sources"]
+    )
+    paths = {each: str(path) for each, path in zip(ids, stored["paths"], strict=True) if path is not None}
+    return Origin(stored["title"] and str(stored["title"]), sources, paths, bool(stored["has_volumes"]))
 
 
 def _measured(stored: dict[str, Any], measures: tuple[Measure, ...], labels: Labels) -> Measured:

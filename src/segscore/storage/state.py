@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.count_table import CountTable
@@ -110,9 +111,8 @@ class State:
         if known.coverage or measured or self.may_ignore_foreground:
             measured = measured.plus(known.measured) if measured else known.measured
             given = known.pixels + pixels if self.may_ignore_foreground else 0
-            more = Provenance(
-                None, known.sample_absent, known.undecided, given, measured
-            )  # No longer all files.
+            # There is no coverage, since not all counts come from files any more.
+            more = Provenance(None, known.sample_absent, known.undecided, given, measured, known.origin)
             steps.append(assign(self, "provenance", more))
         return steps
 
@@ -147,16 +147,24 @@ class State:
             measured = measured.pooled()
             copy.measures = measured.measures if measured else ()
         copy.samples = SampleLog(complete=copy.is_blank)
-        copy.provenance = copy.provenance._replace(coverage=coverage and coverage.pooled(), measured=measured)
+        copy.provenance = copy.provenance._replace(
+            coverage=coverage and coverage.pooled(), measured=measured, origin=copy.provenance.origin.pooled()
+        )
         return copy
 
-    def with_defaults(self, absent: Absent | None, mean_over: ClassRefs | None) -> State:
+    def with_defaults(
+        self, absent: Absent | None, mean_over: ClassRefs | None, title: str | None = None
+    ) -> State:
         """A copy whose defaults are those that are given, for the command's per-sample means too."""
         labels, known = self.labels, self.provenance
         require_decided(known.undecided, absent, mean_over, len(labels))
         copy = self.copy()
         copy.labels = labels.replace(absent=absent or labels.absent, mean_over=mean_over or labels.mean_over)
-        copy.provenance = known._replace(sample_absent=absent or known.sample_absent, undecided=frozenset())
+        copy.provenance = known._replace(
+            sample_absent=absent or known.sample_absent,
+            undecided=frozenset(),
+            origin=known.origin._replace(title=title or known.origin.title),
+        )
         return copy
 
     def scored_samples(self, on_host: bool = False) -> Samples:
@@ -173,7 +181,20 @@ class State:
                 raise ValueError(NOTHING_SCORED)
             convert = self.table.to_host if on_host else self.table.export
             blocks = [with_counts(block, convert) for block in self.samples.packed]
-            return Samples(self.labels, self.samples.ids(), blocks, self.provenance.measured)
+            known = self.provenance
+            return Samples(self.labels, self.samples.ids(), blocks, known.measured, known.origin.paths)
+
+    def as_one_sample(self) -> Samples:
+        """The whole run as one nameless sample on the host, which has its pooled scores."""
+        with LOCK:
+            labels, measured = self.labels, self.provenance.measured
+            matrix, missed = map(self.table.to_host, self.table.read())
+        if not (matrix.any() or missed.any()):
+            raise ValueError(NOTHING_SCORED)
+        groups = [matrix[np.ix_(members, members)].sum() for members in labels.groups.values()]
+        row = np.concatenate([matrix.diagonal(), matrix.sum(axis=1) + missed, matrix.sum(axis=0), groups])
+        block = {COUNTS: row, **(measured.totals if measured else {})}
+        return Samples(labels, [None], [{name: column[None] for name, column in block.items()}], measured)
 
     def _on_host(self) -> Samples:
         """The samples that there are, even if some pixels belong to none. Hold `LOCK`."""

@@ -21,15 +21,21 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         with given.open("wb") as file:
             yield file
         return
+    with drafting(given) as draft, draft.open("xb") as file:
+        if given.exists():
+            draft.chmod(stat.S_IMODE(given.stat().st_mode))
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def drafting(given: Path, extension: str = ".tmp") -> Iterator[Path]:
+    """The name of a hidden file to write, which takes the place of `given` if the block ends well."""
     target = real_path(given)
-    draft = target.with_name(f".segscore-{os.urandom(8).hex()}.tmp")
+    draft = target.with_name(f".segscore-{os.urandom(8).hex()}{extension}")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
         draft.replace(target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):

@@ -85,10 +85,10 @@ def compile_for(architecture, text):
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"count.cu", 0, [], [])
     options = [f"-arch={architecture}".encode(), b"--std=c++17", b"-ftz=true"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])  # Python shares all `bytes` of length 1.
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    cubin = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+    cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, cubin)
     nvrtc.nvrtcDestroyProgram(program)
     return cubin

@@ -68,6 +68,15 @@ def test_units_become_millimetres(tmp_path, unit, factor, zooms):
     assert spacing(path, path) == about([step * factor for step in STEPS])
 
 
+def test_a_pixdim_and_an_affine_that_disagree(tmp_path):
+    path = volume(tmp_path / "a.nii", affine=np.eye(4), zooms=STEPS)
+    assert spacing(path, path) == (STEPS, "mm") == (itk.ReadImage(path).GetSpacing(), "mm")
+    path = volume(tmp_path / "b.nii", zooms=(2, 2, 2))
+    with pytest.raises(ValueError, match=r"b.nii: its pixdim and its affine give .* 2 x 2 x 2 mm and 0.5 x"):
+        spacing(path, path)
+    assert spacing(path, path, fields={"spacing": STEPS}) is None
+
+
 def test_an_oblique_volume_from_itk(tmp_path):
     made = itk.GetImageFromArray(VOLUME.T)
     made.SetSpacing(STEPS)
@@ -95,7 +104,7 @@ def test_axes_of_length_1(tmp_path):
     assert spacing(save(tmp_path / "a.npy", VOLUME[..., :1].T), one_slice) == (STEPS[::-1], "mm")
     assert spacing(save(tmp_path / "a.npy", VOLUME[None]), volume(tmp_path / "b.nii")) == about([nan, *STEPS])
     flat = volume(tmp_path / "c.nii", VOLUME[..., 0])
-    assert spacing(flat, flat) == ((0.5, 0.75), "mm")
+    assert spacing(flat, one_slice) == spacing(flat, flat) == about([0.5, 0.75, nan])
 
 
 def test_time_has_no_length(tmp_path):

@@ -1,4 +1,4 @@
-"""Threads, processes, memory and pictures."""
+"""Threads, processes and memory."""
 
 import shutil
 import sys
@@ -11,9 +11,6 @@ import pytest
 
 import segscore
 from segscore.files.formats.tiff import rasters
-from segscore.files.options import check_options
-from segscore.files.pairing.pairs import find_pairs
-from segscore.files.pictures import pictures
 from segscore.files.running import local
 from segscore.files.running.counting import count_tasks
 from segscore.files.running.processes import WorkerProcess, in_processes
@@ -127,28 +124,3 @@ def test_memory_does_not_grow_with_the_files(sides):
 
     peak(1)
     assert peak(100) < peak(5) + 500_000
-
-
-def thumbnails(truth, pred, mask=None, **options):
-    rules = check_options(**options)
-    pairs = find_pairs(rules, (truth, pred, mask), [None] * 3, None).pairs
-    return pictures(rules, pairs[0])
-
-
-@pytest.mark.parametrize("ext", [".png", ".tif"])
-def test_pictures_are_thinned_codes(tmp_path, monkeypatch, ext):
-    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 30_000)
-    truth, pred = scene((301, 1100), 5)
-    tiles = {"tiled": True, "blockxsize": 80, "blockysize": 80} if ext == ".tif" else {}
-    files = save(tmp_path / f"a{ext}", truth, **tiles), save(tmp_path / f"b{ext}", pred, **tiles)
-    shown = thumbnails(*files, classes=5, ignore=255)
-    assert np.array_equal(shown, [np.minimum(truth, 5)[::3, ::3], pred[::3, ::3]])
-
-
-def test_pictures_follow_the_options(tmp_path):
-    truth, pred = save(tmp_path / "a.png", [0, 255, 9, 255]), save(tmp_path / "b.png", [10, 200])
-    mask = save(tmp_path / "c.png", [1, 1, 1, 0])
-    shown = thumbnails(truth, pred, mask, binary=True, ignore=9, threshold=127, resize="nearest")
-    assert np.array_equal(shown, [[[0, 1, 2, 2]], [[0, 0, 1, 1]]])
-    volume = save(tmp_path / "a.npy", np.zeros((2, 3, 4)))
-    assert thumbnails(volume, volume, classes=2) is None

@@ -119,7 +119,7 @@ def test_a_class_in_one_input_or_in_neither(penalty, far):
 
 
 @pytest.mark.parametrize(
-    "tolerance", [{0: 0, "a": 1, "b": 2, "ab": 3}, {"ab": 3, 2: 2.0, 1: np.float32(1), "rest": 0}]
+    "tolerance", [{0: 0, "a": 1, "b": 2, "ab": 3}, {2: 2.0, 1: np.float32(1), "ab": 3, "0-2": 0}]
 )
 def test_a_tolerance_per_class(tolerance):
     truth = np.repeat([[0, 1, 2, 0]], 10, axis=1).repeat(9, axis=0)

@@ -42,10 +42,12 @@ def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spa
     spare_axes = [axis for axis, length in enumerate(shape) if length == 1]
     surplus = len(shape) - steps.shape[-1]
     if not 0 <= surplus <= len(spare_axes):
+        hint = ". Axis 0 of an update holds the samples, so one volume is truth[None]" * (
+            surplus == -1 and samples > 1
+        )
         raise ValueError(
-            f"spacing has {steps.shape[-1]} steps, but a sample has the shape {tuple(shape)}; "
-            "give one step per axis, in the order of the axes. Axis 0 of an update holds the samples, so one "
-            "volume is truth[None]"
+            f"spacing has {steps.shape[-1]} step{'s' * (steps.shape[-1] > 1)}, but a sample has the shape "
+            f"{tuple(shape)}; give one step per axis, in the order of the axes{hint}"
         )
     if steps.ndim == 2 and len(steps) != samples:
         raise ValueError(f"got {len(steps)} spacings for {samples} samples; give one, or one per sample")
@@ -58,8 +60,9 @@ def checked_steps(given: Any) -> Any:
     """The user's `spacing=` as an array of positive numbers: axes, or samples by axes."""
     if isinstance(given, list | tuple) and any(is_instance(g, "torch", "Tensor") and g.ndim for g in given):
         raise ValueError(
-            "spacing is a list of tensors, which may be one per axis or one per sample; pass "
-            "torch.stack(spacing, 1) for what a DataLoader collates, and otherwise torch.stack(spacing)"
+            "spacing is a list of tensors; if it has one per sample, as a MetaTensor's pixdim does, pass "
+            "torch.stack(spacing); if it has one per axis, as a collated tuple does, "
+            "pass torch.stack(spacing, 1)"
         )
     try:
         steps = np.asarray(on_host(given), np.float64)

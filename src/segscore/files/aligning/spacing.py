@@ -53,8 +53,9 @@ def raster_spacing(pair: Pair, rasters: Sequence[Tiff], options: FileOptions) ->
 def _stated(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = ()) -> Spacing | None:
     """What one file's header says, with a step for each axis of `shape` as the file stores it.
 
-    A NIfTI volume goes by its `pixdim`, in millimetres, unless its affine disagrees. A raster goes by its
-    affine, if its coordinate system is projected. Mercator's metres are no lengths on the ground.
+    A NIfTI volume has a `pixdim` and an affine, in millimetres. If they disagree, one must have been left at
+    1. A raster goes by its affine, if its coordinate system is projected. Mercator's metres are no ground
+    lengths.
     """
     columns = grid.affines[0][:-1, :-1][:, : len(pixdim) or None] if grid else np.empty((0, 0))
     lengths = np.linalg.norm(columns, axis=0).tolist()
@@ -64,8 +65,15 @@ def _stated(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = (
         squareness = 1.0 if squareness > 1 - _SQUARE else squareness
     if pixdim:
         by_affine = [length * (grid.unit or 1) for length in lengths] if grid else []
-        overrules = _are_lengths(by_affine) and not np.allclose(by_affine, pixdim, _TOLERANCE, 0)
-        steps = by_affine if overrules else pixdim
+        steps = pixdim
+        if grid and _are_lengths(by_affine) and not np.allclose(by_affine, pixdim, _TOLERANCE, 0):
+            if not _are_lengths(pixdim) or np.allclose(pixdim, grid.unit or 1):
+                steps = by_affine
+            elif not np.allclose(lengths, 1):
+                own = " and ".join(_describe(Spacing(tuple(each), "mm")) for each in (pixdim, by_affine))
+                raise ValueError(
+                    f"its pixdim and its affine give the spacings {own}; mend it, or give the spacing"
+                )
         later_axes = [math.nan] * (len(shape) - len(steps))
         return Spacing((*steps, *later_axes), "mm", squareness) if _are_lengths(steps) else None
     is_projected = grid and grid.crs and grid.crs.is_projected and _are_lengths(lengths)
@@ -107,7 +115,7 @@ def _with_thickness(spacing: Spacing, shape: Sequence[int], stored: Sequence[Sto
     """The spacing with the thickness of a `stored` volume of one slice, which aligning may have dropped."""
     thicknesses = [
         step
-        for image in stored
+        for image in (stored[:1] if stored[0].spacing else stored)
         if image.spacing and image.spacing.unit == spacing.unit
         for step, length in zip(image.spacing.steps, image.shape, strict=True)
         if length == 1 and not math.isnan(step)

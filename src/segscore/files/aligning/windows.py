@@ -52,6 +52,12 @@ class AlignedWindow(NamedTuple):
     resize: str | None = None  # How to scale the prediction, if it has another size.
     spacing: Spacing | None = None  # A step per axis of the truth's image, if a measure needs it.
 
+    @property
+    def is_of_a_volume(self) -> bool:
+        """Whether the sample has three long axes. Of a stack, the first page may not show it."""
+        is_later_page = self.window is not None and not (self.window.is_first and not self.window.page.band)
+        return is_later_page or len(self.shape) - self.shape.count(1) > 2
+
 
 def plan_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
     """One task per pair, and one per window of a large pair of TIFFs."""

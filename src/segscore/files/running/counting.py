@@ -22,6 +22,7 @@ from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import SIDES
 from segscore.storage.measured import measure_samples
+from segscore.storage.origin import Origin
 from segscore.storage.state import State
 from segscore.storage.windows import Windows
 from segscore.support.commit import commit
@@ -75,6 +76,7 @@ class _Counter:
         self._state = State(options.labels, options.measures)
         self._tables: dict[Lookup, CountTable] = {}
         self._numbers: list[int] = []
+        self._has_volumes = False
         self._doubts = {side: Doubts() for side in SIDES}
 
     def count(self, task: Task, window: AlignedWindow) -> None:
@@ -99,6 +101,7 @@ class _Counter:
         except ValueError as error:
             raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
         self._numbers.append(task.sample)
+        self._has_volumes = self._has_volumes or window.is_of_a_volume
         if self._classes == 2:
             for side, own in zip(self._decoder.sides.values(), (decoded.truth, decoded.pred), strict=True):
                 self._doubts[side.name].note(side, task, own, decoded.truth, counts)
@@ -106,6 +109,7 @@ class _Counter:
     def result(self) -> Counted:
         for table in self._tables.values():
             self._state.table.add(table)
+        self._state.provenance = self._state.provenance._replace(origin=Origin(has_volumes=self._has_volumes))
         notes = {
             name: SideNotes(side.kinds, side.foreground, side.palettes.places, self._doubts[name])
             for name, side in self._decoder.sides.items()

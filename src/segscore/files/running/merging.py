@@ -38,7 +38,7 @@ def merge(options: FileOptions, pairing: Pairing, results: Iterable[Counted]) ->
         labels=_labels(options, {side: notes[side].kinds for side in SIDES}),
         ids=[pair.key for pair in pairing.pairs],
         blocks=blocks,
-        provenance=Provenance(coverage, measured=total.provenance.measured),
+        provenance=Provenance(coverage, measured=total.provenance.measured, origin=total.provenance.origin),
     )
     settle(options, pairing.pairs, {side: notes[side].doubts for side in SIDES}, run)
     return State.restore(run)

@@ -72,7 +72,11 @@ class Boundary(Measure):
         if len(shape) != 2:
             raise ValueError(
                 f"Boundary IoU is that of images, but a sample has the shape {sample.shape}; "
-                "axis 0 of an update holds the samples, and for volumes there is the NSD"
+                + (
+                    "for volumes there is the NSD"
+                    if len(shape) > 2
+                    else "axis 0 of an update holds the samples"
+                )
             )
         width = self.width or max(1, round(self.ratio * math.hypot(*shape)))
         counts = band_counts(sample, shape[0], shape[1], width, tuple(regions))

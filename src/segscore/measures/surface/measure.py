@@ -110,7 +110,10 @@ class Surface(Measure):
             return self
         regions = list(regions_of(labels).values())
         if isinstance(self.tolerance[0], tuple):
-            named = {k if k in labels.groups else labels.names[labels.index(k)]: v for k, v in self.tolerance}
+            named: dict[str, float] = {}
+            for key, value in sorted(self.tolerance, key=lambda entry: -len(labels.indices(entry[0]))):
+                named |= {labels.names[index]: value for index in labels.indices(key)}  # The narrowest wins.
+            named |= {key: value for key, value in self.tolerance if key in labels.groups}
         else:
             measured = [region.name for region in regions[: len(regions) - len(labels.groups)]]
             orders = {len(names): names for names in (measured, labels.names)}

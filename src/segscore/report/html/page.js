@@ -15,10 +15,32 @@ for (const table of document.querySelectorAll("table.sortable")) {
       const rows = [...body.rows].sort((first, second) => {
         const [a, b] = [first.cells[column], second.cells[column]];
         if (column === 0) return sign * names.compare(a.textContent, b.textContent);
-        const [x, y] = [Number(a.dataset.order), Number(b.dataset.order)];
+        const [x, y] = [a, b].map((cell) => Number(cell.dataset.order?.replace("inf", "Infinity")));
         return isNaN(x) - isNaN(y) || sign * (x - y) || 0;
       });
       body.append(...rows);
     });
   });
+}
+
+// The list, or a name in a table of classes, chooses whose worst samples are shown.
+const chosen = document.getElementById("chosen");
+if (chosen) {
+  const galleries = document.querySelectorAll(".gallery");
+  const show = () => galleries.forEach((gallery, k) => (gallery.hidden = k !== chosen.selectedIndex));
+  const places = new Map([...chosen.options].slice(1).map((option) => [option.textContent, option.index]));
+  chosen.addEventListener("change", show);
+  show();
+  for (const cell of document.querySelectorAll("table.sortable tbody td:first-child")) {
+    const name = cell.textContent;
+    const isGroup = cell.closest("table").tHead.rows[0].cells[0].textContent === "group";
+    const known = [...(isGroup ? [] : [name]), `${name} (group)`, name.replace(/ \*$/, "")].find((each) => places.has(each));
+    if (known === undefined) continue;
+    cell.classList.add("choice");
+    cell.addEventListener("click", () => {
+      chosen.selectedIndex = places.get(known);
+      show();
+      document.getElementById("worst").scrollIntoView();
+    });
+  }
 }

@@ -4,54 +4,55 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.labels.arguments import Color
 from segscore.labels.scheme import Labels
+from segscore.report.colors import class_colors
+from segscore.report.html.box_plots import case_table
 from segscore.report.html.heatmap import heatmap_svg
-from segscore.report.html.markup import cell, escape, table, text_table
-from segscore.report.html.pictures import NO_CLASS, WRONG, class_colors, triptych
+from segscore.report.html.markup import cell, escape, section, swatch, table, text_table
+from segscore.report.html.worst import Gallery, worst_section
+from segscore.report.rows import GROUP_MEAN, POOLED, absent_classes, case_tables, marked_names, occurring
 from segscore.report.text import (
-    GROUP_MEAN,
     MISSED,
     Shown,
     amount,
     conventions,
     left_out,
-    marked_names,
     number,
-    sample_class_rows,
     sample_conventions,
     span,
     titled,
-    worst_rows,
 )
+from segscore.storage.origin import Origin
 
-# From a sample's id to its truth and prediction as 2-D arrays of codes, or to None.
-Pictures: TypeAlias = Callable[[str | int], tuple[NDArray[Any], NDArray[Any]] | None]
-
-_MAP_CLASSES, _CONFUSIONS, _LEGEND_CLASSES = 150, 10, 20
+_MAP_CLASSES, _VISIBLE_CLASSES = 150, 30
 
 
 class Page(NamedTuple):
     """What the page shows."""
 
     labels: Labels
+    origin: Origin
     shown: Shown
-    # The pooled scores, and the per-sample means if there are samples.
+    # The pooled scores, and the per-sample ones if there are samples.
     summary: Mapping[str, Any]
     samples: Mapping[str, Any] | None
     # The matrix and its shares by row: classes by classes, with the missed pixels as a last column.
     counts: NDArray[Any]
     shares: NDArray[Any]
+    # Its costliest cells: the row, the column, and the mIoU that each costs.
+    confusions: Sequence[tuple[int, int, float]]
     # The low and the high end by score, or nothing if there are too few samples.
     intervals: Mapping[str, Sequence[Any]]
-    pictures: Pictures | None
+    galleries: Sequence[Gallery]
+    subsets: Sequence[Sequence[str]] = ()
 
 
 def page_html(page: Page) -> str:
@@ -59,28 +60,36 @@ def page_html(page: Page) -> str:
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    colors = class_colors(page.labels)
-    sections = [_headlines(page), _classes(page, colors), _heatmap(page), _confusions(page)]
+    sections = [_headlines(page), _classes(page), _confusions(page)]
+    if page.subsets:
+        sections.append(
+            section("subsets", "Subsets", "", f'<div class="scroll">{text_table(page.subsets)}</div>')
+        )
     if page.samples:
-        sections.append(_worst(page, page.samples, colors))
+        worst, cases = (
+            worst_section(page.galleries, page.labels, page.origin.readers),
+            _cases(page, page.samples),
+        )
+        sections += [cases, worst] if page.origin.has_volumes else [worst, cases]
+    title = escape(page.origin.title or "Segmentation scores")
+    sources = "; ".join(f"truth: {each['truth']}, prediction: {each['pred']}" for each in page.origin.sources)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f'<link rel="icon" href="data:,"><title>Segmentation scores</title><style>{style}</style></head>\n'
-        f"<body><h1>Segmentation scores</h1><main>{''.join(sections)}</main><script>{script}</script>"
-        "</body></html>\n"
+        f'<link rel="icon" href="data:,"><title>{title}</title><style>{style}</style></head>\n'
+        f'<body><h1>{title}</h1><p class="note">{escape(sources)}</p>'
+        f"<main>{''.join(sections)}{_heatmap(page)}</main><script>{script}</script></body></html>\n"
     )
-
-
-def _section(key: str, title: str, note: str, body: str) -> str:
-    return f'\n<section id="{key}"><h2>{title}</h2><p class="note">{escape(note)}</p>{body}</section>'
 
 
 def _headlines(page: Page) -> str:
     # Each card's title, value and unit, by the name of its interval.
     cards = {name: (title, page.summary[name], None) for name, title in page.shown.headlines.items()}
-    notes = [conventions(page.summary, page.shown), *left_out(page.summary["coverage"])]
+    notes = [
+        f"pooled over all pixels, unless per sample; {conventions(page.summary, page.shown)}",
+        *left_out(page.summary["coverage"]),
+    ]
     if "groups" in page.summary:
         cards["group_miou"] = GROUP_MEAN, page.summary["groups"]["miou"], None
     if samples := page.samples:
@@ -102,16 +111,29 @@ def _headlines(page: Page) -> str:
     return f'\n<section id="headlines">{hint}<dl>{items}</dl><p class="note">{text}</p></section>'
 
 
-def _classes(page: Page, colors: Sequence[Color]) -> str:
-    names = [_swatch(color, name) for color, name in zip(colors, marked_names(page.summary), strict=True)]
+def _classes(page: Page) -> str:
+    names = list(map(swatch, class_colors(page.labels), marked_names(page.summary)))
     first = next(iter(page.shown.columns))
     body = _score_table("class", names, page.summary, page.shown, page.intervals.get(first))
     if groups := page.summary.get("groups"):
         names = list(map(escape, groups["names"]))
         body += _score_table("group", names, groups, page.shown, page.intervals.get(f"group_{first}"))
-    if page.samples:
-        body += "".join(map(text_table, sample_class_rows(page.samples, page.shown)))
-    return _section("classes", "Classes", "Click a heading to sort.", f'<div class="scroll">{body}</div>')
+    note = f"{POOLED}. Click a heading to sort" + (
+        ", or a class for its worst samples." if page.samples else "."
+    )
+    absent = "".join(f'<p class="note">{escape(line)}</p>' for line in absent_classes(page.summary))
+    return section("classes", "Classes", note, f'<div class="scroll short">{body}</div>{absent}')
+
+
+def _cases(page: Page, samples: Mapping[str, Any]) -> str:
+    units = (samples["units"][f"sample_{name}"] for name in page.shown.sample_columns)
+    tables = map(case_table, case_tables(samples, page.shown), units)
+    body = "".join(f'<div class="scroll short">{each}</div>' for each in tables)
+    note = (
+        "Each class is scored in each sample alone. A box holds the middle half of the cases, "
+        "and its whiskers all."
+    )
+    return section("cases", "Per case", note, body) if body else ""
 
 
 def _score_table(
@@ -135,7 +157,11 @@ def _score_table(
 
     first_title, *titles = shown.columns.values()
     head = [title, first_title, *(["95% interval"] if ends else []), *titles, "support"]
-    return table(head, map(row, range(len(names))), "sortable")
+    order = occurring(scores)
+    if len(order) > _VISIBLE_CLASSES:  # The worst come first, since the others take scrolling.
+        first = scores[next(iter(shown.columns))]
+        order.sort(key=lambda k: math.inf if first[k] is None else first[k])
+    return table(head, map(row, order), "sortable")
 
 
 def _heatmap(page: Page) -> str:
@@ -151,47 +177,17 @@ def _heatmap(page: Page) -> str:
     svg = heatmap_svg(
         [names[k] for k in rows], [names[k] for k in columns], page.counts[shown], page.shares[shown]
     )
-    return _section("matrix", "Confusion matrix", note, f'<div class="scroll">{svg}</div>')
+    return section("matrix", "Confusion matrix", note, f'<div class="scroll">{svg}</div>')
 
 
 def _confusions(page: Page) -> str:
     names = [*page.labels.names, MISSED]
-    cells = np.argwhere(page.counts)
-    cells = cells[cells[:, 0] != cells[:, 1]]
-    largest = cells[np.argsort(-page.counts[tuple(cells.T)], kind="stable")[:_CONFUSIONS]]
     texts = [
-        (names[t], names[p], amount(page.counts[t, p].item()), f"{page.shares[t, p]:.1%}") for t, p in largest
+        (names[t], names[p], f"{page.shares[t, p]:.1%}", amount(page.counts[t, p].item()), number(cost))
+        for t, p, cost in page.confusions
     ]
-    body = text_table([("truth", "predicted as", "pixels", "of the class"), *texts])
-    note = "The largest cells off the diagonal." if texts else "None: every scored pixel is right."
-    return _section("confusions", "Most frequent confusions", note, body if texts else "")
-
-
-def _worst(page: Page, samples: Mapping[str, Any], colors: Sequence[Color]) -> str:
-    (_, title), *worst = worst_rows(samples, page.shown)
-    articles = []
-    for sample, value in worst:
-        arrays = page.pictures(sample) if page.pictures else None
-        figures = "" if arrays is None else _figures(*arrays, page.labels.names, colors)
-        articles.append(
-            f"<article><h3>{escape(sample)}</h3> <span>{escape(title)} {value}</span>{figures}</article>"
-        )
-    return _section(
-        "worst", "Worst samples", f"By each sample's {title} over its classes.", "".join(articles)
-    )
-
-
-def _figures(truth: NDArray[Any], pred: NDArray[Any], names: Sequence[str], colors: Sequence[Color]) -> str:
-    figures = "".join(
-        f'<figure><img alt="{title}" src="{url}"><figcaption>{title}</figcaption></figure>'
-        for title, url in triptych(truth, pred, colors).items()
-    )
-    codes, pixels = np.unique([truth, pred], return_counts=True)
-    largest = sorted(codes[np.argsort(-pixels)[:_LEGEND_CLASSES]].tolist())
-    key = [(colors[k], names[k]) for k in largest if k < len(names)]
-    legend = " ".join(_swatch(*entry) for entry in [*key, (NO_CLASS, MISSED), (WRONG, "error")])
-    return f'<div class="figures">{figures}</div><p class="legend">{legend}</p>'
-
-
-def _swatch(color: Color, name: str) -> str:
-    return f'<span class="key"><i style="background:rgb{color}"></i>{escape(name)}</span>'
+    body = text_table([("truth", "predicted as", "of the class", "pixels", "cost"), *texts])
+    note = "The cost is how much mIoU would rise if those pixels were right."
+    if not texts:
+        note, body = "None: every scored pixel is right.", ""
+    return section("confusions", "Costliest confusions", note, f'<div class="scroll short">{body}</div>')

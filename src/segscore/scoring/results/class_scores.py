@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from array_api_compat import device
 
@@ -22,8 +22,12 @@ from segscore.scoring.catalogue import (
 )
 from segscore.scoring.counts import Counts
 from segscore.scoring.names import add_scores
-from segscore.support.arrays import AnyArray, Array, copy_of, namespace, plain
+from segscore.support.arrays import AnyArray, Array, copy_of, namespace, on_host, plain
 from segscore.support.errors import InputError
+from segscore.support.optional import require
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @add_scores(PerClassAttributes, ClassMeanAttributes)
@@ -135,6 +139,30 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
         """
         return float(means.mean(self._in_mean(_fbeta(beta))))
 
+    def to_frame(self) -> DataFrame:
+        """The per-class scores as a pandas frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the names of the classes or groups, with a column for each score, and `support`.
+
+        Raises
+        ------
+        ModuleNotFoundError
+            If pandas is not installed.
+
+        Examples
+        --------
+        >>> from segscore import Scores
+        >>> Scores.from_matrix([[3, 1], [0, 4]], classes=["road", "car"]).to_frame().loc["car", "iou"].item()
+        0.8
+        """
+        pandas = require("pandas", "to_frame()")
+        columns = {each.name: on_host(self._score(each)) for each in self._own() if each.kind == "per class"}
+        index = pandas.Index(self.names, name="class")
+        return pandas.DataFrame({**columns, "support": on_host(self._sums[1])}, index, copy=True)
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             "names": self.names,
@@ -184,6 +212,7 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
         return {
             **{score.name: plain(self._score(score)) for score in self._own()},
             "support": plain(self._sums[1]),
+            "predicted": plain(self._sums[2]),
             "classes_in_mean": self.classes_in_mean,
             "classes_in_means": self.classes_in_means,
         }

@@ -8,24 +8,33 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from array_api_compat import device
+from numpy.typing import NDArray
 
 from segscore.labels.scheme import Absent, ClassRefs, check_absent
-from segscore.report.text import Shown, stated
+from segscore.report.text import stated
 from segscore.scoring import means
 from segscore.scoring.availability import measured_scores, require_measured, settings_of, unit_of
-from segscore.scoring.catalogue import PER_CLASS, MeasureAttributes, PerClassAttributes, Score, class_mean
+from segscore.scoring.catalogue import (
+    OF_MATRIX,
+    PER_CLASS,
+    MeasureAttributes,
+    PerClassAttributes,
+    Score,
+)
 from segscore.scoring.counts import Counts, ratio, total
-from segscore.scoring.names import ScoreName, add_scores, shown
+from segscore.scoring.names import add_scores, shown
 from segscore.storage.columns import COUNTS
 from segscore.storage.measured import Measured
 from segscore.storage.sample_ids import shown_ids
 from segscore.storage.sample_log import Samples
 from segscore.support.arrays import AnyArray, Array, namespace, on_host, plain
 from segscore.support.errors import abridge
+from segscore.support.optional import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 First: TypeAlias = Literal["classes", "samples"] | None
 
@@ -67,6 +76,11 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
         self._chosen = means.selection(self._members, samples.blocks[0][COUNTS][0, : len(self.names)])
         self._classes = () if of_groups else self._members  # Those that a measure must have covered.
         self._values: dict[str, Any] = {}
+
+    @property
+    def paths(self) -> list[str | None]:
+        """For each sample that came from files, the path of its truth below the truth's folder."""
+        return [self._samples.paths.get(each) for each in self.ids]
 
     @cached_property
     def support(self) -> Array:
@@ -180,6 +194,36 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
         """
         averages: Array = ratio(*self._class_sums(score))
         return averages
+
+    def statistics(self, score: str = "dice") -> dict[str, NDArray[Any]]:
+        """How a score is spread over each class's *cases*: the samples in which it enters the means.
+
+        Parameters
+        ----------
+        score : str
+            The name of a per-class score, such as "dice" or "hd95".
+
+        Returns
+        -------
+        dict
+            NumPy arrays of shape (classes,): "cases", "mean", "sd" (with n - 1), "min", "q1", "median", "q3",
+            "max", and the number of cases that are "infinite".
+
+        Raises
+        ------
+        ValueError
+            If the score is unknown, or needs a measure that did not cover the classes in the means.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(2)
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> found = cm.sample_scores().statistics("iou")
+        >>> found["cases"].tolist(), found["median"].tolist()
+        ([2, 1], [0.5, 0.5])
+        """
+        return means.statistics(on_host(self._stacked(self._entering(score))))
 
     def mean(self, score: str, *, first: First) -> float:
         """The mean of a score over all samples and classes.
@@ -336,6 +380,33 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
             )
         return plots.bars(names, values, title, self.unit(score), float(means.mean(values)), note, ax)
 
+    def to_frame(self) -> DataFrame:
+        """All scores as a pandas frame, with one row for each sample and class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by `sample` and `class`, with a column for each score, and `support`.
+
+        Raises
+        ------
+        ModuleNotFoundError
+            If pandas is not installed.
+
+        Examples
+        --------
+        >>> from segscore import ConfusionMatrix
+        >>> cm = ConfusionMatrix(["road", "car"])
+        >>> cm.update(truth=[[0, 0], [0, 1]], pred=[[0, 0], [1, 1]], ids=["easy", "hard"])
+        >>> cm.sample_scores().to_frame().loc[("hard", "car"), "iou"].item()
+        0.5
+        """
+        pandas = require("pandas", "to_frame()")
+        names = [name for name in PER_CLASS if name in OF_MATRIX] + measured_scores(self._samples.measured)
+        columns = {name: on_host(self._score(PER_CLASS[name])).ravel() for name in names}
+        index = pandas.MultiIndex.from_product([shown_ids(self.ids), self.names], names=["sample", "class"])
+        return pandas.DataFrame({**columns, "support": on_host(self.support).ravel()}, index)
+
     def __getstate__(self) -> dict[str, Any]:
         samples = self._samples
         return {
@@ -352,10 +423,9 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
 
     def __str__(self) -> str:
         from segscore.report.terminal import samples_text
+        from segscore.scoring.outputs.per_case import sample_summary
 
-        usual = shown(
-            measured=[f"sample_{name}" for name in measured_scores(self._samples.measured, self._classes)]
-        )
+        usual = shown(measured=measured_scores(self._samples.measured, self._classes), per_case=True)
         return samples_text(sample_summary(self, usual), usual)
 
     __repr__ = __str__
@@ -399,35 +469,6 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
             start += values.shape[0]
         stacked: Array = result
         return stacked
-
-
-def sample_summary(scores: SampleScores, chosen: Shown, worst: int = 5) -> dict[str, Any]:
-    """The means and the worst samples as plain data, as reports take it, under the names of `interval`."""
-
-    def averages(of: SampleScores) -> dict[str, Any]:
-        per_class = {f"sample_{name}": plain(of.per_class(name)) for name in chosen.sample_columns}
-        overall = {mean: plain(of.mean(name, first="classes")) for mean, name in behind.items()}
-        empty = of.empty_cases if any(PER_CLASS[name].counts_empty for name in chosen.sample_columns) else {}
-        return {"names": list(of.names), **overall, **per_class, **empty}
-
-    ranked_by = next(
-        (name for name in chosen.sample_columns if PER_CLASS[name].better in ("higher", "lower")), "iou"
-    )
-    behind = {mean: ScoreName.parse(mean).per_class.name for mean in chosen.sample_means}
-    units = {f"sample_{name}": scores.unit(name) for name in chosen.sample_columns}
-    result = {
-        "samples": len(scores.ids),
-        "absent": scores.absent,
-        **averages(scores),
-        "units": units | {mean: scores.unit(name) for mean, name in behind.items()},
-        "measures": settings_of(chosen.sample_columns, scores._samples.measured),
-        "mean_over": [scores.names[index] for index in sorted(scores._members)],
-        "worst_by": f"sample_{class_mean(PER_CLASS[ranked_by]).name}",
-        "worst": scores.worst(worst, score=ranked_by),
-    }
-    if scores._samples.labels.groups and chosen.sample_columns and not scores._of_groups:
-        result["groups"] = averages(scores.groups)
-    return result
 
 
 def _per_class(name: str) -> Score:

@@ -10,6 +10,7 @@ import numpy as np
 from array_api_compat import is_array_api_obj, is_jax_array
 from numpy.typing import ArrayLike
 
+from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_absent
 from segscore.report.text import Shown, stated
 from segscore.scoring import means
@@ -25,8 +26,10 @@ from segscore.scoring.counts import group_hits, group_totals, margins, normalize
 from segscore.scoring.hints import misreading
 from segscore.scoring.names import add_scores, shown
 from segscore.scoring.results.class_scores import ClassScores
+from segscore.storage.columns import COUNTS
 from segscore.storage.measured import Measured
 from segscore.storage.provenance import Coverage, require_decided
+from segscore.storage.sample_log import Samples
 from segscore.storage.state import NOTHING_SCORED, State
 from segscore.support.arrays import AnyArray, Array, copy_of, namespace, on_host, plain
 from segscore.support.errors import PYTHON, Spelling, abridge
@@ -70,16 +73,20 @@ class Scores(ClassScores, OverallAttributes):
         mean_over: ClassRefs | None,
         coverage: Coverage | None = None,
         measured: Measured | None = None,
+        row: AnyArray | None = None,
     ) -> None:
         # `missed` is in the user's library. `matrix` is NumPy on the host, and nobody else may change it.
-        self.labels, self._matrix, self._coverage = labels, matrix, coverage
+        # A subset of the samples has neither, but the `row` of their counts added up.
+        self.labels, self._matrix, self._coverage, self._row = labels, matrix, coverage, row
         self._missed = on_host(missed) if isinstance(matrix, np.ndarray) else missed
+        sums = margins(matrix, self._missed) if row is None else SampleCounts.split(row, len(labels))[:3]
         self._mean_classes = means.mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
-        chosen = means.selection(self._mean_classes, self._missed)
+        chosen = means.selection(self._mean_classes, sums[0])
         self._measured = measured
         totals = measured and {name: total[: len(labels)] for name, total in measured.totals.items()}
-        super().__init__(labels.names, margins(matrix, self._missed), policy, chosen, missed, totals or None)
+        like = missed if row is None else row
+        super().__init__(labels.names, sums, policy, chosen, like, totals or None)
         if not self._counts.scored[0] > 0:
             raise ValueError(NOTHING_SCORED)
 
@@ -135,12 +142,12 @@ class Scores(ClassScores, OverallAttributes):
     @cached_property
     def matrix(self) -> Array:
         """The counts, of shape (classes, classes). Rows are the truth."""
-        return self._export(copy_of(self._matrix))
+        return self._export(copy_of(self._table()[0]))
 
     @cached_property
     def missed(self) -> Array:
         """Per true class, the pixels that were predicted as no class."""
-        return self._export(copy_of(self._missed))
+        return self._export(copy_of(self._table()[1]))
 
     @cached_property
     def groups(self) -> ClassScores:
@@ -150,7 +157,8 @@ class Scores(ClassScores, OverallAttributes):
         """
         groups, chosen = self.labels.groups, means.mean_groups(self.labels)
         truth, pred = (group_totals(each, groups) for each in self._sums[1:])
-        sums = group_hits(self._matrix, groups), truth, pred, self._counts.scored
+        hits = group_hits(self._matrix, groups) if self._row is None else self._row[-len(groups) :]
+        sums = hits, truth, pred, self._counts.scored
         pooled = self._measured.totals if self._measured else {}
         totals = {name: total[len(self.labels) :] for name, total in pooled.items()}
         return ClassScores(
@@ -180,7 +188,7 @@ class Scores(ClassScores, OverallAttributes):
         >>> Scores.from_matrix([[3, 1], [0, 4]]).normalized("row").tolist()
         [[0.75, 0.25], [0.0, 1.0]]
         """
-        return self._export(normalized(self._matrix, self._missed, by)[:, :-1])
+        return self._export(normalized(*self._table(), by)[:, :-1])
 
     def plot(
         self,
@@ -229,7 +237,7 @@ class Scores(ClassScores, OverallAttributes):
             )
         if what != "matrix":
             raise ValueError(f"plot one of {abridge(['matrix', *per_class], 20)}, not {what!r}")
-        matrix, missed = on_host(self._matrix), on_host(self._missed)
+        matrix, missed = map(on_host, self._table())
         cells = normalized(matrix, missed, normalize) if normalize else np.column_stack([matrix, missed])
         return plots.heat_map(self.names, cells if missed.any() else cells[:, :-1], normalize or None, ax)
 
@@ -246,7 +254,7 @@ class Scores(ClassScores, OverallAttributes):
         >>> Scores.from_matrix([[4, 0], [0, 0]]).to_dict()["iou"]
         [1.0, None]
         """
-        return {**summary(self), "matrix": plain(self._matrix)}
+        return {**summary(self), "matrix": plain(self._matrix) if self._row is None else None}
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -257,6 +265,7 @@ class Scores(ClassScores, OverallAttributes):
             "mean_over": sorted(self._mean_classes),
             "coverage": self._coverage and tuple(self._coverage),
             "measured": self._measured and tuple(self._measured),
+            "row": self._row,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -264,6 +273,16 @@ class Scores(ClassScores, OverallAttributes):
         super().__setstate__(
             state | {name: kind(*state[name]) for name, kind in records.items() if state[name]}
         )
+
+    def _table(self) -> tuple[AnyArray, AnyArray]:
+        """The matrix and the missed pixels."""
+        if self._row is not None:
+            raise ValueError(
+                "the scores of a subset have no confusion matrix, "
+                "since samples keep only their counts per class; "
+                "count that subset alone"
+            )
+        return self._matrix, self._missed
 
     def _require(self, score: Score) -> None:
         if score.measure:
@@ -298,10 +317,17 @@ def scores_of(state: State, absent: Absent | None, mean_over: ClassRefs | None) 
     return Scores(labels, matrix, table.export(missed), absent, mean_over, known.coverage, known.measured)
 
 
+def scores_of_subset(samples: Samples, absent: Absent | None, mean_over: ClassRefs | None) -> Scores:
+    """The pooled scores of some samples on the host."""
+    row = sum(block[COUNTS].sum(axis=0) for block in samples.blocks)
+    return Scores(samples.labels, None, None, absent, mean_over, None, samples.measured, row)
+
+
 def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
     """`to_dict` without the matrix, as reports take it. `spelling` is that of the hint."""
     labels, coverage = scores.labels, scores._coverage
-    hint = misreading(labels, scores._matrix, scores._counts, coverage)
+    has_matrix = scores._row is None
+    hint = misreading(labels, scores._matrix, scores._counts, coverage) if has_matrix else None
     result = {
         "classes": list(labels.names),
         "absent": scores.absent,
@@ -309,7 +335,7 @@ def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
         "ignore": list(labels.ignore),
         "mean_over": [labels.names[index] for index in sorted(scores._mean_classes)],
         **scores._plain(),
-        "missed": plain(scores._missed),
+        "missed": plain(scores._missed) if has_matrix else None,
         "coverage": coverage and coverage.to_dict(),
         "hint": hint and spelling.message(hint),
     }

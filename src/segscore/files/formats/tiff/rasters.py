@@ -25,7 +25,7 @@ _LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
 # Photometric interpretations.
 _ZERO_IS_WHITE, _ZERO_IS_BLACK, _PALETTE = 0, 1, 3
 # Python's warning filters are shared by all threads.
-_FILTERS = threading.Lock()
+WARNING_FILTERS = threading.Lock()
 
 
 class TiffWindow(NamedTuple):
@@ -65,7 +65,7 @@ class Session(ExitStack):
         """The dataset of a file, or of its directory at this offset."""
         rasterio = self.rasterio()
         path = path if os.path.isabs(path) else str(Path(path).absolute())  # noqa: PTH117 - a Path is slow
-        with _FILTERS, warnings.catch_warnings():
+        with WARNING_FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             # Unlike `rasterio.open`, this does not set GDAL up once more, which is a tenth of a small file.
             name = path if directory is None else f"GTIFF_DIR:off:{directory}:{path}"

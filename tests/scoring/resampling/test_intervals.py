@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import segscore
 from segscore import Labels
-from segscore.scoring import intervals
 from segscore.scoring.catalogue import OF_MATRIX
+from segscore.scoring.resampling import intervals
 from segscore.storage import sample_log
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, counted, from_rows, random_masks, simulated_rows, simulated_truth

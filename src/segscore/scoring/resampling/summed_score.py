@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,7 +34,7 @@ class SummedScore:
 
     def __init__(self, name: str, labels: Labels, absent: Absent | None, mean_over: ClassRefs | None) -> None:
         self.name, self._labels = ScoreName.parse(name), labels
-        self.score, self._of_groups, self._per_sample = self.name
+        self.score, self._of_groups, self._per_sample = self.name[:3]
         self._parts = 2 if self.score.is_bounded else 3  # A bounded score is never infinite.
         self._width = 3 * len(labels) + len(labels.groups)
         self.is_headline = self.score.kind != "per class"
@@ -46,6 +47,11 @@ class SummedScore:
         self._chosen = means.selection(self.members, np.empty(len(self.names)))
         # What the caller named, or what does not rest on a run's defaults.
         self._named = "skip" if self._per_sample else absent, () if self._of_groups else mean_over
+
+    @property
+    def terms_key(self) -> tuple[object, ...]:
+        """Equal for scores that have the same terms, and so can share a pass over the samples."""
+        return (self.score.formula, self._of_groups, self.absent) if self._per_sample else self.score.totals
 
     def require_decided(self, undecided: frozenset[str]) -> None:
         """Raise if the score rests on a default on which runs disagree."""
@@ -74,16 +80,33 @@ class SummedScore:
         if not self.is_headline:
             return self.by_class(sums)
         if self._per_sample:
-            return self._averages(sums)[..., -1]
+            return (
+                means.mean(self.by_class(sums)) if self.name.samples_first else self._averages(sums)[..., -1]
+            )
         return means.value_of(self.score, self._counts(sums), self.absent, self._chosen)
 
     def by_class(self, sums: Floats) -> Any:
         """The per-class score behind the headline."""
-        return (
-            self._averages(sums)[..., :-1]
-            if self._per_sample
-            else self.name.per_class.formula(self._counts(sums))
-        )
+        return self.of_class_terms(self.class_terms(sums))
+
+    def class_terms(self, sums: Floats) -> list[Floats]:
+        """The sums that `by_class` reads, each with a last axis of the classes. They add as `sums` do."""
+        if self._per_sample:
+            return [part[..., :-1] for part in np.split(sums, self._parts, axis=-1)]
+        counts = self._counts(sums)
+        scored = np.broadcast_to(counts.scored, counts.hits.shape)
+        return [counts.hits, counts.truth, counts.pred, scored, *counts.columns.values()]
+
+    def of_class_terms(self, terms: Sequence[Floats]) -> Any:
+        """`by_class` from `class_terms`."""
+        if self._per_sample:
+            return _averages(*terms)
+        columns = dict(zip(self.score.totals, terms[4:], strict=True))
+        return self.name.per_class.formula(Counts(terms[0], terms[1], terms[2], terms[3], columns))
+
+    def total(self, samples: Samples) -> Floats:
+        """The sum of the terms of all samples."""
+        return np.asarray(sum(self.terms(block).sum(axis=0) for block in samples.blocks))
 
     def classes_in_mean(self, sums: Floats) -> int | None:
         """How many classes stand behind the score, if it is a class mean."""
@@ -135,5 +158,10 @@ class SummedScore:
         return means.under_policy(self.score, counts, self.absent, self._chosen)
 
     def _averages(self, sums: Floats) -> Any:
-        added, defined, *infinite = np.split(sums, self._parts, axis=-1)
-        return np.where(infinite[0] > 0, np.inf, ratio(added, defined)) if infinite else ratio(added, defined)
+        return _averages(*np.split(sums, self._parts, axis=-1))
+
+
+def _averages(added: Floats, defined: Floats, infinite: Floats | None = None) -> Any:
+    return (
+        ratio(added, defined) if infinite is None else np.where(infinite > 0, np.inf, ratio(added, defined))
+    )

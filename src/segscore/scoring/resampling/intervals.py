@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from segscore.scoring.counts import ratio
 from segscore.scoring.means import mean
-from segscore.scoring.summed_score import Floats, SummedScore
+from segscore.scoring.resampling.summed_score import Floats, SummedScore
+from segscore.scoring.subsets import keys_of
 from segscore.storage.columns import COUNTS
 from segscore.storage.sample_ids import SampleId
 from segscore.storage.sample_log import Samples
-from segscore.support.errors import abridge
 
 Clusters: TypeAlias = Mapping[Any, Hashable] | Callable[[Any], Hashable]
 Method: TypeAlias = Literal["jackknife", "percentile"]
@@ -57,7 +57,9 @@ class Resampler:
             raise ValueError("clusters go by the samples' ids, and some have none; pass ids= to every update")
         ordered = sorted(_keys(ids), key=lambda each: (isinstance(each, tuple), isinstance(each, str), each))
         numbers: dict[Hashable, int] = {}
-        keys = zip(ordered, _cluster_keys(ordered, clusters), strict=True)
+        keys = zip(
+            ordered, ordered if clusters is None else keys_of(ordered, clusters, "cluster"), strict=True
+        )
         self._unit_of = {each: numbers.setdefault(key, len(numbers)) for each, key in keys}
         self.units = len(numbers)
         if self.units < 2:
@@ -191,19 +193,3 @@ def _quantile(values: Floats, share: float) -> Any:
 def _keys(ids: Sequence[SampleId]) -> list[Any]:
     """What tells each sample from the others: its id, or if it is nameless, its place."""
     return [(place,) if each is None else each for place, each in enumerate(ids)]
-
-
-def _cluster_keys(ids: Sequence[SampleId], clusters: Clusters | None) -> Sequence[Hashable]:
-    if clusters is None:
-        return ids
-    if not callable(clusters) and not isinstance(clusters, Mapping):
-        raise TypeError(
-            "clusters must be a dict from sample id to cluster, or a function of the id, "
-            f"not a {type(clusters).__name__}"
-        )
-    keys = list(map(clusters.get if isinstance(clusters, Mapping) else clusters, ids))
-    # A tensor hashes by identity, which would make each sample a cluster of its own.
-    keys = [key.item() if hasattr(key, "item") else key for key in keys]
-    if unplaced := [each for each, key in zip(ids, keys, strict=True) if key is None or key != key]:
-        raise ValueError(f"these samples are in no cluster: {abridge(unplaced)}")
-    return keys

@@ -7,21 +7,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.labels.scheme import PRESENTATION, Absent, ClassRefs
-from segscore.scoring.availability import settings_of, unit_of
+from segscore.labels.scheme import Absent, ClassRefs
+from segscore.scoring.availability import unit_of
 from segscore.scoring.catalogue import class_mean
-from segscore.scoring.intervals import Clusters, Method, Resampler
+from segscore.scoring.resampling.intervals import Clusters, Method, Resampler
+from segscore.scoring.resampling.paired_runs import (
+    common_settings,
+    empty_cases,
+    milder_swaps,
+    p_value,
+    require_same_samples,
+    undecided_defaults,
+)
+from segscore.scoring.resampling.summed_score import Floats, SummedScore
 from segscore.scoring.results.comparison import ClassChange, Comparison
-from segscore.scoring.results.sample_scores import SampleScores
 from segscore.scoring.results.scores import encodings
-from segscore.scoring.summed_score import Floats, SummedScore
 from segscore.storage.accumulator import Accumulator, state_of
-from segscore.storage.sample_log import Samples, changed_truth
+from segscore.storage.sample_log import Samples
 from segscore.storage.state import State
-from segscore.support.errors import abridge
-
-# Two models may store their predictions differently, and still be scored on the same thing.
-_MAY_DIFFER = ("pred_map", "pred_ids", *PRESENTATION)
 
 
 def compare(
@@ -76,17 +79,18 @@ def compare(
     if wrong := [run for run in (a, b) if not isinstance(run, Accumulator)]:
         raise TypeError(f"compare takes two ConfusionMatrix objects, not a {type(wrong[0]).__name__}")
     first, second = state_of(a), state_of(b)
-    paired = _paired(first, second)
+    undecided = undecided_defaults({"A": first, "B": second})
+    paired = first.scored_samples(on_host=True), second.scored_samples(on_host=True)
+    require_same_samples(dict(zip("AB", paired, strict=True)))
     summed = SummedScore(score, first.labels, absent, mean_over)
-    differing = first.labels.differences(second.labels)
-    summed.require_decided(first.provenance.undecided.union(second.provenance.undecided, differing))
+    summed.require_decided(undecided)
     if not summed.is_headline:
         mean = summed.name._replace(score=class_mean(summed.score)).name
         raise ValueError(
             f"compare takes a headline score such as {mean!r}, not {score!r}; it lists the classes too"
         )
-    settings = _common_settings(summed, paired)
-    empty = _empty_cases(summed, paired[0]), _empty_cases(summed, paired[1])
+    settings = common_settings(summed, dict(zip("AB", paired, strict=True)))
+    empty = empty_cases(summed, paired[0]), empty_cases(summed, paired[1])
     resampler = Resampler(paired[0].ids, clusters, level, resamples, seed, method)
     if resamples < (needed := round(2 / (1 - level))):
         raise ValueError(f"a test at level {level} needs at least {needed:,} resamples, not {resamples:,}")
@@ -102,18 +106,22 @@ def compare(
     if math.isnan(differences[0]):
         raise ValueError(f"{score} is undefined (0/0) for a run, so there is no difference to test")
     low, high = resampler.interval(differences, *_bounds_of_change(summed.score.bounds))
-    p_value = _p_value(differences[0], runs, summed, resampler)
+    swaps = zip(*(resampler.halves(samples, summed) for samples in paired), strict=True)
+    milder = sum(milder_swaps(summed.value, (runs[0].sums, runs[1].sums), halves) for halves in swaps)
+    chance = float(p_value(milder, resampler))
     return Comparison(
         score=score,
         a=float(runs[0].values[0]),
         b=float(runs[1].values[0]),
         difference=float(differences[0]),
         interval=(float(low), float(high)),
-        p_value=p_value,
-        significant=bool(p_value <= 1 - level),
+        p_value=chance,
+        significant=chance <= 1 - level,
         level=level,
         classes=_class_changes(runs, summed, resampler),
-        class_score=summed.name._replace(score=summed.name.per_class, of_groups=False).name,
+        class_score=summed.name._replace(
+            score=summed.name.per_class, of_groups=False, samples_first=False
+        ).name,
         classes_in_mean=(summed.classes_in_mean(runs[0].sums), summed.classes_in_mean(runs[1].sums)),
         absent=summed.absent,
         encodings=(encodings(first.labels), encodings(second.labels)),
@@ -142,19 +150,6 @@ class _Run(NamedTuple):
         return cls(samples, sums[0], np.concatenate(values), np.concatenate(by_class))
 
 
-def _p_value(observed: float, runs: list[_Run], score: SummedScore, resampler: Resampler) -> float:
-    """Two-sided. The observed arrangement counts as one of the draws, which keeps the test to its level."""
-    milder = 0
-    margin = 1e-12 * max(1, *(abs(run.values[0]) for run in runs))  # Keeps rounding from breaking a tie.
-    for of_a, of_b in zip(*(resampler.halves(run.samples, score) for run in runs), strict=True):
-        a, b = runs[0].sums - of_a + of_b, runs[1].sums - of_b + of_a
-        milder += int(np.sum(abs(score.value(b) - score.value(a)) < abs(observed) - margin))
-    # Swapping none and swapping all always tie, which chance draws among few units could miss.
-    return max(
-        (1 + resampler.resamples - milder) / (1 + resampler.resamples), math.ldexp(2, -resampler.units)
-    )
-
-
 def _class_changes(runs: list[_Run], score: SummedScore, resampler: Resampler) -> list[ClassChange]:
     a, b = runs[0].by_class, runs[1].by_class
     ends = resampler.interval(b - a, *_bounds_of_change(score.name.per_class.bounds))
@@ -173,46 +168,3 @@ def _bounds_of_change(bounds: tuple[float, float]) -> tuple[float, float]:
 
 def _coverage(run: State) -> dict[str, Any] | None:
     return run.provenance.coverage.to_dict() if run.provenance.coverage else None
-
-
-def _common_settings(score: SummedScore, paired: tuple[Samples, Samples]) -> dict[str, str]:
-    """How both runs measured the score. Raises if they did so in different ways."""
-    ways = []
-    for samples in paired:
-        score.require_measured(samples)
-        if samples.measured and (measure := samples.measured.named(score.score.measure)):
-            unit = f" in {samples.measured.unit_of('volume')}" if measure._USES_SPACING else ""
-            ways.append(f"{measure}{unit}")
-    if len(set(ways)) > 1:
-        raise ValueError(f"the runs were measured in different ways: {' against '.join(ways)}")
-    return settings_of([score.name.per_class.name], paired[0].measured)
-
-
-def _empty_cases(score: SummedScore, samples: Samples) -> dict[str, int] | None:
-    """How many pairs of sample and class behind a surface score have one side empty."""
-    if not score.score.counts_empty:
-        return None
-    cases = SampleScores(samples, "skip", range(len(samples.labels)), score.name.of_groups).empty_cases
-    return {name: sum(cases[name][k] for k in score.members) for name in ("pred_empty", "truth_empty")}
-
-
-def _paired(a: State, b: State) -> tuple[Samples, Samples]:
-    """Both runs' samples, if they scored the same truth in the same way."""
-    if differing := [
-        text for field, text in a.labels.differences(b.labels).items() if field not in _MAY_DIFFER
-    ]:
-        raise ValueError(f"the runs have different labels ({'; '.join(differing)})")
-    first, second = a.scored_samples(on_host=True), b.scored_samples(on_host=True)
-    ids = dict.fromkeys(first.ids), dict.fromkeys(second.ids)
-    if None in ids[0] or None in ids[1]:
-        raise ValueError("compare pairs the samples by id, and some have none; pass ids= to every update")
-    only = [[each for each in ids[k] if each not in ids[1 - k]] for k in (0, 1)]
-    if any(only):
-        sides = [f"only {run} has {abridge(ids)}" for run, ids in zip("AB", only, strict=True) if ids]
-        raise ValueError(f"the runs have different samples: {'; '.join(sides)}")
-    if changed := changed_truth(first, second):
-        raise ValueError(
-            f"the runs have different truth in the samples {abridge(changed)}: the pixels per class differ. "
-            "Score both against the same masks, at the same size and with the same weights"
-        )
-    return first, second

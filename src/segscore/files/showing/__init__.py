@@ -1,0 +1,1 @@
+"""Reading samples again once they are counted, to show where they are wrong."""

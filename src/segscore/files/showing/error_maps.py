@@ -1,0 +1,76 @@
+"""Writing where each sample is wrong, as a mask of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.files.formats.known_formats import FORMATS
+from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair
+from segscore.files.showing.class_maps import ClassMaps, class_maps
+from segscore.files.showing.writers import NOT_SCORED, WRITERS, Part
+from segscore.labels.scheme import background_of
+from segscore.support.atomic_write import StrPath, drafting, real_path
+from segscore.support.threads import run_on_pool, single_threaded
+
+RIGHT, MISS, FALSE_POSITIVE, OTHER_CLASS = range(4)
+
+
+def check_folder(folder: StrPath, inputs: Sequence[StrPath | None], paths: Mapping[str, str]) -> None:
+    """Make the folder, unless its maps would overwrite the `inputs`, or pass for masks in a later run."""
+    targets = [real_path(Path(folder, _name(path)[0])) for path in paths.values()]
+    for given in filter(None, inputs):
+        root = real_path(Path(given))
+        if any(target.is_relative_to(root) for target in targets):
+            raise ValueError(f"the error maps would be written into the input {given}; choose another folder")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+
+
+def write_all(
+    options: FileOptions, pairs: Sequence[Pair], folder: StrPath, paths: Mapping[str, str], threads: int
+) -> None:
+    """Write each map under the name that its truth has in `paths`. Each appears whole or not at all."""
+    options, pending = options._replace(measures=(), spacing=None), iter(pairs)
+
+    def work() -> None:
+        try:
+            for pair in pending:
+                name, kind = _name(paths[pair.key])
+                (target := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+                extension = next(end for end in FORMATS[kind].extensions if name.lower().endswith(end))
+                with single_threaded(), drafting(target, extension) as draft:
+                    WRITERS[kind](draft, pair.truth, _parts(options, pair))
+        finally:
+            for _ in pending:  # After an error or Ctrl-C, the other threads stop too.
+                pass
+
+    run_on_pool(work, min(threads, len(pairs)))
+
+
+def _name(path: str) -> tuple[str, str]:
+    """The name of a truth's error map, and its format. A format that cannot hold one gives way to PNG."""
+    kind = next((kind for kind, row in FORMATS.items() if path.lower().endswith(row.extensions)), None)
+    return (path, kind) if kind in WRITERS else (f"{path.rpartition('.')[0] or path}.png", "PNG")
+
+
+def _parts(options: FileOptions, pair: Pair) -> Iterator[Part]:
+    none, background = len(options.labels), background_of(options.labels)
+    for found in class_maps(options, pair):
+        yield Part(found.window.shape, found.start, _verdicts(found, none, background))
+
+
+def _verdicts(found: ClassMaps, none: int, background: int | None) -> NDArray[np.uint8]:
+    """The code of each pixel. A class index of `none` or more is no class."""
+    truth, pred = found.truth, found.pred
+    wrong = truth != pred
+    codes: NDArray[np.uint8] = wrong.view(np.uint8) * np.uint8(OTHER_CLASS)
+    if background is not None:
+        np.copyto(codes, FALSE_POSITIVE, where=wrong & (truth == background))
+        np.copyto(codes, MISS, where=wrong & (pred == background))
+    np.copyto(codes, MISS, where=pred >= none)
+    np.copyto(codes, NOT_SCORED, where=truth >= none)
+    return codes

@@ -1,0 +1,1 @@
+"""Gathering what the outputs of a run show, as the plain data that `report` takes."""

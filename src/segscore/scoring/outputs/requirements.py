@@ -1,0 +1,80 @@
+"""Conditions on a run's scores, such as `miou>=0.7`, for a check in continuous integration."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from typing import Any, NamedTuple
+
+from segscore.labels.scheme import Labels
+from segscore.scoring.names import ScoreName
+from segscore.scoring.resampling.summed_score import SummedScore
+from segscore.storage.state import State
+from segscore.support.arrays import plain
+
+_RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_FORM = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+
+
+class Requirement(NamedTuple):
+    """A score, perhaps of some classes, and the number that it must be above or below."""
+
+    text: str
+    name: ScoreName
+    classes: str | None
+    relation: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> Requirement:
+        """Raises for a condition that is malformed, or that no run could meet or miss."""
+        if not (parts := _FORM.fullmatch(text)):
+            raise ValueError(
+                "a requirement is like 'miou>=0.7' or 'dice[liver]>0.9', in quotes for the shell, "
+                f"not {text!r}"
+            )
+        name, limit = ScoreName.parse(parts[1]), float(parts[4])
+        if not name.score.bounds[0] <= limit <= name.score.bounds[1]:
+            raise ValueError(
+                f"{parts[1]} lies from {name.score.bounds[0]:g} to {name.score.bounds[1]:g}, unlike {text}"
+            )
+        if parts[2] and name.score.kind != "per class":
+            raise ValueError(
+                f"{parts[1]} is one number; for a class, name a score such as {name.per_class.name}"
+            )
+        return cls(text.strip(), name, parts[2] and parts[2].strip(), parts[3], limit)
+
+    def target(self, labels: Labels) -> tuple[ScoreName, tuple[int, ...] | None]:
+        """The score, and the places of the classes or of the group that are named.
+
+        Raises if there are none.
+        """
+        if self.classes in labels.groups and (self.name.of_groups or self.classes not in labels.names):
+            return self.name._replace(of_groups=True), (list(labels.groups).index(str(self.classes)),)
+        if self.classes and self.name.of_groups:
+            raise ValueError(f"no group is named {self.classes!r}")
+        return self.name, None if self.classes is None else labels.indices(self.classes)
+
+    def checked(self, state: State) -> list[dict[str, Any]]:
+        """Whether a run meets it, as plain data: once, or once for each class. An undefined score fails.
+
+        A per-class score without a class stands for each class in the means whose score is defined.
+        """
+        name, places = self.target(state.labels)
+        named = None if name.of_groups else places
+        score = SummedScore(
+            name.name, state.labels, state.provenance.sample_absent if name.per_sample else None, named
+        )
+        samples = state.scored_samples(on_host=True) if name.per_sample else state.as_one_sample()
+        score.require_measured(samples)
+        values = score.value(score.total(samples))
+        found: dict[str | None, float] = {None: float(values)} if score.is_headline else {}
+        if not score.is_headline:
+            places = places or tuple(k for k in sorted(score.members) if not math.isnan(values[k]))
+            found = {score.names[k]: float(values[k]) for k in places} or {None: math.nan}
+        holds = _RELATIONS[self.relation]
+        return [
+            {"requirement": self.text, "class": each, "value": plain(value), "met": holds(value, self.limit)}
+            for each, value in found.items()
+        ]

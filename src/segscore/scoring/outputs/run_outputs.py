@@ -1,0 +1,122 @@
+"""The text, JSON, CSV and HTML of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from segscore.report.csv import csv_chunks
+from segscore.report.rows import occurring, subset_rows
+from segscore.report.terminal import columns, matrix_text, samples_text, scores_text
+from segscore.report.text import Shown, printable
+from segscore.scoring.availability import measured_scores, require_measured
+from segscore.scoring.means import mean_classes
+from segscore.scoring.names import ScoreName, shown
+from segscore.scoring.outputs.csv_columns import csv_columns
+from segscore.scoring.outputs.per_case import sample_summary
+from segscore.scoring.results.sample_scores import SampleScores
+from segscore.scoring.results.scores import scores_of, scores_of_subset, summary
+from segscore.scoring.subsets import By, places_by, subsets_of
+from segscore.storage.sample_ids import shown_ids
+from segscore.storage.sample_log import Samples
+from segscore.storage.state import State
+from segscore.support.arrays import plain
+from segscore.support.errors import Spelling
+
+
+class RunOutputs:
+    """The outputs of one run, under its own defaults.
+
+    `asked` names the scores to show, `spelling` is how a hint writes options, and `by` makes subsets.
+    """
+
+    def __init__(self, state: State, asked: Sequence[str], spelling: Spelling, by: By | None = None) -> None:
+        known = state.provenance
+        self._state, self._known, self._by = state, known, by
+        self._scores = scores_of(state, None, None)
+        self.summary = summary(self._scores, spelling)
+        in_means = mean_classes(state.labels, None)
+        names = list(map(ScoreName.parse, asked))
+        for name in names:  # Refused now, before anything is written.
+            require_measured(name.score, state.labels, known.measured, in_means)
+        measured, has_samples = measured_scores(known.measured, in_means), bool(state.sample_count)
+        self._shown = shown(asked, measured, per_case=has_samples and known.origin.has_volumes)
+        self._on_page = shown(
+            asked, measured, per_case=state.sample_count > 1 or bool(self._shown.sample_columns)
+        )
+        self._unshown = "" if asked or measured else ", ".join(measured_scores(known.measured))
+        # What is asked for only adds to the JSON and the CSV.
+        self._in_json = shown(["iou", "dice", *asked, *measured], per_case=has_samples)
+        self._in_csv = shown([*measured_scores(known.measured), *asked])
+        self._samples = None
+        if has_samples or self._shown.sample_columns or by is not None:
+            self._on_host = state.scored_samples(on_host=True)
+            self._samples = SampleScores(self._on_host, known.sample_absent, None)
+        self._subsets = {} if by is None else subsets_of(self._on_host, by)
+
+    def text(self) -> list[str]:
+        """The blocks that a terminal shows."""
+        scores, samples, title = self._scores, self._samples, self._known.origin.title
+        blocks = [
+            *([printable(title)] if title else []),
+            *matrix_text(scores.names, scores.matrix, scores.missed, occurring(self.summary)),
+            scores_text(self.summary, self._shown),
+        ]
+        if samples and (len(samples.ids) > 1 or self._shown.sample_columns):
+            blocks.append(samples_text(sample_summary(samples, self._shown), self._shown))
+        if self._unshown:
+            blocks.append(
+                f"Not shown, since they were not measured for all of these classes: {self._unshown}"
+            )
+        if self._subsets:
+            blocks.append(columns(subset_rows(self._subset_summaries(self._shown), self._shown)))
+        return blocks
+
+    def json(self) -> dict[str, Any]:
+        """`Scores.to_dict`, with the run's origin, all that is known per sample, and any subsets."""
+        origin = self._known.origin
+        data = {**self.summary, "matrix": plain(self._scores.matrix)}
+        data |= {"title": origin.title, "sources": list(origin.sources)}
+        if self._samples:
+            data["per_sample"] = with_infinity(sample_summary(self._samples, self._in_json))
+        if self._subsets:
+            data["subsets"] = with_infinity(self._subset_summaries(self._in_json))
+        return data
+
+    def csv(self) -> Iterator[bytes]:
+        """One row for each sample and each class or group."""
+        samples, labels = self._on_host, self._state.labels
+        places = {} if self._by is None else places_by(samples.ids, samples.paths, self._by)
+        subsets = {samples.ids[place]: key for key, own in places.items() for place in own}
+        scores = {**self._in_csv.columns, **self._in_csv.sample_columns}
+        blocks = csv_columns(samples, scores, self._known.coverage, subsets)
+        return csv_chunks([*labels.names, *labels.groups], shown_ids(samples.ids), blocks)
+
+    def html(self) -> str:
+        """The page, with pictures if the run's files can still be read."""
+        from segscore.report.html.page import page_html  # Loads Pillow.
+        from segscore.scoring.outputs.page_data import page_of
+
+        subsets = self._subset_summaries(self._shown)
+        page = page_of(self._scores, self.summary, self._samples, self._on_page, self._known.origin)
+        return page_html(page._replace(subsets=subset_rows(subsets, self._shown) if subsets else ()))
+
+    def _subset_summaries(self, chosen: Shown) -> dict[str, dict[str, Any]]:
+        """For each subset, what the JSON has for the whole run, but for the matrix."""
+
+        def own(samples: Samples) -> dict[str, Any]:
+            cases = sample_summary(SampleScores(samples, self._known.sample_absent, None), chosen)
+            return {**summary(scores_of_subset(samples, None, None)), "per_sample": cases}
+
+        return {str(key): own(samples) for key, samples in self._subsets.items()}
+
+
+def with_infinity(data: Any) -> Any:
+    """Plain data for JSON, which has no infinity. `float` and JavaScript's `Number` read the word."""
+    if isinstance(data, dict):
+        return {key: with_infinity(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(with_infinity, data))
+    return "Infinity" if data == np.inf else data
