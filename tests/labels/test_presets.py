@@ -28,10 +28,14 @@ def test_the_presets():
     found = {name: segscore.preset(name, truth="raw") for name in preset_names()}
     assert {name: (len(labels), labels.absent) for name, labels in found.items()} == {
         "ade20k": (150, "zero"),
+        "brats2021": (4, "one"),
+        "brats2023": (4, "one"),
         "camvid": (11, "skip"),
         "cityscapes": (19, "skip"),
         "isprs": (6, "skip"),
         "loveda": (7, "skip"),
+        "nuscenes": (16, "skip"),
+        "occ3d": (18, "skip"),
         "semantickitti": (19, "zero"),
         "voc": (21, "skip"),
     }
@@ -124,6 +128,82 @@ def test_other_datasets_as_downloaded(sides, preset, truth, beside, pred, color)
     assert counts.matrix[1, 1] == counts.matrix.sum() == 1
 
 
+def test_nuscenes(sides):
+    challenge = [
+        0,
+        0,
+        7,
+        7,
+        7,
+        0,
+        7,
+        0,
+        0,
+        1,
+        0,
+        0,
+        8,
+        0,
+        2,
+        3,
+        3,
+        4,
+        5,
+        0,
+        0,
+        6,
+        9,
+        10,
+        11,
+        12,
+        13,
+        14,
+        15,
+        0,
+        16,
+        0,
+    ]
+    save(sides["truth"] / "lidarseg/v1.0-mini/9d9b_lidarseg.npy", list(range(32)))
+    save(sides["truth"] / "samples/LIDAR_TOP/n008.npy", [99])
+    pred = save(sides["pred"] / "lidarseg/val/9d9b_lidarseg.npy", [each or 4 for each in challenge])
+    counts = segscore.evaluate(**sides, preset="nuscenes")
+    assert (counts.scores().miou, counts.matrix.sum(), list(counts.sample_scores().ids)) == (1, 20, ["9d9b"])
+    assert counts.labels.names[counts.labels.pred_map[4]] == "car"
+
+    save(pred, [(each or 4) - 1 for each in challenge])
+    with pytest.raises(ValueError, match=r"holds the value 0.*pred_ids='index'"):
+        segscore.evaluate(**sides, preset="nuscenes")
+    assert segscore.evaluate(**sides, preset="nuscenes", pred_ids="index").scores().miou == 1
+
+
+def test_occ3d_counts_free_voxels_but_leaves_them_out_of_the_mean():
+    counts = segscore.ConfusionMatrix(segscore.preset("occ3d", truth="raw"))
+    seen = np.array([1, 1, 1, 1, 1, 0], bool)
+    counts.update(truth=[0, 4, 17, 17, 255, 4], pred=[0, 4, 4, 17, 0, 0], weights=seen)
+    assert (counts.labels.names[4], counts.labels.names[17], counts.scores().miou) == ("car", "free", 0.75)
+
+
+@pytest.mark.parametrize(
+    ("year", "case", "endings", "enhancing"),
+    [
+        (2021, "BraTS2021_00495", ["_seg", "_flair", "_t1", "_t1ce", "_t2"], 4),
+        (2023, "BraTS-GLI-00000-000", ["-seg", "-t1c", "-t1n", "-t2f", "-t2w"], 3),
+    ],
+)
+def test_brats_as_downloaded(sides, year, case, endings, enhancing):
+    for ending in endings:
+        values = [0, 1, 2, enhancing, enhancing] if "seg" in ending else [99]
+        save(sides["truth"] / case / f"{case}{ending}.nii.gz", values)
+    save(sides["pred"] / f"{case}.nii.gz", [0, 2, 2, 1, enhancing])
+    counts = segscore.evaluate(**sides, preset=f"brats{year}")
+    assert list(counts.labels.groups) == ["whole tumor", "tumor core", "enhancing tumor"]
+    np.testing.assert_allclose(counts.scores().groups.dice, [1, 0.8, 2 / 3])
+    assert counts.scores().miou == pytest.approx(1 / 3)
+    other = "brats2023" if year == 2021 else "brats2021"
+    with pytest.raises(ValueError, match=f"holds the value {enhancing}"):
+        segscore.evaluate(**sides, preset=other, truth_suffix=endings[0])
+
+
 def test_a_longer_number_is_another_name(sides):
     save(sides["truth"] / "area1.png", [1])
     save(sides["pred"] / "area11.png", [1])
@@ -150,6 +230,17 @@ def test_a_scheme_of_ones_own(count, tmp_path, text):
     assert count(colors, [0, 1], labels=path, pred_ids="index").scores().miou == 1
 
 
+def test_each_side_with_its_own_ids(count, tmp_path):
+    (path := tmp_path / "own.toml").write_text("""
+        classes = [{ name = "a", ids = { truth = [10, 11], pred = 1 } }, { name = "b", ids = 0 }]
+        void.ids = { truth = 1 }
+    """)
+    assert count([10, 11, 0, 1], [1, 0, 0, 1], labels=path).matrix.tolist() == [[1, 1], [0, 1]]
+    assert count([10, 11, 0, 1], [0, 0, 1, 1], labels=path, pred_ids="index").scores().miou == 1
+    with pytest.raises(ValueError, match="holds the value 10"):
+        count([10, 0], [10, 0], labels=path)
+
+
 def test_own_ids_that_could_be_taken_for_indices(count, tmp_path):
     (path := tmp_path / "own.toml").write_text(
         'classes = [{name="a", ids=1}, {name="b", ids=2}]\nvoid.ids = 0'
@@ -170,6 +261,9 @@ def test_own_ids_that_could_be_taken_for_indices(count, tmp_path):
         ("ids = 80, ", "", "class 'water' has no ids"),
         ("ids = 80", "ids = 10", "id 10 is given to both 'forêt' and 'water'"),
         ("[-9999]", "[80]", "id 80 is given to both 'water' and 'void'"),
+        ("ids = 80", "ids = { truth = 80 }", "class 'water' has no pred ids"),
+        ("ids = 80", "ids = { truth = 80, prediction = 1 }", "unknown key 'prediction'"),
+        ("ids = 80", "ids = { truth = 80, pred = 10 }", "id 10 is given to both"),
         ("ids = 80", 'ids = "80"', "must be whole numbers"),
         ("[0, 100, 0]", "[0, 0, 200]", "given to two classes"),
         ("[0, 100, 0]", '"green"', "colour"),

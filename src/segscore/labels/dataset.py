@@ -1,12 +1,14 @@
-"""The TOML format that describes a dataset: its classes, ids, colours and file names."""
+"""A dataset's classes, ids, colours and file names, as a TOML scheme or a label list describes them."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from segscore.labels.scheme import Labels
+from segscore.labels.scheme import ONE_BASED, SIDES, Labels, one_based
 from segscore.support.errors import abridge
 
 ENCODINGS = ("raw", "index")
@@ -37,14 +39,18 @@ class Dataset(NamedTuple):
 
     def labels(self, truth: str, pred: str) -> Labels:
         """The scheme for one encoding of each side."""
-        index = {INDEX_VOID: None} | {i: i for i in range(len(self.raw))}
-        maps = {"raw": self.raw.truth_map, "index": index}
-        return self.raw.replace(
-            truth_map=maps[check_encoding("truth", truth)],
-            pred_map=maps[check_encoding("pred", pred)],
-            truth_ids=truth,
-            pred_ids=pred,
-        )
+        maps = {"truth_map": self._map("truth", truth), "pred_map": self._map("pred", pred)}
+        # `ignore` lists stored values, so those of an ignored class change with the encoding.
+        first = 1 if truth == ONE_BASED else 0
+        ignore = self.raw.ignore if truth == "raw" else [first + each for each in self.raw.ignored_classes]
+        return self.raw.replace(**maps, ignore=ignore, truth_ids=truth, pred_ids=pred)
+
+    def _map(self, side: str, ids: str) -> Mapping[int, int | None] | None:
+        if ids == ONE_BASED:
+            return {INDEX_VOID: None, **getattr(one_based(self.raw, side), f"{side}_map")}
+        if check_encoding(side, ids) == "index":
+            return {INDEX_VOID: None} | {i: i for i in range(len(self.raw))}
+        return self.raw.truth_map if side == "truth" else self.raw.pred_map
 
 
 def check_encoding(side: str, ids: Any) -> str:
@@ -62,19 +68,38 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def read_dataset(path: str | os.PathLike[str], preset: str | None = None) -> Dataset:
-    """Read a file, and name it in any error."""
+    """Read a TOML scheme or another tool's label list, and name the file in any error."""
     import tomllib
 
-    text = read_text(path)
+    text, extension = read_text(path), Path(path).suffix.lower()
     try:
-        return _dataset(tomllib.loads(text), preset)
+        # A scheme may have any name, and no list has a line that sets the classes.
+        if extension == ".toml" or re.search(r"""^[ \t\["']*classes["'\s]*(=|]])""", text, re.MULTILINE):
+            return _dataset(tomllib.loads(text), preset)
+        from segscore.labels.lists import read_list
+
+        scheme, ignore = read_list(text, extension)
+        return _with_binary_checks(_dataset(scheme, preset, ignore))
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
+def _with_binary_checks(dataset: Dataset) -> Dataset:
+    """A list of the classes 0 and 1 without its maps, which would turn off the checks for masks of 0 and 255.
+
+    Nearly every Hugging Face config ignores 255, and that would drop the foreground of such masks.
+    """
+    ids = dataset.raw.truth_map or {}
+    void = [value for value, index in ids.items() if index is None]
+    if ids.keys() - void != {0, 1}:
+        return dataset
+    plain = dataset.raw.replace(truth_map=None, pred_map=None, ignore=[*dataset.raw.ignore, *void])
+    return dataset._replace(raw=plain)
+
+
+def _dataset(data: dict[str, Any], preset: str | None, ignore: Sequence[int] = ()) -> Dataset:
     _table(
         "the file",
         data,
@@ -99,22 +124,17 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
             if key not in each:
                 raise ValueError(f"class {each.get('name', i)!r} has no {key}")
     void = _table("[void]", data.get("void", {}), "ids", "colors")
-    raw: dict[int, int | None] = {}
-    colors = {}
-    for index, each in (*enumerate(classes), (None, void)):
-        name = each.get("name", "void")
-        for value in _list(f"the ids of {name!r}", each.get("ids", [] if index is None else index), int):
-            if (owner := raw.setdefault(value, index)) != index:
-                raise ValueError(f"id {value} is given to both {classes[owner or 0]['name']!r} and {name!r}")
-        colors[index] = each.get("colors", [])
+    raw = {side: _raw_ids(side, classes, void) for side in SIDES}
+    colors = {index: each.get("colors", []) for index, each in (*enumerate(classes), (None, void))}
     for group, members in data["groups"].items() if numbered and isinstance(data.get("groups"), dict) else ():
         _list(f"the members of {group!r}, since a number could be an id or an index,", members, str)
     if numbered and "mean_over" in data:
         _list("mean_over, since a number could be an id or an index,", data["mean_over"], str)
     labels = Labels(
         [each["name"] for each in classes],
-        truth_map=raw,
-        pred_map=raw,
+        ignore=ignore,
+        truth_map=raw["truth"],
+        pred_map=raw["pred"],
         groups=data.get("groups"),
         colors={index: given for index, given in colors.items() if given},
         absent=data.get("absent", "skip"),
@@ -122,10 +142,26 @@ def _dataset(data: dict[str, Any], preset: str | None) -> Dataset:
         preset=preset,
     )
     pred_ids = check_encoding("pred", data["pred_ids"]) if "pred_ids" in data else None
-    indices = range(len(labels))
-    confusable = any(raw.get(i) not in (i, None) for i in indices)
-    pred_ids = pred_ids or (None if confusable else "raw")
+    confusable = any(raw["pred"].get(i) not in (i, None) for i in range(len(labels)))
+    has_own_ids = any(isinstance(each.get("ids"), dict) for each in classes)
+    pred_ids = pred_ids or (None if confusable and not has_own_ids else "raw")
     return Dataset(labels, str(data.get("description", "")), pred_ids, _naming(data.get("files", {})))
+
+
+def _raw_ids(side: str, classes: list[dict[str, Any]], void: dict[str, Any]) -> dict[int, int | None]:
+    """The class of each id that a side stores, or None for void."""
+    raw: dict[int, int | None] = {}
+    for index, each in (*enumerate(classes), (None, void)):
+        name = each.get("name", "void")
+        given = each.get("ids", [] if index is None else index)
+        if isinstance(given, dict):
+            if side not in _table(f"the ids of {name!r}", given, *SIDES) and index is not None:
+                raise ValueError(f"class {name!r} has no {side} ids; write {side} = [] if it has none")
+            given = given.get(side, [])
+        for value in _list(f"the ids of {name!r}", given, int):
+            if (owner := raw.setdefault(value, index)) != index:
+                raise ValueError(f"id {value} is given to both {classes[owner or 0]['name']!r} and {name!r}")
+    return raw
 
 
 def _naming(files: Any) -> dict[tuple[str, str], Naming]:

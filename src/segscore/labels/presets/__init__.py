@@ -14,16 +14,21 @@ _FOLDER = Path(__file__).parent
 
 
 def preset(
-    name: str | os.PathLike[str], *, truth: Literal["raw", "index"], pred: Literal["raw", "index"] = "index"
+    name: str | os.PathLike[str],
+    *,
+    truth: Literal["raw", "index", "one-based"],
+    pred: Literal["raw", "index", "one-based"] = "index",
 ) -> Labels:
-    """The label scheme of a dataset, or of your own TOML file in the same format.
+    """The label scheme of a dataset, of your own TOML file, or of another tool's label list.
 
     Parameters
     ----------
     name : str or path
-        A name that `segscore presets` lists, or a file whose name ends in .toml.
-    truth, pred : {"raw", "index"}
-        What each side holds: the dataset's published ids, or the indices from 0, with 255 for void.
+        A name that `segscore presets` lists, or a file: a TOML scheme, nnU-Net's dataset.json, a Hugging Face
+        config, CVAT's labelmap.txt, or a CSV table. A file is given as a path, or with its extension.
+    truth, pred : {"raw", "index", "one-based"}
+        What each side holds: the dataset's published ids; the indices from 0, with 255 for void; or the
+        indices plus one, with 0 and 255 for void.
 
     Returns
     -------
@@ -42,7 +47,7 @@ def preset(
     >>> labels.names[labels.truth_map[26]], labels.truth_map[0]
     ('car', None)
     """
-    own = isinstance(name, os.PathLike) or name.lower().endswith(".toml")
+    own = isinstance(name, os.PathLike) or "." in name or Path(name).name != name
     return (read_dataset(name) if own else built_in(str(name))).labels(truth, pred)
 
 
@@ -54,7 +59,7 @@ def preset_file(name: str) -> Path:
     if name.lower() not in preset_names():
         raise ValueError(
             f"there is no preset {name!r}; choose from {', '.join(preset_names())}, "
-            "or use a TOML file of your own"
+            "or use a labels file of your own"
         )
     return _FOLDER / f"{name.lower()}.toml"
 
