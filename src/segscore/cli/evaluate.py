@@ -52,7 +52,7 @@ def evaluate(
         str | None, _classes("--classes", "N|a,b,c", "The number of classes, or their names in order.")
     ] = None,
     preset: Annotated[str | None, _classes("--preset", "NAME", "A dataset; see segscore presets.")] = None,
-    labels: Annotated[Path | None, _classes("--labels", "FILE.toml", "A scheme of your own.")] = None,
+    labels: Annotated[Path | None, _classes("--labels", "FILE", "A label list, or a TOML scheme.")] = None,
     binary: Annotated[bool, _classes("--binary", None, "0 and one positive value on each side.")] = False,
     ignore: Annotated[
         list[str] | None,

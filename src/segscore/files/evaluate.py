@@ -65,7 +65,7 @@ def evaluate(
     preset : str, optional
         The name of a dataset, such as "cityscapes", whose ids, colours and file names are known.
     labels : str, path or Labels, optional
-        A TOML file in the format of the presets, or a label scheme.
+        A TOML scheme, another tool's label list such as nnU-Net's dataset.json, or a `Labels`.
     binary : bool
         Two classes, where each side holds 0 and one positive value.
     ignore : int, str or a list of them, optional

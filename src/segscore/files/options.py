@@ -155,7 +155,7 @@ def _source(given: Mapping[str, Any]) -> str:
         ways: dict[str, dict[str, object]] = {
             "for classes numbered from 0": {"classes": Code("N")},
             "for a known dataset": {"preset": Code("NAME")},
-            "for a scheme in a TOML file": {"labels": Code("FILE")},
+            "for a label list or a TOML scheme": {"labels": Code("FILE")},
             "for a foreground and a background": {"binary": True},
         }
         raise InputError("the classes are not given", [Remedy(*way) for way in ways.items()])
@@ -175,7 +175,7 @@ def _scheme(
         labels = dataset.labels(stated.get("truth", "raw"), pred_ids or "index")
         return as_labels(labels, ignore), dataset, [] if pred_ids else ["pred"]
     if source == "labels" and not isinstance(value, Labels):
-        raise TypeError(f"labels is a TOML file or a Labels, not {value!r}; names go in classes=")
+        raise TypeError(f"labels is a file or a Labels, not {value!r}; names go in classes=")
     labels = as_labels(["background", "foreground"] if source == "binary" else value, ignore)
     known = dataset_of(labels)
     for side, ids in stated.items():

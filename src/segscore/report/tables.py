@@ -34,7 +34,7 @@ _LATEX = {
 # have.
 _RARE = re.compile("[^ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
 # Those that it knows, but has only in other fonts.
-_ONLY_IN_T1 = "ĄąĘęĮįŲųǪǫÐðÞþĐđŊŋ˛«»\u2039\u203a\u201a„"
+_ONLY_IN_T1 = "ĄąĘęĮįŲųǪǫÐðÞþĐđŊŋ\u02db«»\u2039\u203a\u201a„"
 # With pdfLaTeX, a character that no package has defined is shown as its code, and does not stop the document.
 _OR_CODE = (
     r"\providecommand{\segscorechar}[2]{\ifdefined\Umathchar#1\else"

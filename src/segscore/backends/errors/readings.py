@@ -192,9 +192,11 @@ def looks_void(labels: Labels, value: Any) -> bool:
 def _encodings(labels: Labels, dataset: Dataset, survey: Survey) -> Iterator[_Reading | None]:
     """A dataset's raw ids or its indices on each side, the given ones first."""
     given = {side: getattr(labels, f"{side}_ids") for side in SIDES}
-    choices = [dict.fromkeys([given[side], *(() if side in survey.decoded else ENCODINGS)]) for side in SIDES]
+    # A model's label list does not say whether the truth on disk has 0 for void and the classes from 1.
+    known = ENCODINGS if labels.preset else (*ENCODINGS, ONE_BASED)
+    choices = [dict.fromkeys([given[side], *(() if side in survey.decoded else known)]) for side in SIDES]
     for truth, pred in itertools.product(*choices):
-        if truth in ENCODINGS and pred in ENCODINGS:
+        if truth in known and pred in known:
             chosen = {"truth": truth, "pred": pred}
             changed = {side: ids for side, ids in chosen.items() if ids != given[side]}
             words = [f"the {NOUNS[side]} holds {ids} ids" for side, ids in changed.items()]

@@ -133,7 +133,7 @@ def _encodings(side: str, options: FileOptions, values: Collection[int] = ()) ->
         "index": f"if it holds the indices 0 to {len(options.labels) - 1}",
         "raw": "if it holds the dataset's own ids",
     }
-    tables = {ids: options.dataset.labels(ids, ids).truth_map or {} for ids in words}
+    tables = {ids: getattr(options.dataset.labels(ids, ids), f"{side}_map") or {} for ids in words}
     fitting = [ids for ids in words if all(value in tables[ids] for value in values)]
     return [Remedy(words[ids], {f"{side}_ids": ids}) for ids in fitting]
 
