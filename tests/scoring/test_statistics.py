@@ -161,3 +161,10 @@ def test_frames():
         samples.to_frame().xs("core", level="class")["hd95"].to_numpy(), samples.hd95[:, 2]
     )
     assert_allclose(samples.groups.to_frame()["dice"], dice([2, 3]))
+
+
+def test_a_scheme_with_ids_takes_no_range(tmp_path):
+    scheme = tmp_path / "a.toml"
+    scheme.write_text('classes = [{name = "a", ids = [1]}, {name = "b", ids = [0]}]\nmean_over = ["1-1"]')
+    with pytest.raises(ValueError, match="could be ids or indices"):
+        segscore.preset(scheme, truth="raw")

@@ -54,7 +54,11 @@ class Pipeline:
     @cached_property
     def paths(self) -> dict[str, str]:
         """By sample id, the path of its truth below the truth's folder."""
-        return {pair.key: _below(self._keywords["truth"], pair.truth) for pair in self.pairing.pairs}
+        root = os.fspath(self._keywords["truth"])
+        below = {
+            pair.key: pair.truth[len(root) :].replace(os.sep, "/").lstrip("/") for pair in self.pairing.pairs
+        }
+        return {key: path or Path(root).name for key, path in below.items()}  # The root may be the one file.
 
     def count(self) -> ConfusionMatrix:
         """Count all samples, and write their error maps if those are asked for."""
@@ -79,11 +83,6 @@ class Pipeline:
                 self.options, pairs, given["errors"], paths, given["threads"] or get_num_threads()
             )
         return holding(ConfusionMatrix, state)
-
-
-def _below(root: Any, path: str) -> str:
-    """A file's path below the folder that it was found in, or its name if it was given itself."""
-    return path.removeprefix(os.fspath(root)).replace(os.sep, "/").lstrip("/") or Path(path).name
 
 
 def _kept(keywords: Mapping[str, Any]) -> dict[str, Any]:

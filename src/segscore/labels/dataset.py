@@ -126,10 +126,14 @@ def _dataset(data: dict[str, Any], preset: str | None, ignore: Sequence[int] = (
     void = _table("[void]", data.get("void", {}), "ids", "colors")
     raw = {side: _raw_ids(side, classes, void) for side in SIDES}
     colors = {index: each.get("colors", []) for index, each in (*enumerate(classes), (None, void))}
-    for group, members in data["groups"].items() if numbered and isinstance(data.get("groups"), dict) else ():
-        _list(f"the members of {group!r}, since a number could be an id or an index,", members, str)
-    if numbered and "mean_over" in data:
-        _list("mean_over, since a number could be an id or an index,", data["mean_over"], str)
+    if numbered:
+        groups = data["groups"] if isinstance(data.get("groups"), dict) else {}
+        lists = {f"the members of {group!r}": members for group, members in groups.items()}
+        names = [each["name"] for each in classes] + list(groups)
+        for what, members in (lists | {"mean_over": data.get("mean_over", [])}).items():
+            for member in _list(f"{what}, since a number could be an id or an index,", members, str):
+                if member not in names and member.replace("-", "").replace(" ", "").isdecimal():
+                    raise ValueError(f"{what} must be names, since {member} could be ids or indices")
     labels = Labels(
         [each["name"] for each in classes],
         ignore=ignore,

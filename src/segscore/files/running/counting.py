@@ -21,8 +21,10 @@ from segscore.files.decoding.doubts import Doubts
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import SIDES
-from segscore.storage.measured import measure_samples
+from segscore.storage.columns import COUNTS, Block, joined
+from segscore.storage.measured import Measured, measure_samples
 from segscore.storage.origin import Origin
+from segscore.storage.provenance import Provenance
 from segscore.storage.state import State
 from segscore.storage.windows import Windows
 from segscore.support.commit import commit
@@ -31,6 +33,8 @@ from segscore.support.threads import single_threaded
 
 # A column that windows have until they are merged: their pixels by `DROP_REASONS`.
 DROPPED = "dropped"
+# Recording each window by itself takes a tenth as long as a small file does (bench/test_files.py).
+_WINDOWS_PER_BLOCK = 64
 
 
 class SideNotes(NamedTuple):
@@ -77,6 +81,9 @@ class _Counter:
         self._tables: dict[Lookup, CountTable] = {}
         self._numbers: list[int] = []
         self._has_volumes = False
+        self._measured: Measured | None = None
+        # The columns and the dropped pixels of the latest windows, which are not yet in the state.
+        self._waiting: list[tuple[Block, tuple[int, ...]]] = []
         self._doubts = {side: Doubts() for side in SIDES}
 
     def count(self, task: Task, window: AlignedWindow) -> None:
@@ -90,16 +97,17 @@ class _Counter:
             raise self._file_error(error, task, decoded) from None
         assert rows is not None
         counts = SampleCounts.split(rows[0], self._classes)
-        columns: dict[str, NDArray[Any]] = {}
-        measured = None
-        try:
-            if self._options.measures:
+        columns = {COUNTS: rows}
+        if self._options.measures:
+            try:
                 samples = samples_of(table, plan, views, rows, [self._spacing(window)])
-                columns, measured = measure_samples(self._state.measures, self._state.labels, samples)
-            columns[DROPPED] = np.array([self._dropped_pixels(decoded, sum(counts.truth.tolist()))])
-            commit(self._state.record(rows, 0, [None], columns, measured))
-        except ValueError as error:
-            raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
+                found, measured = measure_samples(self._state.measures, self._state.labels, samples)
+                columns, self._measured = columns | found, measured and measured.plus(self._measured)
+            except ValueError as error:
+                raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
+        self._waiting.append((columns, self._dropped_pixels(decoded, sum(counts.truth.tolist()))))
+        if len(self._waiting) == _WINDOWS_PER_BLOCK:
+            self._record()
         self._numbers.append(task.sample)
         self._has_volumes = self._has_volumes or window.is_of_a_volume
         if self._classes == 2:
@@ -107,14 +115,24 @@ class _Counter:
                 self._doubts[side.name].note(side, task, own, decoded.truth, counts)
 
     def result(self) -> Counted:
+        self._record()
         for table in self._tables.values():
             self._state.table.add(table)
-        self._state.provenance = self._state.provenance._replace(origin=Origin(has_volumes=self._has_volumes))
+        self._state.provenance = Provenance(
+            measured=self._measured, origin=Origin(has_volumes=self._has_volumes)
+        )
         notes = {
             name: SideNotes(side.kinds, side.foreground, side.palettes.places, self._doubts[name])
             for name, side in self._decoder.sides.items()
         }
         return Counted(Windows(self._state, self._numbers), notes)
+
+    def _record(self) -> None:
+        if self._waiting:
+            blocks, dropped = zip(*self._waiting, strict=True)
+            columns = {**joined(blocks), DROPPED: np.array(dropped)}
+            commit(self._state.record(columns.pop(COUNTS), 0, [None] * len(blocks), columns))
+            self._waiting.clear()
 
     def _spacing(self, window: AlignedWindow) -> Spacing:
         """The user's, or else the headers', or else pixels."""

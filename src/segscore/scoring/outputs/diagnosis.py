@@ -72,9 +72,8 @@ class Shortfalls:
             pixels, self.holders = pixels + truth.sum(axis=0), self.holders + np.count_nonzero(truth, axis=0)
         sizes = ratio(pixels, self.holders)
         # A class that no truth holds is taken to be as large as the others usually are.
-        self._small = _SMALL * np.where(
-            self.holders > 0, sizes, np.nanmedian([*sizes, *[1] * (not pixels.any())])
-        )
+        others = sorted(sizes[self.holders > 0].tolist()) or [1]
+        self._small = _SMALL * np.where(self.holders > 0, sizes, others[len(others) // 2])
 
     def worst(self, count: int) -> list[tuple[str | int, float]]:
         """The samples with the lowest *weighted IoU*: the weighted mean over their classes in the means."""
