@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.backends.inputs.instances import Instances
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels
-from segscore.measures import MEASURES
+from segscore.measures import MEASURES, InstanceIoU
 from segscore.scoring.hints import ignored_foreground
 from segscore.scoring.resampling.intervals import Clusters, Method, Resampler, intervals
 from segscore.scoring.resampling.summed_score import SummedScore
@@ -99,6 +100,8 @@ class ConfusionMatrix(Accumulator):
         weights: ArrayInput | None = None,
         ids: Iterable[str | int] | None = None,
         spacing: Sequence[float] | ArrayInput | None = None,
+        truth_instances: ArrayInput | None = None,
+        pred_instances: ArrayInput | None = None,
     ) -> None:
         """Count one batch, whole or not at all, on the device where it lies.
 
@@ -130,6 +133,9 @@ class ConfusionMatrix(Accumulator):
         spacing : list of float, optional
             For measures: the size of a pixel in millimetres along each axis of a sample; or one such list
             per sample. Without it, the unit is pixels.
+        truth_instances, pred_instances : array, optional
+            For the measures of objects: whole numbers, of the truth's shape, that tell apart the objects of a
+            class.
 
         Raises
         ------
@@ -169,7 +175,15 @@ class ConfusionMatrix(Accumulator):
                 truth="one-hot" if one_hot_truth else "labels",
                 samples=None if names is None else len(names),
             )
-        update(state, truth, pred if logits is None else logits, weights, options, names, spacing)
+        instances = None
+        if truth_instances is not None or pred_instances is not None:
+            if not any(each._USES_IDS for each in state.measures):
+                raise ValueError("the ids of objects are for a measure such as Objects(), and there is none")
+            is_raw = (
+                state.labels.pred_ids == "raw" and resize is None and InstanceIoU in map(type, state.measures)
+            )
+            instances = Instances(truth_instances, pred_instances, pred if is_raw else None)
+        update(state, truth, pred if logits is None else logits, weights, options, names, spacing, instances)
 
     def scores(self, absent: Absent | None = None, mean_over: ClassRefs | None = None) -> Scores:
         """The scores of everything counted so far, pooled over the samples.
@@ -321,7 +335,7 @@ class ConfusionMatrix(Accumulator):
         >>> [round(end, 1) for end in cm.interval("pixel_accuracy")]
         [0.7, 0.8]
         """
-        summed = SummedScore(score, self.labels, absent, mean_over)
+        summed = SummedScore(score, self.labels, self.measures, absent, mean_over)
         summed.require_decided(self._state.provenance.undecided)
         samples = self._state.scored_samples(on_host=True)
         summed.require_measured(samples)

@@ -12,11 +12,11 @@ from numpy.lib.array_utils import byte_bounds
 import segscore
 from segscore.backends import dispatcher
 from segscore.backends.cuda.engine import CudaEngine
-from tests.helpers.emulation import DeviceArray, EmulatedRuntime
+from tests.helpers.emulation import CopyableArray, DeviceArray, EmulatedRuntime
 from tests.helpers.needs import missing, need
 
 GPU = "SEGSCORE_REQUIRE_GPU"
-ARRAY_ARGUMENTS = "truth", "pred", "logits", "weights"
+ARRAY_ARGUMENTS = "truth", "pred", "logits", "weights", "truth_instances", "pred_instances"
 
 
 def _span(array):
@@ -93,6 +93,8 @@ class Backend:
         for name in ARRAY_ARGUMENTS:
             if isinstance(arguments.get(name), list | np.ndarray):
                 arguments[name] = self.put(arguments[name])
+                if self.name == "emulated" and name.endswith("instances"):
+                    arguments[name] = CopyableArray(arguments[name].array)
         counts.update(**arguments)
         return counts
 

@@ -144,7 +144,16 @@ def test_a_class_is_ignored_by_all_of_its_raw_ids(count):
         [7, 26, 24, 7], [0, 0, 11, 13], preset="cityscapes", ignore=["vehicle", "sky"], mean_over="0-11"
     )
     assert (counts.matrix.sum(), counts.scores().miou) == (3, 0.75)
-    assert Labels(["10", "20", "30", "a-b"]).indices(["10-20", "a-b"]) == (0, 1, 3)
+
+
+def test_classes_that_are_named_by_their_codes_never_go_by_index():
+    codes = Labels(["1", "2", "3", "5", "6"])
+    assert (codes.indices("1-4"), codes.indices(["0-2", "6"])) == ((0, 1, 2), (0, 1, 4))
+    with pytest.raises(ValueError, match="no class is named '4'"):
+        codes.indices("4")
+    assert Labels(["1", "a-b", "c"]).indices(["a-b", "2"]) == (1, 2)
+    with pytest.raises(ValueError, match="could be names or indices"):
+        Labels(["1", "a-b", "c"]).indices("1-2")
 
 
 def test_frames():

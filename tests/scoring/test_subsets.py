@@ -89,3 +89,11 @@ def test_files_go_by_their_paths_which_are_saved_with_the_run(cli):
     assert loaded.sample_scores().paths[:2] == ["rain/0.png", "fog/1.png"]
     assert "in no subset" in cli(*run, "--by", "snow", "--save", "b").err
     assert not Path("b").exists()
+
+
+def test_shards_with_different_titles_add_up_to_none(cli):
+    for name in ("fog", "night", "rain"):
+        counted(name == WEATHER).save(name)
+        cli("report", name, "--title", name, "--save", name)
+    cli("report", "fog", "night", "--save", "two")
+    assert (segscore.load("two") + segscore.load("rain")).title is None

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from segscore.backends.inputs import one_hot
+from segscore.backends.inputs.instances import Instances, fitted
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.shapes import Axes, align
 from segscore.backends.inputs.views import as_numpy, from_bfloat16, lazy_array, view
@@ -53,9 +54,24 @@ class Chunks:
             self._grid[1:] = [_WHOLE] * (len(self._grid) - 1)
         self._chunks = [_chunks(array, own, self._grid) for array, own in zip(arrays, axes, strict=True)]
 
-    def reduce(self, count: Callable[..., Result], merge: Callable[[list[Result]], Result]) -> Result:
-        """Merge `count(first sample, options, *inputs)` of all chunks. Both functions run on the workers."""
+    def reduce(
+        self,
+        count: Callable[..., Result],
+        merge: Callable[[list[Result]], Result],
+        instances: Instances | None,
+    ) -> Result:
+        """Merge `count(first sample, options, ids, *inputs)` of all chunks.
+
+        Both functions run on the workers.
+
+        With `instances`, chunks must hold whole samples. `ids` is then their share of its arrays.
+        """
+        import dask.array as da
         from dask import delayed
+
+        lazy = instances and instances.mapped(
+            lambda name, ids: fitted(name, _as_dask(name, ids, da), self.shape)
+        )
 
         results = []
         for place in np.ndindex(*map(len, self._grid)):
@@ -64,7 +80,9 @@ class Chunks:
                 first = sum(self._grid[0][: place[0]])
                 options = options._replace(samples=self._grid[0][place[0]])
             inputs = [chunk_at(place) for chunk_at in self._chunks]
-            results.append(delayed(partial(count, first, options))(*inputs))
+            own = slice(first, first + (options.samples or 0))
+            ids = [each if each is None else each[own] for each in lazy[:3]] if lazy else []
+            results.append(delayed(partial(count, first, options))(ids, *inputs))
         while len(results) > 1:
             results = [delayed(merge)(results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
         result: Result = results[0].compute()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from segscore.backends.count_table import CountTable
 from segscore.backends.engine import Read
+from segscore.backends.inputs.instances import Instances
 from segscore.backends.inputs.plan import Plan, Resize, ResizedAxis
 from segscore.backends.inputs.spacing import Spacing
 from segscore.backends.inputs.views import View
@@ -43,14 +44,20 @@ class Sample:
     """
 
     def __init__(
-        self, plan: Plan, readers: Callable[[], Read], place: int, row: NDArray[Any], spacing: Spacing
+        self,
+        plan: Plan,
+        readers: Callable[[], Read],
+        place: int,
+        row: NDArray[Any],
+        spacing: Spacing,
+        instances: Instances,
     ) -> None:
         self.counts, self.spacing = SampleCounts.split(row, plan.lookup.classes), spacing
         self.ignored, self.dtype = plan.lookup.ignored, plan.lookup.index_dtype
-        self.shape = plan.given_shape[1:]
+        self.shape, self.pixels, self.instances = plan.given_shape[1:], plan.sample_pixels, instances
         # Its axes as they lie in memory, outermost first, and those that run backwards there.
         self.order = [axis - 1 for axis in plan.order if axis]
-        self._flipped = [axis - 1 for axis in plan.flipped if axis]
+        self._flipped = tuple(axis - 1 for axis in plan.flipped if axis)
         self._readers, self._first = readers, place * plan.sample_pixels
 
     def reader(self) -> Read:
@@ -58,15 +65,26 @@ class Sample:
         read = self._readers()
         return lambda start, truth, pred: read(self._first + start, truth, pred)
 
+    def walked(self, ids: NDArray[Any] | None) -> NDArray[Any] | None:
+        """An array of `shape` as a dense one in the order of memory, which mostly it is already."""
+        return (
+            None
+            if ids is None
+            else np.ascontiguousarray(np.flip(ids, self._flipped).transpose(self.order)).reshape(-1)
+        )
+
+    def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
+        """The reverse of `walked`."""
+        in_memory = walked.reshape([self.shape[axis] for axis in self.order])
+        return np.asarray(np.flip(in_memory.transpose(np.argsort(self.order).astype(int)), self._flipped))
+
     @cached_property
     def maps(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The class indices of the truth and of the prediction, both of `shape`."""
-        both = np.empty((2, *(self.shape[axis] for axis in self.order)), self.dtype)
-        if both.size:
-            self.reader()(0, both[0, ...].reshape(-1), both[1, ...].reshape(-1))
-        both = both.transpose(0, *(1 + np.argsort(self.order).astype(int)))
-        both = np.flip(both, tuple(1 + axis for axis in self._flipped))
-        return both[0, ...], both[1, ...]
+        truth, pred = np.empty((2, self.pixels), self.dtype)
+        if self.pixels:
+            self.reader()(0, truth, pred)
+        return self.as_given(truth), self.as_given(pred)
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -75,11 +93,22 @@ class Sample:
 
 
 def samples_of(
-    table: CountTable, plan: Plan, views: list[View], rows: AnyArray, spacings: Sequence[Spacing]
+    table: CountTable,
+    plan: Plan,
+    views: list[View],
+    rows: AnyArray,
+    spacings: Sequence[Spacing],
+    instances: Instances | None = None,
 ) -> list[Sample]:
     """The samples of an update that a table has counted. `rows` are its counts per sample."""
     readers = table.readers(plan, views)
-    return [Sample(plan, readers, k, row, spacings[k]) for k, row in enumerate(table.to_host(rows))]
+    batch = instances.on_host(plan.given_shape) if instances else Instances()
+
+    def sample(place: int, row: NDArray[Any]) -> Sample:
+        own = batch.mapped(lambda _, ids: ids[place, ...]) if instances else batch
+        return Sample(plan, readers, place, row, spacings[place], own)
+
+    return [sample(place, row) for place, row in enumerate(table.to_host(rows))]
 
 
 def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDArray[Any]:

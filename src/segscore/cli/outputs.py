@@ -173,13 +173,12 @@ class Outputs:
         if self.json == "-":
             self.write_json(outputs.json() | more)
         else:
-            show(*outputs.text())
+            met = "\n".join(_verdict(each) for each in checked if each["met"])
+            show(*outputs.text(), *([met] if met else []))
         if hint := outputs.summary["hint"]:
             tell(f"Note: {hint}")
-        for failed in (failures := [each for each in checked if not each["met"]]):
-            value = "undefined" if failed["value"] is None else f"{failed['value']:.10g}"
-            tell(printable(f"Not met: {failed['requirement']}; {failed['class'] or 'it'} is {value}"))
-        if failures:
+        if failures := [each for each in checked if not each["met"]]:
+            tell("\n".join(map(_verdict, failures)))
             raise typer.Exit(CHECK_FAILED)
 
     def write_json(self, data: dict[str, Any]) -> None:
@@ -191,6 +190,13 @@ class Outputs:
         else:
             with replacing(str(self.json)) as file:
                 file.write(text.encode())
+
+
+def _verdict(checked: Mapping[str, Any]) -> str:
+    """A line on one result of `Requirement.checked`."""
+    value = "undefined" if checked["value"] is None else f"{checked['value']:.10g}"
+    words = f"{checked['requirement']}; {checked['class'] or 'it'} is {value}"
+    return printable(f"{'Met' if checked['met'] else 'Not met'}: {words}")
 
 
 def comma_list(text: str) -> list[str]:

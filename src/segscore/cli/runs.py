@@ -191,6 +191,8 @@ def table(
     states = dict(zip(_run_names(runs, counts), map(state_of, counts), strict=True))
     test = Test(level, seed, resamples, None if clusters is None else matcher(clusters))
     sample_policy = _sample_policy(counts) if per_sample else None
+    if not mean_over and all(ScoreName.parse(name).of_groups for name in names):
+        classes = None
     result = ranked(states, names, per_class, by, percent, test, policy, classes, sample_policy)
     show(forms[form](result).removesuffix("\n"))
 

@@ -287,11 +287,17 @@ class Labels:
         if not (ends := re.fullmatch(r"(\d+)(?: *- *(\d+))?", given)):
             groups = f", and the groups are {abridge(self.groups)}" if self.groups else ""
             raise ValueError(f"no class is named {given!r}; the classes are {abridge(self.names)}{groups}")
-        numbers = ends[1], ends[2] or ends[1]
-        first, last = (self.index(each if each in self._index_of else int(each)) for each in numbers)
+        first, last = int(ends[1]), int(ends[2] or ends[1])
         if first > last:
             raise ValueError(f"the range of classes {given} runs backwards")
-        return range(first, last + 1)
+        codes = {int(name): index for index, name in enumerate(self.names) if name.isdecimal()}
+        if len(codes) == len(self) and any(code != index for code, index in codes.items()):
+            if not (named := [index for code, index in codes.items() if first <= code <= last]):
+                raise ValueError(f"no class is named {given!r}; the classes are {abridge(self.names)}")
+            return named
+        if any(codes.get(end, end) != end for end in (first, last)):
+            raise ValueError(f"the ends of {given} could be names or indices; list the classes by name")
+        return range(self.index(first), self.index(last) + 1)
 
     def _target(self, name: int | str | None) -> int | None:
         return None if name is None else self.index(name)

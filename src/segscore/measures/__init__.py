@@ -10,13 +10,14 @@ Give them to `ConfusionMatrix` or `evaluate` as `measures=`, and read them from 
 """
 
 from segscore.measures.boundary import Boundary
+from segscore.measures.objects import InstanceIoU, Lesions, Objects, Panoptic
 from segscore.measures.surface import Surface
 from segscore.measures.volume import Volume
 from segscore.storage.columns import Measure
 from segscore.support.public import export
 
-__all__ = ["Boundary", "Surface", "Volume"]
+__all__ = ["Boundary", "InstanceIoU", "Lesions", "Objects", "Panoptic", "Surface", "Volume"]
 __dir__ = export(globals())
 
 # By the names that the catalogue and saved counts know them by.
-MEASURES: dict[str, type[Measure]] = {each.__name__: each for each in (Boundary, Surface, Volume)}
+MEASURES: dict[str, type[Measure]] = {name: globals()[name] for name in __all__}

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from segscore.backends.sample import Sample
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, lowest_bit
-from segscore.simd.vectors import bits, load, store, where
+from segscore.simd.vectors import changes, load, store, where
 from segscore.support.threads import get_num_threads, run_on_pool
 
 # Vectors may read this many entries past the end of a map.
@@ -42,8 +42,7 @@ def field(packed: int, place: int) -> int:
 @helper
 def run_ends(first: Any, second: Any, start: int, left: int) -> int:
     """Bit k is set if a run of either array ends at `start + k`, in a row that has `left` more pixels."""
-    differs = load(first, start, 64) != load(first, start + 1, 64)
-    ends = bits(differs | (load(second, start, 64) != load(second, start + 1, 64)))
+    ends = changes(first, start) | changes(second, start)
     if left <= 64:
         last = 1 << left - 1
         ends = ends & last - 1 | last

@@ -5,6 +5,7 @@ The terminal, notebooks and the page lay them out.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +15,6 @@ Rows: TypeAlias = list[Sequence[str]]
 
 POOLED = "Pooled over all pixels"
 PER_CASE = "Per case: each class is scored in each sample alone"
-GROUP_MEAN = "group mIoU"
 _EMPTY_CASES = {"pred_empty": "no prediction", "truth_empty": "no truth", "both_empty": "neither"}
 _NAMED = 6
 
@@ -64,10 +64,53 @@ def headline_rows(summary: Mapping[str, Any], shown: Shown) -> Rows:
     """The pooled headline scores beside their titles."""
     rows: Rows = [(title, number(summary[name])) for name, title in shown.headlines.items()]
     if groups := summary.get("groups"):
-        rows.append((GROUP_MEAN, number(groups["miou"])))
+        rows += [(f"group {shown.headlines[name]}", number(groups[name])) for name in shown.group_means]
     if missed := sum(summary["missed"] or ()):
         rows.append(("pixels predicted as no class", amount(missed)))
     return rows
+
+
+def object_rows(summary: Mapping[str, Any]) -> list[Rows]:
+    """What became of each class's and group's objects, at each IoU threshold; and of its lesions."""
+    parts = [scores for scores in (summary, summary.get("groups")) if scores]
+    tables: list[Rows] = []
+    for noun in (noun for noun in ("objects", "lesions") if noun in summary):
+        levels, more = (
+            summary[noun].get("iou", [None]),
+            [key for key in ("split", "merged") if key in summary[noun]],
+        )
+        rows: Rows = [
+            (
+                noun,
+                *["at IoU"] * ("iou" in summary[noun]),
+                "true",
+                "predicted",
+                "matched",
+                "missed",
+                "false",
+                *more,
+            )
+        ]
+        for scores, (place, level) in itertools.product(parts, enumerate(levels)):
+            own = [
+                scores[noun][key] if level is None else scores[noun][key][place] for key in ("tp", "fn", "fp")
+            ]
+            for k, (name, hits, missed, false) in enumerate(zip(_names(scores), *own, strict=True)):
+                if hits or missed or false:
+                    counts = (
+                        hits + missed,
+                        hits + false,
+                        hits,
+                        missed,
+                        false,
+                        *(scores[noun][key][k] for key in more),
+                    )
+                    rows.append(
+                        (name, *[f"{level}"] * (level is not None), *(f"{each:,.0f}" for each in counts))
+                    )
+        # One predicted component may touch several lesions, so those have no number of predicted ones.
+        tables.append(rows if noun == "objects" else [(*row[:2], *row[3:]) for row in rows])
+    return tables
 
 
 class CaseRow(NamedTuple):
@@ -100,23 +143,26 @@ def case_tables(samples: Mapping[str, Any], shown: Shown) -> Iterator[list[CaseR
         ]
         for noun, scores in parts.items():
             if scores:
-                rows += _case_rows(scores, name, unit, list(counted), samples["samples"])
+                rows += _case_rows(scores, name, unit, list(counted), samples)
                 mean = number(scores[f"mean_sample_{name}"], unit)
                 rows.append(CaseRow([f"mean over {noun}", "", mean, *[""] * (2 + len(counted))]))
         yield rows
 
 
 def _case_rows(
-    scores: Mapping[str, Any], name: str, unit: str | None, counted: list[str], samples: int
+    scores: Mapping[str, Any], name: str, unit: str | None, counted: list[str], samples: Mapping[str, Any]
 ) -> Iterator[CaseRow]:
     in_means = set(scores["mean_over"])
     for k, label in enumerate(scores["names"]):
-        if label in in_means and scores["both_empty"][k] < samples:
+        if label in in_means and scores["both_empty"][k] < samples["samples"]:
             own = {key: values[k] for key, values in scores["statistics"][name].items()}
             mean = number(own["mean"], unit) + ("" if own["sd"] is None else f" ± {number(own['sd'], unit)}")
             spread = number(own["median"], unit), span([own["q1"], own["q3"]], unit)
             counts = (f"{own[key] if key in own else scores[key][k]:,}" for key in counted)
-            yield CaseRow([label, f"{own['cases']:,}", mean, *spread, *counts], own)
+            is_namesake = scores is not samples and label in samples["names"]
+            yield CaseRow(
+                [label + " (group)" * is_namesake, f"{own['cases']:,}", mean, *spread, *counts], own
+            )
 
 
 def sample_mean_rows(samples: Mapping[str, Any], shown: Shown) -> Rows:
@@ -146,6 +192,12 @@ def subset_rows(subsets: Mapping[str, Mapping[str, Any]], shown: Shown) -> Rows:
     rows: Rows = []
     for subset, scores in subsets.items():
         titles, means = zip(*sample_mean_rows(scores["per_sample"], shown)[1:], strict=True)
+        if groups := scores["per_sample"].get("groups"):
+            units = {name: scores["per_sample"]["units"][f"sample_{name}"] for name in shown.sample_columns}
+            titles += tuple(
+                titled(f"{shown.sample_columns[name]} over groups", unit) for name, unit in units.items()
+            )
+            means += tuple(number(groups[f"mean_sample_{name}"], unit) for name, unit in units.items())
         rows = rows or [("subset", "samples", *pooled.values(), *titles)]
         rows.append(
             (

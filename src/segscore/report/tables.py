@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
@@ -48,8 +50,10 @@ class Ranking(NamedTuple):
     runs: Sequence[str]
     columns: Sequence[str]
     titles: Sequence[str]
+    headings: Sequence[str]
     units: Sequence[str | None]
     values: NDArray[Any]
+    deviations: NDArray[Any]
     best: NDArray[Any]
     differs: NDArray[Any]
     p_values: NDArray[Any]
@@ -74,18 +78,44 @@ class Ranking(NamedTuple):
         return "\n".join([*lines, "", *(f"- {_markdown(note)}" for note in self._notes("bold", "†")), ""])
 
     def latex(self) -> str:
-        cells = self._cells(_latex, r"\textbf{{{}}}", r"{}$^\dagger$", number=_latex_number)
-        head, *rows = (" & ".join(row) + r" \\" for row in cells)
-        lines = [rf"\begin{{tabular}}{{l{'r' * len(self.titles)}}}", r"\toprule", head, r"\midrule", *rows]
+        cells = self._cells(
+            _latex, r"\textbf{{{}}}", r"{}$^\dagger$", number=_latex_number, plus_minus=r"$\pm$"
+        )
+        _, *rows = (" & ".join(row) + r" \\" for row in cells)
+        lines = [
+            rf"\begin{{tabular}}{{l{'r' * len(self.titles)}}}",
+            r"\toprule",
+            *self._latex_head(),
+            r"\midrule",
+            *rows,
+        ]
         preamble = [_OR_CODE] * any(r"\segscorechar" in line for line in lines)
         notes = (f"% {printable(note)}" for note in self._notes("bold", "dagger"))
         return "\n".join([*notes, *preamble, *lines, r"\bottomrule", r"\end{tabular}", ""])
 
+    def _latex_head(self) -> list[str]:
+        """Where several scores each have several columns, the scores get a line above those."""
+        spans = [(heading, len(list(own))) for heading, own in itertools.groupby(self.headings)]
+        if not 1 < len(spans) < len(self.titles):
+            return [" & ".join(map(_latex, ["run", *self.titles])) + r" \\"]
+        ends = itertools.pairwise(itertools.accumulate((width for _, width in spans), initial=1))
+        above = (rf"\multicolumn{{{width}}}{{c}}{{{_latex(heading)}}}" for heading, width in spans)
+        below = (
+            title[len(heading) + 2 :] or "all"
+            for heading, title in zip(self.headings, self.titles, strict=True)
+        )
+        rules = " ".join(rf"\cmidrule(lr){{{before + 1}-{last}}}" for before, last in ends)
+        return [" & ".join(["", *above]) + r" \\", rules, " & ".join(map(_latex, ["run", *below])) + r" \\"]
+
     def csv(self) -> str:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-        writer.writerow(map(inert, ["run", *self.columns, *(f"{name} p" for name in self.columns)]))
-        for run, values, p_values in zip(self.runs, self.values, self.p_values, strict=True):
-            writer.writerow([inert(run), *plain(values), *plain(p_values)])
+        spread = np.flatnonzero(~np.isnan(self.deviations).all(axis=0)).tolist()
+        more = [*(f"{name} p" for name in self.columns), *(f"{self.columns[k]} sd" for k in spread)]
+        writer.writerow(map(inert, ["run", *self.columns, *more]))
+        for run, numbers in zip(
+            self.runs, np.hstack([self.values, self.p_values, self.deviations[:, spread]]), strict=True
+        ):
+            writer.writerow([inert(run), *plain(numbers)])
         return text.getvalue()
 
     def html(self) -> str:
@@ -101,6 +131,7 @@ class Ranking(NamedTuple):
         differs: str,
         other: str = "{}",
         number: Callable[[str], str] = str,
+        plus_minus: str = "±",
     ) -> list[list[str]]:
         """The titles, and a row for each run. The three patterns mark its numbers."""
         rows = [[escape(title) for title in ["run", *self.titles]]]
@@ -110,7 +141,9 @@ class Ranking(NamedTuple):
                 best if a else differs if b else other
                 for a, b in zip(self.best[k], self.differs[k], strict=True)
             )
-            rows.append([escape(run), *map(str.format, marks, texts)])
+            spreads = zip(plain(self.deviations[k]), self.units, strict=True)
+            after = ("" if sd is None else f" {plus_minus} {_number(sd, unit)}" for sd, unit in spreads)
+            rows.append([escape(run), *map(str.__add__, map(str.format, marks, texts), after)])
         return rows
 
     def _notes(self, best: str, differs: str) -> list[str]:

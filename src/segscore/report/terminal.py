@@ -47,6 +47,7 @@ def scores_text(summary: Mapping[str, Any], shown: Shown) -> str:
     return "\n\n".join(
         [
             "\n".join([tables.POOLED, by_class, *tables.absent_classes(summary)]),
+            *map(columns, tables.object_rows(summary)),
             columns(tables.headline_rows(summary, shown), header=False),
             "\n".join([conventions(summary, shown), *left_out(summary["coverage"])]),
         ]

@@ -28,6 +28,8 @@ class Shown(NamedTuple):
     headlines: Mapping[str, str]
     # Those of the headlines that a table of subsets has.
     subset_headlines: Sequence[str]
+    # And those that are shown for the groups too.
+    group_means: Sequence[str]
     # Per sample: the scores that get a per-case table, and the means over all classes.
     sample_columns: Mapping[str, str]
     sample_means: Mapping[str, str]

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from segscore.labels.scheme import Labels
-from segscore.scoring.catalogue import PER_CLASS, Score
-from segscore.storage.columns import Measure, name_of
+from segscore.scoring.catalogue import CATALOGUE, PER_CLASS, Score
+from segscore.storage.columns import Measure
 from segscore.storage.measured import Measured
 from segscore.support.errors import InputError, Remedy, abridge
 
 
 def require_settings(score: Score, measures: Iterable[Measure]) -> None:
     """Raise unless some measures give a score."""
-    measure = next((each for each in measures if name_of(each) == score.measure), None)
+    measure = score.giver(measures)
     if score.measure and measure is None:
         raise InputError(
             f"{score.name} comes from the measure {score.measure}, and these counts were made without it",
@@ -40,11 +40,16 @@ def require_measured(
         )
 
 
-def measured_scores(measured: Measured | None, classes: Collection[int] = ()) -> list[str]:
-    """The per-class scores that a run's measures give, if they cover the `classes`."""
+def measured_scores(
+    measured: Measured | None, classes: Collection[int] = (), headlines: bool = False
+) -> list[str]:
+    """The per-class scores, and perhaps headlines, that a run's measures give, if they cover the classes."""
     if measured is None or not measured.classes.issuperset(classes):
         return []
-    found = ((score, measured.named(score.measure)) for score in PER_CLASS.values())
+    scores = (
+        score for score in CATALOGUE.values() if score.kind == "per class" or (headlines and score.among)
+    )
+    found = ((score, score.giver(measured.measures)) for score in scores)
     return [
         s.name for s, measure in found if measure and not (s.setting and getattr(measure, s.setting) is None)
     ]
@@ -59,7 +64,7 @@ def settings_of(names: Iterable[str], measured: Measured | None) -> dict[str, st
     """How the measures behind some per-class scores were taken, as outputs state it."""
     settings: dict[str, str] = {}
     for score in map(PER_CLASS.__getitem__, names):
-        if measured and (measure := measured.named(score.measure)):
+        if measured and (measure := score.giver(measured.measures)):
             settings |= measured.stated(measure)
             settings |= {"unit": measured.unit_of("length")} if score.counts_empty else {}
     return settings

@@ -5,12 +5,13 @@ To add a score, write its formula in `formulas`, and give it a row and an attrib
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from segscore.scoring import formulas
+from segscore.scoring import formulas, object_formulas
 from segscore.scoring.counts import Counts
+from segscore.storage.columns import Measure, name_of
 from segscore.support.arrays import AnyArray, Array
 
 # One value per class; the mean of those; the formula on the counts of all classes added up; or one value
@@ -28,8 +29,9 @@ class Score(NamedTuple):
     bounds: tuple[float, float] = (0.0, 1.0)
     better: Literal["higher", "lower", "nearer zero", "neither"] = "higher"
     unit: Literal["length", "volume"] | None = None
-    # The measure whose columns the formula reads, and a setting that it must have for this score.
+    # The measure whose columns the formula reads, another that will do, and a setting that it must have.
     measure: str | None = None
+    or_measure: str | None = None
     setting: str | None = None
     # Its columns of totals that stand for TP, TP + FN and TP + FP. Without them it exists only per sample.
     totals: tuple[str, ...] = ()
@@ -43,6 +45,9 @@ class Score(NamedTuple):
     needs: Literal["truth", "pred"] | None = None
     # What a sample looks like that is as wrong as can be. See `SummedScore.extremes`.
     failure: Literal["misses", "false alarms", "negatives as positives", "one class"] = "misses"
+    # For a class mean that is over only some classes of `Panoptic`: whether those are its things or its
+    # stuff.
+    among: Literal["things", "stuff"] | None = None
     # The formula in words, unless that is the function's docstring.
     words: str = ""
 
@@ -50,6 +55,15 @@ class Score(NamedTuple):
     def definition(self) -> str:
         """The formula as a reader knows it."""
         return " ".join((self.words or self.formula.__doc__ or "").split())
+
+    def giver(self, measures: Iterable[Measure]) -> Measure | None:
+        """The one of some measures that gives the score."""
+        return next((each for each in measures if name_of(each) in (self.measure, self.or_measure)), None)
+
+    def narrowed(self, classes: Collection[int], measures: Iterable[Measure]) -> Collection[int]:
+        """Those of the classes in the means that this score's mean is over."""
+        things = getattr(self.giver(measures), "things", ())
+        return [k for k in classes if (k in things) == (self.among == "things")] if self.among else classes
 
     @property
     def is_pooled(self) -> bool:
@@ -79,11 +93,21 @@ def _band_iou(counts: Counts) -> AnyArray:
     return formulas.iou(Counts(hits, truth, pred, counts.scored))
 
 
+def _instance_iou(counts: Counts) -> AnyArray:
+    """TP / (TP + FP + FN), where TP and FN weigh each pixel by its class's average size over its object's"""
+    hits, truth, pred = (counts.columns[name] for name in _INSTANCES)
+    return formulas.iou(Counts(hits, truth, pred, counts.scored))
+
+
 # The fields that several scores of a measure share.
 _VOLUME: dict[str, Any] = {"bounds": (0.0, inf), "unit": "volume", "measure": "Volume", "keeps_absent": True}
 _SURFACE: dict[str, Any] = {"measure": "Surface", "counts_empty": True}
 _DISTANCE: dict[str, Any] = {**_SURFACE, "bounds": (0.0, inf), "unit": "length", "better": "lower"}
 _BANDS = "band_hits", "band_truth", "band_pred"
+_INSTANCES = "instance_hits", "instance_truth", "instance_pred"
+_OBJECTS: dict[str, Any] = {"measure": "Objects", "totals": object_formulas.OBJECTS}
+_PANOPTIC: dict[str, Any] = {**_OBJECTS, "measure": "Panoptic"}
+_LESIONS: dict[str, Any] = {"measure": "Lesions", "keeps_absent": True}
 
 _ROWS = (
     Score("iou", "IoU", formulas.iou, mean=("miou", "mIoU"), has_micro=True),
@@ -141,6 +165,39 @@ _ROWS = (
         **_SURFACE,
     ),
     Score("boundary_iou", "Boundary IoU", _band_iou, measure="Boundary", totals=_BANDS),
+    Score("object_f1", "object F1", object_formulas.f1, **_OBJECTS),
+    Score("object_precision", "object precision", object_formulas.precision, needs="pred", **_OBJECTS),
+    Score("object_recall", "object recall", object_formulas.recall, needs="truth", **_OBJECTS),
+    Score("object_accuracy", "object accuracy", object_formulas.accuracy, **_OBJECTS),
+    Score("pq", "PQ", object_formulas.pq, or_measure="Objects", **_PANOPTIC),
+    Score("sq", "SQ", object_formulas.sq, or_measure="Objects", **_PANOPTIC),
+    Score("rq", "RQ", object_formulas.rq, **_PANOPTIC),
+    Score("things_pq", "PQ of things", object_formulas.pq, "class mean", among="things", **_PANOPTIC),
+    Score("stuff_pq", "PQ of stuff", object_formulas.pq, "class mean", among="stuff", **_PANOPTIC),
+    _column(
+        "aji",
+        "AJI",
+        "each true object's overlap with its best prediction, "
+        "over the sum of their unions and all that is left over",
+        measure="Objects",
+    ),
+    Score("iiou", "iIoU", _instance_iou, measure="InstanceIoU", totals=_INSTANCES),
+    _column(
+        "lesion_dice",
+        "lesion Dice",
+        "the sum of each true lesion's Dice / (true + false lesions)",
+        **_LESIONS,
+    ),
+    _column(
+        "lesion_hd95",
+        "lesion HD95",
+        "the mean HD95 of the true and the false lesions, with a penalty for each that is missed or false",
+        bounds=(0.0, inf),
+        unit="length",
+        better="lower",
+        **_LESIONS,
+    ),
+    _column("lesion_f1", "lesion F1", "2 found / (2 found + false + missed lesions)", **_LESIONS),
 )
 
 
@@ -159,6 +216,14 @@ class PerClassAttributes:
     fpr: Array
     balanced_accuracy: Array
     boundary_iou: Array
+    object_f1: Array
+    object_precision: Array
+    object_recall: Array
+    object_accuracy: Array
+    pq: Array
+    sq: Array
+    rq: Array
+    iiou: Array
 
 
 class ClassMeanAttributes:
@@ -173,6 +238,14 @@ class ClassMeanAttributes:
     mean_fpr: float
     mean_balanced_accuracy: float
     mean_boundary_iou: float
+    mean_object_f1: float
+    mean_object_precision: float
+    mean_object_recall: float
+    mean_object_accuracy: float
+    mean_pq: float
+    mean_sq: float
+    mean_rq: float
+    mean_iiou: float
 
 
 class OverallAttributes:
@@ -186,6 +259,8 @@ class OverallAttributes:
     micro_dice: float
     micro_precision: float
     micro_recall: float
+    things_pq: float
+    stuff_pq: float
 
 
 class MeasureAttributes:
@@ -200,6 +275,10 @@ class MeasureAttributes:
     assd: Array
     masd: Array
     nsd: Array
+    aji: Array
+    lesion_dice: Array
+    lesion_hd95: Array
+    lesion_f1: Array
 
 
 def class_mean(score: Score) -> Score:
@@ -217,7 +296,7 @@ CATALOGUE = {
     score.name: score
     for score in (
         *map(class_mean, PER_CLASS.values()),
-        *(score for score in _ROWS if score.kind == "overall"),
+        *(score for score in _ROWS if score.kind != "per class"),
         *(_micro_average(score) for score in _ROWS if score.has_micro),
         *PER_CLASS.values(),
     )

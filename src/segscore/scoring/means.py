@@ -32,6 +32,12 @@ def under_policy(score: Score, counts: Counts, absent: Absent, chosen: AnyArray 
     """
     values = score.formula(counts)
     xp, (worst, best) = namespace(values), score.worst_and_best
+    if (
+        score.totals
+    ):  # A class is absent if it has none of what the score counts, and NaN if it can have none.
+        counts = counts._replace(truth=counts.columns[score.totals[1]], pred=counts.columns[score.totals[2]])
+        has_score = counts.truth == counts.truth
+        chosen = has_score if chosen is None else chosen & has_score
     if score.needs == "pred" or (score.needs == "truth" and absent in ("zero", "one")):
         values = xp.where(getattr(counts, score.needs) > 0, values, worst)
     if absent == "skip-empty-truth":
@@ -92,6 +98,15 @@ def mean_of_lowest(values: AnyArray, percent: float) -> AnyArray:
     return mean(xp.where(((rank < kept) | (rank == 0)) & (rank < defined), ranked, nan))
 
 
+def deviation(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The SD, with n - 1, of each column's values that are not NaN. It is NaN if one is infinite."""
+    added, cases = sum_defined(values, axis=0)
+    centre = ratio(added, cases)
+    with np.errstate(invalid="ignore"):
+        squares = sum(np.nansum((rows - centre) ** 2, axis=0) for rows in np.array_split(values, 16))
+    return np.where(np.isfinite(centre), np.sqrt(ratio(squares, cases - 1)), nan)
+
+
 def statistics(values: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     """Of each column's values that are not NaN, as `SampleScores.statistics` lists them.
 
@@ -99,10 +114,8 @@ def statistics(values: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     """
     values.sort(axis=0)
     added, cases = sum_defined(values, axis=0)
-    found = {"cases": cases.astype(np.int64), "mean": ratio(added, cases)}
+    found = {"cases": cases.astype(np.int64), "mean": ratio(added, cases), "sd": deviation(values)}
     with np.errstate(invalid="ignore"):
-        squares = sum(np.nansum((rows - found["mean"]) ** 2, axis=0) for rows in np.array_split(values, 16))
-        found["sd"] = np.where(np.isfinite(found["mean"]), np.sqrt(ratio(squares, cases - 1)), nan)
         for name, share in {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}.items():
             rank = share * np.maximum(cases - 1, 0)
             low, high = (values[end(rank).astype(np.intp), range(len(cases))] for end in (np.floor, np.ceil))

@@ -45,7 +45,11 @@ class ScoreName(NamedTuple):
             return cls(class_mean(behind), rest != name, True, True)
         bare = rest.removeprefix("sample_")
         score = CATALOGUE.get(bare)
-        if score is None or (bare != name and score.kind not in ("per class", "class mean")):
+        if (
+            score is None
+            or (bare != name and score.kind not in ("per class", "class mean"))
+            or (rest != name and score.among)
+        ):
             prefixed = [each for each in CATALOGUE if CATALOGUE[each].kind in ("per class", "class mean")]
             raise ValueError(
                 f"there is no score named {name!r}. The scores are {', '.join(prefixed)}, each of which may "
@@ -91,16 +95,20 @@ def shown(asked: Sequence[str] = (), measured: Sequence[str] = (), per_case: boo
     columns = [each.score for each in names if each.score.kind == "per class" and not each.per_sample]
     usual = () if asked and columns else COLUMNS
     pooled = [each.score for each in names if each.score.kind != "per class" and not each.per_sample]
-    cases = [each.per_class for each in names if each.per_sample or each.score.kind == "per class"]
+    cases = [
+        each.per_class for each in names if each.per_sample or (asked and each.score.kind == "per class")
+    ]
     if not (per_case or any(each.per_sample for each in names)):
         cases = []
     elif not (asked and cases):
         cases.insert(0, PER_CLASS["dice"])
     headlines = [score.name for score in [*map(class_mean, columns), *pooled]]
+    headlines += [name for name in measured if "mean_pq" in headlines and CATALOGUE[name].among]
     return Shown(
         columns=_titles([*usual, *(score.name for score in columns)]),
         headlines=_titles([*_HEADLINES, *headlines]),
         subset_headlines=list(dict.fromkeys(["miou", *headlines])),
+        group_means=list(dict.fromkeys(["miou", *(class_mean(score).name for score in columns)])),
         sample_columns={score.name: score.title for score in cases},
         sample_means=_titles([*_SAMPLE_MEANS, *(f"sample_{class_mean(score).name}" for score in cases)]),
     )

@@ -19,6 +19,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
+from segscore.simd.jit import helper
 from segscore.simd.memory import call_llvm, primitive
 
 _INDEX = ir.IntType(32)
@@ -216,3 +217,9 @@ def least(_: Any, vector: Any) -> Any:
         return call_llvm(builder, name, element, args, fastmath=("nnan",))
 
     return vector.dtype(vector), emit
+
+
+@helper
+def changes(values: Any, start: int) -> int:
+    """Bit k is set if a run ends at `start + k`, since the next value differs. It reads 65 values."""
+    return int(bits(load(values, start, 64) != load(values, start + 1, 64)))

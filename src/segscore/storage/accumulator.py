@@ -34,7 +34,7 @@ class Accumulator:
     @property
     def title(self) -> str | None:
         """What the run is called in outputs, if `evaluate` or the command was given a title."""
-        return self._state.provenance.origin.title
+        return self._state.provenance.origin.title or None
 
     @property
     def sources(self) -> list[dict[str, Any]]:

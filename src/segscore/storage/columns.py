@@ -46,6 +46,7 @@ class Measure(ABC):
 
     _COLUMNS: ClassVar[Mapping[str, ColumnKind]]
     _USES_SPACING: ClassVar[bool] = True
+    _USES_IDS: ClassVar[bool] = False
     # The keywords of `evaluate` that set its fields.
     _OPTIONS: ClassVar[Mapping[str, str]] = {}
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segscore.backends.inputs.spacing import PIXEL
 from segscore.backends.sample import Sample
 from segscore.labels.scheme import Labels
-from segscore.storage.columns import Measure, kinds_of, name_of, regions_of
+from segscore.storage.columns import Measure, kinds_of, regions_of
 
 
 class Measured(NamedTuple):
@@ -33,10 +33,6 @@ class Measured(NamedTuple):
         if self.unit == PIXEL:
             return "pixels"
         return self.unit if quantity == "length" else f"{self.unit}^{self.axes}"
-
-    def named(self, name: str | None) -> Measure | None:
-        """One of the measures, by its name."""
-        return next((each for each in self.measures if name_of(each) == name), None)
 
     def stated(self, measure: Measure) -> dict[str, str]:
         """What every output must say of how one of the measures was taken."""

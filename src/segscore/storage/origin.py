@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 class Origin(NamedTuple):
     """What is known of a run's files. Counts of arrays have none of it."""
 
+    # It is empty once runs with different titles were added.
     title: str | None = None
     # For each call of `evaluate` behind the run, as plain data: "truth" and "pred" as typed, and "options".
     sources: tuple[Mapping[str, Any], ...] = ()
@@ -22,7 +23,7 @@ class Origin(NamedTuple):
         """For the sum of two runs. It has a title unless theirs differ."""
         titles = {self.title, other.title} - {None}
         return Origin(
-            title=titles.pop() if len(titles) == 1 else None,
+            title="" if len(titles) > 1 else next(iter(titles), None),
             sources=(*self.sources, *(each for each in other.sources if each not in self.sources)),
             paths={**self.paths, **other.paths},
             has_volumes=self.has_volumes or other.has_volumes,

@@ -72,7 +72,7 @@ def _manifest_of(saved: Snapshot) -> dict[str, Any]:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
         manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
     origin = known.origin
-    if origin.title or origin.sources:
+    if origin.title is not None or origin.sources:
         manifest["origin"] = {
             "title": origin.title,
             "sources": origin.sources,

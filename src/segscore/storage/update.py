@@ -16,6 +16,7 @@ import numpy as np
 
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
+from segscore.backends.inputs.instances import Instances
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.backends.inputs.spacing import Spacing, checked_spacings
 from segscore.backends.sample import samples_of
@@ -37,14 +38,17 @@ def update(
     options: UpdateOptions = PLAIN,
     ids: Sequence[SampleId] | None = None,
     spacing: Any = None,
+    instances: Instances | None = None,
 ) -> None:
     """Count one batch, whole or not at all. `options.samples` is the number of `ids`."""
     if type(truth) is not np.ndarray and _is_being_traced():
-        sys.modules["torch"].compiler.disable(update)(state, truth, pred, weights, options, ids, spacing)
+        sys.modules["torch"].compiler.disable(update)(
+            state, truth, pred, weights, options, ids, spacing, instances
+        )
         return
     device, views, options = locate(truth, pred, weights, options)
     if device == "chunks":
-        _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing)
+        _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing, instances)
     elif state.measures:
         state.table.require_device(device, "the inputs are")
         _require_holdable(state, getattr(truth, "shape", ()), options)
@@ -52,7 +56,7 @@ def update(
         plan, rows, pixels = batch.count(device, views, options)
         batch.wait()
         spacings = checked_spacings(spacing, plan.given_shape[1:], len(ids or ()))
-        samples = samples_of(batch, plan, views, rows, spacings)
+        samples = samples_of(batch, plan, views, rows, spacings, instances)
         columns, measured = measure_samples(state.measures, state.labels, samples)
         with LOCK:
             state.table.add(batch, state.record(state.table.adopt(rows), pixels, ids, columns, measured))
@@ -77,7 +81,12 @@ def _is_being_traced() -> bool:
 
 
 def _update_from_chunks(
-    state: State, inputs: list[Any], options: UpdateOptions, ids: Sequence[SampleId] | None, spacing: Any
+    state: State,
+    inputs: list[Any],
+    options: UpdateOptions,
+    ids: Sequence[SampleId] | None,
+    spacing: Any,
+    instances: Instances | None,
 ) -> None:
     from segscore.backends.chunked import Chunks  # Not sooner, which keeps `import segscore` quick.
 
@@ -87,7 +96,7 @@ def _update_from_chunks(
     chunks = Chunks(inputs, options, lookup.classes, needs_whole_samples(state.measures))
     spacings = checked_spacings(spacing, chunks.shape[1:], len(ids or ())) if state.measures else []
     blank = partial(State, state.labels, state.measures, lookup.strays)
-    found = chunks.reduce(partial(_count_chunk, blank, spacings), merge_windows).state.snapshot()
+    found = chunks.reduce(partial(_count_chunk, blank, spacings), merge_windows, instances).state.snapshot()
     assert found.counts is not None
     one_hot_axis = chunks.one_hot_axis(found.counts[: lookup.classes, : lookup.classes])
     columns = dict(joined(found.blocks)) if ids else {}
@@ -98,7 +107,12 @@ def _update_from_chunks(
 
 
 def _count_chunk(
-    blank: Callable[[], State], spacings: list[Spacing], first: int, options: UpdateOptions, *inputs: Any
+    blank: Callable[[], State],
+    spacings: list[Spacing],
+    first: int,
+    options: UpdateOptions,
+    instances: Sequence[Any],
+    *inputs: Any,
 ) -> Windows:
     """Runs on a Dask worker, which already has a thread per core. `first` is the chunk's first sample."""
     state, numbers = blank(), range(first, first + (options.samples or 0))
@@ -112,6 +126,7 @@ def _count_chunk(
             options,
             [None] * len(numbers),
             spacings[first : numbers.stop] or None,
+            Instances(*instances) if instances else None,
         )
     state.table.require_device("cpu", _CHUNKS_ARE)
     return Windows(state, numbers)

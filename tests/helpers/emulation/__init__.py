@@ -35,6 +35,13 @@ class DeviceArray:
         return 2, self.index
 
 
+class CopyableArray(DeviceArray):
+    """One that can, as the ids of objects must."""
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array.copy()
+
+
 def _build(text, *options):
     tag = hashlib.sha256(repr((text, options, (HERE / "device.hpp").read_text())).encode()).hexdigest()
     target = BUILDS / f"{tag[:24]}.so"

@@ -175,10 +175,11 @@ def test_csv_and_frame(awkward):
     assert awkward.to_frame().loc[AWKWARD[1], AWKWARD[3]] == awkward.values[1, 1]
 
 
-def test_the_latex_compiles(awkward, tmp_path):
+def typeset(table, tmp_path):
+    """The characters that pdfLaTeX sets."""
     if not shutil.which("pdflatex"):
         missing("pdflatex is not installed")
-    (tmp_path / "table.tex").write_text(awkward.to_latex(), "utf-8")
+    (tmp_path / "table.tex").write_text(table.to_latex(), "utf-8")
     document = r"\documentclass{article}\usepackage{booktabs}\showboxdepth9\showboxbreadth999\tracingoutput1 "
     (tmp_path / "a.tex").write_text(document + r"\begin{document}\input{table}\input{table}\end{document}")
     done = subprocess.run(
@@ -186,9 +187,13 @@ def test_the_latex_compiles(awkward, tmp_path):
     )
     log = (tmp_path / "a.log").read_text("latin-1")
     assert done.returncode == 0, log[-1500:]
-    typeset = "".join(line.rpartition("/10 ")[2] for line in log.splitlines() if "/10 " in line)
+    return "".join(line.rpartition("/10 ")[2] for line in log.splitlines() if "/10 " in line)
+
+
+def test_the_latex_compiles(awkward, tmp_path):
+    characters = typeset(awkward, tmp_path)
     for text in ("5%", "input", "[1]*z*", "=1+1", "[U+809D]", f"{awkward.values[0, 0]:.4f}"):
-        assert text in typeset
+        assert text in characters
 
 
 def test_the_command(cli):
@@ -213,3 +218,35 @@ def test_the_command(cli):
         "DeepLab v3+",
     ]
     assert "--format is one of" in cli("table", *files, "--format", "html").err
+
+
+def test_per_case_columns_have_their_sd_and_latex_has_two_lines_of_titles(tmp_path):
+    table = segscore.table(RUNS, ["sample_dice", "sample_miou"], per_class=True)
+    ps = RUNS[table.runs[0]].sample_scores()
+    assert_allclose(table.deviations[0, :4], [np.nan, *ps.dice[:, :3].std(0, ddof=1)])
+    assert table.deviations[0, 4] == pytest.approx(ps.per_sample("iou").std(ddof=1))
+    assert f" ± {table.deviations[0, 1]:.4f} |" in table.to_markdown()
+    assert table.to_csv().splitlines()[0].endswith(",sample_miou/car sd")
+    assert r"run & all & sky & road & car & all & sky" in table.to_latex()
+    assert "meanper-caseDice" in typeset(table, tmp_path)
+
+
+def test_few_samples_get_the_exact_test_and_a_note():
+    runs = {
+        name: run(errors, 0, kept=slice(6))
+        for name, errors in {"a": [0] * 3, "b": [0.4] * 3, "c": [0.5] * 3}.items()
+    }
+    table = segscore.table(runs)
+    assert table.p_values[1:, 0].tolist() == [2 * 2 / 2**6] * 2
+    assert "too few samples" in str(table)
+    assert "too few samples" not in str(segscore.table(RUNS))
+
+
+def test_a_class_that_is_only_predicted_has_no_best():
+    runs = [ConfusionMatrix(3) for _ in range(2)]
+    for counts, pred in zip(runs, ([0, 1], [0, 2]), strict=True):
+        counts.update(truth=[0, 1], pred=pred)
+    assert segscore.table(runs, per_class=True).best.tolist() == [
+        [True, True, True, False],
+        [False, True, False, False],
+    ]

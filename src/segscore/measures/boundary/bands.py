@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
+from segscore.measures.regions import places_of_codes
 from segscore.measures.runs import PADDING, run_ends
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, lowest_bit, shifted, variable
@@ -64,18 +65,16 @@ def _layers(regions: tuple[Region, ...], codes: int, dtype: str) -> tuple[list[A
     which do not overlap, each to its first class.
     """
     layers: list[Any] = [None]
-    used: list[set[int]] = [set(range(codes))]
-    places = []
-    for region in regions:
-        free = (k for k, taken in enumerate(used) if taken.isdisjoint(region.classes))
-        layer = 0 if len(region.classes) == 1 else next(free, len(layers))
-        if layer == len(layers):
-            layers.append(np.arange(codes, dtype=dtype))
-            used.append(set())
-        if layer:
-            layers[layer][list(region.classes)] = region.classes[0]
-            used[layer].update(region.classes)
-        places.append((layer, region.classes[0]))
+    places = [(0, region.classes[0]) for region in regions]
+    groups = {k: region for k, region in enumerate(regions) if len(region.classes) > 1}
+    for table in places_of_codes(tuple(groups.values()), codes):
+        layers.append(relabel := np.arange(codes, dtype=dtype))
+        for place, (k, group) in enumerate(groups.items()):
+            if table[group.classes[0]] == place:
+                relabel[list(group.classes)], places[k] = (
+                    group.classes[0],
+                    (len(layers) - 1, group.classes[0]),
+                )
     return layers, np.array(places, np.intp).reshape(-1, 2).T
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
-from segscore.measures.runs import runs_of
+from segscore.measures.runs import Runs, runs_of
 from segscore.measures.surface.areas import corner_areas
 from segscore.measures.surface.geometry import Geometry
 from segscore.measures.surface.kernel import CONVENTIONS, SUMS, Job, surface_kernel
@@ -24,25 +24,43 @@ from segscore.support.threads import get_num_threads, run_on_pool
 _RUNS_PER_THREAD, _ELEMENTS_PER_RUN = 2000, 12
 
 
+# Each of `SUMS` as regions by directions, and which regions are in the truth and in the prediction.
+Found: TypeAlias = tuple[dict[str, NDArray[np.float64]], NDArray[np.bool_], NDArray[np.bool_]]
+
+
 def surface_sums(
     sample: Sample,
     geometry: Geometry,
     regions: Sequence[Region],
     tolerances: Sequence[float],
     convention: str,
-) -> tuple[dict[str, NDArray[np.float64]], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Each of `SUMS` as regions by directions, and which regions are in the truth and in the prediction."""
-    members, member_starts, wanted = _members(tuple(regions), sample.ignored)
-    sums, needs = np.zeros((len(regions), 2, len(SUMS))), np.zeros(len(regions), np.int64)
-    by_name = {name: sums[..., k] for k, name in enumerate(SUMS)}
+) -> Found:
+    """Of some regions of a sample."""
     if not (math.prod(geometry.shape) and regions):
-        return by_name, needs > 0, needs > 0
+        nowhere = np.zeros(len(regions), bool)
+        return dict.fromkeys(SUMS, np.zeros((len(regions), 2))), nowhere, nowhere
+    members, member_starts, wanted = _members(tuple(regions), sample.ignored)
     truth, pred = runs_of(sample, geometry.shape, wanted)
+    return sums_of_runs(truth, pred, members, member_starts, geometry, np.array(tolerances), convention)
+
+
+def sums_of_runs(
+    truth: Runs,
+    pred: Runs,
+    members: NDArray[np.int64],
+    member_starts: NDArray[np.int64],
+    geometry: Geometry,
+    tolerances: NDArray[np.float64],
+    convention: str,
+) -> Found:
+    """Region k has the classes `members[member_starts[k] : member_starts[k + 1]]`, and at least one."""
+    sums, needs = np.zeros((len(tolerances), 2, len(SUMS))), np.zeros(len(tolerances), np.int64)
+    by_name = {name: sums[..., k] for k, name in enumerate(SUMS)}
     true_runs, pred_runs = (
         np.add.reduceat(np.diff(side.starts)[members], member_starts[:-1]) for side in (truth, pred)
     )
     areas = corner_areas(geometry.steps) if convention == "deepmind" else np.ones(256)
-    settings = np.array(tolerances), np.array(geometry.steps), areas
+    settings = tolerances, np.array(geometry.steps), areas
     arrays = *truth, *pred, members, member_starts, *settings, sums, needs
     job = np.array(Job(CONVENTIONS.index(convention), *(each.ctypes.data for each in arrays)))
 

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from segscore.backends.inputs.spacing import PIXEL
 from segscore.backends.sample import Sample
-
-# Kernels pack a position into fields of 16 bits.
-MAX_LENGTH = 65_000
+from segscore.measures.regions import MAX_LENGTH
 
 
 class Geometry(NamedTuple):

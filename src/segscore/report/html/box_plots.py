@@ -35,12 +35,13 @@ def case_table(rows: Sequence[CaseRow], unit: str | None) -> str:
 
 
 def _box(statistics: Mapping[str, Any], low: float, high: float) -> str:
-    """The box holds the middle half of the cases, and the whiskers all. Infinity lies at the right edge."""
+    """The box holds the middle half of the cases, and the whiskers all. An arrow stands for infinity."""
     shares = (min((statistics[end] - low) / (high - low), 1) for end in _ENDS)
     least, first, median, third, most = (round(2 + share * (_WIDTH - 4), 1) for share in shares)
+    end = "m-6-5l6 5l-6 5" if math.isinf(statistics["max"]) else "m0-4v8"
     return (
         f'<svg class="box" role="img" aria-label="box plot" width="{_WIDTH}" height="16">'
-        f'<path class="whiskers" d="M{least} 4v8m0-4H{most}m0-4v8"/>'
+        f'<path class="whiskers" d="M{least} 4v8m0-4H{most}{end}"/>'
         f'<rect x="{first}" y="2" width="{third - first:.1f}" height="12"/>'
         f'<path class="median" d="M{median} 1v14"/></svg>'
     )

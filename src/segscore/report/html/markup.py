@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from segscore.report.rows import POOLED, absent_classes, class_rows, headline_rows
+from segscore.report.rows import POOLED, absent_classes, class_rows, headline_rows, object_rows
 from segscore.report.text import Shown, conventions, left_out, printable
 
 
@@ -42,6 +42,7 @@ def notebook_html(summary: Mapping[str, Any], shown: Shown) -> str:
     """What `print` shows, as tables in the notebook's own style."""
     texts: list[Sequence[Sequence[str]]] = [
         *class_rows(summary, shown),
+        *object_rows(summary),
         [("score", "value"), *headline_rows(summary, shown)],
     ]
     tables = list(map(text_table, texts))

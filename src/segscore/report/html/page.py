@@ -18,7 +18,7 @@ from segscore.report.html.box_plots import case_table
 from segscore.report.html.heatmap import heatmap_svg
 from segscore.report.html.markup import cell, escape, section, swatch, table, text_table
 from segscore.report.html.worst import Gallery, worst_section
-from segscore.report.rows import GROUP_MEAN, POOLED, absent_classes, case_tables, marked_names, occurring
+from segscore.report.rows import POOLED, absent_classes, case_tables, marked_names, object_rows, occurring
 from segscore.report.text import (
     MISSED,
     Shown,
@@ -61,6 +61,13 @@ def page_html(page: Page) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     sections = [_headlines(page), _classes(page), _confusions(page)]
+    if tables := object_rows(page.summary):
+        note = (
+            "An object is split if it holds most of each of several predicted ones, "
+            "and merged if one holds most of it and of another."
+        )
+        body = "".join(f'<div class="scroll short">{text_table(rows)}</div>' for rows in tables)
+        sections.append(section("objects", "Objects", note * ("objects" in page.summary), body))
     if page.subsets:
         sections.append(
             section("subsets", "Subsets", "", f'<div class="scroll">{text_table(page.subsets)}</div>')
@@ -90,11 +97,20 @@ def _headlines(page: Page) -> str:
         f"pooled over all pixels, unless per sample; {conventions(page.summary, page.shown)}",
         *left_out(page.summary["coverage"]),
     ]
-    if "groups" in page.summary:
-        cards["group_miou"] = GROUP_MEAN, page.summary["groups"]["miou"], None
+    for name in page.shown.group_means if "groups" in page.summary else ():
+        cards[f"group_{name}"] = f"group {page.shown.headlines[name]}", page.summary["groups"][name], None
     if samples := page.samples:
         for name, title in page.shown.sample_means.items():
             cards[name] = title, samples[name], samples["units"][name]
+        for name, title in page.shown.sample_columns.items() if page.origin.has_volumes else ():
+            for prefix, scores in (("", samples), ("group ", samples.get("groups"))):
+                if scores:
+                    card = (
+                        f"{prefix}mean per-case {title}",
+                        scores[f"mean_sample_{name}"],
+                        samples["units"][f"sample_{name}"],
+                    )
+                    cards[f"{prefix.replace(' ', '_')}mean_sample_{name}"] = card
         notes.append(sample_conventions(samples))
     notes.append(
         "ranges are 95% confidence intervals, which take the samples to be independent"

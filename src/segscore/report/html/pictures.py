@@ -45,10 +45,14 @@ class Canvas(NamedTuple):
 
 
 class Painter:
-    """Draws one sample. `none` is the number of classes."""
+    """Draws one sample.
 
-    def __init__(self, canvas: Canvas, none: int) -> None:
+    `none` is the number of classes. A `background` class hardly covers the photograph.
+    """
+
+    def __init__(self, canvas: Canvas, none: int, background: int | None) -> None:
         self.canvas, self._none = canvas, none
+        self._through = np.where(np.arange(none + 1) == background, 0.9, _THROUGH_A_CLASS)
         if canvas.truth.ndim == 3:
             self._errors = _places((canvas.truth != canvas.pred) & (canvas.truth != none))
             self._confused = canvas.truth[self._errors], canvas.pred[self._errors]
@@ -80,7 +84,7 @@ class Painter:
 
     def of_classes(self, view: Canvas, codes: NDArray[Any], palette: NDArray[np.uint8], side: int) -> str:
         """One input of an image as a data URL, at most `side` pixels long."""
-        return _data_url(view, codes, palette, np.full(len(palette), _THROUGH_A_CLASS), side)
+        return _data_url(view, codes, palette, self._through, side)
 
     def of_photograph(self, view: Canvas, side: int) -> str:
         """The photograph of an image by itself."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from segscore.labels.scheme import Labels
+from segscore.labels.scheme import Labels, background_of
 from segscore.report import colors
 from segscore.report.html.markup import escape, section, swatch
 from segscore.report.html.pictures import Canvas, Painter, palette_of
@@ -75,7 +75,7 @@ def _figures(
             drawn[own[0]] = f'<p class="note">There is no picture: {escape(error)}</p>'
             continue
         if canvas:
-            painter = Painter(canvas, len(labels))
+            painter = Painter(canvas, len(labels), background_of(labels))
             for k, rank in own:
                 worst = galleries[k].samples[rank]
                 drawn[k, rank] = (

@@ -43,6 +43,7 @@ def csv_columns(
         columns |= {score.name: score.formula(counts) for score in more}
         columns |= {f"{s.unit}_unit": np.array(unit_of(s, samples.measured)) for s in more if s.unit}
         columns |= {name: block.get(name, np.array(text)) for name, text in settings.items()}
+        columns |= {name: block[name] for name in samples.measured.totals} if samples.measured else {}
         if subsets:
             columns["subset"] = np.array([[str(subsets[each])] for each in samples.ids[start:stop]])
         columns["kind"], start = kinds, stop

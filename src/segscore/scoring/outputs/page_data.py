@@ -41,19 +41,30 @@ def page_of(
         counts=np.column_stack([matrix, missed]),
         shares=normalized(matrix, missed, "row"),
         confusions=costliest_confusions(matrix, missed, scores.absent, scores._mean_classes, _CONFUSIONS),
-        intervals=_intervals(scores, samples, shown) if samples and len(samples.ids) > 1 else {},
+        intervals=_intervals(scores, samples, shown, origin.has_volumes)
+        if samples and len(samples.ids) > 1
+        else {},
         galleries=_galleries(samples, cases) if samples and cases else [],
     )
 
 
-def _intervals(pooled: Scores, samples: SampleScores, shown: Shown) -> dict[str, Any]:
+def _intervals(pooled: Scores, samples: SampleScores, shown: Shown, per_case: bool) -> dict[str, Any]:
     """Of each headline, and of the first column, as `ConfusionMatrix.interval` gives them by default."""
     labels, first = pooled.labels, next(iter(shown.columns))
-    names = [*shown.headlines, first, *(["group_miou", f"group_{first}"] if labels.groups else [])]
-    policies = dict.fromkeys(names, pooled.absent) | dict.fromkeys(shown.sample_means, samples.absent)
+    names = [
+        *shown.headlines,
+        first,
+        *(f"group_{name}" for name in (*shown.group_means, first) if labels.groups),
+    ]
+    prefixes = ["", *["group_"] * bool(labels.groups)] * per_case
+    case_means = (f"{prefix}mean_sample_{name}" for prefix in prefixes for name in shown.sample_columns)
+    policies = dict.fromkeys(names, pooled.absent) | dict.fromkeys(
+        [*shown.sample_means, *case_means], samples.absent
+    )
+    measures = pooled._measured.measures if pooled._measured else ()
     passes: dict[object, dict[str, SummedScore]] = {}
     for name, absent in policies.items():
-        score = SummedScore(name, labels, absent, None)
+        score = SummedScore(name, labels, measures, absent, None)
         passes.setdefault(score.terms_key, {})[name] = score
     resampler = Resampler(samples.ids, None, level=0.95, resamples=1000, seed=0)
     ends: dict[str, Any] = {}

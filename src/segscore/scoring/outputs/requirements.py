@@ -64,7 +64,11 @@ class Requirement(NamedTuple):
         name, places = self.target(state.labels)
         named = None if name.of_groups else places
         score = SummedScore(
-            name.name, state.labels, state.provenance.sample_absent if name.per_sample else None, named
+            name.name,
+            state.labels,
+            state.measures,
+            state.provenance.sample_absent if name.per_sample else None,
+            named,
         )
         samples = state.scored_samples(on_host=True) if name.per_sample else state.as_one_sample()
         score.require_measured(samples)

@@ -12,6 +12,7 @@ from segscore.report.rows import occurring, subset_rows
 from segscore.report.terminal import columns, matrix_text, samples_text, scores_text
 from segscore.report.text import Shown, printable
 from segscore.scoring.availability import measured_scores, require_measured
+from segscore.scoring.catalogue import CATALOGUE
 from segscore.scoring.means import mean_classes
 from segscore.scoring.names import ScoreName, shown
 from segscore.scoring.outputs.csv_columns import csv_columns
@@ -41,7 +42,11 @@ class RunOutputs:
         names = list(map(ScoreName.parse, asked))
         for name in names:  # Refused now, before anything is written.
             require_measured(name.score, state.labels, known.measured, in_means)
-        measured, has_samples = measured_scores(known.measured, in_means), bool(state.sample_count)
+        has_samples, measured = (
+            bool(state.sample_count),
+            measured_scores(known.measured, in_means, headlines=True),
+        )
+        measured = [name for name in measured if has_samples or CATALOGUE[name].is_pooled]
         self._shown = shown(asked, measured, per_case=has_samples and known.origin.has_volumes)
         self._on_page = shown(
             asked, measured, per_case=state.sample_count > 1 or bool(self._shown.sample_columns)
@@ -78,7 +83,7 @@ class RunOutputs:
         """`Scores.to_dict`, with the run's origin, all that is known per sample, and any subsets."""
         origin = self._known.origin
         data = {**self.summary, "matrix": plain(self._scores.matrix)}
-        data |= {"title": origin.title, "sources": list(origin.sources)}
+        data |= {"title": origin.title or None, "sources": list(origin.sources)}
         if self._samples:
             data["per_sample"] = with_infinity(sample_summary(self._samples, self._in_json))
         if self._subsets:

@@ -52,7 +52,7 @@ class Resampler:
             raise ValueError(f"an interval needs at least {1 / _TAIL:.0f} resamples, not {resamples}")
         if operator.index(seed) < 0:
             raise ValueError(f"seed must not be negative, but is {seed}")
-        self.level, self.resamples, self._seed, self.method = level, resamples, seed, method
+        self.level, self.resamples, self._seed, self.method = level, operator.index(resamples), seed, method
         if clusters is not None and None in ids:
             raise ValueError("clusters go by the samples' ids, and some have none; pass ids= to every update")
         ordered = sorted(_keys(ids), key=lambda each: (isinstance(each, tuple), isinstance(each, str), each))
@@ -79,8 +79,15 @@ class Resampler:
 
         return self._sums(samples, score, weights, 1 + self._parts + self.resamples)
 
+    @property
+    def tries_all_halves(self) -> bool:
+        """Whether the units are so few that `halves` has each choice of them once."""
+        return self.units < self.resamples.bit_length()
+
     def halves(self, samples: Samples, score: SummedScore) -> Iterator[Floats]:
         """Rows of sums, a batch at a time, each over the units whose coin fell heads."""
+        if self.tries_all_halves:
+            return self._sums(samples, score, lambda row: row >> np.arange(self.units) & 1, 2**self.units)
         rng = np.random.default_rng([self._seed, 1])
         return self._sums(
             samples, score, lambda _: rng.integers(2, size=self.units, dtype=bool), self.resamples

@@ -62,7 +62,7 @@ def common_settings(score: SummedScore, runs: Mapping[str, Samples]) -> dict[str
     ways = []
     for samples in runs.values():
         score.require_measured(samples)
-        if samples.measured and (measure := samples.measured.named(score.score.measure)):
+        if samples.measured and (measure := score.score.giver(samples.measured.measures)):
             unit, axes = samples.measured.unit_of(score.score.unit or "length"), samples.measured.axes
             unit += f" along {axes} axes" * (axes > 0 and score.score.unit != "volume")
             ways.append(f"{measure} in {unit}" if measure._USES_SPACING else str(measure))
@@ -97,6 +97,8 @@ def milder_swaps(value: Callable[[Any], Any], totals: tuple[Any, Any], halves: t
 
 def p_value(milder: Any, resampler: Resampler) -> Any:
     """Two-sided. The observed arrangement counts as one of the draws, which keeps the test to its level."""
+    if resampler.tries_all_halves:
+        return 1 - milder / 2**resampler.units
     # Swapping none and swapping all always tie, which chance draws among few units could miss.
     least = math.ldexp(2, -resampler.units)
     return np.maximum((1 + resampler.resamples - milder) / (1 + resampler.resamples), least)

@@ -82,7 +82,7 @@ def compare(
     undecided = undecided_defaults({"A": first, "B": second})
     paired = first.scored_samples(on_host=True), second.scored_samples(on_host=True)
     require_same_samples(dict(zip("AB", paired, strict=True)))
-    summed = SummedScore(score, first.labels, absent, mean_over)
+    summed = SummedScore(score, first.labels, first.measures, absent, mean_over)
     summed.require_decided(undecided)
     if not summed.is_headline:
         mean = summed.name._replace(score=class_mean(summed.score)).name

@@ -12,12 +12,11 @@ from segscore.labels.scheme import Absent, ClassRefs
 from segscore.report.text import stated, titled
 from segscore.scoring.availability import unit_of
 from segscore.scoring.names import ScoreName
+from segscore.scoring.resampling.contest import columns_of
 from segscore.scoring.resampling.intervals import Clusters, Resampler
 from segscore.scoring.resampling.paired_runs import (
     common_settings,
     empty_cases,
-    milder_swaps,
-    p_value,
     require_same_samples,
     undecided_defaults,
 )
@@ -27,6 +26,7 @@ from segscore.scoring.subsets import By, keys_of, subsets_of
 from segscore.storage.accumulator import Accumulator, state_of
 from segscore.storage.sample_log import Samples
 from segscore.storage.state import State
+from segscore.support.errors import abridge
 
 
 def table(
@@ -119,13 +119,18 @@ class Test(NamedTuple):
         resamples = max(self.resamples, round(2 * (len(runs) - 1) / (1 - self.level)))
         return Resampler(ids, self.clusters, self.level, resamples, self.seed)
 
-
-class _Columns(NamedTuple):
-    """One score's columns for one subset, as runs by columns: the mean, and then perhaps each class."""
-
-    values: Floats
-    merits: Floats  # Highest for the best run, and NaN for one that cannot be best.
-    p_values: Floats
+    def doubts(self, subsets: Mapping[Any, Sequence[Samples]]) -> list[str]:
+        """A note on the subsets whose samples are too few for any difference to be significant."""
+        tested = ((key, runs, self.resampler(runs)) for key, runs in subsets.items())
+        few = [
+            key
+            for key, runs, own in tested
+            if own and math.ldexp(2 * (len(runs) - 1), -own.units) > 1 - self.level
+        ]
+        where = "" if None in few else f" in {abridge(few)}"
+        return [f"there are too few samples or clusters{where} for any difference to be significant"] * bool(
+            few
+        )
 
 
 def ranked(
@@ -145,11 +150,14 @@ def ranked(
     )
     if not (states and parsed):
         raise ValueError("a table needs at least one run and one score")
+    if mean_over is not None and all(name.of_groups for name in parsed):
+        raise ValueError("the means of groups are over all groups; only those of classes can be narrowed")
     labels, undecided = next(iter(states.values())).labels, undecided_defaults(states)
     scores = [
         SummedScore(
             name.name,
             labels,
+            next(iter(states.values())).measures,
             absent or (sample_absent if name.per_sample else None),
             None if name.of_groups else mean_over,
         )
@@ -161,37 +169,46 @@ def ranked(
     settings = {key: text for score in scores for key, text in common_settings(score, runs).items()}
     first = next(iter(runs.values()))
     subsets = {None: list(runs.values())} | _subsets(runs, by)
-    found = {key: _scored(scores, own, per_class, test.resampler(own)) for key, own in subsets.items()}
-    keys, titles, units, kept = [], [], [], []
+    found = {key: columns_of(scores, own, per_class, test.resampler(own)) for key, own in subsets.items()}
+    is_mixed, labelled, numbers = len({name.per_sample for name in parsed}) > 1, [], []
     for k, score in enumerate(scores):
-        unit, is_mixed = unit_of(score.score, first.measured), len({name.per_sample for name in parsed}) > 1
-        title = titled("pooled " * (is_mixed and not score.name.per_sample) + score.name.title, unit)
+        unit = unit_of(score.score, first.measured)
+        heading = titled("pooled " * (is_mixed and not score.name.per_sample) + score.name.title, unit)
         for subset, own in found.items():
-            classes = score.names if len(own[k].values.T) > 1 else ()
-            for place, name in enumerate([None, *classes]):
-                if name is None or (
-                    place - 1 in score.members and not np.isnan(own[k].values[:, place]).all()
-                ):
-                    parts = [str(part) for part in (subset, name) if part is not None]
-                    is_named = len(scores) > 1 or not parts
-                    keys.append("/".join([score.name.name] * is_named + parts))
-                    titles.append(": ".join([title] * is_named + parts))
-                    units.append(unit or ("%" if percent else None))
-                    kept.append([each[:, place] for each in own[k]])
-    values, merits, p_values = np.moveaxis(np.array(kept), 0, -1)
-    order = np.argsort(-merits[:, 0], kind="stable")
-    best = merits == np.fmax.reduce(merits, axis=0)
+            for place, name in _columns_shown(score, own[k].values).items():
+                part = "all" if subset is None and by is not None and name is not None else subset
+                parts = [str(each) for each in (part, name) if each is not None]
+                is_named = len(scores) > 1 or not parts
+                key, title = (
+                    "/".join([score.name.name] * is_named + parts),
+                    ": ".join([heading] * is_named + parts),
+                )
+                labelled.append((key, title, heading, unit or ("%" if percent else None)))
+                numbers.append([each[:, place] for each in own[k]])
+    keys, titles, headings, units = zip(*labelled, strict=True)
+    values, merits, p_values, deviations = np.moveaxis(np.array(numbers), 0, -1)
+    order, scale = np.argsort(-merits[:, 0], kind="stable"), [100 if unit == "%" else 1 for unit in units]
     return Table(
         runs=tuple(list(runs)[k] for k in order),
-        columns=tuple(keys),
-        titles=tuple(titles),
-        units=tuple(units),
-        values=(values * [100 if unit == "%" else 1 for unit in units])[order],
-        best=best[order] & (len(runs) > 1),
+        columns=keys,
+        titles=titles,
+        headings=headings,
+        units=units,
+        values=(values * scale)[order],
+        deviations=(deviations * scale)[order],
+        best=(merits == np.fmax.reduce(merits, axis=0))[order] & (len(runs) > 1),
         p_values=p_values[order],
         level=test.level,
-        notes=_notes(scores, runs, settings, percent),
+        notes=(*test.doubts(subsets), *_notes(scores, runs, settings, percent)),
     )
+
+
+def _columns_shown(score: SummedScore, values: Floats) -> dict[int, str | None]:
+    """By their places in `Columns`: the mean, and each class in the means that some run has a score for."""
+    classes = (
+        k for k in sorted(score.members) if k + 1 < len(values.T) and not np.isnan(values[:, k + 1]).all()
+    )
+    return {0: None, **{k + 1: score.names[k] for k in classes}}
 
 
 def _named(runs: Mapping[str, Accumulator] | Iterable[Accumulator]) -> dict[str, State]:
@@ -243,86 +260,16 @@ def _subsets(runs: Mapping[str, Samples], by: By | None) -> dict[Any, list[Sampl
     return {key: [own[key] for own in split] for key in split[0]}
 
 
-def _scored(
-    scores: Sequence[SummedScore], runs: Sequence[Samples], per_class: bool, resampler: Resampler | None
-) -> list[_Columns]:
-    """The columns of each score. Scores with the same terms share their sums."""
-    found: dict[SummedScore, _Columns] = {}
-    for key in dict.fromkeys(score.terms_key for score in scores):
-        alike = [score for score in scores if score.terms_key == key]
-        totals = np.array([alike[0].total(samples) for samples in runs])
-        contests = [_Contest(score, totals, per_class) for score in alike]
-        for halves in (
-            zip(*(resampler.halves(each, alike[0]) for each in runs), strict=True) if resampler else ()
-        ):
-            for contest in contests:
-                contest.add_swaps(halves)
-        found |= {score: contest.columns(resampler) for score, contest in zip(alike, contests, strict=True)}
-    return [found[score] for score in scores]
-
-
-class _Contest:
-    """One score of several runs, and the test of each against the best. Arrays are runs by columns."""
-
-    def __init__(self, score: SummedScore, totals: Floats, per_class: bool) -> None:
-        self._score, self._totals = score, totals
-        self._per_class = per_class and score.score.kind == "class mean"
-        self._values = np.column_stack([score.value(totals), *([score.by_class(totals)] * self._per_class)])
-        merits = {"higher": self._values, "lower": -self._values, "nearer zero": -abs(self._values)}
-        self._merits = merits.get(score.score.better, self._values * math.nan)
-        self._best = np.nan_to_num(self._merits, nan=-np.inf).argmax(axis=0)
-        self._milder = np.zeros(self._values.shape)
-
-    def add_swaps(self, halves: Sequence[Floats]) -> None:
-        """`halves` has a batch of `Resampler.halves` for each run."""
-        score, totals, best = self._score, self._totals, self._best[0]
-        for run in range(len(totals)):
-            self._milder[run, 0] += milder_swaps(
-                score.value, (totals[best], totals[run]), (halves[best], halves[run])
-            )
-        if self._per_class:
-            sums, swapped = (
-                [np.stack(score.class_terms(each), axis=-2) for each in rows] for rows in (totals, halves)
-            )
-            best_sums, best_swapped = self._of_the_best(sums), self._of_the_best(swapped)
-
-            def value(terms: Floats) -> Any:
-                return score.of_class_terms(list(np.moveaxis(terms, -2, 0)))
-
-            for run in range(len(totals)):
-                self._milder[run, 1:] += milder_swaps(
-                    value, (best_sums, sums[run]), (best_swapped, swapped[run])
-                )
-
-    def columns(self, resampler: Resampler | None) -> _Columns:
-        """With Holm's p-values, which are NaN for the best run, and where a score is not finite."""
-        merits, columns = np.where(np.isinf(self._merits), math.nan, self._merits), range(len(self._best))
-        is_tested = np.isfinite(merits) & np.isfinite(merits[self._best, columns]) & (resampler is not None)
-        is_tested[self._best, columns] = False
-        raw = np.where(is_tested, p_value(self._milder, resampler) if resampler else math.nan, math.nan)
-        order = np.argsort(raw, axis=0)  # The smallest of m is multiplied by m, the next by m - 1, and so on.
-        factors = is_tested.sum(axis=0) - np.arange(len(raw))[:, None]
-        corrected = np.maximum.accumulate(np.take_along_axis(raw, order, 0) * factors).clip(max=1)
-        return _Columns(self._values, merits, np.take_along_axis(corrected, np.argsort(order, axis=0), 0))
-
-    def _of_the_best(self, terms: Sequence[Floats]) -> Floats:
-        """From each run's terms by class, those of each class's best run."""
-        chosen = np.empty_like(terms[0])
-        for run, own in enumerate(terms):
-            chosen[..., self._best[1:] == run] = own[..., self._best[1:] == run]
-        return chosen
-
-
 def _notes(
     scores: Sequence[SummedScore], runs: Mapping[str, Samples], settings: Mapping[str, str], percent: bool
 ) -> tuple[str, ...]:
     """What a reader must know to compare the numbers with others."""
     notes = []
-    for kind, words in ((False, "pooled over all pixels"), (True, "per case")):
+    for kind, words in ((False, "pooled over all pixels"), (True, "per case, with the SD of the cases")):
         if own := [score for score in scores if score.name.per_sample == kind]:
             notes.append(f"{', '.join(score.name.title for score in own)}: {words}; absent: {own[0].absent}")
     first = next(iter(runs.values()))
-    parts = [f"{len(first.ids):,} samples"] if first.ids != [None] else []
+    parts = [f"{len(first.ids):,} samples"] if len(first.ids) > 1 else []
     if (score := next((s for s in scores if not s.name.of_groups), None)) and len(score.members) < len(
         score.names
     ):

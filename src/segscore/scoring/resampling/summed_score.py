@@ -14,7 +14,7 @@ from segscore.scoring import means
 from segscore.scoring.availability import require_measured
 from segscore.scoring.counts import Counts, group_totals, ratio
 from segscore.scoring.names import ScoreName
-from segscore.storage.columns import COUNTS, Block
+from segscore.storage.columns import COUNTS, Block, Measure, kinds_of
 from segscore.storage.provenance import require_decided
 from segscore.storage.sample_log import Samples
 
@@ -32,9 +32,21 @@ class SummedScore:
       values, whether each value is defined, and whether it is infinite.
     """
 
-    def __init__(self, name: str, labels: Labels, absent: Absent | None, mean_over: ClassRefs | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        labels: Labels,
+        measures: Sequence[Measure],
+        absent: Absent | None,
+        mean_over: ClassRefs | None,
+    ) -> None:
         self.name, self._labels = ScoreName.parse(name), labels
         self.score, self._of_groups, self._per_sample = self.name[:3]
+        giver = self.score.giver(measures) if self.score.totals else None
+        # The columns of totals that the formula may read.
+        self._totals = tuple(
+            name for name, kind in kinds_of([giver] if giver else []).items() if kind == "total"
+        )
         self._parts = 2 if self.score.is_bounded else 3  # A bounded score is never infinite.
         self._width = 3 * len(labels) + len(labels.groups)
         self.is_headline = self.score.kind != "per class"
@@ -43,7 +55,8 @@ class SummedScore:
         if self._of_groups and mean_over is not None:
             raise ValueError(f"mean_over names classes, and does not apply to {name}")
         self.names = tuple(labels.groups) if self._of_groups else labels.names
-        self.members = means.mean_groups(labels) if self._of_groups else means.mean_classes(labels, mean_over)
+        members = means.mean_groups(labels) if self._of_groups else means.mean_classes(labels, mean_over)
+        self.members = self.score.narrowed(members, measures)
         self._chosen = means.selection(self.members, np.empty(len(self.names)))
         # What the caller named, or what does not rest on a run's defaults.
         self._named = "skip" if self._per_sample else absent, () if self._of_groups else mean_over
@@ -51,7 +64,11 @@ class SummedScore:
     @property
     def terms_key(self) -> tuple[object, ...]:
         """Equal for scores that have the same terms, and so can share a pass over the samples."""
-        return (self.score.formula, self._of_groups, self.absent) if self._per_sample else self.score.totals
+        return (
+            (self.score.formula, self.score.among, self._of_groups, self.absent)
+            if self._per_sample
+            else self._totals
+        )
 
     def require_decided(self, undecided: frozenset[str]) -> None:
         """Raise if the score rests on a default on which runs disagree."""
@@ -65,11 +82,7 @@ class SummedScore:
         """The row of each sample."""
         if not self._per_sample:
             counts = np.asarray(block[COUNTS], np.float64)
-            return (
-                np.hstack([counts, *(block[name] for name in self.score.totals)])
-                if self.score.totals
-                else counts
-            )
+            return np.hstack([counts, *(block[name] for name in self._totals)]) if self._totals else counts
         values = self._entering(Counts.of_samples(block, self._labels, self._of_groups))
         values = np.column_stack([values, means.mean(values)])
         parts = np.where(np.isfinite(values), values, 0.0), values == values, values == np.inf
@@ -101,12 +114,23 @@ class SummedScore:
         """`by_class` from `class_terms`."""
         if self._per_sample:
             return _averages(*terms)
-        columns = dict(zip(self.score.totals, terms[4:], strict=True))
+        columns = dict(zip(self._totals, terms[4:], strict=True))
         return self.name.per_class.formula(Counts(terms[0], terms[1], terms[2], terms[3], columns))
 
     def total(self, samples: Samples) -> Floats:
         """The sum of the terms of all samples."""
         return np.asarray(sum(self.terms(block).sum(axis=0) for block in samples.blocks))
+
+    def deviations(self, samples: Samples) -> Floats:
+        """The SD of the cases behind a per-sample mean, and then behind each class's; or else NaN."""
+        if not self._per_sample:
+            return np.full(1 + len(self.names), np.nan)
+        blocks = (
+            self._entering(Counts.of_samples(each, self._labels, self._of_groups)) for each in samples.blocks
+        )
+        values = np.concatenate(list(blocks))
+        own = np.full(len(values), np.nan) if self.name.samples_first else means.mean(values)
+        return means.deviation(np.column_stack([own, values]))
 
     def classes_in_mean(self, sums: Floats) -> int | None:
         """How many classes stand behind the score, if it is a class mean."""
@@ -142,7 +166,8 @@ class SummedScore:
         rows = [list(wrong), list(right)]
         if self.score.totals:  # These fail by misses.
             size = self._columns(sums)[self.score.totals[1]] / np.append(per_class, [units] * len(groups))
-            rows = [[*wrong, 0 * size, size, 0 * size], [*right, size, size, size]]
+            missed = (size * (name == self.score.totals[1]) for name in self._totals)
+            rows = [[*wrong, *missed], [*right, *[size] * len(self._totals)]]
         return np.array([np.concatenate(row) for row in rows])
 
     def _counts(self, sums: Floats) -> Counts:
@@ -150,7 +175,7 @@ class SummedScore:
 
     def _columns(self, sums: Floats) -> dict[str, Floats]:
         """The terms of a pooled score by name."""
-        names = self.score.totals
+        names = self._totals
         totals = np.split(sums[..., self._width :], len(names), axis=-1) if names else []
         return {COUNTS: sums[..., : self._width], **dict(zip(names, totals, strict=True))}
 

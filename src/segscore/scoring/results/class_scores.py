@@ -22,6 +22,8 @@ from segscore.scoring.catalogue import (
 )
 from segscore.scoring.counts import Counts
 from segscore.scoring.names import add_scores
+from segscore.scoring.object_formulas import lesion_counts, object_counts
+from segscore.storage.columns import Measure
 from segscore.support.arrays import AnyArray, Array, copy_of, namespace, on_host, plain
 from segscore.support.errors import InputError
 from segscore.support.optional import require
@@ -61,8 +63,9 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
         chosen: AnyArray | None,
         like: AnyArray,
         totals: Mapping[str, AnyArray] | None = None,
+        measures: tuple[Measure, ...] = (),
     ) -> None:
-        self.names, self.absent = names, absent
+        self.names, self.absent, self._measures = names, absent, measures
         # The arguments of `Counts.of`, a mask of the classes in the means, and an array of the user's kind.
         self._sums, self._chosen, self._like = sums, chosen, like
         self._counts = Counts.of(*sums)
@@ -87,6 +90,17 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
     def classes_in_means(self) -> dict[str, int]:
         """The classes behind each class mean, by name. Recall skips one that is only predicted."""
         return {each.name: self._classes_behind(each) for each in self._own() if each.kind == "class mean"}
+
+    @property
+    def objects(self) -> dict[str, Any]:
+        """The counts of objects, from the measure `Objects` or `Panoptic`.
+
+        "iou" lists the thresholds. "tp", "fp" and "fn" are arrays of shape (thresholds, classes). "split" and
+        "merged" count true objects, and have the shape (classes,).
+        """
+        self._require(CATALOGUE["pq"])
+        found = object_counts(self._counts.columns)
+        return {name: each if name == "iou" else self._export(copy_of(each)) for name, each in found.items()}
 
     def fbeta(self, beta: float) -> Array:
         """The F-score of each class: (1 + beta^2) TP / ((1 + beta^2) TP + FP + beta^2 FN).
@@ -171,6 +185,7 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
             "chosen": self._chosen,
             "like": self._like,
             "totals": dict(self._counts.columns),
+            "measures": self._measures,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -178,13 +193,19 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
 
     def _score(self, score: Score) -> Any:
         self._require(score)
-        value = means.value_of(score, self._counts, self.absent, self._chosen)
+        value = means.value_of(score, self._counts, self.absent, self._chosen_for(score))
         return self._export(value) if score.kind == "per class" else float(value)
+
+    def _chosen_for(self, score: Score) -> AnyArray | None:
+        """The mask of the classes in a score's mean, or None for all."""
+        if not score.among:
+            return self._chosen
+        classes = [k for k in range(len(self.names)) if self._chosen is None or self._chosen[k]]
+        return means.selection(score.narrowed(classes, self._measures), self._counts.hits)
 
     def _require(self, score: Score) -> None:
         """Raise unless these counts have a score."""
-        if not self._counts.columns.keys() >= set(score.totals):
-            require_settings(score, ())
+        require_settings(score, self._measures)
 
     def _own(self) -> Iterator[Score]:
         """The scores that these counts have."""
@@ -195,7 +216,7 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
                     yield score
 
     def _in_mean(self, score: Score) -> AnyArray:
-        return means.under_policy(score, self._counts, self.absent, self._chosen)
+        return means.under_policy(score, self._counts, self.absent, self._chosen_for(score))
 
     def _classes_behind(self, score: Score) -> int:
         return int(means.sum_defined(self._in_mean(score))[1])
@@ -209,7 +230,14 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
 
     def _plain(self) -> dict[str, Any]:
         """All scores as plain data. They are computed afresh, since the user may change the arrays."""
+        columns = self._counts.columns
+        counters = {"objects": object_counts, "lesions": lesion_counts}
         return {
+            **{
+                name: {key: plain(each) for key, each in count(columns).items()}
+                for name, count in counters.items()
+                if f"true_{name}" in columns
+            },
             **{score.name: plain(self._score(score)) for score in self._own()},
             "support": plain(self._sums[1]),
             "predicted": plain(self._sums[2]),

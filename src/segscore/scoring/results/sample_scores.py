@@ -23,6 +23,7 @@ from segscore.scoring.catalogue import (
 )
 from segscore.scoring.counts import Counts, ratio, total
 from segscore.scoring.names import add_scores, shown
+from segscore.scoring.object_formulas import object_counts
 from segscore.storage.columns import COUNTS
 from segscore.storage.measured import Measured
 from segscore.storage.sample_ids import shown_ids
@@ -102,6 +103,13 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
             "both_empty": ~(true | predicted),
         }
         return {name: each.sum(axis=0).tolist() for name, each in cases.items()}
+
+    @property
+    def objects(self) -> dict[str, Any]:
+        """The counts of `Scores.objects`, with an axis of the samples before that of the classes."""
+        require_measured(PER_CLASS["pq"], self._samples.labels, self._samples.measured)
+        names = (name for name in self._samples.blocks[0] if name != COUNTS)
+        return object_counts({name: self._stacked(lambda c, name=name: c.columns[name]) for name in names})  # type: ignore[misc]
 
     @cached_property
     def groups(self) -> SampleScores:

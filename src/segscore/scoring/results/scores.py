@@ -86,7 +86,9 @@ class Scores(ClassScores, OverallAttributes):
         self._measured = measured
         totals = measured and {name: total[: len(labels)] for name, total in measured.totals.items()}
         like = missed if row is None else row
-        super().__init__(labels.names, sums, policy, chosen, like, totals or None)
+        super().__init__(
+            labels.names, sums, policy, chosen, like, totals or None, measured.measures if measured else ()
+        )
         if not self._counts.scored[0] > 0:
             raise ValueError(NOTHING_SCORED)
 
@@ -162,7 +164,13 @@ class Scores(ClassScores, OverallAttributes):
         pooled = self._measured.totals if self._measured else {}
         totals = {name: total[len(self.labels) :] for name, total in pooled.items()}
         return ClassScores(
-            tuple(groups), sums, self.absent, means.selection(chosen, truth), self._like, totals
+            tuple(groups),
+            sums,
+            self.absent,
+            means.selection(chosen, truth),
+            self._like,
+            totals,
+            self._measures,
         )
 
     def normalized(self, by: Literal["row", "column", "total"] = "row") -> Array:
@@ -290,7 +298,7 @@ class Scores(ClassScores, OverallAttributes):
             require_measured(score, self.labels, self._measured, classes)
 
     def _shown(self) -> Shown:
-        return shown(measured=measured_scores(self._measured, self._mean_classes))
+        return shown(measured=measured_scores(self._measured, self._mean_classes, headlines=True))
 
     def __str__(self) -> str:
         from segscore.report.terminal import scores_text

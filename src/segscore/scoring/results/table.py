@@ -26,10 +26,14 @@ class Table:
         The names of the rows.
     columns, titles : tuple of str
         Each column's name in a frame or a CSV, and its heading elsewhere.
+    headings : tuple of str
+        The title of each column's score.
     units : tuple of str or None
         Each column's unit: such as "mm", "%" for a fraction in percent, or None.
     values : numpy.ndarray
         The scores, of shape (runs, columns).
+    deviations : numpy.ndarray
+        For a per-sample score, the standard deviation of the cases behind each value. Otherwise NaN.
     best : numpy.ndarray
         Which of them are the best of their column.
     p_values : numpy.ndarray
@@ -51,8 +55,10 @@ class Table:
     runs: tuple[str, ...]
     columns: tuple[str, ...]
     titles: tuple[str, ...]
+    headings: tuple[str, ...]
     units: tuple[str | None, ...]
     values: NDArray[np.float64]
+    deviations: NDArray[np.float64]
     best: NDArray[np.bool_]
     p_values: NDArray[np.float64]
     level: float
@@ -98,7 +104,7 @@ class Table:
         return self._shown().latex()
 
     def to_csv(self) -> str:
-        """The table as CSV, with all digits. After the scores come their p-values, as `NAME p`.
+        """The table as CSV, with all digits. After the scores come `NAME p`, and any `NAME sd`.
 
         Returns
         -------

@@ -1,0 +1,144 @@
+"""`Panoptic`: panoptic quality, by the rules of COCO, Cityscapes and SemanticKITTI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.inputs.instances import CROWD
+from segscore.backends.sample import Sample
+from segscore.labels.arguments import one_or_many
+from segscore.labels.scheme import ClassRefs, Labels
+from segscore.measures.objects import datasets
+from segscore.measures.objects.detection import checked_size, require_ids
+from segscore.measures.objects.matching import Matches, count_columns, counted
+from segscore.measures.regions import places_of_codes
+from segscore.storage.columns import ColumnKind, Measure, Region
+from segscore.support.errors import abridge
+
+if TYPE_CHECKING:
+    from segscore.measures.objects.overlaps import Overlaps
+
+_KITTI_POINTS = 50
+
+
+@dataclass(frozen=True)
+class Panoptic(Measure):
+    """Measures panoptic quality (Kirillov et al.
+
+    2019): segments of one class match if their IoU is above 0.5.
+
+    It gives `pq`, `sq` and `rq`, pooled and per sample, and the headlines `things_pq` and `stuff_pq`. A
+    thing's segments are told apart by `update`'s `truth_instances` and `pred_instances`, where any id will
+    do, but a true id of -1 is a crowd. Each other class is stuff, and is one segment. Ignored truth is void.
+
+    Parameters
+    ----------
+    things : list of str or int, optional
+        The classes that have objects. The presets "cityscapes" and "semantickitti" know theirs, and their
+        rule.
+    rule : {"coco", "cityscapes", "kitti"}, optional
+        Under "coco", the default, a prediction that lies mostly on void or on a crowd of its class is not
+        false. "cityscapes" is the same, but true ids below 1000 are crowds, as in its instanceIds. "kitti"
+        deletes the void points first, and tells the segments of stuff apart by their ids too.
+    min_size : int, optional
+        A segment of fewer pixels that is not matched is neither missed nor false. It is 50 under "kitti".
+
+    Raises
+    ------
+    ValueError
+        If the rule is unknown.
+
+    Examples
+    --------
+    >>> import segscore
+    >>> cm = segscore.ConfusionMatrix(["road", "car"], measures=[Panoptic(things=["car"])])
+    >>> truth, pred = [[1, 1, 1, 1, 0, 0]], [[1, 1, 1, 0, 0, 0]]
+    >>> true_ids, pred_ids = [[1, 1, 1, 2, 0, 0]], [[5, 5, 5, 0, 0, 0]]
+    >>> cm.update(truth=truth, pred=pred, truth_instances=true_ids, pred_instances=pred_ids)
+    >>> cm.scores().pq.round(3).tolist()
+    [0.667, 0.667]
+    """
+
+    things: ClassRefs | None = None
+    rule: datasets.Rule | None = None
+    min_size: int | None = None
+
+    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = count_columns([0.5])
+    _USES_SPACING: ClassVar[bool] = False
+    _USES_IDS: ClassVar[bool] = True
+    _OPTIONS: ClassVar[Mapping[str, str]] = {"min_size": "min_size"}
+
+    def __post_init__(self) -> None:
+        if self.rule not in (None, *get_args(datasets.Rule)):
+            raise ValueError(f"the rule is one of {abridge(get_args(datasets.Rule))}, not {self.rule!r}")
+        if self.things is not None:
+            object.__setattr__(self, "things", tuple(one_or_many(self.things)))
+        if self.min_size is not None:
+            object.__setattr__(self, "min_size", checked_size(self.min_size))
+
+    def __call__(self, sample: Sample, regions: Sequence[Region]) -> Mapping[str, NDArray[Any]]:
+        return counted(list(self._matches(sample, regions)), [0.5], len(regions))
+
+    def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
+        table, least = self._table(sample), self.min_size or 0
+        truth, pred, rows, columns, pixels = table
+        is_crowd, count = truth.ids == CROWD, len(pred.ids)
+        on_void = np.bincount(columns, pixels * (truth.codes[rows] == sample.ignored), count)
+        for place_of in places_of_codes(tuple(regions), sample.ignored + 2):
+            true_places, pred_places = place_of[truth.codes], place_of[pred.codes]
+            alike = (true_places[rows] == pred_places[columns]) & (true_places[rows] >= 0)
+            pairs = np.flatnonzero(alike & ~is_crowd[rows])
+            own_rows, own_columns, shared = rows[pairs], columns[pairs], pixels[pairs]
+            iou = shared / (truth.sizes[own_rows] + (pred.sizes - on_void)[own_columns] - shared)
+            matched = np.flatnonzero(iou > 0.5)
+            excused = (
+                2 * (on_void + np.bincount(columns, pixels * (alike & is_crowd[rows]), count)) > pred.sizes
+            )
+            true_counts, pred_counts = ~is_crowd & (truth.sizes >= least), ~excused & (pred.sizes >= least)
+            true_counts[own_rows[matched]] = pred_counts[own_columns[matched]] = True
+            places = np.where(true_counts, true_places, -1), np.where(pred_counts, pred_places, -1)
+            yield Matches(table, *places, pairs, iou, [matched])
+
+    def _table(self, sample: Sample) -> Overlaps:
+        from segscore.measures.objects.overlaps import cells_of, overlaps_of_cells  # Loads Numba.
+
+        require_ids(sample)
+        cells = cells_of(sample, *map(sample.walked, sample.instances[:2]))
+        if self.rule == "kitti":
+            cells = cells.where(cells.truth_codes != sample.ignored)
+        elif self.rule == "cityscapes":
+            cells = cells._replace(
+                truth_ids=np.where(datasets.is_cityscapes_crowd(cells.truth_ids), CROWD, cells.truth_ids)
+            )
+            scored = cells.truth_codes != sample.ignored
+            datasets.require_one_class("truth", cells.truth_ids[scored], cells.truth_codes[scored])
+        has_ids = np.zeros(sample.ignored + 2, bool)
+        is_as_given = self.rule == "kitti" or sample.instances.are_segments
+        has_ids[slice(sample.ignored) if is_as_given else list(self._things)] = True
+        truth_ids, pred_ids = (
+            cells.truth_ids * has_ids[cells.truth_codes],
+            cells.pred_ids * has_ids[cells.pred_codes],
+        )
+        return overlaps_of_cells(cells._replace(truth_ids=truth_ids, pred_ids=pred_ids))
+
+    @property
+    def _things(self) -> tuple[int, ...]:
+        """Once `_for_labels` has made them indices."""
+        assert isinstance(self.things, tuple)
+        return self.things
+
+    def _for_labels(self, labels: Labels) -> Measure:
+        rule, things = self.rule, self.things
+        if things is None:
+            benchmark = datasets.benchmark_of(labels, "things", "Panoptic")
+            rule, things = rule or benchmark.rule, benchmark.things
+        least = _KITTI_POINTS * (rule == "kitti") if self.min_size is None else self.min_size
+        return replace(self, things=labels.indices(things), rule=rule or "coco", min_size=least)
+
+    def _stated(self) -> dict[str, str]:
+        return {"panoptic": str(self.rule)} | ({"min_size": str(self.min_size)} if self.min_size else {})

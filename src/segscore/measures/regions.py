@@ -1,0 +1,29 @@
+"""What measures share without loading Numba: a limit, and the passes that overlapping regions take."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.storage.columns import Region
+
+# The most pixels along an axis, since kernels pack a position into fields of 16 bits.
+MAX_LENGTH = 65_000
+
+
+@lru_cache(maxsize=16)
+def places_of_codes(regions: tuple[Region, ...], codes: int) -> list[NDArray[np.int64]]:
+    """Tables from a code to the place of its region, or to -1.
+
+    Regions that overlap are in different tables.
+    """
+    tables: list[NDArray[np.int64]] = []
+    for place, region in enumerate(regions):
+        classes = list(region.classes)
+        free = next((table for table in tables if table[classes].max() < 0), None)
+        if free is None:
+            tables.append(free := np.full(codes, -1))
+        free[classes] = place
+    return tables

@@ -1,0 +1,92 @@
+"""The formulas that count objects. With several IoU thresholds, each gives its mean over them.
+
+TP is the matched objects, FN the other true ones, and FP the other predicted ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from math import nan
+from typing import Any
+
+from segscore.scoring import formulas
+from segscore.scoring.counts import Counts, ratio
+from segscore.support.arrays import AnyArray, namespace
+
+OBJECTS = "matches", "true_objects", "pred_objects"
+
+
+def f1(counts: Counts) -> AnyArray:
+    """2 TP / (2 TP + FP + FN), of objects"""
+    return _mean(formulas.dice, counts)
+
+
+def rq(counts: Counts) -> AnyArray:
+    """TP / (TP + FP/2 + FN/2), of segments"""
+    return f1(counts)
+
+
+def precision(counts: Counts) -> AnyArray:
+    """TP / (TP + FP), of objects"""
+    return _mean(formulas.precision, counts)
+
+
+def recall(counts: Counts) -> AnyArray:
+    """TP / (TP + FN), of objects"""
+    return _mean(formulas.recall, counts)
+
+
+def accuracy(counts: Counts) -> AnyArray:
+    """TP / (TP + FP + FN), of objects, which Cellpose calls the average precision"""
+    return _mean(formulas.iou, counts)
+
+
+def pq(counts: Counts) -> AnyArray:
+    """the sum of the IoUs of the matches / (TP + FP/2 + FN/2)"""
+    return _mean(formulas.dice, counts, "matched_iou")
+
+
+def sq(counts: Counts) -> AnyArray:
+    """the mean IoU of the matches, or 0 if there are objects but no match"""
+    columns = counts.columns
+    each = [
+        ratio(columns[f"matched_iou@{iou}"], columns[f"matches@{iou}"], 0.0) for iou in thresholds(columns)
+    ]
+    has_objects = columns["true_objects"] + columns["pred_objects"] > 0
+    return namespace(has_objects).where(has_objects, sum(each[1:], each[0]) / len(each), nan)
+
+
+def thresholds(columns: Mapping[str, Any]) -> list[float]:
+    """The IoU thresholds that some columns were matched at, from the least."""
+    return sorted(float(name.partition("@")[2]) for name in columns if name.startswith("matches@"))
+
+
+def object_counts(columns: Mapping[str, AnyArray]) -> dict[str, Any]:
+    """The "iou" thresholds; "tp", "fp" and "fn", with a first axis of those; and the "split" and "merged"."""
+    levels = thresholds(columns)
+    hits = namespace(columns["true_objects"]).stack([columns[f"matches@{iou}"] for iou in levels])
+    errors = {"fp": columns["pred_objects"] - hits, "fn": columns["true_objects"] - hits}
+    return {
+        "iou": levels,
+        "tp": hits,
+        **errors,
+        "split": columns["split_objects"],
+        "merged": columns["merged_objects"],
+    }
+
+
+def lesion_counts(columns: Mapping[str, AnyArray]) -> dict[str, AnyArray]:
+    """The true lesions that are touched, the false ones, and the missed ones."""
+    found = columns["found_lesions"]
+    return {"tp": found, "fp": columns["false_lesions"], "fn": columns["true_lesions"] - found}
+
+
+def _mean(formula: Callable[[Counts], AnyArray], counts: Counts, hits: str = "matches") -> AnyArray:
+    columns = counts.columns
+    each = [
+        formula(
+            Counts(columns[f"{hits}@{iou}"], columns["true_objects"], columns["pred_objects"], counts.scored)
+        )
+        for iou in thresholds(columns)
+    ]
+    return sum(each[1:], each[0]) / len(each)
