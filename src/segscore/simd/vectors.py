@@ -20,7 +20,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from segscore.simd.jit import helper
-from segscore.simd.memory import call_llvm, primitive
+from segscore.simd.memory import call_llvm, count_bits, lowest_bit, primitive
 
 _INDEX = ir.IntType(32)
 
@@ -223,3 +223,19 @@ def least(_: Any, vector: Any) -> Any:
 def changes(values: Any, start: int) -> int:
     """Bit k is set if a run ends at `start + k`, since the next value differs. It reads 65 values."""
     return int(bits(load(values, start, 64) != load(values, start + 1, 64)))
+
+
+@helper
+def list_bits(mask: int, start: int, out: Any, found: int) -> int:
+    """Write `start + k` for each set bit k from `out[found]` on, and return where that list now ends.
+
+    It writes four at a time, and so up to four too many, since a branch for each would be mispredicted.
+    """
+    slot, found = found, found + count_bits(mask)
+    while True:
+        for extra in range(4):
+            out[slot + extra] = start + lowest_bit(mask)
+            mask &= mask - 1
+        slot += 4
+        if not mask:
+            return int(found)

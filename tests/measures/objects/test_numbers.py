@@ -99,13 +99,13 @@ def test_the_worked_example_of_lesions():
     truth[0:4, :4, :4] = truth[8:12, :4, :4] = truth[28, 7, 7] = pred[0:4, :4, :4] = pred[20, 0, 0] = 1
     counts = measured(Lesions(), truth, pred, labels=3, spacing=(1, 1, 1))
     ps = counts.sample_scores()
-    np.testing.assert_equal([ps.lesion_dice[0], ps.lesion_f1[0]], [[np.nan, 1 / 3, 1], [np.nan, 0.5, 1]])
-    assert (ps.lesion_hd95[0, 1], ps.unit("lesion_hd95")) == (2 * 374 / 3, "mm")
+    np.testing.assert_equal([ps.lesion_dice[0], ps.lesion_f1[0]], [[np.nan, 1 / 3, 1], [np.nan, 2 / 3, 1]])
+    assert (ps.lesion_hd95[0, 1], ps.unit("lesion_hd95")) == ((8 + 374) / 2, "mm")
     assert ps.mean("lesion_dice", first="samples") == pytest.approx(2 / 3)
     assert counts.scores().to_dict()["lesions"] == {
         "tp": [None, 1, 0],
         "fp": [None, 1, 0],
-        "fn": [None, 1, 0],
+        "fn": [None, 0, 0],
     }
 
 
@@ -199,7 +199,9 @@ def test_renumbering_changes_nothing(measure, rng, shape):
     np.testing.assert_equal(first._samples.blocks, second._samples.blocks)
 
 
-def test_noise_on_several_threads_fills_and_grows_the_tables(monkeypatch):
+@pytest.mark.parametrize("many_keys", [1000, 10**9])
+def test_noise_on_several_threads_is_sorted_or_grows_the_tables(monkeypatch, many_keys):
+    monkeypatch.setattr(tally, "_MANY_KEYS", many_keys)
     monkeypatch.setattr(tally, "_SLAB_PIXELS", 7000)
     segscore.set_num_threads(3)
     rng = np.random.default_rng(0)

@@ -16,8 +16,8 @@ from segscore.backends.cpu.job import Job
 from segscore.backends.cpu.private_table import PrivateTable, add, add_reserved, reserve
 from segscore.backends.errors.overflow import LARGE_WEIGHT
 from segscore.simd.jit import helper
-from segscore.simd.memory import at, count_bits, lowest_bit, prefetch, rarely
-from segscore.simd.vectors import bits, convert, lane_numbers, load, store, total
+from segscore.simd.memory import at, count_bits, lowest_bit, prefetch, rarely, variable
+from segscore.simd.vectors import bits, convert, lane_numbers, list_bits, load, store, total
 
 # Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
 BLOCK = 2048
@@ -90,7 +90,7 @@ def count_runs(keys: Keys, count: int, table: PrivateTable, scratch: int) -> boo
     masks, starts = at(scratch, np.int64), at(scratch + BLOCK // 8, np.int64)
     ends = at(scratch + BLOCK // 4, np.int32)
     last = (count - 2) // 64 * 64
-    busy = found = 0
+    busy, found = 0, variable(0)
     for i in range(0, last, 64):
         _fetch_ahead(keys, i)
         masks[busy] = mask = _changes(keys, i)
@@ -100,17 +100,9 @@ def count_runs(keys: Keys, count: int, table: PrivateTable, scratch: int) -> boo
     seen = last - (count - 65)  # The last vector steps back over this many pixels.
     masks[busy], starts[busy] = _changes(keys, count - 65) >> seen << seen, count - 65
     for k in range(busy + 1):
-        mask, start, slot = masks[k], starts[k], found
-        found += count_bits(mask)
-        if found * _SHORTEST_RUN > start + 1024:
+        if (found + count_bits(masks[k])) * _SHORTEST_RUN > starts[k] + 1024:
             return False
-        while True:
-            for extra in range(4):
-                ends[slot + extra] = start + lowest_bit(mask)
-                mask &= mask - 1
-            slot += 4
-            if not mask:
-                break
+        found = list_bits(masks[k], starts[k], ends, found)
     ends[found] = count - 1
     previous = -1
     for k in range(found + 1):

@@ -75,7 +75,9 @@ def _decode_kernel(dtype: str, index_dtype: str | None) -> Callable[..., int]:
     def decode(
         source: int, base: int, start: int, count: int, tile: int, scratch: int, codes: int, target: int
     ) -> int:
-        code_of = at(codes, np.int32)
+        code_of, last_plain = at(codes, np.int32), -1  # Up to that key, each is its own code.
+        while are_keys and last_plain < 255 and code_of[last_plain + 1] == last_plain + 1:
+            last_plain += 1
         for done in range(0, count, tile):
             length = min(tile, count - done)
             values = at(read(source, base, start + done, length, scratch), given)
@@ -85,7 +87,10 @@ def _decode_kernel(dtype: str, index_dtype: str | None) -> Callable[..., int]:
                     out[i] = values[i]
                 continue
             for first in range(0, length, 32):
-                if first + 32 <= length and not bits(load(values, first, 32) != values[first]):
+                is_whole = first + 32 <= length
+                if is_whole and not bits(load(values, first, 32) > last_plain) and last_plain >= 0:
+                    store(out, first, load(values, first, 32))
+                elif is_whole and not bits(load(values, first, 32) != values[first]):
                     store(out, first, splat(code_of[values[first]], result, 32))
                 else:
                     for i in range(first, min(first + 32, length)):

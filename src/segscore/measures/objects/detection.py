@@ -88,17 +88,16 @@ class Objects(Measure):
 
     def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
         for table, place_of in self._tables(sample, regions):
-            kept = (
-                (side.ids != 0) & (side.sizes >= self.min_size) & (place_of[side.codes] >= 0)
-                for side in table[:2]
+            truth, pred = table.truth, table.pred
+            true_places, pred_places = (
+                np.where((side.ids != 0) & (side.sizes >= self.min_size), place_of[side.codes], -1)
+                for side in (truth, pred)
             )
-            table = table.within(*kept)
-            true_places, pred_places = place_of[table.truth.codes], place_of[table.pred.codes]
-            pairs = np.flatnonzero(true_places[table.rows] == pred_places[table.columns])
-            rows, columns, pixels = table.rows[pairs], table.columns[pairs], table.pixels[pairs]
-            iou = pixels / (table.truth.sizes[rows] + table.pred.sizes[columns] - pixels)
+            alike = true_places[table.rows] == np.where(pred_places < 0, -2, pred_places)[table.columns]
+            rows, columns, pixels = table.rows[alike], table.columns[alike], table.pixels[alike]
+            iou = pixels / (truth.sizes[rows] + pred.sizes[columns] - pixels)
             matched = [one_to_one(rows, columns, iou, threshold) for threshold in self._thresholds]
-            yield Matches(table, true_places, pred_places, pairs, iou, matched)
+            yield Matches(truth, pred, true_places, pred_places, rows, columns, pixels, iou, matched)
 
     def _tables(self, sample: Sample, regions: Sequence[Region]) -> Iterator[tuple[Overlaps, Integers]]:
         """Overlaps, each with a table from its codes to the places of their regions."""
@@ -164,18 +163,19 @@ def _aji_sums(found: Matches, regions: int) -> tuple[NDArray[Any], NDArray[Any]]
     Each true object takes the predicted one of the highest IoU, even if that is taken. In a tie it takes the
     one that it shares more with, and then the first in memory, so that the ids do not matter.
     """
-    table, pairs = found.table, found.pairs
-    rows, columns, pixels = table.rows[pairs], table.columns[pairs], table.pixels[pairs]
+    rows, columns, pixels = found.rows, found.columns, found.pixels
     highest = np.zeros(len(found.true_places))
     np.maximum.at(highest, rows, found.iou)
-    tied = np.flatnonzero(found.iou == highest[rows])
-    tied = tied[np.lexsort((columns[tied], -pixels[tied], rows[tied]))]
-    best = tied[np.diff(rows[tied], prepend=-1) > 0]
+    best = np.flatnonzero(found.iou == highest[rows])
+    if len(best) > np.count_nonzero(highest):
+        ranks = np.full(len(highest), np.iinfo(np.int64).max)
+        np.minimum.at(ranks, rows[best], own := columns[best] - (pixels[best] << 31))
+        best = best[own == ranks[rows[best]]]
     places, left_over = found.true_places[rows[best]], np.ones(len(found.pred_places), bool)
     left_over[columns[best]] = False
     joint = (
-        np.bincount(found.true_places, table.truth.sizes, regions)
-        + np.bincount(places, table.pred.sizes[columns[best]] - pixels[best], regions)
-        + np.bincount(found.pred_places, table.pred.sizes * left_over, regions)
+        np.bincount(found.true_places + 1, found.truth.sizes, regions + 1)[1:]
+        + np.bincount(places, found.pred.sizes[columns[best]] - pixels[best], regions)
+        + np.bincount(found.pred_places + 1, found.pred.sizes * left_over, regions + 1)[1:]
     )
     return np.bincount(places, pixels[best], regions), joint

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segscore.storage.columns import ColumnKind
 
 if TYPE_CHECKING:
-    from segscore.measures.objects.overlaps import Integers, Overlaps
+    from segscore.measures.objects.overlaps import Integers, Side
 
 # A piece of a split or merged object has at least this share of the whole, so that specks are none.
 _PIECE = 0.1
@@ -20,12 +20,15 @@ _PIECE = 0.1
 class Matches(NamedTuple):
     """What became of the objects of some regions that do not overlap."""
 
-    table: Overlaps
-    # The place of each object's region; or -1 if it counts for none, unless it is matched.
+    truth: Side
+    pred: Side
+    # The place of each object's region, or -1 if it counts for none.
     true_places: Integers
     pred_places: Integers
-    # The pairs of the table whose objects are of the same region and may match, and for each its IoU.
-    pairs: Integers
+    # The pairs whose objects are of the same region, and for each its IoU.
+    rows: Integers
+    columns: Integers
+    pixels: Integers
     iou: NDArray[np.float64]
     # For each threshold, the places among those of the pairs that match.
     matched: Sequence[Integers]
@@ -36,13 +39,9 @@ class Matches(NamedTuple):
         An object is split if it holds most of each of several predicted ones. It is merged if a predicted one
         holds most of it, and most of another.
         """
-        table = self.table
-        rows, columns, pixels = table.rows[self.pairs], table.columns[self.pairs], table.pixels[self.pairs]
-        true_size, pred_size, count = (
-            table.truth.sizes[rows],
-            table.pred.sizes[columns],
-            len(self.true_places),
-        )
+        near = np.flatnonzero(self.iou > _PIECE / 2)  # No other pair is a piece.
+        rows, columns, pixels = self.rows[near], self.columns[near], self.pixels[near]
+        true_size, pred_size, count = self.truth.sizes[rows], self.pred.sizes[columns], len(self.true_places)
         in_truth = (2 * pixels > pred_size) & (pixels >= _PIECE * true_size)
         in_pred = (2 * pixels > true_size) & (pixels >= _PIECE * pred_size)
         merging = np.bincount(columns[in_pred], minlength=len(self.pred_places)) > 1
@@ -67,7 +66,7 @@ def counted(
         places, (split, merged) = found.true_places + 1, found.pieces()
         lists = [(each, None) for each in (places, found.pred_places + 1, places[split], places[merged])]
         for matched in found.matched:
-            own = places[found.table.rows[found.pairs[matched]]]
+            own = places[found.rows[matched]]
             lists += [(own, None), (own, found.iou[matched])]  # type: ignore[list-item]
         sums += [np.bincount(own, amounts, regions + 1) for own, amounts in lists]
     return dict(zip(count_columns(thresholds), sums[:, 1:], strict=True))

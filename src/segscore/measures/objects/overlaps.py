@@ -11,8 +11,12 @@ from segscore.backends.inputs.instances import CROWD
 from segscore.backends.sample import Sample
 from segscore.measures.objects.components import Components, shared_pixels
 from segscore.measures.objects.tally import Tally, tally_pixels
+from segscore.support.threads import get_num_threads, run_on_pool
 
 Integers: TypeAlias = NDArray[np.int64]
+# Tables of objects begin with room for at most so many, and a second thread is worth waking for this many
+# cells (bench/test_objects.py).
+_MOST_EXPECTED, _CELLS_PER_THREAD = 1 << 16, 20_000
 
 
 class Cells(NamedTuple):
@@ -45,47 +49,57 @@ class Overlaps(NamedTuple):
     columns: Integers  # That of its predicted one.
     pixels: Integers
 
-    def within(self, true_kept: NDArray[np.bool_], pred_kept: NDArray[np.bool_]) -> Overlaps:
-        """The table of some of the objects, which are numbered afresh."""
-        pairs = true_kept[self.rows] & pred_kept[self.columns]
-        return Overlaps(
-            Side(*(column[true_kept] for column in self.truth)),
-            Side(*(column[pred_kept] for column in self.pred)),
-            (np.cumsum(true_kept) - 1)[self.rows[pairs]],
-            (np.cumsum(pred_kept) - 1)[self.columns[pairs]],
-            self.pixels[pairs],
-        )
-
 
 def cells_of(sample: Sample, truth_ids: NDArray[Any] | None, pred_ids: NDArray[Any] | None) -> Cells:
     """The ids are dense, in the order of memory, and of any dtype. A side without any has 0 for all."""
-    first, second, codes, pixels = tally_pixels(sample, truth_ids, pred_ids).T
-    first, second = _whole("truth", first, truth_ids), _whole("prediction", second, pred_ids)
+    ids = truth_ids, pred_ids
+    if (rows := tally_pixels(sample, ids)) is None:  # Each pixel is a cell.
+        codes: Any = np.empty((2, sample.pixels), sample.dtype)
+        sample.reader()(0, *codes)
+        values = [np.zeros(sample.pixels, np.uint8) if each is None else each for each in ids]
+        pixels = np.broadcast_to(np.int64(1), sample.pixels)
+    else:
+        codes, pixels = (rows[:, 2] >> 16, rows[:, 2] & 0xFFFF), rows[:, 3]
+        values = [
+            bits if each is None else bits.astype(f"u{each.itemsize}").view(each.dtype)
+            for bits, each in zip(rows.T, ids, strict=False)
+        ]
+    first, second = map(_whole, ("truth", "prediction"), values)
     if sample.instances.crowds:
         first = np.where(sample.instances.crowds(first), CROWD, first)
-    return Cells(first, second, codes >> 16, codes & 0xFFFF, pixels)
+    return Cells(first, second, codes[0], codes[1], pixels)
 
 
-def _whole(noun: str, bits: Integers, ids: NDArray[Any] | None) -> Integers:
-    """The ids that have these bits."""
-    if ids is None:
-        return bits
-    values = bits.astype(f"u{ids.itemsize}").view(ids.dtype)
+def _whole(noun: str, ids: NDArray[Any]) -> Integers:
     if (
         ids.dtype.kind == "f"
-        and (odd := values[~((values == np.floor(values)) & (abs(values.astype(float)) < 2**62))]).size
+        and (odd := ids[~((ids == np.floor(ids)) & (abs(ids.astype(float)) < 2**62))]).size
     ):
         raise ValueError(f"the ids of objects are whole numbers, but the {noun} holds {odd[0]:g}")
-    return values.astype(np.int64)
+    return ids.astype(np.int64, copy=False)
 
 
 def overlaps_of_cells(cells: Cells) -> Overlaps:
     """An object is a code and an id. So those of no class, and those of id 0, are objects here too."""
-    truth, pred, pairs = Tally(), Tally(), Tally(len(cells.pixels))
-    rows = truth.add(cells.truth_codes, cells.truth_ids, 0, cells.pixels)
-    pairs.add(rows, pred.add(cells.pred_codes, cells.pred_ids, 0, cells.pixels), 0, cells.pixels)
-    true_objects, pred_objects = (Side(*each.rows.T[[0, 1, 3]]) for each in (truth, pred))
-    return Overlaps(true_objects, pred_objects, *pairs.rows.T[[0, 1, 3]])
+    found: dict[int, tuple[Side, Integers]] = {}
+    count, pending = len(cells.pixels), iter((0, 1))
+
+    def work() -> None:
+        for side in pending:
+            objects = Tally(min(count, _MOST_EXPECTED))
+            numbers = objects.add(cells[2 + side], cells[side], 0, cells.pixels)
+            found[side] = Side(*objects.rows.T[[0, 1, 3]]), numbers
+
+    run_on_pool(work, min(2, get_num_threads(), 1 + count // _CELLS_PER_THREAD))
+    (truth, rows), (pred, columns) = found[0], found[1]
+    if count > _MOST_EXPECTED and cells.pixels.max() == 1:  # Noise, for which a sort beats a hash table.
+        pairs, pixels = np.unique(
+            np.bitwise_or(np.left_shift(rows, 32, out=rows), columns, out=rows), return_counts=True
+        )
+        return Overlaps(truth, pred, pairs >> 32, pairs & 0xFFFFFFFF, pixels)
+    table = Tally(count)
+    table.add(rows, columns, 0, cells.pixels)
+    return Overlaps(truth, pred, *table.rows.T[[0, 1, 3]])
 
 
 def overlaps_of_components(truth: Components, pred: Components) -> Overlaps:

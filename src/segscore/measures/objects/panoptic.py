@@ -85,8 +85,8 @@ class Panoptic(Measure):
         return counted(list(self._matches(sample, regions)), [0.5], len(regions))
 
     def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
-        table, least = self._table(sample), self.min_size or 0
-        truth, pred, rows, columns, pixels = table
+        truth, pred, rows, columns, pixels = self._table(sample)
+        least = self.min_size or 0
         is_crowd, count = truth.ids == CROWD, len(pred.ids)
         on_void = np.bincount(columns, pixels * (truth.codes[rows] == sample.ignored), count)
         for place_of in places_of_codes(tuple(regions), sample.ignored + 2):
@@ -102,7 +102,7 @@ class Panoptic(Measure):
             true_counts, pred_counts = ~is_crowd & (truth.sizes >= least), ~excused & (pred.sizes >= least)
             true_counts[own_rows[matched]] = pred_counts[own_columns[matched]] = True
             places = np.where(true_counts, true_places, -1), np.where(pred_counts, pred_places, -1)
-            yield Matches(table, *places, pairs, iou, [matched])
+            yield Matches(truth, pred, *places, own_rows, own_columns, shared, iou, [matched])
 
     def _table(self, sample: Sample) -> Overlaps:
         from segscore.measures.objects.overlaps import cells_of, overlaps_of_cells  # Loads Numba.

@@ -5,7 +5,7 @@ A *key* is three int64. Keys are numbered as they first occur. Importing this mo
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,24 +13,29 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segscore.backends.sample import Sample
+from segscore.measures.runs import PADDING
 from segscore.simd.jit import entry, helper
-from segscore.simd.memory import at, lowest_bit, unpack
-from segscore.simd.vectors import changes
+from segscore.simd.memory import at, prefetch, unpack, variable
+from segscore.simd.vectors import changes, list_bits
 from segscore.support.hash_table import HASH
 from segscore.support.rounding import ceil_div
 from segscore.support.threads import get_num_threads, run_on_pool
 
-# A thread reads about this many pixels at a time, and looks for the ends of runs in blocks of 64 times 64.
-# A table begins with room for so many keys, and grows by this factor (bench/test_objects.py).
-_SLAB_PIXELS, _WORDS, _FIRST_ROOM, _GROWTH = 1 << 18, 64, 1 << 11, 8
-_MULTIPLIER = HASH - 2**64  # The same bits as an int64.
+# A thread reads about this many pixels at a time, and lists the ends of their runs in blocks of 64 times 64.
+_SLAB_PIXELS, _WORDS = 1 << 18, 64
+# A table begins with room for so many keys, grows by this factor, and has this many slots for each row.
+_FIRST_ROOM, _GROWTH, _SLOTS = 1 << 13, 4, 4
+# Pixels with more keys than this, and more than one in eight, are noise (all from bench/test_objects.py).
+_MANY_KEYS = 1 << 17
+# Odd numbers with well-mixed bits, as int64.
+_MULTIPLIERS = HASH - 2**64, 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D
 
 
 class _Table(NamedTuple):
     """A hash table as kernels see it."""
 
     rows: int  # The address of (room, 4) int64: each key, and its amount.
-    slots: int  # The address of 2 x room int32: the number of a row plus 1, or 0 if the slot is free.
+    slots: int  # The address of `_SLOTS` x room int32: the number of a row plus 1, or 0 if the slot is free.
     room: int  # A power of 2.
     used: int
 
@@ -64,18 +69,21 @@ class Tally:
     def add_pixels(self, arrays: NDArray[np.int64], count: int) -> None:
         """Add 1 for each of `count` pixels. `arrays` has the address and the item size of four dense arrays.
 
-        Those are the true and the predicted ids, of size 0 if there are none, and then both sides' codes. A
-        pixel's key is the bits of its two ids, and its true code times 65,536 plus its predicted one.
+        Those are the true and the predicted ids, of size 0 if there are none, and then both sides' codes.
+        Each has `PADDING` more items. A pixel's key is the bits of its ids, and 65,536 x its true code + the
+        other.
         """
-        done, masks = 0, np.empty(_WORDS, np.int64)
+        done, scratch = 0, np.empty(_WORDS * (1 + 32) + 2, np.int64)
         while done < count:
-            done = _pixel_adder()(self._table.ctypes.data, arrays.ctypes.data, done, count, masks.ctypes.data)
+            done = _pixel_adder()(
+                self._table.ctypes.data, arrays.ctypes.data, done, count, scratch.ctypes.data
+            )
             if done < count:
                 self._grow()
 
     def _allocate(self, keys: int) -> None:
-        room = 1 << max(keys - 1, 127).bit_length()
-        self._rows, self._slots = np.empty((room, 4), np.int64), np.zeros(2 * room, np.int32)
+        room = 1 << max(keys - 1, 1).bit_length()
+        self._rows, self._slots = np.empty((room, 4), np.int64), np.zeros(_SLOTS * room, np.int32)
         self._table = np.array(_Table(self._rows.ctypes.data, self._slots.ctypes.data, room, 0))
 
     def _grow(self) -> None:
@@ -84,50 +92,63 @@ class Tally:
         self.add(*rows.T)
 
 
-def tally_pixels(
-    sample: Sample, truth_ids: NDArray[Any] | None, pred_ids: NDArray[Any] | None
-) -> NDArray[np.int64]:
-    """The rows of `Tally.add_pixels` for a sample, in the order of memory. Each thread's are apart.
+def tally_pixels(sample: Sample, ids: Sequence[NDArray[Any] | None]) -> NDArray[np.int64] | None:
+    """The rows of `Tally.add_pixels` for a sample, in the order of memory, with each thread's apart.
 
-    The ids are dense and in the order of memory.
+    Both sides' `ids` are dense and in the order of memory. For noise, which a sort suits better, it gives
+    None.
     """
-    pixels, code_size = sample.pixels, np.dtype(sample.dtype).itemsize
+    pixels = sample.pixels
     threads = max(1, min(get_num_threads(), pixels // _SLAB_PIXELS))
     share, pending, tallies = (
         ceil_div(pixels, threads),
         iter(range(threads)),
         [Tally() for _ in range(threads)],
     )
-    ids = [(0, 0) if each is None else (each.ctypes.data, each.itemsize) for each in (truth_ids, pred_ids)]
+    noisy: list[int] = []
 
-    def work(_: object = (truth_ids, pred_ids)) -> None:
-        read, maps = sample.reader(), np.empty((2, min(share, _SLAB_PIXELS)), sample.dtype)
-        codes = [(side.ctypes.data, code_size) for side in maps]
+    def work() -> None:
+        read, maps = sample.reader(), np.empty((2, min(share, _SLAB_PIXELS) + PADDING), sample.dtype)
         for part in pending:
-            stop = min((part + 1) * share, pixels)
-            for first in range(part * share, stop, _SLAB_PIXELS):
+            tally, start, stop = tallies[part], part * share, min((part + 1) * share, pixels)
+            for first in range(start, stop, _SLAB_PIXELS):
                 count = min(_SLAB_PIXELS, stop - first)
                 read(first, maps[0, :count], maps[1, :count])
-                arrays = [*((address + first * size, size) for address, size in ids), *codes]
-                tallies[part].add_pixels(np.array(arrays), count)
+                _add_slab(tally, [each if each is None else each[first:] for each in ids], maps, count)
+                if noisy or len(tally.rows) > max(_MANY_KEYS, (first + count - start) // 8):
+                    noisy.append(part)
+                    return
 
     run_on_pool(work, threads)
-    return np.concatenate([each.rows for each in tallies])
+    return None if noisy else np.concatenate([each.rows for each in tallies])
+
+
+def _add_slab(tally: Tally, ids: Sequence[NDArray[Any] | None], maps: NDArray[Any], count: int) -> None:
+    """The last of the user's ids have no padding after them, so those are copied."""
+    safe = max(0, min([count, *(len(each) - PADDING for each in ids if each is not None)]))
+    parts = [(safe, [*ids, *maps])]
+    if safe < count:
+        copies = (each if each is None else np.resize(each[safe:count], 2 * PADDING) for each in ids)
+        parts.append((count - safe, [*copies, *maps[:, safe:]]))
+    for length, arrays in parts:
+        places = [
+            (maps.ctypes.data, 0) if each is None else (each.ctypes.data, each.itemsize) for each in arrays
+        ]
+        tally.add_pixels(np.array(places), length)
 
 
 @helper
 def _add(table: _Table, used: int, first: int, second: int, third: int, amount: int) -> int:
     """Add an amount, and return its key's number, which is `used` if the key is new."""
     rows, slots = at(table.rows, np.int64), at(table.slots, np.int32)
-    mixed = (first ^ first >> 32) * _MULTIPLIER + (second ^ second >> 32)
-    mixed = (mixed ^ mixed >> 29) * _MULTIPLIER + third
-    slot = (mixed * _MULTIPLIER >> 32 & 0xFFFFFFFF) * table.room >> 31
+    mixed = first * _MULTIPLIERS[0] + second * _MULTIPLIERS[1] + third * _MULTIPLIERS[2]
+    slot = (mixed >> 32 & 0xFFFFFFFF) * table.room * _SLOTS >> 32
     while slots[slot]:
         row = 4 * (slots[slot] - 1)
-        if rows[row] == first and rows[row + 1] == second and rows[row + 2] == third:
+        if not (rows[row] ^ first | rows[row + 1] ^ second | rows[row + 2] ^ third):
             rows[row + 3] += amount
             return int(slots[slot] - 1)
-        slot = (slot + 1) & (2 * table.room - 1)
+        slot = (slot + 1) & (_SLOTS * table.room - 1)
     slots[slot], row = used + 1, 4 * used
     rows[row], rows[row + 1], rows[row + 2], rows[row + 3] = first, second, third, amount
     return used
@@ -157,60 +178,62 @@ def _adder() -> Callable[..., int]:
 
 
 @helper
-def _value(address: int, size: int, index: int) -> int:
-    """The bits of an item of any size."""
-    if size <= 1:
-        return int(np.int64(at(address, np.uint8)[index])) if size else 0
-    if size == 2:
-        return int(np.int64(at(address, np.uint16)[index]))
-    return int(np.int64(at(address, np.uint32)[index]) if size == 4 else at(address, np.int64)[index])
+def _item(address: int, size: int, index: int) -> int:
+    """The bits of an item of any size, or 0 for size 0. It reads eight bytes."""
+    return int(at(address + size * index, np.int64)[0] & ~(-1 << 4 * size << 4 * size))
 
 
 @helper
-def _mark_ends(values: Any, first: int, words: int, masks: Any) -> None:
+def _mark_ends(values: Any, size: int, first: int, words: int, masks: Any) -> None:
     for word in range(words):
+        for line in range(size):
+            prefetch(values, first + 64 * (word + _WORDS) + line * (64 // size))
         masks[word] |= changes(values, first + 64 * word)
+
+
+@helper
+def _list_ends(arrays: Any, first: int, count: int, masks: Any, ends: Any) -> int:
+    """List the last pixel of each run among `count` pixels, and return their number."""
+    words, found = (count + 63) // 64, variable(0)
+    for word in range(words):
+        masks[word] = 0
+    for k in range(4):
+        values, size = arrays[2 * k], arrays[2 * k + 1]
+        if size == 1:
+            _mark_ends(at(values, np.uint8), 1, first, words, masks)
+        elif size == 2:
+            _mark_ends(at(values, np.uint16), 2, first, words, masks)
+        elif size == 4:
+            _mark_ends(at(values, np.uint32), 4, first, words, masks)
+        elif size == 8:
+            _mark_ends(at(values, np.int64), 8, first, words, masks)
+    last = 1 << (count - 1 & 63)
+    masks[words - 1] = masks[words - 1] & last - 1 | last
+    for word in range(words):
+        found = list_bits(masks[word], first + 64 * word, ends, found)
+    return int(found)
 
 
 @cache
 def _pixel_adder() -> Callable[..., int]:
-    """The kernel of `Tally.add_pixels`. It stops when the table is nearly full, and returns how far it came.
+    """The kernel of `Tally.add_pixels`. It stops when the table may get full, and returns how far it came.
 
     for i in range(done, count):
         amounts[truth_ids[i], pred_ids[i], truth_codes[i] << 16 | pred_codes[i]] += 1
     """
 
     def add_pixels(address: int, arrays: int, done: int, count: int, scratch: int) -> int:
-        table, given, masks = unpack(address, _Table), at(arrays, np.int64), at(scratch, np.int64)
+        table, given = unpack(address, _Table), at(arrays, np.int64)
+        masks, ends = at(scratch, np.int64), at(scratch + 8 * _WORDS, np.int32)
         truth, truth_size, pred, pred_size = given[0], given[1], given[2], given[3]
         true_codes, code_size, pred_codes, used = given[4], given[5], given[6], table.used
-        while done < count and used + 64 <= table.room:
-            first, words = done, min(_WORDS, (count - 1 - done) // 64)
-            for word in range(words):
-                masks[word] = 0
-            for k in range(4):
-                values, size = given[2 * k], given[2 * k + 1]
-                if size == 1:
-                    _mark_ends(at(values, np.uint8), first, words, masks)
-                elif size == 2:
-                    _mark_ends(at(values, np.uint16), first, words, masks)
-                elif size == 4:
-                    _mark_ends(at(values, np.uint32), first, words, masks)
-                elif size == 8:
-                    _mark_ends(at(values, np.int64), first, words, masks)
-            if words:
-                masks[words - 1] |= -1 << 63
-            else:  # No vector may read past the end, so each of the last pixels is a run.
-                words, masks[0] = 1, ~(-2 << count - 1 - done)
-            for word in range(words):
-                ends = masks[word] if used + 64 <= table.room else 0
-                while ends:
-                    last = first + 64 * word + lowest_bit(ends)
-                    ends &= ends - 1
-                    codes = _value(true_codes, code_size, last) << 16 | _value(pred_codes, code_size, last)
-                    ids = _value(truth, truth_size, last), _value(pred, pred_size, last)
-                    used += _add(table, used, ids[0], ids[1], codes, last + 1 - done) == used
-                    done = last + 1
+        while done < count and used + 64 * _WORDS <= table.room:
+            for k in range(_list_ends(given, done, min(64 * _WORDS, count - done), masks, ends)):
+                last: Any = np.int64(ends[k])
+                codes = _item(true_codes, code_size, last) << 16 | _item(pred_codes, code_size, last)
+                true_id, pred_id = _item(truth, truth_size, last), _item(pred, pred_size, last)
+                used += _add(table, used, true_id, pred_id, codes, last + 1 - done) == used
+                done = last + 1
         at(address, np.int64)[3] = used
         return done
 

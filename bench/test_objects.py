@@ -1,0 +1,102 @@
+"""Panoptic quality, matching and lesions, from a new accumulator to the counts."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import segscore
+from bench import object_rivals as rivals
+from bench.object_sets import THINGS, cells, lesions, street
+from segscore.measures import Lesions, Objects, Panoptic
+
+
+def counted(measure, labels, truth, pred, true_ids=None, pred_ids=None):
+    ids = {} if true_ids is None else {"truth_instances": true_ids[None], "pred_instances": pred_ids[None]}
+    counts = segscore.ConfusionMatrix(labels, measures=[measure])
+    counts.update(truth=truth[None], pred=pred[None], **ids)
+    return counts
+
+
+def totals(*given):
+    found = counted(*given).scores().objects
+    return tuple(int(found[name].sum()) for name in ("tp", "fp", "fn"))
+
+
+def of_ids(true_ids, pred_ids, threshold):
+    return totals(Objects(threshold), 2, true_ids > 0, pred_ids > 0, true_ids, pred_ids)
+
+
+@pytest.mark.parametrize(("shape", "target"), [((1024, 2048), 10), ((480, 640), 2)])
+def test_panoptic(race, shape, target):
+    truth, pred, true_ids, pred_ids = street(shape=shape)
+    classes = [
+        {each: each // 1000 or each for each in np.unique(side).tolist()} for side in (true_ids, pred_ids)
+    ]
+    race(
+        f"PQ of a scene of {shape[1]}x{shape[0]}",
+        partial(totals, Panoptic(THINGS), segscore.Labels(19, 255), truth, pred, true_ids, pred_ids),
+        {"panopticapi's method": partial(rivals.panoptic_by_unique, true_ids, pred_ids, *classes)},
+        targets={"fastest": target},
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "target"), [((2048, 2048), 5000, 100), ((256, 256), 60, 2), ((64, 256, 256), 1000, 2)]
+)
+def test_cells(race, shape, count, target):
+    given = *cells(shape, count), 0.6
+    others = {
+        "StarDist": partial(rivals.by_stardist, *given),
+        "NumPy by hand": partial(rivals.by_a_table, *given),
+    }
+    race(
+        f"{count:,} cells in {'x'.join(map(str, shape))}",
+        partial(of_ids, *given),
+        others,
+        targets={"StarDist": target},
+        rounds=7,
+    )
+
+
+@pytest.mark.parametrize("kind", ["cells", "street", "volume", "noise"])
+def test_components(race, kind):
+    make = {
+        "cells": cells,
+        "street": lambda: [np.isin(side, THINGS) for side in street()[:2]],
+        "volume": lesions,
+        "noise": lambda: np.random.default_rng(0).random((2, 1024, 2048)) < 0.3,
+    }
+    truth, pred = ((side > 0).view(np.uint8) for side in make[kind]())
+    tools = {"cc3d": rivals.by_cc3d} | ({"OpenCV": rivals.by_opencv} if truth.ndim == 2 else {})
+    race(
+        f"components of {kind}, {'x'.join(map(str, truth.shape))}",
+        partial(totals, Objects(0.6, components=True), 2, truth, pred),
+        {f"{name} and a table": partial(tool, truth, pred, 0.6) for name, tool in tools.items()},
+        targets={"fastest": 0.5 if kind == "noise" else 2.5},
+        rounds=7,
+    )
+
+
+@pytest.mark.parametrize("ids", [20, 300, 5000, 10**6])
+def test_noise(race, ids):
+    given = *np.random.default_rng(0).integers(ids, size=(2, 1024, 2048), dtype=np.int32), 0.6
+    others = {"NumPy by hand": partial(rivals.by_a_table, *given)}
+    race(
+        f"noise of {ids:,} ids, 2048x1024",
+        partial(of_ids, *given),
+        others,
+        targets={"fastest": 0.5},
+        rounds=5,
+    )
+
+
+def test_lesions(race):
+    truth, pred = lesions()
+
+    def ours():
+        ps = counted(Lesions(), 2, truth, pred).sample_scores()
+        return ps.lesion_dice[0, 1], ps.lesion_hd95[0, 1]
+
+    others = {"SciPy, cc3d and surface-distance": partial(rivals.lesions_by_scipy, truth, pred)}
+    race("12 lesions in 240x240x155", ours, others, targets={"fastest": 2}, agree=np.allclose, rounds=5)
