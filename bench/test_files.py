@@ -117,7 +117,9 @@ def test_decoding(race, kind):
 def test_counts_per_sample(race, folders):
     """Start-up is left out, which makes the share of the per-sample counts larger than in a whole run."""
     rules = check_options(classes=19, ignore=255)
-    tasks = plan_tasks(find_pairs(rules, (*folders("pillow"), None), [None] * 3, None).pairs, rules)
+    tasks = plan_tasks(
+        find_pairs(rules, dict(zip(("truth", "pred"), folders("pillow"), strict=True))).pairs, rules
+    )
 
     def counted():
         return count_tasks(rules, tasks).windows.state.table.read()[0]

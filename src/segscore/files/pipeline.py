@@ -48,8 +48,7 @@ class Pipeline:
     @cached_property
     def pairing(self) -> Pairing:
         """The files of each sample."""
-        roots, suffixes = ([self._keywords[side + end] for side in NOUNS] for end in ("", "_suffix"))
-        return find_pairs(self.options, roots, suffixes, self._keywords["list"])
+        return find_pairs(self.options, self._keywords)
 
     @cached_property
     def paths(self) -> dict[str, str]:

@@ -40,6 +40,9 @@ class Remedy:
         return ", ".join(filter(None, [self.words, " and ".join(actions)]))
 
 
+SEE_INSPECT = Remedy("`segscore inspect TRUTH PRED` says what the files hold, and which options fit them")
+
+
 class Spelling(NamedTuple):
     """How an interface writes an option with its value, an option's name alone, and several options."""
 

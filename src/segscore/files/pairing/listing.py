@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, EXTENSIONS, UNREAD_EXTENSIONS
+from segscore.files.formats.known_formats import EXTENSIONS
+from segscore.files.pairing.names import ALL_EXTENSIONS, comparable, stem
+from segscore.files.pairing.patterns import ANY, Pattern, first_id, has_suffix, known_start, suffix_pattern
 from segscore.labels.dataset import Naming
 
-ANY_SUFFIX = "*"  # Pairs a prediction with the truth whose name its own starts with.
-
-_ALL_EXTENSIONS = (*EXTENSIONS, *UNREAD_EXTENSIONS, *DOUBTFUL_EXTENSIONS)
 # Links can make the ways to a folder grow without bound, with no circle among them.
 _MOST_WAYS = 256
 
@@ -26,41 +24,6 @@ class Found(NamedTuple):
     folder: str  # Where it lies below its side's root: empty, or ending in /.
     name: str  # The file's name at first, and after `select` the name that it is paired by.
     is_readable: bool = True  # Whether its format is one that is read.
-
-
-def comparable(name: str) -> str:
-    """The name with its accented letters composed, since macOS stores them decomposed."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name)
-
-
-def stem(name: str) -> str:
-    """The name less the format's extension, if it has one."""
-    lower = name.lower()
-    if not lower.endswith(_ALL_EXTENSIONS):
-        return name
-    return name.rsplit(".", 2 if lower.endswith((".gz", ".bz2", ".zst")) else 1)[0]
-
-
-def less_suffix(name: str, suffixes: Collection[str]) -> str | None:
-    """A file's name less its extension and the first suffix that fits. A suffix may include the extension."""
-    bare = stem(name)
-    for suffix in suffixes:
-        ending = stem(suffix)
-        if bare.endswith(ending) and name.lower().endswith(suffix[len(ending) :].lower()):
-            return bare.removesuffix(ending)
-    return None
-
-
-def known_start(name: str, known: Collection[str]) -> str:
-    """The longest known name that this one starts with, or else the name itself."""
-    ends = (end for end in range(len(name), 0, -1) if name[:end] in known and not splits_a_word(name, end))
-    return name[: next(ends, None)]
-
-
-def splits_a_word(name: str, place: int) -> bool:
-    """Whether a cut would fall inside a word or a number."""
-    around = name[place - 1 : place + 1]
-    return place < len(name) and (around.isdigit() or around.isalpha())
 
 
 class Tree:
@@ -94,7 +57,7 @@ class Tree:
                 if real := self._enter(entry, above):
                     below = f"{folder}{comparable(entry.name)}/"
                     self._walk(entry.path, below, [*above, real], via_link or entry.is_symlink())
-            elif not name.endswith(_ALL_EXTENSIONS):
+            elif not name.endswith(ALL_EXTENSIONS):
                 if "." not in name and entry.is_symlink() and not Path(entry.path).exists():
                     cause = f"the link {entry.path} is broken, and may stand for a folder of masks"
                     raise FileNotFoundError(cause)
@@ -141,42 +104,48 @@ class Listing(NamedTuple):
     """The files that `select` leaves to one side."""
 
     files: list[Found]  # Named for pairing.
-    selected: bool  # Whether a suffix or a dataset's folder chose them.
-    open_ended: bool  # Whether their names may go on after the truth's.
+    selected: bool  # Whether a pattern or a dataset's folder chose them.
+    open_ended: bool  # Whether their ids depend on those of the truth.
 
 
-def select(files: list[Found], suffix: str | None, naming: Naming) -> Listing:
-    """A side's own files, named for pairing. `suffix` is the user's, and `naming` the dataset's."""
+def select(
+    files: list[Found], pattern: Pattern | None, naming: Naming, known: Collection[str] = ()
+) -> Listing:
+    """A side's own files, named for pairing.
+
+    `pattern` is the user's, `naming` is the dataset's, and `known` has the ids of the truth.
+    """
     selected = False
-    suffixes = naming.suffixes
-    if suffix is not None and stem(suffix) != suffix and not stem(suffix):
-        # A bare extension chooses among formats, and leaves the dataset's own naming in force.
-        files = [each for each in files if each.name.lower().endswith(suffix.lower())]
-        selected, suffix = True, None
-    elif suffix is not None:
-        suffixes = (comparable(suffix),)
+    if pattern and pattern.is_only_an_extension:
+        # It chooses among formats, and leaves the dataset's own naming in force.
+        files = [each for each in files if each.name.lower().endswith(pattern.extension)]
+        selected, pattern = True, None
     if naming.skipped_folders:
         files = [each for each in files if set(naming.skipped_folders).isdisjoint(each.folder.split("/"))]
-    if naming.skipped_suffixes and suffix in (None, ANY_SUFFIX):
-        files = [each for each in files if less_suffix(each.name, naming.skipped_suffixes) is None]
-    if own := _within(files, naming.folder):
-        files, selected = own, True
-    elif (copied := _within(files, naming.other_folder)) and _readable(copied) == _readable(files):
-        files = copied
-    if suffixes and ANY_SUFFIX not in suffixes:
-        endings = suffixes if suffix is not None else [each for each in suffixes if each]
-        chosen, rest = [], []
-        for each in files:
-            if (name := less_suffix(each.name, endings)) is None:
-                rest.append(each)
-            else:
-                chosen.append(each._replace(name=name))
-        if suffix is not None:
-            return Listing(chosen, selected=True, open_ended=False)
-        if chosen:
-            return Listing(chosen + _orphans(rest, chosen, "" in suffixes), selected=True, open_ended=False)
-    named = [Found(path, folder, stem(name), is_readable) for path, folder, name, is_readable in files]
-    return Listing(named, selected, ANY_SUFFIX in suffixes)
+    if naming.skipped_suffixes and (pattern is None or pattern.ends_in_any):
+        files = [each for each in files if not has_suffix(each.name, naming.skipped_suffixes)]
+    if not (pattern and pattern.has_folders):
+        if own := _within(files, naming.folder):
+            files, selected = own, True
+        elif (copied := _within(files, naming.other_folder)) and _readable(copied) == _readable(files):
+            files = copied
+    if pattern is None and ANY in naming.suffixes:
+        pattern = suffix_pattern(ANY)
+    if pattern:
+        named = (_named(each, pattern.id_of(each.folder, each.name, known)) for each in files)
+        return Listing(list(filter(None, named)), selected or not pattern.takes_all, pattern.is_open)
+    if patterns := [suffix_pattern(each) for each in naming.suffixes if each]:
+        fitted = [_named(each, first_id(patterns, each.folder, each.name)) for each in files]
+        if chosen := list(filter(None, fitted)):
+            rest = [each for each, found in zip(files, fitted, strict=True) if not found]
+            return Listing(chosen + _orphans(rest, chosen, "" in naming.suffixes), True, False)
+    stems = [Found(path, folder, stem(name), is_readable) for path, folder, name, is_readable in files]
+    return Listing(stems, selected, False)
+
+
+def _named(file: Found, found: tuple[str, str] | None) -> Found | None:
+    """The file with the folder and the id that a pattern found."""
+    return found and Found(file.path, *found, file.is_readable)
 
 
 def _orphans(rest: list[Found], chosen: list[Found], anywhere: bool) -> list[Found]:

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, EXTENSIONS
-from segscore.files.pairing.listing import Found, Listing, comparable, known_start, select, stem
+from segscore.files.pairing.listing import Found, Listing, select
+from segscore.files.pairing.names import comparable, extension, stem
+from segscore.files.pairing.patterns import Pattern
 from segscore.labels.dataset import Naming
 from segscore.labels.scheme import NOUNS
 from segscore.support.errors import abridge
@@ -18,7 +20,7 @@ class Place(NamedTuple):
     """Where one side's files are, and how to tell them from others there."""
 
     root: str  # A folder, or a single file.
-    suffix: str | None  # The user's.
+    pattern: Pattern | None  # The user's, which may have been given as a suffix.
     naming: Naming  # The dataset's own.
 
 
@@ -35,37 +37,66 @@ class Match(NamedTuple):
     unread: list[str]  # The masks that would be samples, but are in formats that are not read.
     problems: list[str]  # A line for each kind of fault.
     paired: int  # How many keys have exactly one file on each side.
+    missing: list[str]  # The keys that have no prediction, whatever becomes of them.
+
+
+class Wanted(NamedTuple):
+    """Which of the truth's files are samples."""
+
+    listed: Sequence[str] | None = None  # Only these, if there is a list.
+    missing: str = "error"  # For one that has no prediction: "error", "skip" or "empty".
 
 
 def choose_files(places: Places, masks: FilesBySide) -> dict[str, list[Found]]:
     """Each side's own files of those in its folder, named for pairing."""
-    listings = {side: select(masks[side], place.suffix, place.naming) for side, place in places.items()}
+    listings = {side: select(masks[side], place.pattern, place.naming) for side, place in places.items()}
     found: dict[str, list[Found]] = {}
     for side, place in places.items():
         files = _own_files(side, places, listings)
         if not any(each.is_readable for each in files):
-            wanted = f"ends in {place.suffix!r}, the {NOUNS[side]}'s suffix" if place.suffix else "is a mask"
             others = f" (and not {_extensions([each.path for each in files])})" if files else ""
             formats = " ".join(EXTENSIONS) + others
-            raise ValueError(f"no file in {place.root} {wanted}; the formats are {formats}")
+            raise ValueError(
+                f"no file in {place.root} {_rule(side, place.pattern)}; the formats are {formats}"
+            )
         if listings[side].open_ended and side != "truth" and "truth" in found:
             names = {each.name for each in found["truth"]}
-            files = [each._replace(name=known_start(each.name, names)) for each in files]
+            own = {each.path for each in files}
+            renamed = select(masks[side], place.pattern, place.naming, names).files
+            files = [each for each in renamed if each.path in own]
         found[side] = files
     return found
 
 
-def match(found: FilesBySide, listed: Sequence[str] | None) -> Match:
-    """Pair the files that `choose_files` gave: all of the truth, or those that are `listed`."""
+def _rule(side: str, pattern: Pattern | None) -> str:
+    """What it takes to be one of a side's files, for a message."""
+    if pattern and pattern.suffix is None:
+        return f"fits {pattern.text!r}, the {NOUNS[side]}'s pattern"
+    return (
+        f"ends in {pattern.suffix!r}, the {NOUNS[side]}'s suffix"
+        if pattern and pattern.suffix
+        else "is a mask"
+    )
+
+
+def match(found: FilesBySide, wanted: Wanted) -> Match:
+    """Pair the files that `choose_files` gave."""
+    listed = wanted.listed
     readable = {side: [each for each in files if each.is_readable] for side, files in found.items()}
     paths = _by_key(readable)
     truth = paths["truth"]
     keys = sorted(truth if listed is None else _listed_keys(listed, readable["truth"], truth))
     unread = _unread(found, keys, paths, listed is not None)
     problems = [f"{_extensions(unread)} files cannot be read: {abridge(unread, 3)}"] if unread else []
+    unpredicted = [key for key in keys if key in truth and key not in paths.get("pred", truth)]
+    # If nothing is predicted, the names are wrong.
+    is_allowed = wanted.missing != "error" and len(unpredicted) < len(keys)
+    if is_allowed and wanted.missing == "skip":
+        keys = sorted(set(keys).difference(unpredicted))
     for side, by_key in paths.items():
         noun = NOUNS[side]
-        if missing := [key for key in keys if key not in by_key]:
+        missing = [key for key in keys if key not in by_key]
+        if missing and not (side == "pred" and is_allowed):
             have = "listed, but no" if side == "truth" else "no"
             problems.append(f"{have} {noun} for {len(missing):,} of {len(keys):,}: {abridge(missing)}")
         if side == "pred" and listed is None and (extra := sorted(by_key.keys() - truth.keys())):
@@ -74,14 +105,14 @@ def match(found: FilesBySide, listed: Sequence[str] | None) -> Match:
             shown = "; ".join(" and ".join(each[:3]) for each in twice[:3])
             problems.append(f"more than one {noun} for {len(twice):,} of {len(keys):,}: {shown}")
     paired = len(keys)
-    if problems:
+    if problems or unpredicted:
         paired = sum(all(len(by_key.get(key, ())) == 1 for by_key in paths.values()) for key in keys)
-    return Match(keys, paths, unread, problems, paired)
+    return Match(keys, paths, unread, problems, paired, unpredicted)
 
 
 def _own_files(side: str, places: Places, listings: Mapping[str, Listing]) -> list[Found]:
     """One side's files. In a shared folder, a side with no rule of its own takes what the others leave."""
-    root, suffix, naming = places[side]
+    root, _, naming = places[side]
     files, selected, _ = listings[side]
     beside = [other for other in places if other != side and Path(places[other].root).samefile(root)]
     if selected or not beside:
@@ -92,7 +123,8 @@ def _own_files(side: str, places: Places, listings: Mapping[str, Listing]) -> li
     left = [each for each in files if each.path not in taken]
     # A folder of nothing but truth, given twice with no suffix, is a check that it scores 1.
     has_own = any(each.is_readable for each in left)
-    return left if has_own or suffix or any(places[other].suffix for other in beside) else files
+    patterns = (places[each].pattern for each in (side, *beside))
+    return left if has_own or any(each and each.suffix != "" for each in patterns) else files
 
 
 def _by_key(found: FilesBySide) -> dict[str, dict[str, list[str]]]:
@@ -153,4 +185,4 @@ def _unread(
 
 def _extensions(paths: Sequence[str]) -> str:
     """The distinct extensions of some files, for a message."""
-    return ", ".join(sorted({path[len(stem(path)) :].lower() for path in paths}))
+    return ", ".join(sorted(set(map(extension, paths))))

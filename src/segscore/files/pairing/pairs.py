@@ -6,17 +6,21 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from segscore.files.options import FileOptions
-from segscore.files.pairing.listing import Found, Tree, comparable, less_suffix, require_file, stem
-from segscore.files.pairing.matching import FilesBySide, Match, Place, Places, choose_files, match
-from segscore.files.pairing.suffixes import pairing_remedies
+from segscore.files.pairing.listing import Found, Tree, require_file
+from segscore.files.pairing.matching import FilesBySide, Match, Place, Places, Wanted, choose_files, match
+from segscore.files.pairing.names import comparable, stem
+from segscore.files.pairing.patterns import Pattern, first_id, has_suffix, parse_pattern, suffix_pattern
+from segscore.files.pairing.remedies import pairing_remedies
 from segscore.labels.dataset import read_text
-from segscore.labels.scheme import NOUNS
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.storage.provenance import PASS_REASONS
 from segscore.support.atomic_write import StrPath, real_path
-from segscore.support.errors import InputError, Remedy
+from segscore.support.errors import InputError, Remedy, abridge
+
+MISSING = ("error", "skip", "empty")
 
 
 class Pair(NamedTuple):
@@ -26,6 +30,8 @@ class Pair(NamedTuple):
     truth: str  # The path of the truth.
     pred: str  # The path of the prediction.
     mask: str | None  # The path of the file that says which pixels to score, if there is one.
+    # Whether there is no prediction. `pred` is then the truth's path, which gives the empty one its shape.
+    is_missing: bool = False
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -43,26 +49,19 @@ class Pairing(NamedTuple):
     pairs: list[Pair]  # In the order of their keys.
     files: int  # How many distinct files they have.
     passed_over: dict[str, int]  # How many others there are, for each of `PASS_REASONS`.
+    skipped: int = 0  # How many samples were left out because they have no prediction.
 
 
-def find_pairs(
-    options: FileOptions,
-    roots: Sequence[StrPath | None],
-    suffixes: Sequence[str | None],
-    listed: StrPath | Iterable[str] | None,
-) -> Pairing:
+def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool = False) -> Pairing:
     """The pairs, or one error with everything that is wrong.
 
-    `roots` and `suffixes` are those of the truth, the prediction and the mask.
+    `given` has keywords of `evaluate`, and one that is left out has its default. With `truth_alone`, no
+    prediction is looked for.
     """
-    if roots[2] is None and suffixes[2] is not None:
-        raise InputError("there is a suffix for masks, but no mask", [Remedy("", {"mask_suffix": None})])
-    places = {
-        side: Place(os.fspath(root or ""), suffix, options.naming(side))
-        for side, root, suffix in zip(NOUNS, roots, suffixes, strict=True)
-        if root is not None or side != "mask"
-    }
-    names = None if listed is None else _read_list(listed)
+    places = _places(options, given, ["truth"] if truth_alone else SIDES)
+    if (missing := given.get("missing") or "error") not in MISSING:
+        raise ValueError(f"for a missing prediction, the choices are {abridge(MISSING)}, not {missing!r}")
+    wanted = Wanted(None if given.get("list") is None else _read_list(given["list"]), missing)
     folders = _folders(places)
     folder_roots = [place.root for place in folders.values()]
     trees = {side: Tree(place.root, folder_roots) for side, place in folders.items()}
@@ -73,16 +72,52 @@ def find_pairs(
             tree.masks = _without(tree.masks, one_mask)
     masks = {side: tree.masks for side, tree in trees.items()}
     distinct = {side: [each for each in files if each.path not in aliases] for side, files in masks.items()}
-    found = _attempt(places, folders, distinct, names)
-    if found.problems and aliases:  # One truth may serve several predictions through links.
-        found = _attempt(places, folders, masks, names)
+    found = _attempt(places, folders, distinct, wanted)
+    if aliases and (
+        found.problems or found.missing
+    ):  # One truth may serve several predictions through links.
+        linked = _attempt(places, folders, masks, wanted)
+        found = linked if found.problems or (not linked.problems and linked.paired > found.paired) else found
     if found.problems:
-        title = f"the files of {places['truth'].root} and {places['pred'].root} do not pair up:"
-        remedies = pairing_remedies(options, folders, masks, names, found)
-        raise InputError("\n  ".join([title, *found.problems]), remedies)
-    truth, pred, mask = found.paths["truth"], found.paths["pred"], found.paths.get("mask")
-    pairs = [Pair(key, truth[key][0], pred[key][0], mask[key][0] if mask else one_mask) for key in found.keys]
+        roots = " and ".join(places[side].root for side in SIDES if side in places)
+        cause = "\n  ".join([f"the files of {roots} do not pair up:", *found.problems])
+        raise InputError(cause, pairing_remedies(options, folders, masks, wanted, found))
+    truth, pred, mask = found.paths["truth"], found.paths.get("pred", {}), found.paths.get("mask")
+    pairs = [
+        Pair(
+            key,
+            truth[key][0],
+            pred.get(key, truth[key])[0],
+            mask[key][0] if mask else one_mask,
+            key not in pred,
+        )
+        for key in found.keys
+    ]
     return _accounted(_once(pairs, aliases) if aliases else pairs, [*trees.values()], aliases, found)
+
+
+def _places(options: FileOptions, given: Mapping[str, Any], needed: Sequence[str]) -> dict[str, Place]:
+    """The `needed` sides, and the mask if there is one."""
+    places = {}
+    for side in (*needed, "mask"):
+        pattern = _pattern(side, given.get(f"{side}_pattern"), given.get(f"{side}_suffix"))
+        if side in needed or given.get(side) is not None:
+            places[side] = Place(os.fspath(given[side] or ""), pattern, options.naming(side))
+        elif pattern:
+            kind = "pattern" if pattern.suffix is None else "suffix"
+            raise InputError(
+                f"there is a {kind} for masks, but no mask", [Remedy("", {f"mask_{kind}": None})]
+            )
+    return places
+
+
+def _pattern(side: str, text: str | None, suffix: str | None) -> Pattern | None:
+    if text is not None and suffix is not None:
+        cause = f"the {NOUNS[side]} has both a pattern and a suffix, which is shorthand for one"
+        raise InputError(cause, [Remedy("to go by the pattern", {f"{side}_suffix": None})])
+    if text is not None:
+        return parse_pattern(text)
+    return None if suffix is None else suffix_pattern(suffix)
 
 
 def _without(files: list[Found], path: str) -> list[Found]:
@@ -115,25 +150,26 @@ def _folders(places: Places) -> dict[str, Place]:
             require_file(place.root)
         # Datasets put their splits, such as val, right below such a folder.
         last = real_path(path if path.is_dir() else path.parent).parts[-2:]
-        is_skipped = not path.is_dir() and less_suffix(path.name, place.naming.skipped_suffixes) is not None
-        if not set(last).isdisjoint(place.naming.skipped_folders) or (is_skipped and place.suffix is None):
+        is_skipped = not path.is_dir() and has_suffix(path.name, place.naming.skipped_suffixes)
+        if not set(last).isdisjoint(place.naming.skipped_folders) or (is_skipped and place.pattern is None):
             raise ValueError(f"the {NOUNS[side]} {place.root} is a part of the dataset that holds no classes")
-    if ("truth" in folders) != ("pred" in folders):
+    if "pred" in places and ("truth" in folders) != ("pred" in folders):
         truth, pred = places["truth"].root, places["pred"].root
         raise ValueError(f"pass two folders or two files, not one of each: {truth} and {pred}")
     return folders
 
 
-def _attempt(places: Places, folders: Places, masks: FilesBySide, listed: Sequence[str] | None) -> Match:
+def _attempt(places: Places, folders: Places, masks: FilesBySide, wanted: Wanted) -> Match:
     """Match the files of two folders, or two single files, which are named after the truth."""
     found = choose_files(folders, masks)
     if "truth" in folders:
-        return match(found, listed)
-    place = places["truth"]
-    name = comparable(Path(place.root).name)
-    name = less_suffix(name, [place.suffix] if place.suffix else place.naming.suffixes) or stem(name)
-    files = {side: [Found(places[side].root, "", name)] for side in ("truth", "pred")}
-    return match({**files, **found}, listed)
+        return match(found, wanted)
+    root, pattern, naming = places["truth"]
+    folder, _, name = comparable(Path(root).absolute().as_posix()).rpartition("/")
+    patterns = [pattern] if pattern and pattern.suffix != "" else map(suffix_pattern, naming.suffixes)
+    _, key = first_id(patterns, f"{folder}/", name) or ("", "")
+    files = {side: [Found(places[side].root, "", key or stem(name))] for side in SIDES if side in places}
+    return match({**files, **found}, wanted)
 
 
 def _once(pairs: list[Pair], aliases: Mapping[str, str]) -> list[Pair]:
@@ -141,7 +177,8 @@ def _once(pairs: list[Pair], aliases: Mapping[str, str]) -> list[Pair]:
     kept: dict[tuple[str, ...], Pair] = {}
     for pair in sorted(pairs, key=lambda pair: sum(path in aliases for path in pair.paths)):
         kept.setdefault(tuple(aliases.get(path, path) for path in pair.paths), pair)
-    return sorted(kept.values())
+    predicted = {paths[0] for paths, pair in kept.items() if not pair.is_missing}
+    return sorted(pair for paths, pair in kept.items() if not (pair.is_missing and paths[0] in predicted))
 
 
 def _accounted(pairs: list[Pair], trees: list[Tree], aliases: Mapping[str, str], found: Match) -> Pairing:
@@ -156,4 +193,8 @@ def _accounted(pairs: list[Pair], trees: list[Tree], aliases: Mapping[str, str],
             reason = "not_listed" if each.path in chosen else "naming" if each.is_readable else "not_masks"
             reasons[each.path] = "links" if each.path in aliases else reason
     counted = Counter(reasons.values())
-    return Pairing(pairs, len(scored), {reason: counted[reason] for reason in PASS_REASONS})
+    skipped = {found.paths["truth"][key][0] for key in set(found.missing).difference(found.keys)}
+    passed_over = {reason: counted[reason] for reason in PASS_REASONS}
+    return Pairing(
+        pairs, len(scored), passed_over, len({aliases.get(path, path) for path in skipped} - scored)
+    )

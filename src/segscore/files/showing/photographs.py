@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
-from segscore.files.pairing.listing import Found, Tree, known_start, stem
+from segscore.files.pairing.listing import Found, Tree
+from segscore.files.pairing.names import stem
 from segscore.files.pairing.pairs import Pair
+from segscore.files.pairing.patterns import known_start
 from segscore.support.atomic_write import StrPath, real_path
 
 _BY_PILLOW = tuple(
