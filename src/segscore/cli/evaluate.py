@@ -121,6 +121,14 @@ def evaluate(
     ] = None,
     pred_suffix: Annotated[str | None, _files("--pred-suffix", "S", "The same for predictions.")] = None,
     mask_suffix: Annotated[str | None, _files("--mask-suffix", "S", "The same for masks.")] = None,
+    truth_pattern: Annotated[
+        str | None, _files("--truth-pattern", "P", "Take only paths that end like '{id}/seg.nii.gz'.")
+    ] = None,
+    pred_pattern: Annotated[str | None, _files("--pred-pattern", "P", "The same for predictions.")] = None,
+    mask_pattern: Annotated[str | None, _files("--mask-pattern", "P", "The same for masks.")] = None,
+    missing: Annotated[
+        str, _files("--missing", "error|skip|empty", "For a truth that has no prediction. Default: error.")
+    ] = "error",
     listed: Annotated[Path | None, _files("--list", "FILE", "Score only these names, one per line.")] = None,
     images: Annotated[
         Path | None, _files("--images", "DIR", "Photographs or scans, to show under the page's pictures.")

@@ -37,6 +37,10 @@ def evaluate(
     truth_suffix: str | None = None,
     pred_suffix: str | None = None,
     mask_suffix: str | None = None,
+    truth_pattern: str | None = None,
+    pred_pattern: str | None = None,
+    mask_pattern: str | None = None,
+    missing: Literal["error", "skip", "empty"] = "error",
     list: StrPath | Iterable[str] | None = None,
     scores: str | Iterable[str] = (),
     measures: Measure | Iterable[Measure] = (),
@@ -92,6 +96,10 @@ def evaluate(
         A folder or a file. Pixels where it is zero are dropped.
     truth_suffix, pred_suffix, mask_suffix : str, optional
         Takes only the files whose names end in this, and pairs them without it.
+    truth_pattern, pred_pattern, mask_pattern : str, optional
+        Takes only the files whose paths end like this, as in "{id}/seg.nii.gz", and pairs them by the id.
+    missing : {"error", "skip", "empty"}
+        For a truth that has no prediction: refuse the run, leave the sample out, or count it as all missed.
     list : str, path or list of str, optional
         The names of the samples to score, or a file with one per line.
     scores : str or list of str, optional
