@@ -56,7 +56,11 @@ class WindowDecoder:
         """The window of a pair's files. An error names the file."""
         first, second = self.sides.values()
         truth = _about("truth", pair.truth, first.decode, window.images[0])
-        pred = _about("pred", pair.pred, second.decode, window.images[1])
+        if pair.is_missing:  # No class anywhere. A background would be right at most pixels.
+            nothing = np.full(truth.values.shape, none := len(self._options.labels), np.min_scalar_type(none))
+            pred = Decoded(nothing, "missing", StoredImage(nothing))
+        else:
+            pred = _about("pred", pair.pred, second.decode, window.images[1])
         inside = _about("mask", pair.mask, self._mask.inside, window.images[2]) if pair.mask else None
         kept = both(truth.valid, inside)
         if self._options.binary and not (first.foreground and second.foreground):

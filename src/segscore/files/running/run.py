@@ -51,7 +51,7 @@ def count_pairs(options: FileOptions, pairing: Pairing, threads: int | None, sch
 
 def _absolute(pair: Pair) -> Pair:
     truth, pred = (str(Path(path).absolute()) for path in (pair.truth, pair.pred))
-    return Pair(pair.key, truth, pred, pair.mask and str(Path(pair.mask).absolute()))
+    return pair._replace(truth=truth, pred=pred, mask=pair.mask and str(Path(pair.mask).absolute()))
 
 
 def _versions(tasks: Sequence[Task]) -> dict[str, object]:

@@ -39,7 +39,7 @@ class CanvasReader:
         if found is None:
             return None
         truth, pred, *mask = (str(self._folder / path) for path in found.paths)
-        pair = Pair(found.key, truth, pred, next(iter(mask), None))
+        pair = found._replace(truth=truth, pred=pred, mask=next(iter(mask), None))
         if (thinned := self._thinned(pair)) is None:
             return None
         maps, image, shape, steps = thinned
