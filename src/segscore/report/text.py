@@ -17,6 +17,8 @@ _REASONS = {
     "no_data": "with no data",
     "unknown_colors": "of unknown colours",
     "ignored": "ignored",
+    "skipped": "skipped",
+    "empty": "scored as empty",
 }
 
 
@@ -115,7 +117,9 @@ def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
 
     files = counted("passed over", coverage["files_passed_over"])
     pixels = counted("dropped", coverage["pixels_dropped"])
-    return [f"files: {coverage['files_scored']:,} scored, {files}; pixels: {pixels}"]
+    missing = coverage.get("missing_predictions")
+    rest = f"; predictions: {counted('missing', missing)}" if missing else ""
+    return [f"files: {coverage['files_scored']:,} scored, {files}; pixels: {pixels}{rest}"]
 
 
 def sample_conventions(samples: Mapping[str, Any]) -> str:

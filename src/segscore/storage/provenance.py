@@ -27,10 +27,20 @@ class Coverage(NamedTuple):
     passed_over: Mapping[str, int]
     # Pixels, as samples by `DROP_REASONS`. Once the samples are gone, only its sums mean anything.
     dropped: NDArray[np.int64]
+    # The samples that had no prediction: those that were left out, and those that count as all missed.
+    skipped: int = 0
+    empty: int = 0
 
     def plus(self, other: Coverage) -> Coverage:
         passed_over = {why: self.passed_over[why] + other.passed_over[why] for why in PASS_REASONS}
-        return Coverage(self.files + other.files, passed_over, np.concatenate([self.dropped, other.dropped]))
+        dropped = np.concatenate([self.dropped, other.dropped])
+        missing = self.skipped + other.skipped, self.empty + other.empty
+        return Coverage(self.files + other.files, passed_over, dropped, *missing)
+
+    def missing(self) -> dict[str, dict[str, int]]:
+        """The JSON's entry for the samples that had no prediction, if there were any."""
+        counts = {"skipped": self.skipped, "empty": self.empty}
+        return {"missing_predictions": counts} if any(counts.values()) else {}
 
     def pooled(self) -> Coverage:
         """The same for counts whose samples were dropped."""
@@ -41,6 +51,7 @@ class Coverage(NamedTuple):
             "files_scored": self.files,
             "files_passed_over": dict(self.passed_over),
             "pixels_dropped": dict(zip(DROP_REASONS, self.dropped.sum(axis=0).tolist(), strict=True)),
+            **self.missing(),
         }
 
 

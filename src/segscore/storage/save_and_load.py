@@ -71,6 +71,7 @@ def _manifest_of(saved: Snapshot) -> dict[str, Any]:
     if coverage := known.coverage:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
         manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
+        manifest["coverage"] |= coverage.missing()
     origin = known.origin
     if origin.title or origin.sources:
         manifest["origin"] = {
@@ -186,6 +187,10 @@ def _provenance(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Provenanc
         passed_over = {why: operator.index(stored["passed_over"][why]) for why in PASS_REASONS}
         dropped = _counts(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
         coverage = Coverage(operator.index(stored["files"]), passed_over, dropped)
+        if missing := stored.get("missing_predictions"):
+            coverage = coverage._replace(
+                **{way: operator.index(missing[way]) for way in ("skipped", "empty")}
+            )
     policy, undecided = check_absent(defaults.get("sample_absent", "skip")), defaults.get("undecided", ())
     return Provenance(coverage, policy, frozenset(undecided), manifest.get("pixels_given", 0))
 

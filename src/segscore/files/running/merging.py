@@ -34,6 +34,7 @@ def merge(options: FileOptions, pairing: Pairing, results: Iterable[Counted]) ->
     total = merge_windows(windows()).state.snapshot()
     blocks = [dict(block) for block in total.blocks]
     coverage = Coverage(pairing.files, pairing.passed_over, np.concatenate([b.pop(DROPPED) for b in blocks]))
+    coverage = coverage._replace(skipped=pairing.skipped, empty=sum(p.is_missing for p in pairing.pairs))
     run = total._replace(
         labels=_labels(options, {side: notes[side].kinds for side in SIDES}),
         ids=[pair.key for pair in pairing.pairs],
