@@ -188,9 +188,8 @@ def _provenance(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Provenanc
         dropped = _counts(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
         coverage = Coverage(operator.index(stored["files"]), passed_over, dropped)
         if missing := stored.get("missing_predictions"):
-            coverage = coverage._replace(
-                **{way: operator.index(missing[way]) for way in ("skipped", "empty")}
-            )
+            skipped, empty = (operator.index(missing[way]) for way in ("skipped", "empty"))
+            coverage = coverage._replace(skipped=skipped, empty=empty)
     policy, undecided = check_absent(defaults.get("sample_absent", "skip")), defaults.get("undecided", ())
     return Provenance(coverage, policy, frozenset(undecided), manifest.get("pixels_given", 0))
 

@@ -60,7 +60,7 @@ def matching_turns(truth: Grid, other: Grid, resized: bool) -> list[Turn]:
 
 def grids_differ(truth: Grid, other: Grid, nouns: tuple[str, str]) -> InputError:
     """The error for grids that no turn matches. Resampling is advised only where it can help."""
-    cause = f"the grids differ:\n  {nouns[0]}: {_describe(truth)}\n  {nouns[1]}: {_describe(other)}"
+    cause = f"the grids differ:\n  {nouns[0]}: {describe_grid(truth)}\n  {nouns[1]}: {describe_grid(other)}"
     return InputError(cause, _remedies(truth, other, nouns))
 
 
@@ -151,7 +151,7 @@ def _is_blank(grid: Grid) -> bool:
     return bool(np.allclose(_origin(grid), 0) and np.count_nonzero(steps) == len(steps))
 
 
-def _describe(grid: Grid) -> str:
+def describe_grid(grid: Grid) -> str:
     """A grid's shape, origin and steps, for a message."""
 
     def point(column: NDArray[Any]) -> str:

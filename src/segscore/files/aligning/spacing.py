@@ -28,7 +28,7 @@ def needs_spacing(options: FileOptions) -> bool:
 
 def with_spacing(image: StoredImage) -> StoredImage:
     """The image with its `spacing` filled in, which then follows its axes as it is turned and reshaped."""
-    return image._replace(spacing=_stated(image.shape, image.grid, image.pixdim))
+    return image._replace(spacing=stated_spacing(image.shape, image.grid, image.pixdim))
 
 
 def sample_spacing(
@@ -47,10 +47,10 @@ def raster_spacing(pair: Pair, rasters: Sequence[Tiff], options: FileOptions) ->
     """The spacing of the rows and columns of rasters that are read in windows, if it is needed."""
     if not needs_spacing(options):
         return None
-    return _agreed(pair, [_stated(raster.page_shape, raster.grid) for raster in rasters])
+    return _agreed(pair, [stated_spacing(raster.page_shape, raster.grid) for raster in rasters])
 
 
-def _stated(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = ()) -> Spacing | None:
+def stated_spacing(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = ()) -> Spacing | None:
     """What one file's header says, with a step for each axis of `shape` as the file stores it.
 
     A NIfTI volume has a `pixdim` and an affine, in millimetres. If they disagree, one must have been left at
@@ -70,7 +70,9 @@ def _stated(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = (
             if not _are_lengths(pixdim) or np.allclose(pixdim, grid.unit or 1):
                 steps = by_affine
             elif not np.allclose(lengths, 1):
-                own = " and ".join(_describe(Spacing(tuple(each), "mm")) for each in (pixdim, by_affine))
+                own = " and ".join(
+                    describe_spacing(Spacing(tuple(each), "mm")) for each in (pixdim, by_affine)
+                )
                 raise ValueError(
                     f"its pixdim and its affine give the spacings {own}; mend it, or give the spacing"
                 )
@@ -94,8 +96,8 @@ def _agreed(pair: Pair, spacings: Sequence[Spacing | None]) -> Spacing | None:
         mine, theirs = (np.multiply(each.steps, _MILLIMETRES[each.unit]) for each in (truth, pred))
         if (np.abs(mine - theirs) > _TOLERANCE * mine).any():
             raise InputError(
-                f"the spacings differ: {_describe(truth)} in the truth {pair.truth}, "
-                f"and {_describe(pred)} in the prediction {pair.pred}; "
+                f"the spacings differ: {describe_spacing(truth)} in the truth {pair.truth}, "
+                f"and {describe_spacing(pred)} in the prediction {pair.pred}; "
                 "mend the wrong header, or give the spacing"
             )
     return next(filter(None, spacings), None)
@@ -127,7 +129,7 @@ def _with_thickness(spacing: Spacing, shape: Sequence[int], stored: Sequence[Sto
     return spacing._replace(steps=tuple(steps))
 
 
-def _describe(spacing: Spacing) -> str:
+def describe_spacing(spacing: Spacing) -> str:
     return f"{' x '.join(f'{step:.7g}' for step in spacing.lengths)} {spacing.unit}"
 
 

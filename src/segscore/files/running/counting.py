@@ -64,11 +64,16 @@ class StrayError(InputError):
 
 def count_tasks(options: FileOptions, tasks: Iterable[Task]) -> Counted:
     """Read and count, on this thread alone."""
+    with WindowReader(options) as reader:
+        return count_windows(options, ((task, window) for task in tasks for window in reader.read(task)))
+
+
+def count_windows(options: FileOptions, windows: Iterable[tuple[Task, AlignedWindow]]) -> Counted:
+    """Count windows that were read, each with its task."""
     counter = _Counter(options)
-    with single_threaded(), WindowReader(options) as reader:
-        for task in tasks:
-            for window in reader.read(task):
-                counter.count(task, window)
+    with single_threaded():
+        for task, window in windows:
+            counter.count(task, window)
     return counter.result()
 
 

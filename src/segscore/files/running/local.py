@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from segscore.files.aligning.windows import Task
 from segscore.files.formats.known_formats import FORMATS
@@ -26,6 +26,8 @@ from segscore.files.running.progress import Progress
 Batch: TypeAlias = Sequence[Task]
 # Counts all the batches that it is given, here or in a process. One that never started gives None.
 Worker: TypeAlias = Callable[[Iterable[Batch]], Counted | None]
+# What a worker does with its tasks: `count_tasks`, or the census of `inspect`. It must be picklable.
+Count: TypeAlias = Callable[[FileOptions, Iterable[Task]], Any]
 
 _TICK_SECONDS = 0.1  # Between updates of the progress bar.
 _GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
@@ -40,17 +42,17 @@ _THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to 
 
 
 def count_locally(
-    options: FileOptions, tasks: Sequence[Task], cores: int, progress: Progress
-) -> list[Counted]:
+    options: FileOptions, tasks: Sequence[Task], cores: int, progress: Progress, count: Count = count_tasks
+) -> list[Any]:
     """The counts of each worker, which together cover every task once. At most `cores` work at a time."""
-    work: Worker = partial(_count_batches, options)
+    work: Worker = partial(_count_batches, count, options)
     samples = tasks[-1].sample + 1
     cores = min(cores, samples * _THREADS_PER_RASTER, len(tasks))
     if samples < _MANY_SAMPLES:
         return _run([work] * cores, [[task] for task in tasks], progress, len(tasks))
 
     timed: dict[int, float] = {}
-    first = count_tasks(options, _some_timed(tasks, timed))
+    first = count(options, _some_timed(tasks, timed))
     rest = [task for number, task in enumerate(tasks) if number not in timed]
     warm = sorted(timed[number] for number in timed if number)  # The first also loaded the kernels.
     seconds = warm[(len(warm) - 1) // 2]  # The median task's.
@@ -63,8 +65,8 @@ def count_locally(
         return [first, *_run(workers, batches, progress, len(tasks))]
 
 
-def _count_batches(options: FileOptions, batches: Iterable[Batch]) -> Counted:
-    return count_tasks(options, itertools.chain.from_iterable(batches))
+def _count_batches(count: Count, options: FileOptions, batches: Iterable[Batch]) -> Any:
+    return count(options, itertools.chain.from_iterable(batches))
 
 
 def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Task]:

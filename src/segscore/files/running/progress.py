@@ -12,7 +12,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(title: str = "scoring") -> Iterator[Progress]:
     """A function that moves a bar on stderr, or does nothing if that is no terminal."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda done, total: None
@@ -21,6 +21,6 @@ def progress_bar() -> Iterator[Progress]:
 
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
     screen = console.Console(stderr=True)
-    with progress.Progress("scoring", *columns, console=screen, transient=True, redirect_stdout=False) as bar:
+    with progress.Progress(title, *columns, console=screen, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
