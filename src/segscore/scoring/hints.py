@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
+
 from segscore.backends.errors.bad_values import for_update, labels_code
+from segscore.backends.errors.readings import are_grey_codes, holds, likely_void, marks_void
 from segscore.labels.presets import dataset_of
 from segscore.labels.scheme import NOUNS, SIDES, Labels, ignored_whites
 from segscore.scoring import formulas
 from segscore.scoring.counts import Counts, as_floats, total
 from segscore.storage.provenance import DROP_REASONS, Coverage
-from segscore.support.arrays import AnyArray, namespace
+from segscore.support.arrays import AnyArray, namespace, plain
 from segscore.support.errors import Code, InputError, Remedy
 
 # A smaller prediction may well hold void and no foreground.
 _MANY_PIXELS = 256
+# No value that is usual for void is lower.
+_FEWEST_WITH_VOID = 250
 
 
 def ignored_foreground(labels: Labels, table: AnyArray, pixels: float) -> InputError | None:
@@ -46,7 +51,35 @@ def misreading(
     for side in SIDES:
         if indices_read_as_raw(labels, side, counts, coverage):
             return read_as_raw(labels, side, coverage)
-    return None
+    return void_as_a_class(labels, matrix)
+
+
+def warn_of_void_as_a_class(labels: Labels, matrix: AnyArray) -> None:
+    """For `evaluate`, whose caller may read nothing but one score. The warning points at that caller."""
+    if doubt := void_as_a_class(labels, matrix):
+        warnings.warn(str(doubt), stacklevel=3)
+
+
+def void_as_a_class(labels: Labels, matrix: AnyArray) -> InputError | None:
+    """The doubt to raise if the number of classes was guessed so high that it takes in the truth's void."""
+    if (
+        len(labels) <= _FEWEST_WITH_VOID
+        or labels.truth_map is not None
+        or labels.names[-1] != str(len(labels) - 1)
+    ):
+        return None
+    used = (plain(namespace(matrix).any(matrix > 0, axis=axis)) for axis in (1, 0))
+    truth, pred = ({k for k, is_used in enumerate(each) if is_used} for each in used)
+    void = [value for value in likely_void(truth | pred) if value in truth]
+    # Among greys such as 0, 128 and 255, one that the prediction has too is a class.
+    if not void or (are_grey_codes(truth) and pred.issuperset(void)):
+        return None
+    remedies = [Remedy(f"if {marks_void(void)}", {"ignore": sorted([*labels.ignore, *void])})]
+    if len(truth - {0}) == 1:
+        remedies.insert(0, Remedy("if it is the foreground, score the masks as two classes"))
+    return InputError(
+        f"the truth {holds(void)}, far from any other, and that was scored as a class", remedies
+    )
 
 
 def _is_shifted(matrix: AnyArray, counts: Counts, step: int) -> AnyArray:
@@ -79,6 +112,8 @@ def indices_read_as_raw(labels: Labels, side: str, counts: Counts, coverage: Cov
     low = {value: index for value, index in raw.items() if 0 <= value < classes}
     scored = float(counts.scored[0])
     if side == "pred":
+        if coverage and coverage.empty:  # Their pixels are missed too.
+            return False
         found, void = counts.pred, scored - float(total(counts.pred))
     else:
         found = counts.truth

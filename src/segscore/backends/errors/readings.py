@@ -24,7 +24,10 @@ from segscore.support.errors import Changes, Remedy, abridge
 # Besides negative numbers, these are what datasets use for void.
 _USUAL_VOID = {250, 254, 255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1}
 # More strays than this are not void, and more values than this in two classes are scores.
-_MOST_VOID, _MOST_LEVELS = 3, 8
+_MOST_VOID, MOST_LEVELS = 3, 8
+# Values that differ by no more than this are numbers in a row, and not codes.
+_NEAR = 8
+_OVERSHOOT = 0.25
 _SURVEYED = 1 << 15
 # The option that gives each side a threshold.
 THRESHOLDS = {"truth": "truth_threshold", "pred": "threshold"}
@@ -189,6 +192,26 @@ def looks_void(labels: Labels, value: Any) -> bool:
     return value is None or value in labels.ignore or value < 0 or is_usual
 
 
+def likely_void(values: Collection[Any]) -> list[Any]:
+    """Of all the values in some data, those that are negative, or are usual for void and lie apart."""
+    others = [value for value in values if value not in _USUAL_VOID]
+    apart = (v for v in _USUAL_VOID if v in values and not any(abs(v - each) <= _NEAR for each in others))
+    return sorted({*apart, *(value for value in values if value < 0)})
+
+
+def are_grey_codes(values: Collection[Any]) -> bool:
+    """Whether values lie as far apart as greys that were chosen for the eye. White may then be a class."""
+    return all(high - low > _NEAR for low, high in itertools.pairwise(sorted(values)))
+
+
+def threshold_for(values: Collection[float]) -> float:
+    """The middle of the unit that some scores are in: logits, fractions, 8 bits or 16 bits."""
+    # Cubic resizing takes fractions a little past 0 and 1.
+    if min(values) < 0 and not (min(values) > -_OVERSHOOT and 0.5 < max(values) < 1 + _OVERSHOOT):
+        return 0
+    return 0.5 if max(values) < 1 + _OVERSHOOT else 127 if max(values) < 2**8 else 2**15 - 1
+
+
 def _encodings(labels: Labels, dataset: Dataset, survey: Survey) -> Iterator[_Reading | None]:
     """A dataset's raw ids or its indices on each side, the given ones first."""
     given = {side: getattr(labels, f"{side}_ids") for side in SIDES}
@@ -233,8 +256,8 @@ def _thresholds(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
     thresholds = {}
     for side in set(SIDES).difference(survey.decoded):
         values = set(survey.values[side]) - {0, *labels.ignore}
-        if len(values) > _MOST_LEVELS and min(values) > 0:
-            thresholds[side] = 127 if max(values) < 2**8 else 2**15 - 1
+        if len(values) > MOST_LEVELS and min(values) > 0:
+            thresholds[side] = threshold_for(values)
             continue
         values = {value for value in values if not looks_void(labels, value)} or values
         if len(values) == 1 and min(values) > 1:
@@ -248,7 +271,9 @@ def _thresholds(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
     yield _reading(labels, survey, words, options, usual_void_only=True, thresholds=thresholds)
 
 
-def _stays_void(labels: Labels, survey: Survey, side: str, value: Any, thresholds: Mapping[str, int]) -> bool:
+def _stays_void(
+    labels: Labels, survey: Survey, side: str, value: Any, thresholds: Mapping[str, float]
+) -> bool:
     """Under a threshold, whether a value is ignored, or looks void beside the foreground of a mask."""
     has_other = any(each and not looks_void(labels, each) for each in survey.values[side])
     return value in labels.ignore or (looks_void(labels, value) and has_other and not thresholds[side])
@@ -260,7 +285,7 @@ def _reading(
     words: list[str],
     options: Changes,
     usual_void_only: bool = False,
-    thresholds: Mapping[str, int] | None = None,
+    thresholds: Mapping[str, float] | None = None,
 ) -> _Reading | None:
     """The reading by these labels, with the values that they leave over as void; None if they are many."""
     lookup = lookup_of(labels)

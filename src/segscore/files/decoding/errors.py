@@ -12,19 +12,21 @@ from segscore.backends.errors.readings import (
     holds,
     likely_readings,
     stray_cause,
+    threshold_for,
 )
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import NOUNS, SIDES, WHITES
-from segscore.support.errors import Code, InputError, Remedy, abridge, in_context
+from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy, abridge, in_context
 
 _OWN_SCHEME = {"labels": Code("FILE")}
 _NAN = Remedy("if NaN marks pixels with no data", {"nodata": "nan"})
 
 
 def about(side: str, path: object, error: ValueError) -> InputError:
-    """The error, with the name of its file in front."""
-    return in_context(f"the {NOUNS[side]} {path} ", error)
+    """The error, with the name of its file in front, and a pointer to `inspect` behind."""
+    named = in_context(f"the {NOUNS[side]} {path} ", error)
+    return InputError(named.cause, [*named.remedies, SEE_INSPECT])
 
 
 def stray_values(side: str, options: FileOptions, values: Sequence[float], survey: Survey) -> InputError:
@@ -52,8 +54,7 @@ def for_fractions(side: str, options: FileOptions, values: Sequence[float]) -> l
         return [_NAN]
     if len(options.labels) > 2:
         return [Remedy("save the argmax of scores, and resize masks with nearest neighbours")]
-    threshold = 0 if min(values) < 0 else 0.5 if max(values) <= 1 else 127
-    return [Remedy("if it holds scores", {THRESHOLDS[side]: threshold})]
+    return [Remedy("if it holds scores", {THRESHOLDS[side]: threshold_for(values)})]
 
 
 def _for_files(options: FileOptions, remedy: Remedy, survey: Survey) -> Remedy:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.errors.readings import Survey, count_pairs, surveyed_pixels
-from segscore.files.aligning.windows import Task, WindowReader
+from segscore.files.aligning.windows import AlignedWindow, Task, WindowReader
 from segscore.files.decoding import errors
 from segscore.files.decoding.decoder import DecodedWindow, WindowDecoder
 from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair
 from segscore.files.running.counting import StrayError
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import InputError, Remedy
@@ -27,21 +28,38 @@ _STRAY_PIXELS = 4096
 
 def explained(options: FileOptions, tasks: Sequence[Task], error: StrayError) -> InputError:
     """The whole error for a file that holds strays."""
-    pairs: Counter[tuple[Any, Any]] = Counter()
-    decoder, decoded, pixels = WindowDecoder(options), None, 0
-    others = [task for task in tasks[:: len(tasks) // _TASKS + 1] if task != error.task]
+    return explained_by(options, _some_windows(options, tasks, error.task), error)
+
+
+def _some_windows(
+    options: FileOptions, tasks: Sequence[Task], failed: Task
+) -> Iterator[tuple[Pair, AlignedWindow]]:
+    """All windows of the task that failed, and some from all over the run."""
+    others = [task for task in tasks[:: len(tasks) // _TASKS + 1] if task != failed]
+    pixels = 0
     with WindowReader(options) as reader:
-        for task in [error.task, *others]:
+        for task in [failed, *others]:
             with suppress(ValueError, OSError):  # One fault at a time.
-                for stored in itertools.islice(reader.read(task), None if task == error.task else _WINDOWS):
-                    window = decoder.decode(task.pair, stored)
-                    kinds = [side for side, each in zip(SIDES, window[:2], strict=True) if each.kind != "ids"]
-                    decoded = kinds if decoded is None else decoded
-                    if kinds == decoded:
-                        pairs += _pairs(options, window, error)
-                    pixels += window.truth.values.size
+                for window in itertools.islice(reader.read(task), None if task == failed else _WINDOWS):
+                    yield task.pair, window
+                    pixels += window.images[0].first_channel.size
             if pixels > _PIXELS:
                 break
+
+
+def explained_by(
+    options: FileOptions, windows: Iterable[tuple[Pair, AlignedWindow]], error: StrayError
+) -> InputError:
+    """The same error, with the remedies that fit these windows. The first is of the file that failed."""
+    pairs: Counter[tuple[Any, Any]] = Counter()
+    decoder, decoded = WindowDecoder(options), None
+    for pair, stored in windows:
+        with suppress(ValueError):
+            window = decoder.decode(pair, stored)
+            kinds = [side for side, each in zip(SIDES, window[:2], strict=True) if each.kind != "ids"]
+            decoded = kinds if decoded is None else decoded
+            if kinds == decoded:
+                pairs += _pairs(options, window, error)
     found = errors.stray_values(error.side, options, error.values, Survey.of(pairs, decoded or ()))
     if error.from_palette:
         by_index = Remedy(
@@ -58,9 +76,9 @@ def _pairs(options: FileOptions, window: DecodedWindow, error: StrayError) -> Co
     strays = np.flatnonzero(np.isin(faulty.values, error.values))
     at_strays = np.unravel_index(strays[:: len(strays) // _STRAY_PIXELS + 1], faulty.values.shape)
     spread = np.unravel_index(surveyed_pixels(truth.values.size), shape)
-    more = _scaled(at_strays, faulty.values.shape, shape) if truth.values.size > len(spread[0]) else ()
+    more = scaled_places(at_strays, faulty.values.shape, shape) if truth.values.size > len(spread[0]) else ()
     place = tuple(map(np.concatenate, zip(spread, more, strict=True))) if more else spread
-    values = [truth.values[place], pred.values[_scaled(place, shape, pred.values.shape)]]
+    values = [truth.values[place], pred.values[scaled_places(place, shape, pred.values.shape)]]
     scored = np.ones(len(values[0]), bool) if kept is None else kept[place]
     for which, side in enumerate((truth, pred)):
         if side.kind != "ids":
@@ -72,7 +90,7 @@ def _pairs(options: FileOptions, window: DecodedWindow, error: StrayError) -> Co
     )
 
 
-def _scaled(
+def scaled_places(
     place: Sequence[NDArray[Any]], source: Sequence[int], target: Sequence[int]
 ) -> tuple[NDArray[Any], ...]:
     """The same places in an array of another size."""
