@@ -12,7 +12,7 @@ import typer
 import typer.core
 
 import segscore
-from segscore.cli import evaluate, presets, runs
+from segscore.cli import evaluate, inspect, presets, runs
 from segscore.cli.outputs import tell
 from segscore.report.text import printable
 from segscore.support.errors import COMMAND, InputError
@@ -37,7 +37,7 @@ class _Command(typer.core.TyperCommand):
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("eval", cls=_Command)(evaluate.evaluate)
-for command in (evaluate.demo, runs.report, runs.compare, runs.table, presets.presets):
+for command in (inspect.inspect, evaluate.demo, runs.report, runs.compare, runs.table, presets.presets):
     app.command(cls=_Command)(command)
 
 

@@ -1,0 +1,109 @@
+"""`--classes auto`: each value that the files hold is a class, and is named after that value."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from segscore.backends.errors.readings import (
+    THRESHOLDS,
+    are_grey_codes,
+    count_pairs,
+    holds,
+    likely_void,
+    marks_void,
+)
+from segscore.files.inspecting.agreement import Agreement
+from segscore.files.inspecting.census import ANY_BYTE, Census
+from segscore.files.inspecting.numberings import why_no_classes
+from segscore.files.options import FileOptions, check_options
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
+from segscore.measures import MEASURES
+from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy
+
+_ABOUT_CLASSES = ("mean_over", "scores", "measures", "spacing")
+_SCHEME = {"labels": Code("FILE"), "classes": None}
+
+
+def reading_options(keywords: Mapping[str, Any]) -> FileOptions:
+    """The options for pairing and reading files whose classes are not known yet."""
+    if any(keywords.get(name) is not None for name in THRESHOLDS.values()):
+        two = Remedy("for a foreground and a background", {"binary": True, "classes": None})
+        raise InputError("a threshold makes two classes, so there are none to find", [two])
+    for side in SIDES:
+        if keywords.get(f"{side}_ids") == ONE_BASED:
+            number = Remedy("give their number", {"classes": Code("N")})
+            raise InputError(
+                "classes that are found are the stored values, and cannot be one-based", [number]
+            )
+    later = {*_ABOUT_CLASSES, *(option for kind in MEASURES.values() for option in kind._OPTIONS)}
+    return check_options(
+        None, **{k: v for k, v in keywords.items() if k not in later} | {"classes": ANY_BYTE}
+    )
+
+
+def found_classes(options: FileOptions, census: Census) -> Labels:
+    """The scheme with a class for each value that is not ignored. Raises if one may be no class."""
+    if cause := why_no_classes(census):
+        raise InputError(cause, [SEE_INSPECT])
+    held = {side: _held(side, options, census) for side in SIDES}
+    values = sorted({*held["truth"], *held["pred"]})
+    if void := likely_void(values):
+        side = "truth" if set(void) & set(held["truth"]) else "pred"
+        cause = f"the {NOUNS[side]} {holds([v for v in void if v in held[side]])}, which is probably no class"
+        raise InputError(cause, [*_for_void(options, held, void), SEE_INSPECT])
+    if not values:
+        raise ValueError("the files hold no value that is not ignored, so there are no classes")
+    _refuse_other_numbers(census, held)
+    if values == list(range(len(values))):
+        return Labels(len(values))
+    index = {value: number for number, value in enumerate(values)}
+    return Labels(map(str, values), truth_map=index, pred_map=index)
+
+
+def _held(side: str, options: FileOptions, census: Census) -> list[int]:
+    """The values of a side that are neither ignored nor without data."""
+    found = census.sides[side]
+    if colors := found.colors:
+        cause = f"the {NOUNS[side]} has colours, such as {max(colors, key=lambda rgb: len(set(rgb)))}"
+        raise InputError(cause, [Remedy("to say which class each colour is", _SCHEME), SEE_INSPECT])
+    values, tags = set(found.numbers), {tag for tag in found.gaps if tag not in (None, "nan")}
+    if any(isinstance(value, float) for value in values - {options.nodata}):
+        raise InputError(f"the {NOUNS[side]} holds fractions, which are no classes", [SEE_INSPECT])
+    if options.nodata is None:
+        # A tag such as 0 may be the background. As a class, it is refused until the user has said which.
+        tags = {tag for tag in tags if tag == 0 or (tag > 0 and len(values - {0}) < 1)}
+    return sorted(map(int, (values | tags) - {options.nodata, *options.labels.ignore}))
+
+
+def _for_void(options: FileOptions, held: Mapping[str, Collection[int]], void: list[int]) -> list[Remedy]:
+    """The ways out where some values look void."""
+    values = {*held["truth"], *held["pred"]}
+    remedies = []
+    if all(len(set(each) - {0}) <= 1 for each in held.values()) and min(void) > 0:
+        remedies.append(Remedy("if it is the foreground", {"binary": True, "classes": None}))
+    remedies.append(Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])}))
+    if len(values) > 2 and are_grey_codes(values) and max(values) < 256 and min(void) > 0:
+        remedies.append(Remedy("if each grey is a class", {"classes": max(values) + 1}))
+    return remedies
+
+
+def _refuse_other_numbers(census: Census, held: Mapping[str, Collection[int]]) -> None:
+    """Refuse sides that hold the same classes under different values, which would all count as wrong."""
+    truth, pred = (set(held[side]) for side in SIDES)
+    by_greys = [side for side in SIDES if "palette greys" in census.sides[side].traits]
+    if by_greys and truth - {0} and pred - {0} and truth.isdisjoint(pred - {0}):
+        remedy = Remedy("if they only display its indices", {f"{by_greys[0]}_palette": "index"})
+        raise InputError(
+            f"the {NOUNS[by_greys[0]]} has a palette of greys that the other side lacks", [remedy]
+        )
+    if by_greys or truth <= pred or pred <= truth:
+        return
+    cells: Counter[tuple[Any, Any]] = Counter()
+    for pair, window in census.excerpts:
+        if not pair.is_missing:
+            cells += count_pairs(window.images[0].first_channel[0], window.images[1].first_channel[0], ())
+    agreement = Agreement.of({(t, p): n for (t, p), n in cells.items() if t in truth and p in pred})
+    if agreement.is_refuted:
+        raise InputError(f"the sides number their classes differently: {agreement.examples()}", [SEE_INSPECT])

@@ -1,0 +1,252 @@
+"""One pass over all the files of a run, which notes what they hold before anyone knows the classes.
+
+Files are read and lined up as `eval` does it, and on the same workers. Of some windows a few pixels are kept,
+with every value and every kind of file among them. Scoring those shows how the whole run would go.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segscore.backends.count_table import CountTable
+from segscore.backends.dispatcher import locate
+from segscore.backends.errors.bad_values import LabelError
+from segscore.backends.errors.readings import surveyed_pixels
+from segscore.backends.inputs import one_hot
+from segscore.backends.inputs.lookup import lookup_of
+from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.sample import SampleCounts
+from segscore.files.aligning.windows import AlignedWindow, Files, Task, WindowReader, plan_tasks
+from segscore.files.decoding import errors
+from segscore.files.decoding.palettes import PaletteRule
+from segscore.files.formats.image import StoredImage, grey_ramp
+from segscore.files.inspecting.headers import Headers
+from segscore.files.inspecting.tally import Places, Tally, looks_like_a_photograph, tally
+from segscore.files.options import FileOptions
+from segscore.files.pairing.pairs import Pair
+from segscore.files.running.local import count_locally
+from segscore.files.running.progress import progress_bar
+from segscore.files.running.survey import scaled_places
+from segscore.labels.scheme import SIDES, Labels
+from segscore.support.threads import get_num_threads, single_threaded
+
+# Classes that leave every byte as it is.
+ANY_BYTE = Labels(256)
+# A side with more values than this holds no classes, and further ones are not noted.
+_MOST_VALUES = 4096
+# So many windows from all over the run are kept, and a worker keeps so many more for their kind of file.
+_SPREAD, _MOST_KINDS = 24, 32
+_RANDOM_PIXELS = 8192
+
+
+@dataclass
+class SideCensus:
+    """What the files of one side hold."""
+
+    headers: Headers = field(default_factory=Headers)
+    # Pixels by value: a number, or a colour as (R, G, B). A grey that was saved as RGB is a number.
+    values: Counter[Any] = field(default_factory=Counter)
+    # Pixels that have no data: by their file's tag, or under "nan", or under None for a mask band.
+    gaps: Counter[Any] = field(default_factory=Counter)
+    is_complete: bool = True  # Whether `values` has them all.
+    # Of "lossy", "colors", "palette greys", "photograph" and "one-hot", those that some file is or has.
+    traits: set[str] = field(default_factory=set)
+
+    @property
+    def numbers(self) -> list[Any]:
+        """The values that are no colours, in order."""
+        return sorted(value for value in self.values if not isinstance(value, tuple))
+
+    @property
+    def colors(self) -> Counter[Any]:
+        """Pixels by colour, greys included, if any file is coloured."""
+        if len(self.numbers) == len(self.values):
+            return Counter()
+        return Counter({v if isinstance(v, tuple) else (v,) * 3: n for v, n in self.values.items()})
+
+    def add(self, other: SideCensus) -> None:
+        self.headers.add(other.headers)
+        self.values.update(other.values)
+        self.gaps.update(other.gaps)
+        self.is_complete &= other.is_complete
+        self.traits |= other.traits
+
+
+class Excerpt(NamedTuple):
+    """Some pixels of one window, as a row, with all that its files say about them."""
+
+    pair: Pair
+    window: AlignedWindow
+
+
+class Census(NamedTuple):
+    """What a run's files hold. The prediction's side is empty if there is none."""
+
+    sides: dict[str, SideCensus]
+    excerpts: list[Excerpt]
+
+
+def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None) -> Census:
+    """Read all pairs. Raises as `eval` would if one is damaged or does not line up."""
+    if threads is not None and threads < 1:
+        threads = 1  # The run itself refuses it.
+    options = options._replace(measures=(), spacing=None)
+    tasks = plan_tasks(pairs, options)
+    predicted = [task for task in tasks if not task.pair.is_missing] or tasks
+    spread = frozenset(map(_name, predicted[:: len(predicted) // _SPREAD + 1]))
+    with progress_bar("reading") as progress:
+        parts = count_locally(options, tasks, threads or get_num_threads(), progress, partial(_read, spread))
+    total = Census({side: SideCensus() for side in SIDES}, [])
+    with _NotingReader(options, total) as reader:  # The task of a window does not read the headers.
+        for pair in dict.fromkeys(task.pair for task in tasks if task.part):
+            reader.open(pair)
+    for part in parts:
+        total.excerpts.extend(part.excerpts)
+        for side in SIDES:
+            total.sides[side].add(part.sides[side])
+    total.excerpts.sort(key=lambda each: each.pair.key)
+    return total
+
+
+def _name(task: Task) -> tuple[Any, ...]:
+    """What tells a task from the others."""
+    return task.sample, task.part and task.part[0]
+
+
+class _NotingReader(WindowReader):
+    """Notes the headers of each pair as they are stored, before the files are lined up."""
+
+    def __init__(self, options: FileOptions, census: Census) -> None:
+        super().__init__(options)
+        self._census = census
+
+    def open(self, pair: Pair) -> Files:
+        files = super().open(pair)
+        for side, file in zip(_sides_of(pair), files, strict=False):
+            self._census.sides[side].headers.note_file(pair.path(side), file)
+        return files
+
+
+def _sides_of(pair: Pair) -> Sequence[str]:
+    return SIDES[:1] if pair.is_missing else SIDES
+
+
+def _read(spread: Collection[Any], options: FileOptions, tasks: Iterable[Task]) -> Census:
+    """The census of some tasks, on this thread alone. Those that are named in `spread` give excerpts."""
+    census = Census({side: SideCensus() for side in SIDES}, [])
+    counters = {side: _SideCounter(side, options, census.sides[side]) for side in SIDES}
+    with single_threaded(), _NotingReader(options, census) as reader:
+        for task in tasks:
+            is_wanted = _name(task) in spread
+            for number, window in enumerate(reader.read(task)):
+                images = dict(zip(_sides_of(task.pair), window.images, strict=False))
+                is_new = [counters[side].count(task.pair, image) for side, image in images.items()]
+                if any(is_new) or (is_wanted and number.bit_count() < 2):  # A stack has a window per page.
+                    tallies = [counters[side].last_tally(image) for side, image in images.items()]
+                    census.excerpts.append(Excerpt(task.pair, _excerpt(window, tallies)))
+    return census
+
+
+class _SideCounter:
+    """Adds the images of one side to its census, on one thread."""
+
+    def __init__(self, side: str, options: FileOptions, census: SideCensus) -> None:
+        self._side, self._census = side, census
+        self._palettes = PaletteRule(side, options._replace(labels=ANY_BYTE, dataset=None, source="classes"))
+        self._table: CountTable | None = CountTable(lookup_of(ANY_BYTE))
+        self._kinds: set[tuple[Any, ...]] = set()
+        self._tally: Tally | None = None
+
+    def count(self, pair: Pair, stored: StoredImage) -> bool:
+        """Add an image, and say whether it has a value, or is of a kind, that was not met before."""
+        census, self._tally = self._census, None
+        try:
+            # White is the foreground, whether it is taken for 1 or for 255.
+            image = self._palettes(stored) if stored.palette not in (b"", grey_ramp(1)) else stored
+        except ValueError as error:
+            raise errors.about(self._side, pair.path(self._side), error) from None
+        self._palettes.places.clear()  # Whether colours keep their indices matters only under some labels.
+        kind = stored.values.dtype, stored.colors, stored.palette, str(stored.nodata), stored.lossy
+        if is_new := kind not in self._kinds and len(self._kinds) < _MOST_KINDS:
+            self._kinds.add(kind)
+            self._note_kind(stored, image)
+        if (pixels := self._bytes(image)) is None:
+            found = tally(image)
+            self._tally = found if image is stored else None
+            pixels, census.is_complete = found.pixels, census.is_complete and found.is_complete
+        known = len(census.values) + len(census.gaps)
+        for value, count in pixels.items():
+            if image.colors and value and value[0] == value[1] == value[2]:
+                value = value[0]
+            if value in (None, "nan") or value == image.nodata:
+                census.gaps[value] += count
+            elif value in census.values or len(census.values) < _MOST_VALUES:
+                census.values[value] += count
+            else:
+                census.is_complete = False
+        return is_new or (census.is_complete and len(census.values) + len(census.gaps) > known)
+
+    def last_tally(self, stored: StoredImage) -> Tally:
+        """That of the image that was counted last."""
+        return self._tally or tally(stored)
+
+    def _bytes(self, image: StoredImage) -> dict[Any, int] | None:
+        """Pixels by value, at the speed of `eval`, if all are 0 to 255."""
+        if self._table is None or image.colors or image.valid is not None:
+            return None
+        values = image.values[None]
+        try:
+            _, rows, _ = self._table.count(
+                *locate(values, values, None, UpdateOptions(samples=1, is_window=True))
+            )
+        except LabelError:
+            self._table = None  # The side's other files will be like this one.
+            return None
+        assert rows is not None
+        counts = SampleCounts.split(rows[0], len(ANY_BYTE)).truth
+        used = np.flatnonzero(counts)
+        return dict(zip(used.tolist(), counts[used].tolist(), strict=True))
+
+    def _note_kind(self, stored: StoredImage, image: StoredImage) -> None:
+        self._census.headers.note_pixels(stored)
+        long_axes = [axis for axis, length in enumerate(image.shape) if length > 1]
+        # Labels of two classes are the same along some axis, or hold several ones there.
+        axes = long_axes if len(long_axes) > 2 and image.values.size >= one_hot.FEWEST_ELEMENTS else []
+        traits = {
+            "lossy": image.lossy,
+            "colors": image.colors,
+            "palette greys": image.from_palette,
+            "photograph": looks_like_a_photograph(image),
+            "one-hot": not image.colors
+            and one_hot.confirmed_axis(image.values, image.values, axes) is not None,
+        }
+        self._census.traits |= {name for name, holds in traits.items() if holds}
+
+
+def _excerpt(window: AlignedWindow, tallies: Sequence[Tally]) -> AlignedWindow:
+    """Pixels from all over a window, from its truth's small objects, and with each value of each side."""
+    truth = window.images[0]
+    shapes = [image.shape or (1,) for image in window.images]
+    spread = surveyed_pixels(int(np.prod(shapes[0])))
+    parts = [np.unravel_index(spread[:: len(spread) // _RANDOM_PIXELS + 1], shapes[0]), tallies[0].runs]
+    parts += [
+        scaled_places(each.each_value, shape, shapes[0]) for each, shape in zip(tallies, shapes, strict=False)
+    ]
+    places = tuple(map(np.concatenate, zip(*parts, strict=True)))
+    images = [
+        _at(image, scaled_places(places, shapes[0], shape))
+        for image, shape in zip(window.images, shapes, strict=True)
+    ]
+    return AlignedWindow(images, images[0].shape) if truth.values.size else window
+
+
+def _at(image: StoredImage, places: Places) -> StoredImage:
+    """Some pixels of an image, as one row."""
+    valid = None if image.valid is None else np.atleast_1d(image.valid)[places][None]
+    return image._replace(values=np.atleast_1d(image.values)[places][None], valid=valid, grid=None)

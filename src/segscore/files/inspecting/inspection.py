@@ -1,0 +1,197 @@
+"""From two folders to the commands that would score them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from segscore.files.inspecting import datasets
+from segscore.files.inspecting.census import Census, take_census
+from segscore.files.inspecting.guess import Guess, ways_out
+from segscore.files.inspecting.layouts import Layout, find_layouts, paired
+from segscore.files.inspecting.numberings import plain_guesses, why_no_classes
+from segscore.files.inspecting.trials import Trial, best, trials
+from segscore.files.options import check_options
+from segscore.files.pairing.listing import Tree
+from segscore.files.pairing.pairs import Pairing
+from segscore.labels.presets import built_in
+from segscore.labels.scheme import SIDES
+from segscore.support.errors import InputError, Remedy
+
+# The options that say how the pixels of two files are read and lined up. The census depends on them.
+_LINING_UP = ("resize", "align", "nifti_axes")
+_MOST_STEPS = 4
+# Stands in for the classes while files are paired and read, which are the same under any number.
+_NO_DATASET = Guess({"classes": 2})
+
+
+@dataclass
+class Findings:
+    """What `inspect` found."""
+
+    roots: Mapping[str, str]  # The truth, and the prediction if there is one.
+    guesses: list[Guess] = field(default_factory=list)  # Each reading that the data allow.
+    # For the first of those, or else for the attempt that got furthest.
+    pairing: Pairing | None = None
+    census: Census | None = None
+    error: Exception | None = None  # Why there is no guess.
+    lists: list[str] = field(default_factory=list)  # The label lists nearby.
+    presets: list[str] = field(default_factory=list)  # Those that the names of the files speak for.
+    misfits: dict[str, Exception] = field(default_factory=dict)  # Of both, those that do not fit, and why.
+
+
+def inspect(truth: str, pred: str | None, threads: int | None = None) -> Findings:
+    """Read the files. A label list nearby goes before a preset, and that before plain numbers."""
+    roots = {side: root for side, root in zip(SIDES, (truth, pred), strict=True) if root is not None}
+    tree = (
+        Tree(truth, [root for root in roots.values() if Path(root).is_dir()])
+        if Path(truth).is_dir()
+        else None
+    )
+    search = _Search(roots, tree, threads)
+    found = search.findings
+    found.lists, found.presets = datasets.lists_nearby(roots, tree), datasets.presets_by_name(truth, tree)
+    for option, names in (("labels", found.lists), ("preset", found.presets)):
+        for name in names:
+            if error := search.add(Guess({option: name}).then(f"if the classes are those of {name}", {})):
+                found.misfits[name] = error
+        if found.guesses:
+            return found
+    if certain := [name for name in found.presets if name in datasets.NEVER_PLAIN]:
+        found.error = found.misfits.pop(certain[0])
+    else:
+        found.error = search.add(_NO_DATASET)
+    if found.error and not found.census:
+        search.look_at_each_side()
+    return found
+
+
+class _Search:
+    """Tries one source of classes after another, and reads no set of files twice."""
+
+    def __init__(self, roots: Mapping[str, str], tree: Tree | None, threads: int | None) -> None:
+        self.findings = Findings(roots)
+        self._roots, self._tree, self._threads = roots, tree, threads
+        self._censuses: dict[Hashable, Census | ValueError] = {}
+        self._outcomes: set[Hashable] = set()
+
+    def add(self, source: Guess) -> Exception | None:
+        """Add the guesses that start from this one, or return why there are none."""
+        try:
+            layouts = find_layouts(self._roots, source, self._tree)
+        except ValueError as error:
+            return error
+        results = [self._add_layout(layout) for layout in layouts]
+        return results[0] if all(results) else None
+
+    def _add_layout(self, layout: Layout) -> Exception | None:
+        findings = self.findings
+        errors: list[Exception] = []
+        found: dict[int, tuple[Trial, Census]] = {}
+        for guess, census in self._lined_up(layout.guess, layout.pairing):
+            if not findings.guesses:
+                findings.pairing = layout.pairing
+                findings.census = census if isinstance(census, Census) else findings.census
+            if not isinstance(census, Census):
+                errors.append(census)
+                continue
+            results = [
+                each
+                for g in self._guesses(guess, census, layout)
+                for each in trials(g, census, layout.pairing)
+            ]
+            found |= {id(each): (each, census) for each in results if isinstance(each, Trial)}
+            errors.append(_why_not(guess, census, layout.pairing, results))
+        chosen = best([trial for trial, _ in found.values()])
+        for trial in chosen:
+            if not findings.guesses:
+                findings.census = found[id(trial)][1]
+            if (outcome := (trial.outcome, tuple(layout.pairing.pairs))) not in self._outcomes:
+                self._outcomes.add(outcome)
+                findings.guesses += [
+                    trial.guess.then(each.words, each.options) for each in layout.choices or [Remedy("")]
+                ]
+        return None if chosen else errors[0]
+
+    def _lined_up(
+        self, guess: Guess, pairing: Pairing, steps: int = _MOST_STEPS
+    ) -> Iterator[tuple[Guess, Census | ValueError]]:
+        """The census under each way to read the files and line them up."""
+        options = check_options(**guess.options)
+        key = tuple(pairing.pairs), *(guess.options.get(name) for name in _LINING_UP)
+        if key not in self._censuses:
+            try:
+                self._censuses[key] = take_census(options, pairing.pairs, self._threads)
+            except ValueError as error:
+                self._censuses[key] = error
+        census = self._censuses[key]
+        remedies = []
+        if steps and isinstance(census, ValueError):
+            remedies = ways_out(census, (*_LINING_UP, "truth_palette", "pred_palette"))
+            for remedy in remedies:
+                yield from self._lined_up(guess.following(remedy, census), pairing, steps - 1)
+        if not remedies:
+            yield guess, census
+
+    def _guesses(self, base: Guess, census: Census, layout: Layout) -> Iterator[Guess]:
+        """What the values could mean. Another preset or other ids must leave the pairs as they are."""
+        options = check_options(**base.options)
+        if options.dataset:
+            guesses = list(datasets.encodings(base, options.dataset, census))
+        else:
+            guesses = list(plain_guesses(base, census))
+            for name in (
+                name for name, is_telling in datasets.presets_by_value(census).items() if is_telling
+            ):
+                # Colours name no order of the classes, which ids on the other side must then bear out.
+                colored = [bool(each.colors) for each in census.sides.values() if each.values]
+                own = base.then(
+                    f"if the classes are those of {name}",
+                    {"classes": None, "preset": name},
+                    any(colored) != all(colored),
+                )
+                guesses += datasets.encodings(own, built_in(name), census)
+        for guess in guesses:
+            if "classes" in guess.options or self._keeps_the_pairs(guess, base, layout.pairing):
+                yield guess
+
+    def _keeps_the_pairs(self, guess: Guess, base: Guess, pairing: Pairing) -> bool:
+        now, before = (check_options(**each.options) for each in (guess, base))
+        try:
+            return (
+                all(now.naming(s) == before.naming(s) for s in SIDES)
+                or paired(self._roots, guess).pairs == pairing.pairs
+            )
+        except ValueError:
+            return False
+
+    def look_at_each_side(self) -> None:
+        """Take the census of each side alone, for files that do not pair or do not line up."""
+        sides = {}
+        for side, root in self._roots.items():
+            tree = Tree(root, ()) if Path(root).is_dir() else None
+            try:
+                pairing = find_layouts({"truth": root}, _NO_DATASET, tree)[0].pairing
+            except ValueError:
+                continue
+            if isinstance(census := next(self._lined_up(_NO_DATASET, pairing))[1], Census):
+                sides[side] = census.sides["truth"]
+        self.findings.census = Census(sides, []) if sides else None
+
+
+def _why_not(base: Guess, census: Census, pairing: Pairing, results: list[Trial | ValueError]) -> Exception:
+    """The reason to give if none of these results of a census is offered."""
+    if refuted := [each for each in results if isinstance(each, Trial) and each.agreement.is_refuted]:
+        cause = f"the sides number their classes differently: {refuted[0].agreement.examples()}"
+        return InputError(cause, [Remedy("a labels file can give each side its own ids")])
+    is_colored = any(
+        each.colors and each.is_complete and "photograph" not in each.traits for each in census.sides.values()
+    )
+    if not is_colored and (why := why_no_classes(census)):
+        return ValueError(why)
+    # Failing all else, what `eval` says under the plainest guess.
+    errors = (each for each in [*results, *trials(base, census, pairing, 0)] if isinstance(each, ValueError))
+    return next(
+        errors, ValueError("the values fit no usual way of numbering classes; a labels file can map them")
+    )

@@ -1,0 +1,139 @@
+"""The options that pair the masks of two folders, and leave out the photographs among them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from segscore.files.formats.image import Buffer
+from segscore.files.formats.readers import guarded, open_file
+from segscore.files.formats.tiff.rasters import Session, Tiff
+from segscore.files.inspecting.guess import Guess
+from segscore.files.inspecting.tally import looks_like_a_photograph
+from segscore.files.options import check_options
+from segscore.files.pairing.listing import Found, Tree
+from segscore.files.pairing.names import extension, stem
+from segscore.files.pairing.pairs import Pairing, find_pairs
+from segscore.files.pairing.patterns import ID
+from segscore.labels.dataset import read_text
+from segscore.support.errors import Code, InputError, Remedy
+
+_MOST_FAMILIES = 12
+_PEEKED = 1024  # The side of the square of a raster that is looked at.
+
+
+class Layout(NamedTuple):
+    """One way to pair the files."""
+
+    guess: Guess
+    pairing: Pairing
+    # If the data cannot tell what to do about missing predictions, each way. `pairing` then has all samples.
+    choices: tuple[Remedy, ...] = ()
+
+
+def paired(roots: Mapping[str, str], guess: Guess) -> Pairing:
+    """The pairs under a guess, as `eval` finds them. Without a prediction, each truth is one."""
+    return find_pairs(check_options(**guess.options), {**roots, **guess.options}, "pred" not in roots)
+
+
+def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> list[Layout]:
+    """Each way to pair masks with masks. Raises the error of `eval` if there is none."""
+    remedies, failure = [], None
+    try:
+        layouts = [Layout(base, paired(roots, base))]
+    except InputError as error:
+        layouts, failure = [], error
+        remedies = [
+            each for each in error.remedies if each.options and each.options.get("list") != Code("FILE")
+        ]
+    if "pred" not in roots and truth and (failure or not layouts[0].pairing.passed_over["naming"]):
+        remedies = list(_families(truth.masks))
+        layouts = [] if remedies else layouts
+    ways = defaultdict(list)
+    for remedy in remedies:
+        ways[tuple((name, value) for name, value in remedy.options.items() if name != "missing")].append(
+            remedy
+        )
+    for naming, same in ways.items():
+        guess = base.then("", dict(naming))
+        with suppress(InputError):
+            layouts.append(
+                _with_missing(roots, guess, same) if len(same) > 1 else Layout(guess, paired(roots, guess))
+            )
+    if not layouts:
+        raise failure or ValueError(f"the files of {roots['truth']} cannot be told apart by their names")
+    if len(layouts) > 1:
+        layouts = [each for each in layouts if not _has_photographs(each.pairing)] or layouts[:1]
+    return [_named(each) for each in layouts] if len(layouts) > 1 else layouts
+
+
+def _named(layout: Layout) -> Layout:
+    """One of several layouts, with words that tell it from the others."""
+    first = layout.pairing.pairs[0]
+    files = " against ".join(dict.fromkeys(first.paths))
+    return layout._replace(guess=layout.guess.then(f"if the masks are such as {files}", {}))
+
+
+def _with_missing(roots: Mapping[str, str], guess: Guess, remedies: list[Remedy]) -> Layout:
+    """The layout where some truth has no prediction.
+
+    That is meant if a split has just those, or in a fold.
+    """
+    if any(re.fullmatch(r"fold_?\d+", name) for name in Path(roots["pred"]).absolute().parts[-2:]):
+        guess = guess.then("", {"missing": "skip"})
+        return Layout(guess, paired(roots, guess))
+    pairing = paired(roots, guess.then("", {"missing": "empty"}))
+    predicted = {pair.key for pair in pairing.pairs if not pair.is_missing}
+    truth = Path(roots["truth"])
+    for folder in (truth, truth / "..", truth / "../.."):
+        for path in sorted([*folder.glob("*.txt"), *folder.glob("ImageSets/Segmentation/*.txt")]):
+            with suppress(ValueError, OSError):
+                if path.is_file() and set(read_text(path).split()) == predicted:
+                    listed = guess.then("", {"list": os.path.normpath(path)})
+                    return Layout(listed, paired(roots, listed))
+    choices = tuple(Remedy(each.words, {"missing": each.options["missing"]}) for each in remedies)
+    return Layout(guess.then("", {"missing": "empty"}), pairing, choices)
+
+
+def _families(files: list[Found]) -> Iterator[Remedy]:
+    """For a truth with no prediction to go by: an option for each kind of file, if samples have several."""
+    files = [each for each in files if each.is_readable]
+    names, stems = Counter(each.name for each in files), Counter(stem(each.name) for each in files)
+    # A name as a sample's and the last word, as in "case_7" and "_seg".
+    parts = {each.name: re.fullmatch(r"(.+?)([-_][^\W\d_][^\W_]*)?", stem(each.name)) for each in files}
+    starts = Counter((each.folder, match[1]) for each in files if (match := parts[each.name]))
+    families: Counter[tuple[str, str]] = Counter()
+    for _, folder, name, _ in files:
+        start, word = match.groups("") if (match := parts[name]) else ("", "")
+        if folder and names[name] > 1 and not re.search(r"\d\d", name) and len(names) <= _MOST_FAMILIES:
+            families["truth_pattern", f"{ID}/{name}"] += 1
+        elif starts[folder, start] > 1:
+            families["truth_suffix", word + extension(name)] += 1
+        elif folder and stems[stem(name)] > 1 and not re.search(r"\d", parent := folder.split("/")[-2]):
+            families["truth_pattern", f"{parent}/{ID}"] += 1
+        else:
+            families["truth_suffix", extension(name)] += 1
+    # Other files may just be in another format. Files of one sample come in the same numbers.
+    has_siblings = max([*starts.values(), *stems.values()], default=0) > 1
+    if len(families) <= _MOST_FAMILIES and has_siblings:
+        yield from (Remedy("", dict([family])) for family in sorted(families))
+
+
+def _has_photographs(pairing: Pairing) -> bool:
+    """Whether the first truth is a photograph or a scan, or the prediction is one in colour."""
+    pair = next((each for each in pairing.pairs if not each.is_missing), pairing.pairs[0])
+    with Session() as session, suppress(ValueError):  # The census will say what is wrong.
+        for path in dict.fromkeys([pair.truth, pair.pred]):
+            file = guarded("file", path, open_file, path, Buffer(), session)
+            if isinstance(file, Tiff):
+                size = [min(length, _PEEKED) for length in file.page_shape]
+                top, left = ((whole - part) // 2 for whole, part in zip(file.page_shape, size, strict=True))
+                file = guarded("file", path, file.read, file.window(len(file.pages) // 2, top, left, *size))
+            if (path == pair.truth or file.colors) and looks_like_a_photograph(file):
+                return True
+    return False

@@ -1,0 +1,163 @@
+"""What the values of some files could mean, where no dataset says.
+
+To know another kind of data, such as object ids, add its guess to `plain_guesses`, or its cause to
+`why_no_classes`. Each guess is scored on real pixels before it is offered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from segscore.backends.errors.readings import (
+    MOST_LEVELS,
+    THRESHOLDS,
+    are_grey_codes,
+    likely_void,
+    marks_void,
+    threshold_for,
+)
+from segscore.files.inspecting.census import Census, SideCensus
+from segscore.files.inspecting.guess import Guess
+from segscore.files.options import AUTO
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, WHITES
+
+
+def why_no_classes(census: Census) -> str | None:
+    """Why the values cannot be taken for classes, one each, though that might run."""
+    truth, pred = (census.sides[side] for side in SIDES)
+    for side, found in census.sides.items():
+        if "one-hot" in found.traits and len(found.values) <= 2:
+            return f"the {NOUNS[side]} is one-hot, with a channel for each class; save the argmax of those"
+    # Noise of many classes looks the same, but then so does the other side.
+    if "photograph" in truth.traits and len(truth.values) > 2 * len(pred.values):
+        return "the truth looks like photographs or scans, and not like masks"
+    if holds_scores(pred) and not holds_scores(truth):
+        return "the prediction holds scores or photographs, and not classes"
+    for side, found in census.sides.items():
+        if not found.is_complete or holds_scores(found):
+            return f"the {NOUNS[side]} holds more values than masks have classes"
+    return None
+
+
+def holds_scores(found: SideCensus) -> bool:
+    """Whether a side has fractions, or levels of grey that run from black up to white."""
+    values = found.numbers
+    if found.colors or not values:
+        return False
+    if any(isinstance(value, float) for value in values) or "lossy" in found.traits or not found.is_complete:
+        return True
+    reaches_white = values[-1] in WHITES and not likely_void(values)
+    ends = found.values[0] + found.values[values[-1]]
+    return len(values) > MOST_LEVELS and reaches_white and 2 * ends > found.values.total()
+
+
+def plain_guesses(base: Guess, census: Census) -> Iterator[Guess]:
+    """The guesses that need no preset and no label list, the simplest first."""
+    if any(found.colors for found in census.sides.values()):
+        return
+    values = {side: census.sides[side].numbers for side in SIDES}
+    is_soft = _has_many_more_levels(values["pred"], values["truth"])
+    if not why_no_classes(census) and not (is_soft and values["pred"][-1] > 127):
+        yield from _numbered(base, census, values["truth"], values["pred"])
+    if not {"one-hot", "photograph"} & census.sides["truth"].traits:
+        yield from _two_classes(base, census, values)
+        yield from _two_levels(base, values)
+
+
+def _has_many_more_levels(values: list[Any], other: list[Any]) -> bool:
+    return len(values) > MOST_LEVELS and len(set(other) - set(likely_void(other))) <= 2
+
+
+def _two_classes(base: Guess, census: Census, values: Mapping[str, list[Any]]) -> Iterator[Guess]:
+    """A background of 0, and on each side one foreground value or else scores."""
+    options: dict[str, Any] = {"classes": None, "binary": True}
+    words = []
+    for side in SIDES:
+        own = [value for value in values[side] if value]
+        is_soft = side == "pred" and _has_many_more_levels(own, values["truth"]) and own[-1] > 127
+        if holds_scores(census.sides[side]) or is_soft:
+            options[THRESHOLDS[side]] = threshold = threshold_for(values[side])
+            if own and threshold >= own[-1]:
+                return
+            words.append(f"the {NOUNS[side]} holds scores")
+            continue
+        void = [value for value in likely_void(own) if len(own) > 1 or value < 0]
+        if side == "truth" and len(own) == 2 and are_grey_codes(values[side]) and len(values["pred"]) == 2:
+            void = own[:1]  # A trimap, whose grey is the rim that nobody labelled.
+        if len(own) - len(void) > 1:
+            return
+        if void and not set(void) <= set(options.get("ignore", ())):
+            options["ignore"] = sorted({*void, *options.get("ignore", ())})
+            words.append(marks_void(void))
+        if side == "pred" and len(own) == 1 and own[0] in options.get("ignore", ()):
+            options["threshold"] = 0
+    foregrounds = {value for side in SIDES for value in values[side]} - {0, *options.get("ignore", ())}
+    # Two small numbers are as likely to be two classes.
+    needs_proof = not words and len(foregrounds) > 1 and not are_grey_codes({0, max(foregrounds)})
+    yield base.then(
+        f"if {' and '.join(words)}" if words else "if each side has one foreground", options, needs_proof
+    )
+
+
+def _two_levels(base: Guess, values: Mapping[str, list[Any]]) -> Iterator[Guess]:
+    """Two other values on each side, such as 0 and 2 against 1 and 2."""
+    truth, pred = (values[side] for side in SIDES)
+    if len(truth) == len(pred) == 2 and truth != pred and (truth[0] or pred[0]):
+        options = {"classes": None, "binary": True} | {THRESHOLDS[side]: values[side][0] for side in SIDES}
+        yield base.then(
+            "if the higher of each side's two values is the foreground", options, needs_proof=True
+        )
+
+
+def _is_black_and_grey(values: list[int]) -> bool:
+    return len(values) == 2 and values[0] == 0 and are_grey_codes(values)
+
+
+def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) -> Iterator[Guess]:
+    """Each value is a class, or void, on both sides alike or with one of them counted from 1."""
+    both = sorted({*truth, *pred})
+    void = likely_void(both)
+    # Black and one grey are a background and a foreground, unless a prediction found no more than those.
+    found_little = _is_black_and_grey(pred) and pred[1] in truth and len(truth) > 3
+    if _is_black_and_grey(truth) or (_is_black_and_grey(pred) and not found_little):
+        return
+    if len(both) > 2 and are_grey_codes(both) and void and 0 < void[0] < 256:
+        yield base.then("if each grey is a class", {"classes": both[-1] + 1})
+    if "palette greys" in census.sides["truth"].traits ^ census.sides["pred"].traits:
+        indices = pred if "palette greys" in census.sides["truth"].traits else truth
+        count = max(len(truth), len(pred), max(set(indices) - set(void), default=0) + 1)
+        side = "truth" if indices is pred else "pred"
+        options = {"classes": count, f"{side}_palette": "index"}
+        yield base.then(
+            f"if the {NOUNS[side]}'s palette only displays its indices", options, needs_proof=True
+        )
+    truth, pred, both = ([value for value in each if value not in void] for each in (truth, pred, both))
+    if not truth:
+        return
+    base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
+    top = max(both[-1], 1)
+    # Without this, sparse codes such as 10, 20 and 30 would be listed among many classes that are absent.
+    is_sparse = top + 1 > 2 * len(both) + 8
+    whole = base.then("", {"classes": AUTO if is_sparse else top + 1})
+    unpredicted = sorted(set(truth) - set(pred)) if len(pred) > 1 else []
+    # Void is often the first number or the last, and is then the one value that a model never gives.
+    doubted = [value for value in unpredicted if value in (0, top)]
+    if len(unpredicted) > len(doubted):
+        doubted = [value for value in doubted if value == 0]
+    yield whole.then(
+        f"if {' and '.join(map(str, doubted))} is a class that is never predicted" if doubted else "", {}
+    )
+    for value in doubted:
+        classes = top if value == top and not is_sparse else whole.options["classes"]
+        yield base.then(f"if {marks_void([value])}", {"classes": classes, "ignore": sorted([*void, value])})
+    for side, own, other in (("truth", truth, pred), ("pred", pred, truth)):
+        if own and own[-1] > 1 and (other or own[0] > 0):
+            # Ranges such as 1 to 8 and 0 to 7 speak for it, however poor the prediction is.
+            has_the_range = not other or (
+                other[0] == 0 and own[-1] == other[-1] + 1 and (own[0] > 0 or side == "truth")
+            )
+            options = {"classes": max(own[-1], max(other, default=0) + 1), f"{side}_ids": ONE_BASED}
+            yield base.then(
+                f"if only the {NOUNS[side]} numbers the classes from 1", options, not has_the_range
+            )
