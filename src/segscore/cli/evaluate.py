@@ -27,7 +27,7 @@ from segscore.cli.outputs import (
     tell,
 )
 from segscore.confusion import ConfusionMatrix
-from segscore.files.options import FileOptions
+from segscore.files.options import AUTO, FileOptions
 from segscore.files.pipeline import Pipeline
 from segscore.report.text import printable
 from segscore.scoring.subsets import places_by
@@ -49,7 +49,8 @@ def evaluate(
     truth: Annotated[str, typer.Argument(help="A folder of true masks, or one file.")],
     pred: Annotated[str, typer.Argument(help="A folder of predictions, or one file.")],
     classes: Annotated[
-        str | None, _classes("--classes", "N|a,b,c", "The number of classes, or their names in order.")
+        str | None,
+        _classes("--classes", "N|a,b,c|auto", "Their number, their names in order, or the values found."),
     ] = None,
     preset: Annotated[str | None, _classes("--preset", "NAME", "A dataset; see segscore presets.")] = None,
     labels: Annotated[Path | None, _classes("--labels", "FILE", "A label list, or a TOML scheme.")] = None,
@@ -210,12 +211,16 @@ def demo(
         evaluate(truth, pred, classes, ignore=[str(VOID)], **vars(outputs))
 
 
-def _parse_classes(text: str) -> int | list[str]:
+def _parse_classes(text: str) -> int | list[str] | str:
+    if text == AUTO:
+        return text
     if text.strip().removeprefix("-").isdecimal():
         return int(text)
     names = comma_list(text)
     if len(names) < 2 or not all(names):
-        raise ValueError(f"--classes takes a number, or two or more names with commas between, not {text!r}")
+        raise ValueError(
+            f"--classes takes a number, auto, or two or more names with commas between, not {text!r}"
+        )
     if all(name.removeprefix("-").isdecimal() for name in names) and names != list(
         map(str, range(len(names)))
     ):

@@ -7,6 +7,7 @@ from typing import Literal
 
 from segscore.confusion import ConfusionMatrix
 from segscore.labels.scheme import ClassRefs, Labels
+from segscore.scoring.hints import warn_of_void_as_a_class
 from segscore.storage.columns import Measure
 from segscore.support.atomic_write import StrPath
 
@@ -64,8 +65,8 @@ def evaluate(
     ----------
     truth, pred : str or path
         Two folders, which are searched with their subfolders, or two files.
-    classes : int, list of str or Labels, optional
-        The number of classes, their names in order, or a label scheme.
+    classes : int, list of str, Labels or "auto", optional
+        The number of classes, their names in order, a label scheme, or "auto" for each value that is found.
     preset : str, optional
         The name of a dataset, such as "cityscapes", whose ids, colours and file names are known.
     labels : str, path or Labels, optional
@@ -150,4 +151,6 @@ def evaluate(
     keywords = dict(locals())
     from segscore.files.pipeline import Pipeline
 
-    return Pipeline(keywords).count()
+    counts = Pipeline(keywords).count()
+    warn_of_void_as_a_class(counts.labels, counts.matrix)
+    return counts

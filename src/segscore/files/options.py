@@ -26,8 +26,10 @@ from segscore.measures import MEASURES
 from segscore.scoring.availability import require_settings
 from segscore.scoring.names import ScoreName
 from segscore.storage.columns import Measure, checked_measures, name_of, needs_whole_samples
-from segscore.support.errors import Code, InputError, Remedy, abridge
+from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy, abridge
 
+# In place of the classes: take the values that the files hold.
+AUTO = "auto"
 Nodata = float | Literal["none"] | None
 # The orders in which another format may hold the axes of a NIfTI volume, and where each comes from.
 NIFTI_AXES = {
@@ -158,7 +160,7 @@ def _source(given: Mapping[str, Any]) -> str:
             "for a label list or a TOML scheme": {"labels": Code("FILE")},
             "for a foreground and a background": {"binary": True},
         }
-        raise InputError("the classes are not given", [Remedy(*way) for way in ways.items()])
+        raise InputError("the classes are not given", [*(Remedy(*way) for way in ways.items()), SEE_INSPECT])
     if len(named) > 1:
         others = [Remedy(f"to go by {named[0]}", dict.fromkeys(named[1:]))]
         raise InputError(f"the classes are given in several ways: {' and '.join(named)}", others)

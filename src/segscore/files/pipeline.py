@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from segscore.confusion import ConfusionMatrix
-from segscore.files.options import check_options
+from segscore.files.options import AUTO, check_options
 from segscore.files.pairing.pairs import Pairing, find_pairs
 from segscore.files.showing.photographs import find_photographs
 from segscore.labels.scheme import NOUNS, ClassRefs, Labels
@@ -43,6 +43,12 @@ class Pipeline:
         self, keywords: Mapping[str, Any], choose_means: Callable[[Labels], ClassRefs | None] | None = None
     ) -> None:
         self._keywords = keywords
+        if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
+            from segscore.files.inspecting import auto, census
+
+            self.options = auto.reading_options(keywords)
+            found = census.take_census(self.options, self.pairing.pairs, keywords["threads"])
+            keywords = {**keywords, "classes": auto.found_classes(self.options, found)}
         self.options = check_options(choose_means, **keywords)
 
     @cached_property
