@@ -90,9 +90,29 @@ def evaluate(
     resize: Annotated[
         str | None, _values("--resize", "MODE", "Scale predictions to the truth: nearest or nearest-exact.")
     ] = None,
+    truth_layer: Annotated[
+        str | None,
+        _values("--truth-layer", "NAME|N", "The array, band or colour channel to read; N counts from 1."),
+    ] = None,
+    pred_layer: Annotated[str | None, _values("--pred-layer", "NAME|N", "The same for predictions.")] = None,
+    mask_layer: Annotated[
+        str | None,
+        _values("--mask-layer", "NAME|N", "The same for masks; without --mask, of the truth's file."),
+    ] = None,
+    pred_axis: Annotated[
+        int | None,
+        _values("--pred-axis", "N", "Score the argmax along this axis; 0 is the first, -1 the last."),
+    ] = None,
     align: Annotated[
-        str, _values("--align", "check|index", "Refuse grids that differ (default), or compare by index.")
+        str,
+        _values(
+            "--align", "check|index|truth", "Refuse other grids (default), go by index, or resample them."
+        ),
     ] = "check",
+    uncovered: Annotated[
+        str | None,
+        _values("--uncovered", "miss|drop", "For truth that an aligned prediction does not cover."),
+    ] = None,
     nifti_axes: Annotated[
         str | None,
         _values("--nifti-axes", "ORDER", "How other formats hold a NIfTI volume: xyz, zyx, zxy or yxz."),
@@ -165,6 +185,7 @@ def evaluate(
         raise ValueError("--images are shown on the page, and there is none; pass --html report.html")
     counts = pipeline.count()
     _doubt_thresholds(pipeline.options, counts)
+    _spell_out_layers(pipeline.options)
     outputs.write(counts)
 
 
@@ -257,6 +278,16 @@ def _parse_tolerance(text: str) -> float | dict[str, float]:
         return number(text)
     pairs = [word.rpartition("=") for word in comma_list(text)]
     return {name.strip(): number(value if name else text) for name, _, value in pairs}
+
+
+def _spell_out_layers(options: FileOptions) -> None:
+    """Whoever counts from 0 would get the layer before the one that they meant."""
+    for side, choice in options.choices.items():
+        if (choice.required_layer or "").isdecimal():
+            tell(
+                f"Note: --{side}-layer {choice.layer} counts from 1, as GDAL does; "
+                "1 is the first band, or red"
+            )
 
 
 def _doubt_thresholds(options: FileOptions, counts: ConfusionMatrix) -> None:

@@ -31,7 +31,12 @@ def evaluate(
     threshold: float | None = None,
     truth_threshold: float | None = None,
     resize: Literal["nearest", "nearest-exact"] | None = None,
-    align: Literal["check", "index"] = "check",
+    truth_layer: str | int | None = None,
+    pred_layer: str | int | None = None,
+    mask_layer: str | int | None = None,
+    pred_axis: int | None = None,
+    align: Literal["check", "index", "truth"] = "check",
+    uncovered: Literal["miss", "drop"] | None = None,
     nifti_axes: Literal["xyz", "zyx", "zxy", "yxz"] | None = None,
     mask: StrPath | None = None,
     truth_suffix: str | None = None,
@@ -59,7 +64,8 @@ def evaluate(
     Parameters
     ----------
     truth, pred : str or path
-        Two folders, which are searched with their subfolders, or two files.
+        Two folders, which are searched with their subfolders, or two files. With `align="truth"`, one
+        prediction may serve a folder of truth.
     classes : int, list of str or Labels, optional
         The number of classes, their names in order, or a label scheme.
     preset : str, optional
@@ -84,10 +90,19 @@ def evaluate(
         For two classes: values of the prediction, or of the truth, above this are the foreground.
     resize : {"nearest", "nearest-exact"}, optional
         Scales each prediction to its truth.
-    align : {"check", "index"}
-        Whether to refuse files whose headers give different grids, or to compare them pixel by pixel.
+    truth_layer, pred_layer, mask_layer : str or int, optional
+        The array, band, colour channel or volume to read, by its name or by its number from 1. A `mask_layer`
+        without `mask` is one of the truth's own file. "none" turns a scheme's layer off.
+    pred_axis : int, optional
+        The axis, as NumPy counts, along which predictions hold a score per class. Their argmax is scored.
+    align : {"check", "index", "truth"}
+        For files whose headers give different grids: refuse them, compare them pixel by pixel, or bring them
+        to the truth's grid by nearest cell centres.
+    uncovered : {"miss", "drop"}, optional
+        With `align="truth"`, what becomes of truth where the prediction has no data or does not reach. By
+        default it is a miss, and a sample that is not covered at all is an error.
     nifti_axes : {"xyz", "zyx", "zxy", "yxz"}, optional
-        The order in which another format holds the axes of a NIfTI volume.
+        The order in which another format holds the axes of a NIfTI, NRRD or MetaImage volume.
     mask : str or path, optional
         A folder or a file. Pixels where it is zero are dropped.
     truth_suffix, pred_suffix, mask_suffix : str, optional

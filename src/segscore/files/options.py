@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
+from segscore.files.formats.layers import Choice, ClassAxis
 from segscore.labels.arguments import one_or_many
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
@@ -56,6 +58,12 @@ class FileOptions(NamedTuple):
     resize: str | None
     # Whether files whose grids differ are still compared, pixel by pixel.
     by_index: bool
+    # Whether they are brought to the truth's grid instead; and "miss" or "drop", if the user has said what
+    # becomes of truth that the prediction does not cover.
+    resamples: bool
+    uncovered: str | None
+    # What to read of the files of "truth", "pred" and "mask".
+    choices: dict[str, Choice]
     nifti_axes: str | None
     void_unknown_colors: bool
     measures: tuple[Measure, ...]
@@ -127,7 +135,12 @@ def check_options(
         return given.get(name)
 
     palettes = {side: choice(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
-    measures = _measures(given, labels)
+    measures, nodata = _measures(given, labels), _nodata(given.get("nodata"))
+    align = choice("align", "files are aligned by", ["check", "index", "truth"])
+    uncovered = choice("uncovered", "truth that the prediction does not cover is a", ["miss", "drop"])
+    if uncovered and align != "truth":
+        remedy = Remedy("to bring predictions to the truth's grid", {"align": "truth"})
+        raise InputError("only predictions that are aligned to the truth can leave it uncovered", [remedy])
     return FileOptions(
         labels=labels,
         dataset=dataset,
@@ -136,9 +149,12 @@ def check_options(
         unknown=frozenset(unknown),
         palettes={side: how for side, how in palettes.items() if how},
         thresholds=thresholds,
-        nodata=_nodata(given.get("nodata")),
+        nodata=nodata,
         resize=choice("resize", "labels are resized by", ["nearest", "nearest-exact"]),
-        by_index=choice("align", "files are aligned by", ["check", "index"]) == "index",
+        by_index=align == "index",
+        resamples=align == "truth",
+        uncovered=uncovered,
+        choices={side: _choice(side, given, dataset, len(labels), nodata) for side in NOUNS},
         nifti_axes=choice("nifti_axes", "the axes of a NIfTI volume may lie as", [*NIFTI_AXES]),
         void_unknown_colors=choice("unknown_colors", "unknown colours are", ["error", "void"]) == "void",
         measures=measures,
@@ -181,6 +197,27 @@ def _scheme(
     for side, ids in stated.items():
         labels = _encoded(labels, known, side, ids, source == "binary")
     return labels, known, []
+
+
+def _choice(
+    side: str, given: Mapping[str, Any], dataset: Dataset | None, classes: int, nodata: Nodata
+) -> Choice:
+    """The user's layer of a side, or else the scheme's; and the prediction's class axis."""
+    scores = None
+    if side == "pred" and given.get("pred_axis") is not None:
+        scores = ClassAxis(operator.index(given["pred_axis"]), nodata)
+        for name in ("threshold", "pred_ids"):
+            if given.get(name) not in (None, "index"):
+                remedy = Remedy("to score the argmax", {name: None})
+                raise InputError(
+                    "the argmax of scores is a class's index, with no ids or threshold", [remedy]
+                )
+    if (layer := given.get(f"{side}_layer")) is not None:
+        return Choice(side, classes, None if layer == "none" else str(layer), scores=scores)
+    default = dict(dataset.layers).get(side) if dataset else None
+    # Without the mask's layer, the truth's own array would be taken for the mask.
+    is_optional = side != "mask" or given.get("mask") is not None
+    return Choice(side, classes, default, default is not None and is_optional, scores)
 
 
 def _measures(given: Mapping[str, Any], labels: Labels) -> tuple[Measure, ...]:

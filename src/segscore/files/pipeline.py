@@ -21,7 +21,7 @@ from typing import Any
 
 from segscore.confusion import ConfusionMatrix
 from segscore.files.options import check_options
-from segscore.files.pairing.pairs import Pairing, find_pairs
+from segscore.files.pairing.pairs import Pair, Pairing, find_pairs
 from segscore.files.showing.photographs import find_photographs
 from segscore.labels.scheme import NOUNS, ClassRefs, Labels
 from segscore.storage.accumulator import holding
@@ -49,7 +49,18 @@ class Pipeline:
     def pairing(self) -> Pairing:
         """The files of each sample."""
         roots, suffixes = ([self._keywords[side + end] for side in NOUNS] for end in ("", "_suffix"))
-        return find_pairs(self.options, roots, suffixes, self._keywords["list"])
+        pairing = find_pairs(self.options, roots, suffixes, self._keywords["list"])
+        if self._keywords["mask"] is not None or self.options.choices["mask"].layer is None:
+            return pairing
+        return pairing._replace(pairs=list(map(self._with_own_mask, pairing.pairs)))
+
+    def _with_own_mask(self, pair: Pair) -> Pair:
+        """The pair with its truth's file as the mask.
+
+        A scheme's layer for that is only sought in archives.
+        """
+        is_asked = self._keywords["mask_layer"] is not None
+        return pair._replace(mask=pair.truth) if is_asked or pair.truth.lower().endswith(".npz") else pair
 
     @cached_property
     def paths(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from segscore.labels.scheme import ONE_BASED, SIDES, Labels, one_based
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels, one_based
 from segscore.support.errors import abridge
 
 ENCODINGS = ("raw", "index")
@@ -27,6 +27,8 @@ class Naming(NamedTuple):
     other_folder: str | None = None
     skipped_folders: tuple[str, ...] = ()
     skipped_suffixes: tuple[str, ...] = ()
+    # The name that the files of all samples share, each in a folder with the sample's name.
+    shared_name: str | None = None
 
 
 class Dataset(NamedTuple):
@@ -36,6 +38,8 @@ class Dataset(NamedTuple):
     description: str
     pred_ids: str | None
     naming: dict[tuple[str, str], Naming]
+    # For "truth", "pred" and "mask", the layer to read of a file that has several.
+    layers: tuple[tuple[str, str], ...] = ()
 
     def labels(self, truth: str, pred: str) -> Labels:
         """The scheme for one encoding of each side."""
@@ -149,7 +153,8 @@ def _dataset(data: dict[str, Any], preset: str | None, ignore: Sequence[int] = (
     confusable = any(raw["pred"].get(i) not in (i, None) for i in range(len(labels)))
     has_own_ids = any(isinstance(each.get("ids"), dict) for each in classes)
     pred_ids = pred_ids or (None if confusable and not has_own_ids else "raw")
-    return Dataset(labels, str(data.get("description", "")), pred_ids, _naming(data.get("files", {})))
+    files = data.get("files", {})
+    return Dataset(labels, str(data.get("description", "")), pred_ids, _naming(files), _layers(files))
 
 
 def _raw_ids(side: str, classes: list[dict[str, Any]], void: dict[str, Any]) -> dict[int, int | None]:
@@ -170,8 +175,11 @@ def _raw_ids(side: str, classes: list[dict[str, Any]], void: dict[str, Any]) -> 
 
 def _naming(files: Any) -> dict[tuple[str, str], Naming]:
     skips = "skip_folders", "skip_suffixes"
-    _table("[files]", files, "truth_suffix", "pred_suffix", "truth_folder", "pred_folder", *skips)
-    skipped = [tuple(_list(key, files.get(key, []), str)) for key in skips]
+    places = "truth_suffix", "pred_suffix", "truth_folder", "pred_folder", "shared_name"
+    _table("[files]", files, *places, *skips, *(f"{side}_layer" for side in NOUNS))
+    if not isinstance(shared_name := files.get("shared_name"), str | None):
+        raise ValueError(f"shared_name must be a string, not {shared_name!r}")
+    folders, endings = (tuple(_list(key, files.get(key, []), str)) for key in skips)
     naming = {}
     for side, other in (("truth", "pred"), ("pred", "truth")):
         key, folder = f"{side}_suffix", files.get(f"{side}_folder")
@@ -181,8 +189,18 @@ def _naming(files: Any) -> dict[tuple[str, str], Naming]:
             given = files.get(key, [])
             given = _table(key, given, *ENCODINGS).get(ids, []) if isinstance(given, dict) else given
             suffixes = tuple(_list(key, given, str))
-            naming[side, ids] = Naming(suffixes, folder, files.get(f"{other}_folder"), *skipped)
+            naming[side, ids] = Naming(
+                suffixes, folder, files.get(f"{other}_folder"), folders, endings, shared_name
+            )
     return naming
+
+
+def _layers(files: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    given = {side: files[f"{side}_layer"] for side in NOUNS if f"{side}_layer" in files}
+    for side, layer in given.items():
+        if type(layer) not in (str, int) or layer == "":
+            raise ValueError(f"{side}_layer must be a name or a number from 1, not {layer!r}")
+    return tuple((side, str(layer)) for side, layer in given.items())
 
 
 def _table(what: str, given: Any, *keys: str) -> dict[str, Any]:

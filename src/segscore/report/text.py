@@ -17,6 +17,7 @@ _REASONS = {
     "no_data": "with no data",
     "unknown_colors": "of unknown colours",
     "ignored": "ignored",
+    "uncovered": "not covered by the prediction",
 }
 
 
@@ -115,6 +116,8 @@ def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
 
     files = counted("passed over", coverage["files_passed_over"])
     pixels = counted("dropped", coverage["pixels_dropped"])
+    if missed := coverage.get("pixels_uncovered", {}).get("missed"):
+        pixels += f", {missed:,} not covered by the prediction and scored as missed"
     return [f"files: {coverage['files_scored']:,} scored, {files}; pixels: {pixels}"]
 
 

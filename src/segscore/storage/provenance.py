@@ -15,6 +15,8 @@ from segscore.support.errors import InputError, Remedy
 
 # Why a pixel of the truth is not scored. Where several reasons hold, the first of them counts.
 DROP_REASONS = ("mask", "no_data", "unknown_colors", "ignored")
+# What became of a pixel of the truth that an aligned prediction does not cover, and no such reason drops.
+UNCOVERED = ("missed", "dropped")
 # Why a file in one of the folders is not scored.
 PASS_REASONS = ("not_masks", "naming", "not_listed", "links")
 
@@ -27,21 +29,38 @@ class Coverage(NamedTuple):
     passed_over: Mapping[str, int]
     # Pixels, as samples by `DROP_REASONS`. Once the samples are gone, only its sums mean anything.
     dropped: NDArray[np.int64]
+    # The same by `UNCOVERED`, or None unless predictions were aligned to the truth.
+    uncovered: NDArray[np.int64] | None = None
 
     def plus(self, other: Coverage) -> Coverage:
         passed_over = {why: self.passed_over[why] + other.passed_over[why] for why in PASS_REASONS}
-        return Coverage(self.files + other.files, passed_over, np.concatenate([self.dropped, other.dropped]))
+        dropped, uncovered = np.concatenate([self.dropped, other.dropped]), None
+        if self.uncovered is not None or other.uncovered is not None:
+            uncovered = np.concatenate([self._uncovered_or_zeros(), other._uncovered_or_zeros()])
+        return Coverage(self.files + other.files, passed_over, dropped, uncovered)
+
+    def _uncovered_or_zeros(self) -> NDArray[np.int64]:
+        return (
+            np.zeros((len(self.dropped), len(UNCOVERED)), np.int64)
+            if self.uncovered is None
+            else self.uncovered
+        )
 
     def pooled(self) -> Coverage:
         """The same for counts whose samples were dropped."""
-        return self._replace(dropped=self.dropped.sum(axis=0, keepdims=True))
+        uncovered = None if self.uncovered is None else self.uncovered.sum(axis=0, keepdims=True)
+        return self._replace(dropped=self.dropped.sum(axis=0, keepdims=True), uncovered=uncovered)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        data: dict[str, Any] = {
             "files_scored": self.files,
             "files_passed_over": dict(self.passed_over),
             "pixels_dropped": dict(zip(DROP_REASONS, self.dropped.sum(axis=0).tolist(), strict=True)),
         }
+        if self.uncovered is not None:
+            data["pixels_uncovered"] = dict(zip(UNCOVERED, self.uncovered.sum(axis=0).tolist(), strict=True))
+            data["pixels_dropped"]["uncovered"] = data["pixels_uncovered"]["dropped"]
+        return data
 
 
 class Provenance(NamedTuple):

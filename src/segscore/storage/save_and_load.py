@@ -18,7 +18,7 @@ from segscore.labels.scheme import Labels, check_absent
 from segscore.storage.columns import COUNTS, Measure, kinds_of, name_of
 from segscore.storage.measured import Measured
 from segscore.storage.origin import Origin
-from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, Coverage, Provenance
+from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, UNCOVERED, Coverage, Provenance
 from segscore.storage.state import Snapshot
 from segscore.support.arrays import plain
 
@@ -47,6 +47,8 @@ def write(file: BinaryIO, saved: Snapshot, compress: bool = True) -> None:
         arrays |= {f"columns/{name}": [b[name] for b in saved.blocks] for name in kinds_of(saved.measures)}
     if known.coverage:
         arrays["dropped"] = [known.coverage.dropped]
+        if known.coverage.uncovered is not None:
+            arrays["uncovered"] = [known.coverage.uncovered]
     manifest = _manifest_of(saved)
     if known.pixels and not counts[1:classes, :classes].any():
         manifest["pixels_given"] = min(known.pixels, 2**63)
@@ -71,6 +73,8 @@ def _manifest_of(saved: Snapshot) -> dict[str, Any]:
     if coverage := known.coverage:
         passed_over, length = dict(coverage.passed_over), len(coverage.dropped)
         manifest["coverage"] = {"files": coverage.files, "passed_over": passed_over, "rows": length}
+        if coverage.uncovered is not None:
+            manifest["coverage"]["aligned"] = True
     origin = known.origin
     if origin.title or origin.sources:
         manifest["origin"] = {
@@ -185,7 +189,10 @@ def _provenance(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Provenanc
     if stored := manifest.get("coverage"):
         passed_over = {why: operator.index(stored["passed_over"][why]) for why in PASS_REASONS}
         dropped = _counts(archive, "dropped", (stored["rows"], len(DROP_REASONS)))
-        coverage = Coverage(operator.index(stored["files"]), passed_over, dropped)
+        uncovered = (
+            _counts(archive, "uncovered", (stored["rows"], len(UNCOVERED))) if stored.get("aligned") else None
+        )
+        coverage = Coverage(operator.index(stored["files"]), passed_over, dropped, uncovered)
     policy, undecided = check_absent(defaults.get("sample_absent", "skip")), defaults.get("undecided", ())
     return Provenance(coverage, policy, frozenset(undecided), manifest.get("pixels_given", 0))
 

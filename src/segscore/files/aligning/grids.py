@@ -15,6 +15,9 @@ from segscore.support.errors import InputError, Remedy
 
 # How far apart two corners may be, in pixels or voxels.
 TOLERANCE = 0.01
+# The same for resampling by either form of a NIfTI header. A qform is coarse where it turns by about 180
+# degrees.
+_SAME_FORM = 0.25
 BY_INDEX = {"align": "index"}
 
 
@@ -40,7 +43,7 @@ def matching_turns(truth: Grid, other: Grid, resized: bool) -> list[Turn]:
     With `resized` they need only the same extent. Volumes may be flipped and swapped, and rasters may not.
     """
     none = Turn(tuple(range(len(truth.shape))))
-    if not _same_crs(truth.crs, other.crs):
+    if not same_crs(truth.crs, other.crs):
         return []
     alike = truth.shape == other.shape and truth.unit == other.unit
     if alike and np.array_equal(truth.affines, other.affines):
@@ -64,6 +67,27 @@ def grids_differ(truth: Grid, other: Grid, nouns: tuple[str, str]) -> InputError
     return InputError(cause, _remedies(truth, other, nouns))
 
 
+def placement(truth: Grid, other: Grid) -> NDArray[Any]:
+    """The affine from the truth's indices to the other's, in one coordinate system.
+
+    Raises if it is in doubt.
+    """
+    by_forms: dict[tuple[str, str], NDArray[Any]] = {}
+    for forms, to_truth in _placements(truth, other):
+        if truth.forms != other.forms or forms[0] == forms[1]:
+            by_forms.setdefault(forms, to_truth)  # The first takes an unknown unit for millimetres.
+    first, *rest = by_forms.values()
+    if not (np.isfinite(first).all() and np.linalg.matrix_rank(first[:-1, :-1]) == len(first) - 1):
+        raise InputError("a header's affine has a step of zero, or is not a number")
+    corners = np.column_stack([_corners(other), np.ones(2 ** len(other.shape))])
+    if not all(np.abs(corners @ (each - first).T).max() <= _SAME_FORM for each in rest):
+        raise InputError(
+            "a qform and an sform differ, so it is not clear where the voxels lie",
+            [Remedy("save it with both forms set to the right one")],
+        )
+    return np.linalg.inv(first)
+
+
 def _remedies(truth: Grid, other: Grid, nouns: tuple[str, str]) -> list[Remedy]:
     """The ways out that fit how two grids differ. `nouns` names their files."""
     same_shape = truth.shape == other.shape
@@ -75,11 +99,16 @@ def _remedies(truth: Grid, other: Grid, nouns: tuple[str, str]) -> list[Remedy]:
     if (same_affine or _is_blank(other)) and looks_transposed(truth.shape, other.shape):
         return [Remedy(f"the {nouns[1]} looks transposed, so save it with the {nouns[0]}'s axes")]
     resample = Remedy(f"resample the {nouns[1]} onto the {nouns[0]}'s grid with nearest neighbours")
+    if nouns[0] == "truth":
+        resample = Remedy(f"to resample the {nouns[1]} onto the truth's grid", {"align": "truth"})
     by_index = [Remedy("if only a header is wrong", BY_INDEX)] if same_shape else []
-    if not _same_crs(truth.crs, other.crs):
+    if not same_crs(truth.crs, other.crs):
         return [resample, *(by_index if same_affine else [])]
     if same_affine:
-        return [Remedy("only the sizes differ, so one is a crop, or was scaled and kept the other's place")]
+        words = (
+            "only the sizes differ, so one was scaled and kept the other's header, or is a crop. For a crop"
+        )
+        return [Remedy(words, resample.options)] if resample.options else [resample]
     _, to_truth = next(_placements(truth, other))
     places = _corners(other) @ to_truth[:-1, :-1].T + to_truth[:-1, -1]
     if not ((places.max(axis=0) > 0) & (places.min(axis=0) < truth.shape)).all():
@@ -131,7 +160,7 @@ def _are_equal(first: NDArray[Any], second: NDArray[Any]) -> bool:
     return bool(np.allclose(first, second, rtol=1e-9, atol=1e-9))
 
 
-def _same_crs(first: Any, second: Any) -> bool:
+def same_crs(first: Any, second: Any) -> bool:
     """Whether coordinate systems agree, however they are spelled. Finding a code is slow, and comes last."""
     if not first or not second or first == second:
         return True

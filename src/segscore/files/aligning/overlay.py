@@ -8,8 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from segscore.backends.inputs.shapes import looks_transposed
-from segscore.files.aligning.grids import BY_INDEX, Turn, grids_differ, matching_turns
+from segscore.files.aligning.grids import BY_INDEX, Turn, grids_differ, matching_turns, placement
+from segscore.files.aligning.nearest import resampled
 from segscore.files.formats.image import Grid, Shape, StoredImage
+from segscore.files.formats.layers import argmax_remedy, class_axes
 from segscore.files.options import NIFTI_AXES, FileOptions
 from segscore.support.errors import InputError, Remedy
 
@@ -25,7 +27,7 @@ def are_alike(truth: StoredImage, other: StoredImage) -> bool:
 def laid_over(
     truth: StoredImage, other: StoredImage, noun: str, options: FileOptions
 ) -> tuple[StoredImage, StoredImage]:
-    """Both files with the same axes, which are the truth's. Nothing is copied.
+    """Both files with the same axes, which are the truth's. Only resampling copies.
 
     `noun` is "prediction" or "mask". A prediction that is to be resized keeps its size, and both then have
     just two axes if they can.
@@ -34,7 +36,7 @@ def laid_over(
         return truth, other
     stored = truth.shape, other.shape
     if truth.grid and other.grid and len(truth.grid.shape) == len(other.grid.shape) and not options.by_index:
-        other = _onto_grid(truth, other, truth.grid, other.grid, noun)
+        other = _onto_grid(truth, other, truth.grid, other.grid, noun, options)
     elif [truth.axes, other.axes].count("xyz") == 1:
         other = _in_the_same_order(truth, other, noun, options)
     if len(other.shape) != len(truth.shape):
@@ -67,8 +69,26 @@ def check_shapes(
         raise InputError(cause, [Remedy("save it with the truth's axes")])
     if scalable:
         raise InputError(cause, [Remedy("to scale the prediction to the truth", {"resize": "nearest-exact"})])
+    if (
+        noun == "prediction"
+        and len(_long_axes(other)) > len(_long_axes(truth))
+        and not options.choices["pred"].scores
+    ):
+        shape = stored[1] if stored else other
+        axes = class_axes(shape, len(options.labels))
+        fitting = [k for k in axes if math.prod(shape) == shape[k] * math.prod(truth)]
+        if axes:
+            raise InputError(cause, map(argmax_remedy, fitting or axes))
     if len(other) > len(truth):
-        raise InputError(cause, [Remedy("if it holds a score per class, save the argmax")])
+        raise InputError(
+            cause,
+            [
+                Remedy(
+                    f"if it holds scores, it needs an axis with one for each of the {len(options.labels)} "
+                    "classes, or else save the argmax"
+                )
+            ],
+        )
     if options.resize:
         cause += ", and only predictions of two dimensions can be resized"
     raise InputError(cause)
@@ -79,9 +99,15 @@ def _is_scalable(truth: Shape, other: Shape, noun: str) -> bool:
     return noun == "prediction" and len(other) == len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
 
 
-def _onto_grid(truth: StoredImage, other: StoredImage, mine: Grid, theirs: Grid, noun: str) -> StoredImage:
-    """The other image, turned so that its grid, `theirs`, lies on the truth's, `mine`."""
-    turns = matching_turns(mine, theirs, resized=noun == "prediction" and len(_long_axes(mine.shape)) < 3)
+def _onto_grid(
+    truth: StoredImage, other: StoredImage, mine: Grid, theirs: Grid, noun: str, options: FileOptions
+) -> StoredImage:
+    """The other image, turned or resampled so that its grid, `theirs`, lies on the truth's, `mine`."""
+    may_resize = noun == "prediction" and len(_long_axes(mine.shape)) < 3 and not options.resamples
+    turns = matching_turns(mine, theirs, may_resize)
+    if not turns and options.resamples and len(mine.shape) == 3:  # Rasters were resampled as they were read.
+        image = resampled(other, placement(mine, theirs), mine.shape)
+        return image._replace(grid=mine, pixdim=truth.pixdim, spacing=None)
     if not turns:
         raise grids_differ(mine, theirs, ("truth", noun))
     first, *rest = (_turned(other, turn) for turn in turns)
@@ -97,7 +123,7 @@ def _onto_grid(truth: StoredImage, other: StoredImage, mine: Grid, theirs: Grid,
 def _in_the_same_order(
     truth: StoredImage, other: StoredImage, noun: str, options: FileOptions
 ) -> StoredImage:
-    """The other image in the truth's order of axes, where just one of the two is a NIfTI volume.
+    """The other image in the truth's order of axes, where just one of the two is a medical volume.
 
     Each order of `NIFTI_AXES` is tried. Raises if several fit the shape and give different pixels.
     """
@@ -125,7 +151,8 @@ def _in_the_same_order(
         rest = [each for each in rest if _rivals_nibabel(*each, first, reshaped(truth, wanted))]
     if any(not np.array_equal(each.values, first.values) for _, each in rest):
         raise InputError(
-            f"a NIfTI volume's axes run x, y, z, and the shapes {truth.shape} and {other.shape} do not tell "
+            "a medical volume's axes run x, y, z, "
+            f"and the shapes {truth.shape} and {other.shape} do not tell "
             "in which order the other file has them",
             [Remedy(f"for {name}, {NIFTI_AXES[name]}", {"nifti_axes": name, **resize}) for name in fitting],
         )

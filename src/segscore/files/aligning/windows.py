@@ -17,14 +17,16 @@ import numpy as np
 from segscore.backends.inputs.spacing import Spacing
 from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
 from segscore.files.aligning.spacing import needs_spacing, raster_spacing, sample_spacing, with_spacing
+from segscore.files.aligning.warping import on_grid_of, read_part
 from segscore.files.formats.image import Buffer, StoredImage
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.formats.readers import guarded, open_file
-from segscore.files.formats.tiff.rasters import Session, Tiff, TiffWindow, read_window, windows
+from segscore.files.formats.tiff.pixels import TiffWindow
+from segscore.files.formats.tiff.rasters import Session, Tiff, windows
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import NOUNS, SIDES
-from segscore.support.errors import InputError, in_context
+from segscore.support.errors import InputError, Remedy, in_context
 
 # A pair's open files, in the order of `Pair.paths`. A TIFF is not read yet, and any other file is.
 Files: TypeAlias = Sequence[StoredImage | Tiff]
@@ -98,7 +100,7 @@ class WindowReader:
         pair = task.pair
         if task.part:  # It comes from files that `plan_tasks` has checked.
             named = zip(NOUNS.values(), pair.paths, task.part, strict=False)
-            images = [guarded(noun, path, read_window, path, at, self._session) for noun, path, at in named]
+            images = [guarded(noun, path, read_part, path, at, self._session) for noun, path, at in named]
             yield AlignedWindow(images, task.part[0].page_shape, task.part[0], spacing=task.spacing)
         elif rasters := self.rasters(pair, files := self.open(pair)):
             spacing = raster_spacing(pair, rasters, self._options)
@@ -110,9 +112,12 @@ class WindowReader:
             yield self.whole(pair, files)
 
     def open(self, pair: Pair) -> Files:
-        """The pair's files, with the pages of each TIFF arranged to suit the others."""
-        named = zip(NOUNS.values(), pair.paths, self._buffers, strict=False)
-        files = [guarded(noun, path, open_file, path, buffer, self._session) for noun, path, buffer in named]
+        """The pair's files, with each TIFF arranged to suit the others, and perhaps resampled."""
+        named = zip(NOUNS.values(), pair.paths, self._buffers, self._options.choices.values(), strict=False)
+        files = [
+            guarded(noun, path, open_file, path, buffer, self._session, choice)
+            for noun, path, buffer, choice in named
+        ]
         truth = files[0]
         for side, file in zip(NOUNS, files, strict=False):
             if isinstance(file, Tiff):
@@ -121,7 +126,29 @@ class WindowReader:
                     file.split_bands()
                 if file is not truth and isinstance(truth, Tiff):
                     file.arrange_like(truth)
-        return files
+        return self._aligned(pair, files) if self._options.resamples else files
+
+    def _aligned(self, pair: Pair, files: Files) -> Files:
+        """The files, with each raster as it lies on the truth's grid. Volumes are resampled later."""
+        truth, aligned = files[0], [files[0]]
+        for side, file in zip(("pred", "mask"), files[1:], strict=False):
+            with _lining_up(pair, "truth", side):
+                if truth.grid and file.grid and len(truth.grid.shape) == len(file.grid.shape):
+                    file = on_grid_of(file, truth.grid) if isinstance(file, Tiff) else file
+                elif side == "pred":
+                    raise InputError(
+                        "only two georeferenced rasters, or two volumes with an affine, can be aligned",
+                        [
+                            Remedy(
+                                "to compare them pixel by pixel",
+                                {"align": None, "uncovered": None}
+                                if self._options.uncovered
+                                else {"align": None},
+                            )
+                        ],
+                    )
+            aligned.append(file)
+        return aligned
 
     def rasters(self, pair: Pair, files: Files) -> list[Tiff]:
         """The files, if they are all TIFFs and are to be read in the same windows, or else nothing."""
@@ -168,10 +195,10 @@ class WindowReader:
 
     def _image_of(self, file: StoredImage | Tiff, files: Files) -> StoredImage:
         """All pixels of one of the files. A hyperstack keeps its own axes if another file has as many."""
-        image = file.whole() if isinstance(file, Tiff) else file
-        if isinstance(file, Tiff) and any(len(each.shape) == len(file.stack_shape) > 3 for each in files):
-            image = reshaped(image, file.stack_shape)
-        return with_spacing(image) if needs_spacing(self._options) else image
+        if isinstance(file, Tiff):
+            is_hyperstack = any(len(each.shape) == len(file.stack_shape) > 3 for each in files)
+            file = file.stack() if is_hyperstack else file.whole()
+        return with_spacing(file) if needs_spacing(self._options) else file
 
     def _holds_slices(self, pair: Pair, side: str, file: Tiff, partner: StoredImage | Tiff) -> bool:
         """Whether the bands of a TIFF from tifffile are slices and not colours, as its partner shows."""

@@ -36,6 +36,9 @@ class DecodedWindow(NamedTuple):
     # Files may differ in how they are read, so each way that is met has a look-up of its own.
     lookup: Lookup
     resize: str | None
+    # The pixels that would be scored, but that the prediction does not cover: those missed, and those
+    # dropped.
+    uncovered: tuple[int, int] = (0, 0)
 
     def as_update(self) -> tuple[str, list[View], UpdateOptions]:
         """What `CountTable.count` takes. It may be one page, so one-hot files are looked for at the end."""
@@ -58,7 +61,9 @@ class WindowDecoder:
         truth = _about("truth", pair.truth, first.decode, window.images[0])
         pred = _about("pred", pair.pred, second.decode, window.images[1])
         inside = _about("mask", pair.mask, self._mask.inside, window.images[2]) if pair.mask else None
-        kept = both(truth.valid, inside)
+        kept, uncovered = both(truth.valid, inside), (0, 0)
+        if pred.covered is not None and not pred.covered.all():
+            kept, uncovered = self._uncovered(truth, pred.covered, kept)
         if self._options.binary and not (first.foreground and second.foreground):
             self._find_foregrounds(pair, truth, pred, kept, window.resize)
         way = truth.kind, truth.void, not first.foreground, pred.kind, pred.void, not second.foreground
@@ -66,7 +71,17 @@ class WindowDecoder:
             maps = first.classes(truth.kind, truth.void), second.classes(pred.kind, pred.void)
             labels = self._options.labels
             self._lookups[way] = lookup_of(Labels(labels.names, (), *maps, labels.groups))
-        return DecodedWindow(truth, pred, inside, kept, self._lookups[way], window.resize)
+        return DecodedWindow(truth, pred, inside, kept, self._lookups[way], window.resize, uncovered)
+
+    def _uncovered(
+        self, truth: Decoded, covered: NDArray[np.bool_], kept: NDArray[np.bool_] | None
+    ) -> tuple[NDArray[np.bool_] | None, tuple[int, int]]:
+        """`DecodedWindow.kept` and `uncovered`. Truth that is left out for another reason keeps that one."""
+        bare = ~covered if kept is None else kept & ~covered
+        for value in self.sides["truth"].void_values(truth.kind, truth.void):
+            bare &= truth.values != value
+        pixels = int(np.count_nonzero(bare))
+        return (both(kept, ~bare), (0, pixels)) if self._options.uncovered == "drop" else (kept, (pixels, 0))
 
     def _find_foregrounds(self, pair: Pair, truth: Decoded, pred: Decoded, kept: Any, resize: Any) -> None:
         inside = True if kept is None else kept

@@ -16,6 +16,7 @@ from segscore.files.decoding.binary import Foreground, binary_labels
 from segscore.files.decoding.colors import ColorTable, grey_values, is_colored
 from segscore.files.decoding.palettes import PaletteRule
 from segscore.files.formats.image import Buffer, StoredImage, both
+from segscore.files.formats.layers import argmax_remedy
 from segscore.files.options import FileOptions
 from segscore.support.errors import InputError
 
@@ -27,7 +28,8 @@ class Decoded(NamedTuple):
     """One side of a window as numbers that the counter can take."""
 
     values: NDArray[Any]
-    # What they are: the "ids" that the file stores, or class indices from "colors" or from a "threshold".
+    # What they are: the "ids" that the file stores, or class indices from "colors", a "threshold" or an
+    # "argmax".
     kind: str
     # The file, after its palette.
     image: StoredImage
@@ -40,6 +42,8 @@ class Decoded(NamedTuple):
     # Under a threshold: its greatest score, and if that lies far below, the unit that it seems to be in.
     top: float = 0
     faint: thresholds.Unit | None = None
+    # Where a prediction that was aligned to the truth has data; None is everywhere.
+    covered: NDArray[np.bool_] | None = None
 
 
 class SideDecoder:
@@ -54,12 +58,16 @@ class SideDecoder:
         self._takes_plain_ids = (
             self.threshold is None and options.nodata is None and name not in options.unknown
         )
+        self._is_argmax = options.choices[name].scores is not None
         self._buffer, self.palettes = Buffer(), PaletteRule(name, options)
 
     def decode(self, image: StoredImage) -> Decoded:
         """The values of one image. The text of an error follows the name of the file."""
         if image.lossy and self.threshold is None:
             raise errors.lossy(self.name, self.options, image.lossy)
+        if self._is_argmax:
+            self.kinds.add("argmax")
+            return self._with_gaps(Decoded(image.values, "argmax", image, valid=image.valid))
         if image.palette:
             image = self.palettes(image)
         is_bare = image.valid is None and image.nodata is None
@@ -87,13 +95,18 @@ class SideDecoder:
         elif image.tolerance and values.dtype.kind == "f":
             values = _rounded(values, image.tolerance)
         self.kinds.add(kind)
-        if valid is not None and self.name == "pred":
-            if not valid.all():
-                void = void if void is not None else NO_DATA if kind == "ids" else len(self.labels)
-                filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
-                values = np.where(valid, values, filler)
-            valid = None
-        return Decoded(values, kind, image, void, valid, decoded.unknown, decoded.top, decoded.faint)
+        decoded = Decoded(values, kind, image, void, valid, decoded.unknown, decoded.top, decoded.faint)
+        return self._with_gaps(decoded) if self.name == "pred" else decoded
+
+    def _with_gaps(self, pred: Decoded) -> Decoded:
+        """The prediction with its `void` value wherever it has no data."""
+        values, void, valid = pred.values, pred.void, pred.valid
+        covered = both(valid, None if void is None else values != void) if self.options.resamples else None
+        if valid is not None and not valid.all():
+            void = void if void is not None else NO_DATA if pred.kind == "ids" else len(self.labels)
+            filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
+            values = np.where(valid, values, filler)
+        return pred._replace(values=values, void=void, valid=None, covered=covered)
 
     def unknown_colors(self, decoded: Decoded) -> InputError:
         """The error for a file with colours that are in no table."""
@@ -140,6 +153,9 @@ class SideDecoder:
 
     def _from_colors(self, image: StoredImage) -> Decoded:
         pixels = image.values
+        may_be_scores = self.name == "pred" and pixels.dtype.kind == "f" and len(self.labels) == 3
+        if may_be_scores and is_colored(pixels).any():
+            raise InputError("has three bands of floats that differ", [argmax_remedy(-1)])
         if self.options.reads_colors(self.name):
             if pixels.dtype != np.uint8:
                 raise ValueError(f"has colours of type {pixels.dtype}, but a colour table has 8-bit colours")

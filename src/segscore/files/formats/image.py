@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -17,6 +18,10 @@ Shape: TypeAlias = tuple[int, ...]
 MAX_PIXELS = 2**31
 # The most that deflate can shrink data by.
 BEST_DEFLATE_RATIO = 1032
+# Inflating a volume in one call would go through a second copy in fresh pages (bench/test_files.py).
+STRIP = 1 << 18
+# The name of an affine that only approximates a raster's ground control points.
+FITTED = "fitted"
 
 
 class Grid(NamedTuple):
@@ -30,7 +35,7 @@ class Grid(NamedTuple):
     affines: tuple[NDArray[np.float64], ...]  # One, or the two of a NIfTI header, which may differ.
     crs: Any = None  # A raster's coordinate system, as rasterio gives it.
     unit: float | None = None  # A volume's unit of length in millimetres, if its header says.
-    forms: tuple[str, ...] = ()  # The name of each of a volume's affines: "sform" and then "qform".
+    forms: tuple[str, ...] = ()  # The name of each affine, if it has one: "sform", "qform" or `FITTED`.
 
 
 class StoredImage(NamedTuple):
@@ -48,7 +53,7 @@ class StoredImage(NamedTuple):
     axes: Literal["rows", "xyz", "any"] = "rows"  # Rows before columns; x before y before z; or no rule.
     is_window: bool = False  # Whether this is only a part of a page.
     from_palette: bool = False  # Whether the values are the greys that a palette showed.
-    pixdim: tuple[float, ...] = ()  # A NIfTI header's size of a voxel along x, y and z, in millimetres.
+    pixdim: tuple[float, ...] = ()  # A volume's size of a voxel along x, y and z, in millimetres.
     spacing: Spacing | None = None  # Readers leave it out; `aligning` fills it in if a measure needs it.
 
     @property
@@ -85,6 +90,19 @@ class Buffer:
                 raise ValueError("it is truncated, or was changed while it was being read")
             filled += more
         return memory
+
+
+def version_of(file: int | str) -> tuple[int, int]:
+    """What changes when a file, given by its descriptor or its path, is written to."""
+    status = os.stat(file)  # noqa: PTH116 - it may be a descriptor
+    return status.st_size, status.st_mtime_ns
+
+
+def at_least_3d(shape: Shape) -> Shape:
+    """A volume's shape with three axes, and after those only the axes up to the last long one."""
+    while len(shape) > 3 and shape[-1] == 1:
+        shape = shape[:-1]
+    return shape + (1,) * (3 - len(shape))
 
 
 def both(first: NDArray[np.bool_] | None, second: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:

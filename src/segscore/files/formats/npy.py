@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 import threading
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from segscore.files.formats.image import Buffer, StoredImage, check_dtype, check_size
+from segscore.files.formats.image import STRIP, Buffer, StoredImage, check_dtype, check_size
 
 # NumPy parses a header with `ast`, which is not safe under threads in some versions of Python.
 _NPY_HEADER = threading.Lock()
@@ -18,6 +19,11 @@ _NPY_HEADER = threading.Lock()
 
 def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
     """The array, of any shape, in `buffer`."""
+    return read_array(file, os.fstat(file.fileno()).st_size, buffer)
+
+
+def read_array(file: Any, length: int, buffer: Buffer) -> StoredImage:
+    """The array in a binary stream of at most `length` bytes, which may be a member of an archive."""
     with _NPY_HEADER:
         is_version_1 = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
@@ -27,10 +33,10 @@ def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
         raise ValueError("it holds Python objects, which are never unpickled")
     check_dtype(dtype)
     size = math.prod(shape) * dtype.itemsize
-    left = os.fstat(file.fileno()).st_size - file.tell()
+    left = length - file.tell()
     if left < size:
         raise ValueError("the array is truncated")
-    memory = buffer.fill(file, size)
+    memory = buffer.fill(file, size, size if isinstance(file, io.FileIO) else STRIP)
     if left > size and file.read(6) == npy.MAGIC_PREFIX:
         raise ValueError(
             "it holds several arrays, one after another; save them as one, or each in its own file"

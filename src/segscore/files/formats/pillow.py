@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from segscore.files.formats.image import Buffer, StoredImage, check_alpha, check_claim, check_size, grey_ramp
 from segscore.files.formats.known_formats import format_of
+from segscore.files.formats.layers import EVERYTHING, Choice, one_layer
 
 # The bits of greys that Pillow stretches to 0..255.
 _STRETCHED = {"L;2": 2, "L;4": 4}
@@ -19,8 +20,16 @@ _MOST_PIXELS_PER_BYTE = 4096
 _SMALL_PIXELS = 1 << 24
 
 
-def read(data: bytes, buffer: Buffer) -> StoredImage:
-    """The pixels, as (height, width) or (height, width, channels). Pillow has no use for `buffer`."""
+def read(data: bytes, buffer: Buffer, choice: Choice = EVERYTHING) -> StoredImage:
+    """The chosen pixels, as (height, width) or (height, width, channels). Pillow has no use for `buffer`."""
+    image = _pixels(data, keeps_alpha=choice.layer is not None)
+    if image.values.shape[2:] == (2,):
+        return image._replace(values=image.values[..., choice.place_among(("grey", "alpha"), "channel")])
+    return one_layer(image, choice)
+
+
+def _pixels(data: bytes, keeps_alpha: bool) -> StoredImage:
+    """All that the file stores. An alpha beside greys is left out, unless it `keeps_alpha`."""
     kind = format_of(data)
     palette = b""
     if kind == "BMP":
@@ -32,9 +41,12 @@ def read(data: bytes, buffer: Buffer) -> StoredImage:
         low = _decode_as(data, stored_as.replace("16B", "16L"))
         return StoredImage(np.asarray(image).astype(np.uint16) << 8 | low, colors=True)
     if stored_as == "LA;16B":
-        return StoredImage(_decode_as(data, "RGBA").view(">u2")[..., 0])
+        values = _decode_as(data, "RGBA").view(">u2")
+        return StoredImage(values if keeps_alpha else values[..., 0])
     values = np.asarray(image)
-    if image.mode in ("LA", "RGBA"):
+    if image.mode == "LA" and keeps_alpha:
+        return StoredImage(values)
+    if image.mode in ("LA", "RGBA") and not keeps_alpha:
         check_alpha(values)
     if image.mode == "1":
         return StoredImage((values.view(np.uint8) != 0).view(np.uint8), palette=grey_ramp(1), implied=True)

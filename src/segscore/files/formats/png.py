@@ -10,6 +10,7 @@ from zlib_ng import zlib_ng
 
 from segscore.files.formats import pillow
 from segscore.files.formats.image import BEST_DEFLATE_RATIO, Buffer, StoredImage, check_alpha, check_size
+from segscore.files.formats.layers import EVERYTHING, Choice, one_layer
 from segscore.files.formats.png_filters import SLACK, unfilter_kernel
 
 # Bytes per pixel at 8 bits, by colour type: grey, RGB, palette, RGBA.
@@ -19,8 +20,8 @@ _STRIP = 1 << 19
 _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyBytes_AsString", ctypes.pythonapi))
 
 
-def read(data: bytes, buffer: Buffer) -> StoredImage:
-    """The pixels, as (height, width) or (height, width, channels). They may live in `buffer`."""
+def read(data: bytes, buffer: Buffer, choice: Choice = EVERYTHING) -> StoredImage:
+    """The chosen pixels, as (height, width) or (height, width, channels). They may live in `buffer`."""
     if data[8:16] != b"\0\0\0\rIHDR" or len(data) < 33:
         raise ValueError("the PNG has no header")
     width, height, depth, kind, *methods = struct.unpack_from(">IIBBBBB", data, 16)
@@ -29,7 +30,7 @@ def read(data: bytes, buffer: Buffer) -> StoredImage:
     if not 0 < width * height * depth * _STEPS.get(kind, 1) <= 8 * len(stream) * BEST_DEFLATE_RATIO:
         raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
     if depth != 8 or kind not in _STEPS or any(methods):
-        return pillow.read(data, buffer)
+        return pillow.read(data, buffer, choice)
     step = _STEPS[kind]
     size = width * step  # Of a row, in bytes.
     memory = buffer.take((height + 1) * size + 64 + SLACK)
@@ -43,10 +44,12 @@ def read(data: bytes, buffer: Buffer) -> StoredImage:
         target += rows * size
     pixels = memory[start : start + height * size]
     if step == 1:
-        return StoredImage(pixels.reshape(height, width), palette=palette if kind == 3 else b"")
-    if step == 4:
+        return one_layer(
+            StoredImage(pixels.reshape(height, width), palette=palette if kind == 3 else b""), choice
+        )
+    if step == 4 and choice.layer is None:
         check_alpha(pixels.reshape(height, width, step))
-    return StoredImage(pixels.reshape(height, width, step), colors=True)
+    return one_layer(StoredImage(pixels.reshape(height, width, step), colors=True), choice)
 
 
 def _image_data(data: bytes) -> tuple[bytes, bytes]:

@@ -31,7 +31,8 @@ from segscore.support.commit import commit
 from segscore.support.errors import InputError, in_context
 from segscore.support.threads import single_threaded
 
-# A column that windows have until they are merged: their pixels by `DROP_REASONS`.
+# A column that windows have until they are merged: their pixels by `DROP_REASONS`, and then
+# by `UNCOVERED`.
 DROPPED = "dropped"
 # Recording each window by itself takes a tenth as long as a small file does (bench/test_files.py).
 _WINDOWS_PER_BLOCK = 64
@@ -105,7 +106,8 @@ class _Counter:
                 columns, self._measured = columns | found, measured and measured.plus(self._measured)
             except ValueError as error:
                 raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
-        self._waiting.append((columns, self._dropped_pixels(decoded, sum(counts.truth.tolist()))))
+        dropped = self._dropped_pixels(decoded, sum(counts.truth.tolist()))
+        self._waiting.append((columns, dropped + decoded.uncovered))
         if len(self._waiting) == _WINDOWS_PER_BLOCK:
             self._record()
         self._numbers.append(task.sample)
@@ -142,10 +144,10 @@ class _Counter:
     def _dropped_pixels(self, decoded: DecodedWindow, scored: int) -> tuple[int, int, int, int]:
         """The unscored pixels by `DROP_REASONS`. The last is the rest, so most need no second look."""
         truth, inside, kept = decoded.truth, decoded.inside, decoded.kept
-        pixels = truth.values.size
+        pixels = truth.values.size - decoded.uncovered[1]
         if kept is None and truth.void is None and not truth.unknown:
             return 0, 0, 0, pixels - scored
-        masked = 0 if inside is None else pixels - np.count_nonzero(inside)
+        masked = 0 if inside is None else inside.size - np.count_nonzero(inside)
         gaps = 0 if truth.valid is None or kept is None else pixels - np.count_nonzero(kept) - masked
         left, unknown = pixels - scored - masked - gaps, 0
         if left and truth.void is not None and truth.void not in self._options.labels.ignore:

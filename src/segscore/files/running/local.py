@@ -37,6 +37,7 @@ _GIL_SECONDS_TIFF = 1.2e-3  # The same, through rasterio.
 _PROCESS_SECONDS = 0.4  # How much work repays starting a process.
 _BATCH_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
 _THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to stay under 500 MB.
+_THREADS_PER_WARP = 5  # Resampling takes as much again.
 
 
 def count_locally(
@@ -45,7 +46,9 @@ def count_locally(
     """The counts of each worker, which together cover every task once. At most `cores` work at a time."""
     work: Worker = partial(_count_batches, options)
     samples = tasks[-1].sample + 1
-    cores = min(cores, samples * _THREADS_PER_RASTER, len(tasks))
+    cores = min(
+        cores, samples * (_THREADS_PER_WARP if options.resamples else _THREADS_PER_RASTER), len(tasks)
+    )
     if samples < _MANY_SAMPLES:
         return _run([work] * cores, [[task] for task in tasks], progress, len(tasks))
 

@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from segscore.files.aligning.windows import Task, plan_tasks
-from segscore.files.formats.readers import guarded, version_of
+from segscore.files.formats.image import version_of
+from segscore.files.formats.readers import guarded
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair, Pairing
 from segscore.files.running.counting import Counted, StrayError, count_tasks

@@ -96,7 +96,7 @@ def _upright(
 ) -> tuple[Turn, list[float], list[str]]:
     """How to turn the `long` axes for showing, and for each axis the size of a pixel and a name.
 
-    A NIfTI volume is shown as radiologists see it: from the head down, from the front back, from its right.
+    A medical volume is shown as radiologists see it: from the head down, from the front back, from its right.
     """
     sizes, names = [1.0] * len(shape), [f"axis {axis}" for axis in range(len(shape))]
     if image.axes != "xyz" or len(shape) != 3:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from segscore.support.atomic_write import StrPath, drafting, real_path
 from segscore.support.threads import run_on_pool, single_threaded
 
 RIGHT, MISS, FALSE_POSITIVE, OTHER_CLASS = range(4)
+# Only one file can appear whole or not at all, so a header is written together with its voxels.
+_ATTACHED = {".mhd": ".mha", ".nhdr": ".nrrd"}
 
 
 def check_folder(folder: StrPath, inputs: Sequence[StrPath | None], paths: Mapping[str, str]) -> None:
@@ -41,9 +44,8 @@ def write_all(
             for pair in pending:
                 name, kind = _name(paths[pair.key])
                 (target := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
-                extension = next(end for end in FORMATS[kind].extensions if name.lower().endswith(end))
-                with single_threaded(), drafting(target, extension) as draft:
-                    WRITERS[kind](draft, pair.truth, _parts(options, pair))
+                with single_threaded():
+                    _write(target, kind, pair.truth, _parts(options, pair))
         finally:
             for _ in pending:  # After an error or Ctrl-C, the other threads stop too.
                 pass
@@ -51,9 +53,22 @@ def write_all(
     run_on_pool(work, min(threads, len(pairs)))
 
 
+def _write(target: Path, kind: str, truth: str, parts: Iterator[Part]) -> None:
+    """Write one map. An image cannot hold a volume or points, so that gives way to an archive."""
+    if kind == "PNG":
+        parts = itertools.chain([first := next(parts)], parts)
+        if len(first.shape) != 2:
+            target, kind = target.with_suffix(".npz"), ".npz"
+    extension = next(end for end in FORMATS[kind].extensions if target.name.lower().endswith(end))
+    with drafting(target, extension) as draft:
+        WRITERS[kind](draft, truth, parts)
+
+
 def _name(path: str) -> tuple[str, str]:
     """The name of a truth's error map, and its format. A format that cannot hold one gives way to PNG."""
     kind = next((kind for kind, row in FORMATS.items() if path.lower().endswith(row.extensions)), None)
+    if attached := _ATTACHED.get(Path(path).suffix.lower()):
+        path = path.rpartition(".")[0] + attached
     return (path, kind) if kind in WRITERS else (f"{path.rpartition('.')[0] or path}.png", "PNG")
 
 

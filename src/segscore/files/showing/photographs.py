@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.known_formats import FORMATS
+from segscore.files.formats.layers import EVERYTHING
 from segscore.files.options import FileOptions
 from segscore.files.pairing.listing import Found, Tree, known_start, stem
 from segscore.files.pairing.pairs import Pair
@@ -81,7 +82,8 @@ def read_photograph(
             _require_proportions(raster.shape, shape)
             bands = raster.read([1, 2, 3] if raster.count >= 3 else 1, out_shape=size)
             return _as_bytes(np.moveaxis(bands, 0, -1) if bands.ndim == 3 else bands)
-    with WindowReader(options._replace(resize=None)) as reader:
+    choices = options.choices | {"pred": EVERYTHING}
+    with WindowReader(options._replace(resize=None, choices=choices)) as reader:
         beside = Pair(pair.key, pair.truth, path, None)
         scan = reader.whole(beside, reader.open(beside)).images[1].first_channel
         return _as_bytes(scan.reshape(shape)[tuple(slice(None, None, step) for step in steps)])

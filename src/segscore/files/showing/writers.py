@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.files.formats.medical import itk, metaimage, nrrd
 from segscore.files.formats.tiff.rasters import WARNING_FILTERS, Session
 from segscore.report.colors import ERROR_MAP
 from segscore.support.optional import require
@@ -44,10 +47,10 @@ def _with_palette(path: Path, truth: str, parts: Iterator[Part]) -> None:
     image.save(path, optimize=False, compress_level=1)
 
 
-def _webp(path: Path, truth: str, parts: Iterator[Part]) -> None:
+def _greys(path: Path, truth: str, parts: Iterator[Part]) -> None:
     from PIL import Image
 
-    Image.fromarray(_whole(parts)).save(path, lossless=True)
+    Image.fromarray(_whole(parts)).save(path, lossless=True)  # Only WebP has a use for that.
 
 
 def _npy(path: Path, truth: str, parts: Iterator[Part]) -> None:
@@ -55,8 +58,13 @@ def _npy(path: Path, truth: str, parts: Iterator[Part]) -> None:
         np.save(file, _whole(parts).reshape(np.load(truth, mmap_mode="r").shape))
 
 
-def _points(path: Path, truth: str, parts: Iterator[Part]) -> None:
-    _whole(parts).astype("<u4").tofile(path)
+def _npz(path: Path, truth: str, parts: Iterator[Part]) -> None:
+    with path.open("wb") as file:
+        np.savez_compressed(file, errors=_whole(parts))
+
+
+def _points(dtype: str, path: Path, truth: str, parts: Iterator[Part]) -> None:
+    _whole(parts).astype(dtype).tofile(path)
 
 
 def _nifti(path: Path, truth: str, parts: Iterator[Part]) -> None:
@@ -66,7 +74,25 @@ def _nifti(path: Path, truth: str, parts: Iterator[Part]) -> None:
     header.set_data_dtype(np.uint8)
     header.extensions.clear()
     header["cal_min"], header["cal_max"] = 0, 0
-    nibabel.save(type(stored)(_whole(parts).reshape(stored.shape), None, header), path)
+    nibabel.save(type(stored)(_shaped_like(stored.shape, _whole(parts)), None, header), path)
+
+
+def _shaped_like(truth: tuple[int, ...], codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A map with the axes of its truth's file, or of one volume if that was a layer of it."""
+    return codes.reshape(truth if math.prod(truth) == codes.size else truth[:3])
+
+
+def _by_itk(image_io: str, path: Path, truth: str, parts: Iterator[Part]) -> None:
+    library, codes = itk.simple_itk(), _whole(parts)
+    stored = itk.information(truth, image_io)
+    image = library.GetImageFromArray(_shaped_like(stored.GetSize(), codes).T, isVector=False)
+    axes, direction = image.GetDimension(), np.reshape(stored.GetDirection(), (stored.GetDimension(), -1))
+    image.SetOrigin(stored.GetOrigin()[:axes])
+    image.SetSpacing(stored.GetSpacing()[:axes])
+    image.SetDirection(direction[:axes, :axes].ravel().tolist())
+    path.touch()  # This says why a folder cannot be written to, which ITK does not.
+    with itk.ONE_AT_A_TIME:
+        library.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
 
 
 def _tiff(path: Path, truth: str, parts: Iterator[Part]) -> None:
@@ -124,9 +150,14 @@ def _stack(path: Path, truth: str, codes: NDArray[np.uint8]) -> None:
 # By the name of a format in `FORMATS`: a function of the new file's path, the truth's, and the windows.
 WRITERS: dict[str, Callable[[Path, str, Iterator[Part]], None]] = {
     **dict.fromkeys(["PNG", "GIF", "BMP"], _with_palette),
-    "WebP": _webp,
+    "WebP": _greys,
     "TIFF": _tiff,
     "NIfTI": _nifti,
     ".npy": _npy,
-    "SemanticKITTI": _points,
+    ".npz": _npz,
+    "SemanticKITTI": partial(_points, "<u4"),
+    "nuScenes": partial(_points, "u1"),
+    "PGM": _greys,
+    "NRRD": partial(_by_itk, nrrd.IMAGE_IO),
+    "MetaImage": partial(_by_itk, metaimage.IMAGE_IO),
 }

@@ -13,7 +13,7 @@ from segscore.scoring.catalogue import PER_CLASS
 from segscore.scoring.counts import Counts
 from segscore.scoring.names import COLUMNS
 from segscore.storage.columns import COUNTS, Block
-from segscore.storage.provenance import DROP_REASONS, Coverage
+from segscore.storage.provenance import DROP_REASONS, UNCOVERED, Coverage
 from segscore.storage.sample_log import Samples
 
 
@@ -45,6 +45,10 @@ def csv_columns(
         columns |= {name: block.get(name, np.array(text)) for name, text in settings.items()}
         if subsets:
             columns["subset"] = np.array([[str(subsets[each])] for each in samples.ids[start:stop]])
+        if coverage and coverage.uncovered is not None:
+            columns |= {
+                f"uncovered_{how}": coverage.uncovered[start:stop, [k]] for k, how in enumerate(UNCOVERED)
+            }
         columns["kind"], start = kinds, stop
         yield {name: np.broadcast_to(values, counts.hits.shape) for name, values in columns.items()}
 

@@ -10,39 +10,22 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.files.formats.image import Grid, StoredImage, both, check_dtype, check_size, grey_ramp
-from segscore.files.formats.tiff.pages import Page, check_whole, read_layout
+from segscore.files.formats.image import FITTED, Grid, StoredImage, both, check_size
+from segscore.files.formats.layers import EVERYTHING, Choice, argmax_remedy
+from segscore.files.formats.tiff.pages import check_whole, read_layout
+from segscore.files.formats.tiff.pixels import TiffWindow, read_pixels
+from segscore.support.errors import InputError
 from segscore.support.optional import require
 
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
 _WINDOW_BYTES = 1 << 22
-_LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
-# Photometric interpretations.
-_ZERO_IS_WHITE, _ZERO_IS_BLACK, _PALETTE = 0, 1, 3
 # Python's warning filters are shared by all threads.
 WARNING_FILTERS = threading.Lock()
-
-
-class TiffWindow(NamedTuple):
-    """A rectangle of a page, with all that it takes to read it without parsing the file again."""
-
-    page: Page  # The page that it lies in.
-    is_first: bool  # Whether that is the file's first, which GDAL opens by the file's name alone.
-    sidecar: str | None  # The path of a .msk file that masks the page.
-    page_shape: tuple[int, int]  # The page's height and width.
-    top: int  # Its first row.
-    left: int  # Its first column.
-    height: int  # Its number of rows.
-    width: int  # Its number of columns.
-
-    def place(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        """The range of its rows and that of its columns, as rasterio takes them."""
-        return (self.top, self.top + self.height), (self.left, self.left + self.width)
 
 
 class Session(ExitStack):
@@ -83,9 +66,11 @@ class Tiff:
         colors: Whether its bands are taken for R, G and B.
         possible_slices: How many bands it has, if they may be the slices of a volume, or else 0.
         grid: Where it lies, if it is georeferenced.
+        has_scores_in_pages: Whether its class axis is no band, so that its argmax needs the whole `stack`.
+        bands, nodata: How many bands it has, and the value that its tag gives for no data.
     """
 
-    def __init__(self, path: str, file: BinaryIO, session: Session) -> None:
+    def __init__(self, path: str, file: BinaryIO, session: Session, choice: Choice = EVERYTHING) -> None:
         self._path, self._session = path, session
         layout = read_layout(file)
         if layout.is_described:
@@ -99,10 +84,30 @@ class Tiff:
         self.page_shape: tuple[int, int] = first.shape
         self.block: tuple[int, int] = first.block_shapes[0]
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
-        self.colors = first.count >= 3
+        self.bands: int = first.count
+        self.nodata: float | None = first.nodata
+        takes_bands = choice.layer is None and choice.scores is None
+        self.colors = first.count >= 3 and takes_bands
         # tifffile takes a volume of three or four slices for the planes of a colour image.
-        self.possible_slices: int = first.count if layout.from_array and first.count > 1 else 0
+        self.possible_slices: int = (
+            first.count if layout.from_array and first.count > 1 and takes_bands else 0
+        )
         self.grid = _grid(first, session)
+        self.has_scores_in_pages = choice.scores is not None and first.count == 1
+        self._choice = choice._replace(scores=None) if self.has_scores_in_pages else choice
+        self._check_class_axis()
+
+    def _check_class_axis(self) -> None:
+        """Refuse a class axis that is not the bands.
+
+        rasterio has them before the rows, and tifffile also last.
+        """
+        if scores := self._choice.scores:
+            classes, before_rows = self._choice.classes, len(self.depth) if len(self.pages) > 1 else 0
+            if self.bands != classes:
+                raise ValueError(f"it has {self.bands} bands, and not one for each of the {classes} classes")
+            if scores.axis not in (before_rows, -3, before_rows + 2, -1):
+                raise InputError(f"axis {scores.axis} is not that of its bands", [argmax_remedy(before_rows)])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -142,7 +147,7 @@ class Tiff:
         page = self.pages[number]
         is_first = page.directory == self._directory
         sidecar = self._sidecar if is_first else None
-        return TiffWindow(page, is_first, sidecar, self.page_shape, top, left, height, width)
+        return TiffWindow(page, is_first, sidecar, self.page_shape, top, left, height, width, self._choice)
 
     def read(self, window: TiffWindow) -> StoredImage:
         """One window of one page."""
@@ -162,6 +167,14 @@ class Tiff:
         if any(page.valid is not None for page in pages):
             valid = np.stack([np.ones(self.page_shape, bool) if p.valid is None else p.valid for p in pages])
         return image._replace(values=np.stack([page.values for page in pages]), valid=valid)
+
+    def stack(self) -> StoredImage:
+        """The `whole` image, with the axes of a hyperstack apart."""
+        image, shape = self.whole(), self.stack_shape if len(self.pages) > 1 else self.shape
+        valid = None if image.valid is None else image.valid.reshape(shape)
+        return image._replace(
+            values=image.values.reshape(shape + image.values.shape[len(image.shape) :]), valid=valid
+        )
 
 
 def windows(files: Sequence[Tiff]) -> list[tuple[TiffWindow, ...]]:
@@ -186,7 +199,7 @@ def read_window(path: str, window: TiffWindow, session: Session, dataset: Any = 
     with dataset or session.open(path, None if window.is_first else page.directory) as opened:
         if opened.shape != window.page_shape:
             raise ValueError(f"its pages differ in size: {window.page_shape} and {opened.shape}")
-        image = _pixels(opened, window, path)
+        image = read_pixels(opened, window, path)
     if page.mask is None and sidecar is None:
         return image
     # GDAL's own way to the masks opens any file beside this one, in any format, even one that names a URL.
@@ -198,8 +211,8 @@ def read_window(path: str, window: TiffWindow, session: Session, dataset: Any = 
 
 def _grid(dataset: Any, session: Session) -> Grid | None:
     """Where a raster lies, by its transform or else by its ground control points."""
-    transform = dataset.transform
-    if not transform.is_identity:
+    transform, is_fitted = dataset.transform, dataset.transform.is_identity
+    if not is_fitted:
         crs = dataset.crs
     else:
         points, crs = dataset.gcps
@@ -208,7 +221,7 @@ def _grid(dataset: Any, session: Session) -> Grid | None:
     if transform.is_identity:
         return None
     rows_first = np.array(transform).reshape(3, 3)[:, [1, 0, 2]]
-    return Grid(dataset.shape, (rows_first,), crs)
+    return Grid(dataset.shape, (rows_first,), crs, forms=(FITTED,) if is_fitted else ())
 
 
 def _sidecar(path: str) -> str | None:
@@ -221,62 +234,3 @@ def _sidecar(path: str) -> str | None:
                 raise ValueError(f"its mask {sidecar} cannot be read: {error}") from None
             return sidecar
     return None
-
-
-def _pixels(dataset: Any, window: TiffWindow, path: str) -> StoredImage:
-    """A window as (height, width) or (height, width, 3), without the masks that lie outside its page."""
-    page, place = window.page, window.place()
-    bands = 1 if page.band else dataset.count
-    alpha = False
-    if bands > 1:
-        meanings = [meaning.name for meaning in dataset.colorinterp]
-        alpha = meanings[-1] == "alpha"
-        if alpha or meanings == ["red", "green", "blue", "undefined"]:  # As OpenCV writes RGBA.
-            bands -= 1
-        if bands not in (1, 3):
-            raise ValueError(f"it has {bands} bands, but a mask has one, or three for colours")
-    if page.raw:
-        values = _bare_pixels(path, window, *page.raw)
-    elif bands == 1:
-        values = dataset.read(page.band or 1, window=place)
-    else:
-        values = np.empty((window.height, window.width, 3), dataset.dtypes[0])
-        dataset.read([1, 2, 3], window=place, out=values.transpose(2, 0, 1))
-    check_dtype(values.dtype)
-    valid = dataset.read(dataset.count, window=place) != 0 if alpha else None
-    if values.dtype.kind == "f" and bands == 1:
-        valid = both(valid, values == values)
-    is_window = values.shape[:2] != dataset.shape
-    image = StoredImage(values, bands == 3, valid, dataset.nodata, lossy=_lossy(dataset), is_window=is_window)
-    return _with_palette(image, dataset, page) if bands == 1 else image
-
-
-def _lossy(dataset: Any) -> str | None:
-    """Words for a page's compression, if that changes values."""
-    structure = dataset.tags(ns="IMAGE_STRUCTURE")
-    reversible = "LOSSLESS" in structure.get("COMPRESSION_REVERSIBILITY", "")
-    inexact = float(structure.get("MAX_Z_ERROR", 0)) > 0.5
-    lossy = (structure.get("COMPRESSION") in _LOSSY and not reversible) or inexact
-    return f"a TIFF compressed as {structure['COMPRESSION']}" if lossy else None
-
-
-def _with_palette(image: StoredImage, dataset: Any, page: Page) -> StoredImage:
-    """The image of one band, with the palette that its page stores or implies."""
-    if page.photometric == _PALETTE and page.bits <= 8:
-        colors = dataset.colormap(1).values()
-        return image._replace(palette=bytes(itertools.chain.from_iterable(color[:3] for color in colors)))
-    if page.photometric == _ZERO_IS_BLACK and page.bits < 8:
-        return image._replace(palette=grey_ramp(page.bits), implied=True)
-    if page.photometric == _ZERO_IS_WHITE and page.bits == 1:
-        return image._replace(palette=grey_ramp(1)[::-1])
-    return image._replace(values=image.values.view(bool)) if page.bits == 1 else image
-
-
-def _bare_pixels(path: str, window: TiffWindow, start: int, dtype: str) -> NDArray[Any]:
-    """A window, as (height, width), of a slice that has no directory and lies uncompressed at `start`."""
-    width = window.page_shape[1]
-    offset = start + window.top * width * np.dtype(dtype).itemsize
-    rows = np.fromfile(path, dtype, window.height * width, offset=offset)
-    if rows.size < window.height * width:
-        raise ValueError("the TIFF is truncated")
-    return rows.reshape(-1, width)[:, window.left : window.left + window.width]

@@ -16,16 +16,14 @@ from segscore.files.formats.image import (
     Buffer,
     Grid,
     StoredImage,
+    at_least_3d,
     check_claim,
     check_dtype,
     check_size,
 )
+from segscore.files.formats.medical.voxels import TOLERANCE, read_voxels
 from segscore.support.optional import require
 
-# Labels that went through scaling or float32 come back slightly off a whole number.
-_TOLERANCE = 0.05
-# Inflating a volume in one call would go through a second copy in fresh pages (bench/test_files.py).
-_STRIP = 1 << 18
 # nibabel's class for a header of each size.
 _HEADERS = {348: "Nifti1Header", 540: "Nifti2Header"}
 # nibabel's remarks on the small faults of a header that it mends.
@@ -50,22 +48,14 @@ def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
     best_ratio = BEST_DEFLATE_RATIO if zipped else 1
     check_claim(shape, (start + size) / best_ratio, os.fstat(file.fileno()).st_size)
     stream.seek(start)
-    memory = buffer.fill(stream, size, _STRIP)
-    surplus = 0
-    while surplus < max(size, _STRIP) and (more := stream.read(_STRIP)):  # A checksum comes last.
-        surplus += len(more)
-    if surplus >= max(size, 64):
-        raise ValueError(f"it holds at least twice the bytes of the {dtype} voxels that its header describes")
-    while len(shape) > 3 and shape[-1] == 1:
-        shape = shape[:-1]
-    values = memory.view(dtype).reshape(shape + (1,) * (3 - len(shape)), order="F")
+    values = read_voxels(stream, at_least_3d(shape), dtype, buffer)
     slope, intercept = header.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0):
         values = values * slope + intercept
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
     pixdim = tuple(float(step) * (unit or 1) for step in header.get_zooms()[:3])
     grid = _grid(header, values.shape[:3], unit)
-    return StoredImage(values, grid=grid, tolerance=_TOLERANCE, axes="xyz", pixdim=pixdim)
+    return StoredImage(values, grid=grid, tolerance=TOLERANCE, axes="xyz", pixdim=pixdim)
 
 
 def _grid(header: Any, shape: tuple[int, ...], unit: float | None) -> Grid | None:
