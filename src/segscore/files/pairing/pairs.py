@@ -93,7 +93,16 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
         )
         for key in found.keys
     ]
-    return _accounted(_once(pairs, aliases) if aliases else pairs, [*trees.values()], aliases, found)
+    pairing = _accounted(_once(pairs, aliases) if aliases else pairs, [*trees.values()], aliases, found)
+    if "mask" in places or options.choices["mask"].layer is None:
+        return pairing
+    is_asked = given.get("mask_layer") is not None
+    return pairing._replace(pairs=[_with_own_mask(pair, is_asked) for pair in pairing.pairs])
+
+
+def _with_own_mask(pair: Pair, is_asked: bool) -> Pair:
+    """The pair with its truth's file as the mask. A scheme's layer for that is only sought in archives."""
+    return pair._replace(mask=pair.truth) if is_asked or pair.truth.lower().endswith(".npz") else pair
 
 
 def _places(options: FileOptions, given: Mapping[str, Any], needed: Sequence[str]) -> dict[str, Place]:
