@@ -27,7 +27,7 @@ from segscore.cli.outputs import (
     tell,
 )
 from segscore.confusion import ConfusionMatrix
-from segscore.files.options import FileOptions
+from segscore.files.options import AUTO, FileOptions
 from segscore.files.pipeline import Pipeline
 from segscore.report.text import printable
 from segscore.scoring.subsets import places_by
@@ -49,7 +49,8 @@ def evaluate(
     truth: Annotated[str, typer.Argument(help="A folder of true masks, or one file.")],
     pred: Annotated[str, typer.Argument(help="A folder of predictions, or one file.")],
     classes: Annotated[
-        str | None, _classes("--classes", "N|a,b,c", "The number of classes, or their names in order.")
+        str | None,
+        _classes("--classes", "N|a,b,c|auto", "Their number, their names in order, or the values found."),
     ] = None,
     preset: Annotated[str | None, _classes("--preset", "NAME", "A dataset; see segscore presets.")] = None,
     labels: Annotated[Path | None, _classes("--labels", "FILE", "A label list, or a TOML scheme.")] = None,
@@ -90,9 +91,29 @@ def evaluate(
     resize: Annotated[
         str | None, _values("--resize", "MODE", "Scale predictions to the truth: nearest or nearest-exact.")
     ] = None,
+    truth_layer: Annotated[
+        str | None,
+        _values("--truth-layer", "NAME|N", "The array, band or colour channel to read; N counts from 1."),
+    ] = None,
+    pred_layer: Annotated[str | None, _values("--pred-layer", "NAME|N", "The same for predictions.")] = None,
+    mask_layer: Annotated[
+        str | None,
+        _values("--mask-layer", "NAME|N", "The same for masks; without --mask, of the truth's file."),
+    ] = None,
+    pred_axis: Annotated[
+        int | None,
+        _values("--pred-axis", "N", "Score the argmax along this axis; 0 is the first, -1 the last."),
+    ] = None,
     align: Annotated[
-        str, _values("--align", "check|index", "Refuse grids that differ (default), or compare by index.")
+        str,
+        _values(
+            "--align", "check|index|truth", "Refuse other grids (default), go by index, or resample them."
+        ),
     ] = "check",
+    uncovered: Annotated[
+        str | None,
+        _values("--uncovered", "miss|drop", "For truth that an aligned prediction does not cover."),
+    ] = None,
     nifti_axes: Annotated[
         str | None,
         _values("--nifti-axes", "ORDER", "How other formats hold a NIfTI volume: xyz, zyx, zxy or yxz."),
@@ -121,6 +142,14 @@ def evaluate(
     ] = None,
     pred_suffix: Annotated[str | None, _files("--pred-suffix", "S", "The same for predictions.")] = None,
     mask_suffix: Annotated[str | None, _files("--mask-suffix", "S", "The same for masks.")] = None,
+    truth_pattern: Annotated[
+        str | None, _files("--truth-pattern", "P", "Take only paths that end like '{id}/seg.nii.gz'.")
+    ] = None,
+    pred_pattern: Annotated[str | None, _files("--pred-pattern", "P", "The same for predictions.")] = None,
+    mask_pattern: Annotated[str | None, _files("--mask-pattern", "P", "The same for masks.")] = None,
+    missing: Annotated[
+        str, _files("--missing", "error|skip|empty", "For a truth that has no prediction. Default: error.")
+    ] = "error",
     listed: Annotated[Path | None, _files("--list", "FILE", "Score only these names, one per line.")] = None,
     images: Annotated[
         Path | None, _files("--images", "DIR", "Photographs or scans, to show under the page's pictures.")
@@ -165,6 +194,7 @@ def evaluate(
         raise ValueError("--images are shown on the page, and there is none; pass --html report.html")
     counts = pipeline.count()
     _doubt_thresholds(pipeline.options, counts)
+    _spell_out_layers(pipeline.options)
     outputs.write(counts)
 
 
@@ -202,12 +232,16 @@ def demo(
         evaluate(truth, pred, classes, ignore=[str(VOID)], **vars(outputs))
 
 
-def _parse_classes(text: str) -> int | list[str]:
+def _parse_classes(text: str) -> int | list[str] | str:
+    if text == AUTO:
+        return text
     if text.strip().removeprefix("-").isdecimal():
         return int(text)
     names = comma_list(text)
     if len(names) < 2 or not all(names):
-        raise ValueError(f"--classes takes a number, or two or more names with commas between, not {text!r}")
+        raise ValueError(
+            f"--classes takes a number, auto, or two or more names with commas between, not {text!r}"
+        )
     if all(name.removeprefix("-").isdecimal() for name in names) and names != list(
         map(str, range(len(names)))
     ):
@@ -257,6 +291,16 @@ def _parse_tolerance(text: str) -> float | dict[str, float]:
         return number(text)
     pairs = [word.rpartition("=") for word in comma_list(text)]
     return {name.strip(): number(value if name else text) for name, _, value in pairs}
+
+
+def _spell_out_layers(options: FileOptions) -> None:
+    """Whoever counts from 0 would get the layer before the one that they meant."""
+    for side, choice in options.choices.items():
+        if (choice.required_layer or "").isdecimal():
+            tell(
+                f"Note: --{side}-layer {choice.layer} counts from 1, as GDAL does; "
+                "1 is the first band, or red"
+            )
 
 
 def _doubt_thresholds(options: FileOptions, counts: ConfusionMatrix) -> None:

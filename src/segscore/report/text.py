@@ -17,6 +17,9 @@ _REASONS = {
     "no_data": "with no data",
     "unknown_colors": "of unknown colours",
     "ignored": "ignored",
+    "uncovered": "not covered by the prediction",
+    "skipped": "skipped",
+    "empty": "scored as empty",
 }
 
 
@@ -117,7 +120,11 @@ def left_out(coverage: Mapping[str, Any] | None) -> list[str]:
 
     files = counted("passed over", coverage["files_passed_over"])
     pixels = counted("dropped", coverage["pixels_dropped"])
-    return [f"files: {coverage['files_scored']:,} scored, {files}; pixels: {pixels}"]
+    if missed := coverage.get("pixels_uncovered", {}).get("missed"):
+        pixels += f", {missed:,} not covered by the prediction and scored as missed"
+    missing = coverage.get("missing_predictions")
+    rest = f"; predictions: {counted('missing', missing)}" if missing else ""
+    return [f"files: {coverage['files_scored']:,} scored, {files}; pixels: {pixels}{rest}"]
 
 
 def sample_conventions(samples: Mapping[str, Any]) -> str:

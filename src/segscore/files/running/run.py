@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from segscore.files.aligning.windows import Task, plan_tasks
-from segscore.files.formats.readers import guarded, version_of
+from segscore.files.formats.image import version_of
+from segscore.files.formats.readers import guarded
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair, Pairing
 from segscore.files.running.counting import Counted, StrayError, count_tasks
@@ -51,7 +52,7 @@ def count_pairs(options: FileOptions, pairing: Pairing, threads: int | None, sch
 
 def _absolute(pair: Pair) -> Pair:
     truth, pred = (str(Path(path).absolute()) for path in (pair.truth, pair.pred))
-    return Pair(pair.key, truth, pred, pair.mask and str(Path(pair.mask).absolute()))
+    return pair._replace(truth=truth, pred=pred, mask=pair.mask and str(Path(pair.mask).absolute()))
 
 
 def _versions(tasks: Sequence[Task]) -> dict[str, object]:
