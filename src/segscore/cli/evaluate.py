@@ -13,6 +13,7 @@ from segscore.backends.errors.readings import THRESHOLDS
 from segscore.cli.outputs import (
     AbsentOption,
     ByOption,
+    CityscapesOption,
     CsvOption,
     HtmlOption,
     JsonOption,
@@ -55,6 +56,9 @@ def evaluate(
     preset: Annotated[str | None, _classes("--preset", "NAME", "A dataset; see segscore presets.")] = None,
     labels: Annotated[Path | None, _classes("--labels", "FILE", "A label list, or a TOML scheme.")] = None,
     binary: Annotated[bool, _classes("--binary", None, "0 and one positive value on each side.")] = False,
+    instances: Annotated[
+        bool, _classes("--instances", None, "An id for each object, and 0 around them.")
+    ] = False,
     ignore: Annotated[
         list[str] | None,
         _values("--ignore", "V", "Drop pixels whose truth is V: values, ranges, classes or groups."),
@@ -136,6 +140,21 @@ def evaluate(
         float | None,
         _measures("--band", "RATIO", "For boundary_iou: its width over the diagonal; default: 0.02."),
     ] = None,
+    components: Annotated[
+        bool, _measures("--components", None, "Score connected components as objects.")
+    ] = False,
+    iou: Annotated[
+        str | None, _measures("--iou", "T,U|A:STEP:B", "The least IoU at which objects match; default: 0.5.")
+    ] = None,
+    min_size: Annotated[
+        int | None, _measures("--min-size", "N", "Leave out objects of fewer pixels.")
+    ] = None,
+    dilation: Annotated[
+        int | None, _measures("--dilation", "N", "For lesions: how far the truth is dilated; default: 3.")
+    ] = None,
+    min_volume: Annotated[
+        float | None, _measures("--min-volume", "V", "Leave out true lesions of at most V mm^3; default: 50.")
+    ] = None,
     mask: Annotated[str | None, _files("--mask", "DIR", "Drop pixels where these masks are zero.")] = None,
     truth_suffix: Annotated[
         str | None, _files("--truth-suffix", "S", "Take only names that end in S, and pair them without it.")
@@ -171,23 +190,31 @@ def evaluate(
     csv: CsvOption = None,
     html: HtmlOption = None,
     save: SaveOption = None,
+    cityscapes_json: CityscapesOption = None,
 ) -> None:
-    """Score two folders of masks, paired by name, or two files."""
+    """Score two folders of masks, paired by name; two files; or two COCO panoptic JSON files."""
     arguments = dict(locals())
     outputs = Outputs.among(arguments)
+    if cityscapes_json is not None and (
+        (preset or "").lower() != "cityscapes" or ignore or mean_over or no_background
+    ):
+        raise ValueError("--cityscapes-json needs --preset cityscapes, with all its classes in the means")
     parsed = {
         "classes": None if classes is None else _parse_classes(classes),
         "ignore": _parse_ignore(ignore or []),
         "spacing": None if spacing is None else _parse_spacing(spacing),
         "tolerance": None if tolerance is None else _parse_tolerance(tolerance),
         "penalty": _parse_penalty(penalty),
+        "iou": None if iou is None else _parse_iou(iou),
         "list": listed,
         "scores": outputs.needed_scores(),
         "mean_over": None,
     }
     pipeline = Pipeline(arguments | parsed, choose_means=lambda scheme: outputs.conventions(scheme)[1])
     outputs.check(pipeline.options.labels)
-    outputs.spare([labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair.paths)])
+    outputs.spare(
+        [truth, pred, labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair.paths)]
+    )
     if outputs.by is not None:
         places_by(list(pipeline.paths), pipeline.paths, outputs.by)
     if images is not None and html is None:
@@ -195,6 +222,8 @@ def evaluate(
     counts = pipeline.count()
     _doubt_thresholds(pipeline.options, counts)
     _spell_out_layers(pipeline.options)
+    if cityscapes_json is not None:
+        pipeline.write_cityscapes_json(counts, cityscapes_json)
     outputs.write(counts)
 
 
@@ -272,6 +301,20 @@ def _parse_ignore(given: list[str]) -> list[int | str]:
 
 def _parse_spacing(text: str) -> list[float]:
     return [_number("--spacing", "numbers", word) for word in text.split(",")]
+
+
+def _parse_iou(text: str) -> list[float]:
+    numbers = [
+        _number("--iou", "numbers, or a range as in 0.5:0.05:0.95", word) for word in re.split("[,:]", text)
+    ]
+    if ":" not in text:
+        return numbers
+    if text.count(":") != 2 or "," in text or not 0.001 <= numbers[1] <= numbers[2] - numbers[0] + 1e-9 < 1:
+        raise ValueError(
+            f"a range of --iou is its first, its step and its last, as in 0.5:0.05:0.95, not {text!r}"
+        )
+    first, step, last = numbers
+    return [first + k * step for k in range(int((last - first) / step + 1e-6) + 1)]
 
 
 def _parse_penalty(text: str | None) -> float | str | None:

@@ -72,6 +72,10 @@ HtmlOption = Annotated[Path | None, _option("--html", "PATH", "Write a report as
 SaveOption = Annotated[
     Path | None, _option("--save", "PATH", "Save the counts, for segscore report and segscore compare.")
 ]
+CityscapesOption = Annotated[
+    Path | None,
+    _option("--cityscapes-json", "PATH", "Write the file of results that cityscapesScripts writes."),
+]
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class Outputs:
     by: str | None = None
     require: list[str] | None = None
     title: str | None = None
+    cityscapes_json: Path | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Outputs:
@@ -106,7 +111,8 @@ class Outputs:
 
     def needed_scores(self) -> list[str]:
         """The scores that are shown or required."""
-        return [*self.score_names(), *(each.name.name for each in self.requirements())]
+        required = [each.name.name for each in self.requirements()]
+        return [*self.score_names(), *required, *["iiou"] * bool(self.cityscapes_json)]
 
     def check(self, labels: Labels) -> None:
         """Refuse now what would otherwise fail after a long run."""
@@ -135,6 +141,7 @@ class Outputs:
         """The files to write, by option."""
         as_json = None if self.json in (None, "-") else Path(str(self.json))
         asked = {"--json": as_json, "--csv": self.csv, "--html": self.html, "--save": self.save}
+        asked["--cityscapes-json"] = self.cityscapes_json
         return {flag: Path(path) for flag, path in asked.items() if path is not None}
 
     def conventions(self, labels: Labels) -> tuple[Absent | None, Sequence[int] | None]:

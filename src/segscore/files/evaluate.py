@@ -20,6 +20,7 @@ def evaluate(
     preset: str | None = None,
     labels: StrPath | Labels | None = None,
     binary: bool = False,
+    instances: bool = False,
     ignore: ClassRefs | None = (),
     mean_over: ClassRefs | None = None,
     truth_ids: Literal["raw", "index", "one-based"] | None = None,
@@ -55,6 +56,11 @@ def evaluate(
     surface: Literal["deepmind", "monai", "medpy"] | None = None,
     penalty: float | Literal["diagonal"] | None = None,
     band: float | None = None,
+    components: bool = False,
+    iou: float | Sequence[float] | None = None,
+    min_size: int | None = None,
+    dilation: int | None = None,
+    min_volume: float | None = None,
     title: str | None = None,
     images: StrPath | None = None,
     errors: StrPath | None = None,
@@ -70,7 +76,7 @@ def evaluate(
     ----------
     truth, pred : str or path
         Two folders, which are searched with their subfolders, or two files. With `align="truth"`, one
-        prediction may serve a folder of truth.
+        prediction may serve a folder of truth. Two COCO panoptic JSON files need no classes.
     classes : int, list of str, Labels or "auto", optional
         The number of classes, their names in order, a label scheme, or "auto" for each value that is found.
     preset : str, optional
@@ -79,6 +85,9 @@ def evaluate(
         A TOML scheme, another tool's label list such as nnU-Net's dataset.json, or a `Labels`.
     binary : bool
         Two classes, where each side holds 0 and one positive value.
+    instances : bool
+        The files hold an id for each object, and 0 for the background. It applies `Objects`. With
+        `components`, only the truth does.
     ignore : int, str or a list of them, optional
         Pixels whose truth has one of these values, or is of one of these classes or groups, are dropped.
     mean_over : list of str or int, optional
@@ -128,6 +137,10 @@ def evaluate(
         The `tolerance`, `convention` and `penalty` of `Surface`. Any of them applies that measure.
     band : float, optional
         The `ratio` of `Boundary`, which it applies.
+    components, iou, min_size : optional
+        The settings of `Objects`, which the first two apply. `min_size` is also that of `Panoptic`.
+    dilation, min_volume : optional
+        The settings of `Lesions`, which they apply.
     title : str, optional
         What outputs call the run.
     images : str or path, optional

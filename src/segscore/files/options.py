@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
 from segscore.files.formats.layers import Choice, ClassAxis
+from segscore.files.objects.choices import INSTANCE_LABELS, ObjectIds, chosen_measures, object_ids
+from segscore.files.objects.coco import PanopticSet
 from segscore.labels.arguments import one_or_many
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
@@ -24,10 +26,7 @@ from segscore.labels.scheme import (
     one_based,
     with_ignored_classes,
 )
-from segscore.measures import MEASURES
-from segscore.scoring.availability import require_settings
-from segscore.scoring.names import ScoreName
-from segscore.storage.columns import Measure, checked_measures, name_of, needs_whole_samples
+from segscore.storage.columns import Measure, needs_whole_samples
 from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy, abridge
 
 # In place of the classes: take the values that the files hold.
@@ -47,7 +46,8 @@ class FileOptions(NamedTuple):
 
     labels: Labels
     dataset: Dataset | None
-    # The option that gave the classes: "classes", "preset", "labels" or "binary".
+    # The option that gave the classes: "classes", "preset", "labels", "binary" or "instances";
+    # or "json" for the truth itself.
     source: str
     # The sides whose ids the user named, and those that cannot be read without.
     stated: frozenset[str]
@@ -71,6 +71,7 @@ class FileOptions(NamedTuple):
     measures: tuple[Measure, ...]
     # The size of a pixel, in place of what the headers say.
     spacing: tuple[float, ...] | None
+    object_ids: ObjectIds | None
 
     @property
     def needs_whole_samples(self) -> bool:
@@ -103,19 +104,27 @@ class FileOptions(NamedTuple):
 
 
 def check_options(
-    choose_means: Callable[[Labels], ClassRefs | None] | None = None, **given: Any
+    choose_means: Callable[[Labels], ClassRefs | None] | None = None,
+    panoptic: PanopticSet | None = None,
+    **given: Any,
 ) -> FileOptions:
     """Check keywords of `evaluate`, before any mask is touched. One that is left out has its default.
 
     `choose_means` is the command's way to `mean_over`, whose words it can only read once it has the labels.
+    `panoptic` is what the truth and the prediction say, if they are JSON files.
     """
-    source = _source(given)
+    source = "json" if panoptic else _source(given)
     stated = {side: ids for side in SIDES if (ids := given.get(f"{side}_ids"))}
     ignored = [] if given.get("ignore") is None else list(one_or_many(given["ignore"]))
     values = [each for each in ignored if not isinstance(each, str)]
-    labels, dataset, unknown = _scheme(source, given[source], stated, values)
+    if panoptic:
+        labels, dataset, unknown = _without_categories(panoptic, values), None, list[str]()
+    else:
+        labels, dataset, unknown = _scheme(source, given[source], stated, values)
+        if given.get("instances") and len(labels) == 2:  # What is ignored is then an id, and not a class.
+            labels = labels.replace(ignore=())
     if names := [each for each in ignored if isinstance(each, str)]:
-        if source == "binary" or given.get("truth_threshold") is not None:
+        if source in ("binary", "instances") or given.get("truth_threshold") is not None:
             raise ValueError(
                 f"these two classes have no fixed values, so ignore a value and not {names[0]!r}"
             )
@@ -137,7 +146,10 @@ def check_options(
         return given.get(name)
 
     palettes = {side: choice(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
-    measures, nodata = _measures(given, labels), _nodata(given.get("nodata"))
+    measures = chosen_measures(given, labels, panoptic.things if panoptic else None)
+    nodata, ids = _nodata(given.get("nodata")), object_ids(given, labels, measures, values, bool(panoptic))
+    if thresholds and ids and ids.source == "instances" and not thresholds.keys().isdisjoint(ids.sides):
+        raise ValueError("a threshold would erase the ids of objects; it is for components")
     align = choice("align", "files are aligned by", ["check", "index", "truth"])
     uncovered = choice("uncovered", "truth that the prediction does not cover is a", ["miss", "drop"])
     if uncovered and align != "truth":
@@ -161,6 +173,7 @@ def check_options(
         void_unknown_colors=choice("unknown_colors", "unknown colours are", ["error", "void"]) == "void",
         measures=measures,
         spacing=_spacing(given.get("spacing"), measures),
+        object_ids=ids,
     )
 
 
@@ -169,6 +182,8 @@ def _source(given: Mapping[str, Any]) -> str:
     named = [name for name in ("classes", "preset", "labels") if given.get(name) is not None]
     if given.get("binary"):
         named.append("binary")
+    if not named and given.get("instances"):
+        return "instances"
     if not named:
         ways: dict[str, dict[str, object]] = {
             "for classes numbered from 0": {"classes": Code("N")},
@@ -194,11 +209,19 @@ def _scheme(
         return as_labels(labels, ignore), dataset, [] if pred_ids else ["pred"]
     if source == "labels" and not isinstance(value, Labels):
         raise TypeError(f"labels is a file or a Labels, not {value!r}; names go in classes=")
-    labels = as_labels(["background", "foreground"] if source == "binary" else value, ignore)
+    implied: dict[str, Any] = {"binary": ["background", "foreground"], "instances": INSTANCE_LABELS}
+    labels = as_labels(implied.get(source, value), ignore)
     known = dataset_of(labels)
     for side, ids in stated.items():
         labels = _encoded(labels, known, side, ids, source == "binary")
     return labels, known, []
+
+
+def _without_categories(panoptic: PanopticSet, ignored: Sequence[int]) -> Labels:
+    """The scheme of a panoptic JSON, with the classes of these category ids ignored."""
+    if unknown := [each for each in ignored if each not in panoptic.indices]:
+        raise ValueError(f"the truth has no category {abridge(unknown)} to ignore")
+    return as_labels(panoptic.labels, [panoptic.indices[each] for each in ignored])
 
 
 def _choice(
@@ -220,23 +243,6 @@ def _choice(
     # Without the mask's layer, the truth's own array would be taken for the mask.
     is_optional = side != "mask" or given.get("mask") is not None
     return Choice(side, classes, default, default is not None and is_optional, scores)
-
-
-def _measures(given: Mapping[str, Any], labels: Labels) -> tuple[Measure, ...]:
-    """Those that are given, those that the options set, and with their defaults, any that the scores need."""
-    measures = list(checked_measures(given.get("measures") or (), labels))
-    names = given.get("scores") or ()
-    scores = [ScoreName.parse(name).score for name in ([names] if isinstance(names, str) else names)]
-    for name, kind in MEASURES.items():
-        settings = {
-            field: given[option] for option, field in kind._OPTIONS.items() if given.get(option) is not None
-        }
-        is_needed = any(score.measure == name for score in scores) and name not in map(name_of, measures)
-        if settings or is_needed:
-            measures.append(kind(**settings))
-    for score in scores:
-        require_settings(score, measures)
-    return checked_measures(measures, labels)
 
 
 def _spacing(given: Any, measures: Sequence[Measure]) -> tuple[float, ...] | None:

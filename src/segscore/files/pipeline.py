@@ -7,6 +7,7 @@
 | read them                                   | `formats/`  |
 | lay them over each other                    | `aligning/` |
 | turn their values into labels               | `decoding/` |
+| read the ids of their objects               | `objects/`  |
 | count them on many cores, and merge the sum | `running/`  |
 | read some again, for pictures or error maps | `showing/`  |
 """
@@ -20,12 +21,15 @@ from pathlib import Path
 from typing import Any
 
 from segscore.confusion import ConfusionMatrix
+from segscore.files.objects.coco import read_set
+from segscore.files.objects.pairs import find_samples
 from segscore.files.options import AUTO, check_options
-from segscore.files.pairing.pairs import Pairing, find_pairs
+from segscore.files.pairing.pairs import Pairing
 from segscore.files.showing.photographs import find_photographs
 from segscore.labels.scheme import NOUNS, ClassRefs, Labels
 from segscore.storage.accumulator import holding
 from segscore.storage.origin import Origin
+from segscore.support.atomic_write import StrPath, replacing
 from segscore.support.threads import get_num_threads
 
 # The keywords that a run does not keep among its options: it holds them in another way, or they change no
@@ -42,24 +46,26 @@ class Pipeline:
     def __init__(
         self, keywords: Mapping[str, Any], choose_means: Callable[[Labels], ClassRefs | None] | None = None
     ) -> None:
-        self._keywords = keywords
+        self._keywords, self._panoptic = keywords, read_set(keywords)
         if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
             from segscore.files.inspecting import auto, census
 
             self.options = auto.reading_options(keywords)
             found = census.take_census(self.options, self.pairing.pairs, keywords["threads"])
             keywords = {**keywords, "classes": auto.found_classes(self.options, found)}
-        self.options = check_options(choose_means, **keywords)
+        self.options = check_options(choose_means, self._panoptic, **keywords)
 
     @cached_property
     def pairing(self) -> Pairing:
         """The files of each sample."""
-        return find_pairs(self.options, self._keywords)
+        return find_samples(self.options, self._keywords, self._panoptic)
 
     @cached_property
     def paths(self) -> dict[str, str]:
         """By sample id, the path of its truth below the truth's folder."""
         root = os.fspath(self._keywords["truth"])
+        if self._panoptic:
+            root = str(Path(root).with_suffix(""))
         below = {
             pair.key: pair.truth[len(root) :].replace(os.sep, "/").lstrip("/") for pair in self.pairing.pairs
         }
@@ -69,6 +75,7 @@ class Pipeline:
         """Count all samples, and write their error maps if those are asked for."""
         given, pairs, paths = self._keywords, self.pairing.pairs, self.paths
         photographs = {} if given["images"] is None else find_photographs(given["images"], pairs, paths)
+        from segscore.files.objects.doubts import refuse_foregrounds
         from segscore.files.running.run import count_pairs
         from segscore.files.showing import error_maps
         from segscore.files.showing.canvas import CanvasReader
@@ -76,6 +83,7 @@ class Pipeline:
         if given["errors"] is not None:
             error_maps.check_folder(given["errors"], [given[name] for name in (*NOUNS, "images")], paths)
         state = count_pairs(self.options, self.pairing, given["threads"], given["scheduler"])
+        refuse_foregrounds(self.options, pairs, state)
         source = {side: os.fspath(given[side]) for side in ("truth", "pred")} | {"options": _kept(given)}
         reader, has_volumes = (
             CanvasReader(self.options, pairs, photographs),
@@ -88,6 +96,18 @@ class Pipeline:
                 self.options, pairs, given["errors"], paths, given["threads"] or get_num_threads()
             )
         return holding(ConfusionMatrix, state)
+
+    def write_cityscapes_json(self, counts: ConfusionMatrix, path: StrPath) -> None:
+        """Write the official script's file. Its matrix tells void ids apart, so the labels are read again."""
+        from segscore.files.objects import cityscapes
+        from segscore.files.running.run import count_pairs
+
+        given, options = self._keywords, cityscapes.with_raw_classes(self.options)
+        raw = holding(
+            ConfusionMatrix, count_pairs(options, self.pairing, given["threads"], given["scheduler"])
+        )
+        with replacing(path) as file:
+            file.write(cityscapes.results(counts, raw))
 
 
 def _kept(keywords: Mapping[str, Any]) -> dict[str, Any]:

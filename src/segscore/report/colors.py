@@ -17,6 +17,15 @@ OTHER_ERROR: Color = (150, 60, 170)
 HIT: Color = (150, 215, 160)
 RIGHT: Color = (240, 241, 244)
 NO_CLASS: Color = (40, 40, 46)
+# What may become of an object.
+FATES: dict[str, Color] = {
+    "no object": RIGHT,
+    "matched": HIT,
+    "missed": MISS,
+    "false": FALSE_POSITIVE,
+    "split": (240, 228, 66),
+    "merged": OTHER_ERROR,
+}
 # By the codes of an error map.
 ERROR_MAP = {0: RIGHT, 1: MISS, 2: FALSE_POSITIVE, 3: OTHER_ERROR, 255: NO_CLASS}
 

@@ -54,6 +54,16 @@ def test_every_filter_equals_pillow(kind, texture):
                 assert np.array_equal(np.asarray(Image.open(io.BytesIO(data))), pixels)
 
 
+@pytest.mark.parametrize("texture", ["scene", "speckled", "noise"])
+def test_greys_of_16_bits_equal_pillow(texture):
+    rng, buffer = np.random.default_rng(0), Buffer()
+    for width in (1, 2, 31, 32, 33, 65, 700):
+        pairs = picture(rng, (37, width), 2, texture)
+        for filters in (*([each] * 37 for each in range(5)), rng.integers(5, size=37)):
+            data = png_of(pairs.shape, 0, zlib.compress(filtered(pairs, filters), 1), depth=16)
+            assert np.array_equal(png.read(data, buffer).values, np.asarray(Image.open(io.BytesIO(data))))
+
+
 def test_paeth_chooses_right_for_every_three_neighbours():
     corner, up, left = np.indices((256, 256, 256), np.uint8).reshape(3, -1)
     for part in np.array_split(np.arange(len(left)), 64):
@@ -166,7 +176,7 @@ class Fenced:
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize("step", [1, 3, 4])
+@pytest.mark.parametrize("step", [1, 2, 3, 4])
 def test_the_kernels_stay_inside_their_memory(step):
     rng, sources, targets = np.random.default_rng(step), Fenced(), Fenced()
     table = ColorTable({(0, 0, 0): 1}, 2)
@@ -178,7 +188,7 @@ def test_the_kernels_stay_inside_their_memory(step):
         source[:: size + 1] = rng.integers(6, size=rows)
         bad = unfilter_kernel(step)(source.ctypes.data, target.ctypes.data + size, rows, size)
         assert bad == (source[:: size + 1] > 4).any()
-        if step > 1:
+        if step > 2:
             pixels = sources.against_a_fence(rows * size, round_ & 1).reshape(-1, step)
             assert np.array_equal(table.apply(pixels, Buffer())[0], 1 + pixels[:, :3].any(axis=1))
 

@@ -50,6 +50,4 @@ def _as_numpy(name: str, given: Any) -> NDArray[Any]:
     if found.device != "cpu":
         found = view(name, on_host(given))
     values: NDArray[Any] = as_numpy(found)
-    if found.layout[0] == "bfloat16":
-        return from_bfloat16(values)
-    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+    return from_bfloat16(values) if found.layout[0] == "bfloat16" else values

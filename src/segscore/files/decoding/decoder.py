@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.dispatcher import locate
+from segscore.backends.inputs.instances import Instances
 from segscore.backends.inputs.lookup import Lookup, lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.views import View
@@ -18,6 +20,7 @@ from segscore.files.decoding import errors
 from segscore.files.decoding.binary import Foreground, find_foreground
 from segscore.files.decoding.values import Decoded, MaskDecoder, SideDecoder
 from segscore.files.formats.image import StoredImage, both
+from segscore.files.objects.decoder import ObjectDecoder
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import SIDES, Labels
@@ -39,6 +42,7 @@ class DecodedWindow(NamedTuple):
     # The pixels that would be scored, but that the prediction does not cover: those missed, and those
     # dropped.
     uncovered: tuple[int, int] = (0, 0)
+    instances: Instances | None = None
 
     def as_update(self) -> tuple[str, list[View], UpdateOptions]:
         """What `CountTable.count` takes. It may be one page, so one-hot files are looked for at the end."""
@@ -54,16 +58,22 @@ class WindowDecoder:
         self.sides = {name: SideDecoder(name, options) for name in SIDES}
         self._options, self._mask = options, MaskDecoder(options)
         self._lookups: dict[tuple[Any, ...], Lookup] = {}
+        self._objects = ObjectDecoder(options.object_ids) if options.object_ids else None
 
     def decode(self, pair: Pair, window: AlignedWindow) -> DecodedWindow:
         """The window of a pair's files. An error names the file."""
         first, second = self.sides.values()
-        truth = _about("truth", pair.truth, first.decode, window.images[0])
+        read_truth, read_pred = (
+            [partial(self._objects.decode, pair, side) for side in (first, second)]
+            if self._objects
+            else (first.decode, second.decode)
+        )
+        truth = _about("truth", pair.truth, read_truth, window.images[0])
         if pair.is_missing:  # No class anywhere. A background would be right at most pixels.
             nothing = np.full(truth.values.shape, none := len(self._options.labels), np.min_scalar_type(none))
             pred = Decoded(nothing, "missing", StoredImage(nothing))
         else:
-            pred = _about("pred", pair.pred, second.decode, window.images[1])
+            pred = _about("pred", pair.pred, read_pred, window.images[1])
         inside = _about("mask", pair.mask, self._mask.inside, window.images[2]) if pair.mask else None
         kept, uncovered = both(truth.valid, inside), (0, 0)
         if pred.covered is not None and not pred.covered.all():
@@ -75,7 +85,8 @@ class WindowDecoder:
             maps = first.classes(truth.kind, truth.void), second.classes(pred.kind, pred.void)
             labels = self._options.labels
             self._lookups[way] = lookup_of(Labels(labels.names, (), *maps, labels.groups))
-        return DecodedWindow(truth, pred, inside, kept, self._lookups[way], window.resize, uncovered)
+        ids = self._objects.instances(pair, truth, pred, second, window.resize) if self._objects else None
+        return DecodedWindow(truth, pred, inside, kept, self._lookups[way], window.resize, uncovered, ids)
 
     def _uncovered(
         self, truth: Decoded, covered: NDArray[np.bool_], kept: NDArray[np.bool_] | None

@@ -44,6 +44,8 @@ class Decoded(NamedTuple):
     faint: thresholds.Unit | None = None
     # Where a prediction that was aligned to the truth has data; None is everywhere.
     covered: NDArray[np.bool_] | None = None
+    # The ids of its objects, if a measure needs them.
+    ids: NDArray[Any] | None = None
 
 
 class SideDecoder:
@@ -67,7 +69,7 @@ class SideDecoder:
             raise errors.lossy(self.name, self.options, image.lossy)
         if self._is_argmax:
             self.kinds.add("argmax")
-            return self._with_gaps(Decoded(image.values, "argmax", image, valid=image.valid))
+            return self.with_gaps(Decoded(image.values, "argmax", image, valid=image.valid))
         if image.palette:
             image = self.palettes(image)
         is_bare = image.valid is None and image.nodata is None
@@ -96,9 +98,9 @@ class SideDecoder:
             values = _rounded(values, image.tolerance)
         self.kinds.add(kind)
         decoded = Decoded(values, kind, image, void, valid, decoded.unknown, decoded.top, decoded.faint)
-        return self._with_gaps(decoded) if self.name == "pred" else decoded
+        return self.with_gaps(decoded) if self.name == "pred" else decoded
 
-    def _with_gaps(self, pred: Decoded) -> Decoded:
+    def with_gaps(self, pred: Decoded) -> Decoded:
         """The prediction with its `void` value wherever it has no data."""
         values, void, valid = pred.values, pred.void, pred.valid
         covered = both(valid, None if void is None else values != void) if self.options.resamples else None

@@ -29,9 +29,9 @@ def read(data: bytes, buffer: Buffer, choice: Choice = EVERYTHING) -> StoredImag
     stream, palette = _image_data(data)
     if not 0 < width * height * depth * _STEPS.get(kind, 1) <= 8 * len(stream) * BEST_DEFLATE_RATIO:
         raise ValueError(f"the PNG does not hold the {height} x {width} pixels that its header claims")
-    if depth != 8 or kind not in _STEPS or any(methods):
+    if (depth != 8 and (depth, kind) != (16, 0)) or kind not in _STEPS or any(methods):
         return pillow.read(data, buffer, choice)
-    step = _STEPS[kind]
+    step = _STEPS[kind] * depth // 8
     size = width * step  # Of a row, in bytes.
     memory = buffer.take((height + 1) * size + 64 + SLACK)
     start = size + (-buffer.address - size) % 64  # After one spare row, at the next cache line.
@@ -43,10 +43,9 @@ def read(data: bytes, buffer: Buffer, choice: Choice = EVERYTHING) -> StoredImag
             raise ValueError("the PNG has a row with an unknown filter")
         target += rows * size
     pixels = memory[start : start + height * size]
-    if step == 1:
-        return one_layer(
-            StoredImage(pixels.reshape(height, width), palette=palette if kind == 3 else b""), choice
-        )
+    if step <= 2:
+        values = pixels.view(f">u{step}").reshape(height, width)
+        return one_layer(StoredImage(values, palette=palette if kind == 3 else b""), choice)
     if step == 4 and choice.layer is None:
         check_alpha(pixels.reshape(height, width, step))
     return one_layer(StoredImage(pixels.reshape(height, width, step), colors=True), choice)

@@ -111,7 +111,7 @@ def _paeth(row: Any, above: Any, residuals: Any, size: int, safe: int, step: int
 
 @cache
 def unfilter_kernel(step: int) -> Callable[[int, int, int, int], int]:
-    """The kernel for pixels of `step` bytes: 1, 3 or 4.
+    """The kernel for pixels of `step` bytes: from 1 to 4.
 
     It takes the addresses of `source`, (rows, 1 + size) bytes, and of `target`, (rows, size) bytes, just
     before which lies the row above the first. It returns 1 if a filter does not exist, and otherwise equals:

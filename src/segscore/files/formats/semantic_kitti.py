@@ -28,7 +28,7 @@ def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
             "it holds labels of 16 bits, as the voxels of scene completion do, but a .label file is read as "
             "points of 32 bits; save the valid voxels as .npy"
         )
-    return StoredImage(words[::2], axes="any")
+    return StoredImage(words[::2], axes="any", objects=words.view("<u4"))
 
 
 def _holds_16_bits(words: NDArray[Any]) -> bool:

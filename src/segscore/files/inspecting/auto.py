@@ -39,7 +39,7 @@ def reading_options(keywords: Mapping[str, Any]) -> FileOptions:
             )
     later = {*_ABOUT_CLASSES, *(option for kind in MEASURES.values() for option in kind._OPTIONS)}
     return check_options(
-        None, **{k: v for k, v in keywords.items() if k not in later} | {"classes": ANY_BYTE}
+        None, None, **{k: v for k, v in keywords.items() if k not in later} | {"classes": ANY_BYTE}
     )
 
 

@@ -32,6 +32,8 @@ class Pair(NamedTuple):
     mask: str | None  # The path of the file that says which pixels to score, if there is one.
     # Whether there is no prediction. `pred` is then the truth's path, which gives the empty one its shape.
     is_missing: bool = False
+    # For each side, what else the ids of its objects need; see `files/objects/pairs.py`.
+    objects: tuple[Any, ...] = (None, None)
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -59,9 +61,7 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
     prediction is looked for.
     """
     places = _places(options, given, ["truth"] if truth_alone else SIDES)
-    if (missing := given.get("missing") or "error") not in MISSING:
-        raise ValueError(f"for a missing prediction, the choices are {abridge(MISSING)}, not {missing!r}")
-    wanted = Wanted(None if given.get("list") is None else _read_list(given["list"]), missing)
+    wanted = wanted_samples(given)
     folders = _folders(places)
     folder_roots = [place.root for place in folders.values()]
     trees = {side: Tree(place.root, folder_roots) for side, place in folders.items()}
@@ -98,6 +98,13 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
         return pairing
     is_asked = given.get("mask_layer") is not None
     return pairing._replace(pairs=[_with_own_mask(pair, is_asked) for pair in pairing.pairs])
+
+
+def wanted_samples(given: Mapping[str, Any]) -> Wanted:
+    """What the keywords `list` and `missing` say."""
+    if (missing := given.get("missing") or "error") not in MISSING:
+        raise ValueError(f"for a missing prediction, the choices are {abridge(MISSING)}, not {missing!r}")
+    return Wanted(None if given.get("list") is None else _read_list(given["list"]), missing)
 
 
 def _with_own_mask(pair: Pair, is_asked: bool) -> Pair:

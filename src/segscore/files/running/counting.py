@@ -106,7 +106,7 @@ class _Counter:
         columns = {COUNTS: rows}
         if self._options.measures:
             try:
-                samples = samples_of(table, plan, views, rows, [self._spacing(window)])
+                samples = samples_of(table, plan, views, rows, [self._spacing(window)], decoded.instances)
                 found, measured = measure_samples(self._state.measures, self._state.labels, samples)
                 columns, self._measured = columns | found, measured and measured.plus(self._measured)
             except ValueError as error:

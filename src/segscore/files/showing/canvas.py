@@ -15,6 +15,7 @@ from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.files.showing.class_maps import class_maps
 from segscore.files.showing.photographs import read_photograph
+from segscore.measures.objects.fates import matchers
 from segscore.support.rounding import ceil_div
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ class CanvasReader:
     """Reads the samples of a run again, by id. `photographs` has the path of each one's, if there is one."""
 
     def __init__(self, options: FileOptions, pairs: Sequence[Pair], photographs: Mapping[str, str]) -> None:
-        self._options, self._pairs, self._photographs = options._replace(measures=()), pairs, photographs
+        self._options = options._replace(measures=matchers(options.measures))
+        self._pairs, self._photographs = pairs, photographs
         self._folder = Path.cwd()
 
     def __call__(self, sample: object) -> Canvas | None:
@@ -67,10 +69,11 @@ class CanvasReader:
             axes=[(names[axis], places) for axis, places in zip(axes, indices, strict=True)],
             photograph=None if photograph is None else shown(photograph),
             remark=remark,
+            fates=shown(maps[2]) if len(maps) > 2 else None,
         )
 
     def _thinned(self, pair: Pair) -> tuple[list[NDArray[Any]], StoredImage, Sequence[int], list[int]] | None:
-        """Every nth pixel of both sides, the truth's first window, the sample's shape, and each axis's n."""
+        """Every nth pixel of each map, the truth's first window, the sample's shape, and each axis's n."""
         maps: list[NDArray[Any]] = []
         for found in class_maps(self._options, pair):
             shape = found.window.shape
@@ -78,16 +81,19 @@ class CanvasReader:
             if axes not in _LONGEST or not all(shape):
                 return None
             steps = [ceil_div(length if axes == 3 else max(shape), _LONGEST[axes]) for length in shape]
+            parts = [each for each in (found.truth, found.pred, found.fates) if each is not None]
             if not maps:
                 size, image = list(map(ceil_div, shape, steps)), found.window.images[0]
-                maps = [np.empty_like(side, shape=size) for side in (found.truth, found.pred)]
+                maps = [np.empty_like(side, shape=size) for side in parts]
             taken = tuple(
                 slice(-start % step, None, step) for start, step in zip(found.start, steps, strict=True)
             )
-            for whole, part in zip(maps, (found.truth[taken], found.pred[taken]), strict=True):
+            for whole, part in zip(maps, (each[taken] for each in parts), strict=True):
                 firsts = map(ceil_div, found.start, steps)
                 place = tuple(slice(first, first + n) for first, n in zip(firsts, part.shape, strict=True))
-                np.minimum(part, len(self._options.labels), out=whole[place])
+                whole[place] = part
+        for codes in maps[:2]:
+            np.minimum(codes, len(self._options.labels), out=codes)
         return maps, image, shape, steps
 
 

@@ -99,6 +99,7 @@ def tally_pixels(sample: Sample, ids: Sequence[NDArray[Any] | None]) -> NDArray[
     None.
     """
     pixels = sample.pixels
+    ids = [each if each is None else each.view(f"u{each.itemsize}") for each in ids]  # In any byte order.
     threads = max(1, min(get_num_threads(), pixels // _SLAB_PIXELS))
     share, pending, tallies = (
         ceil_div(pixels, threads),

@@ -36,12 +36,16 @@ class Canvas(NamedTuple):
     # Bytes of the same shape, perhaps with a last axis of R, G and B; or a remark on why there are none.
     photograph: NDArray[np.uint8] | None = None
     remark: str = ""
+    # If objects were matched: the place of each one's fate in `colors.FATES`, plus that many times its
+    # number.
+    fates: NDArray[Any] | None = None
 
     def part(self, index: tuple[int | slice, ...]) -> Canvas:
         """A slice or a crop."""
         sizes = [size for size, taken in zip(self.sizes, index, strict=True) if isinstance(taken, slice)]
         photograph = None if self.photograph is None else self.photograph[index]
-        return Canvas(self.truth[index], self.pred[index], sizes, (), photograph)
+        fates = None if self.fates is None else self.fates[index]
+        return Canvas(self.truth[index], self.pred[index], sizes, (), photograph, "", fates)
 
 
 class Painter:
@@ -101,6 +105,20 @@ class Painter:
         )
         return _data_url(view, verdicts, np.array(_VERDICTS, np.uint8), np.array(_THROUGH_A_VERDICT), side)
 
+    def of_objects(self, view: Canvas, side: int) -> str:
+        """Each object in the colour of its fate, with a line between those that touch."""
+        assert view.fates is not None
+        taken, edge = _resampled(view, side), len(colors.FATES)
+        marks = view.fates[taken]
+        codes = np.where(view.truth[taken] == self._none, edge, marks % edge)
+        for first, second, own in (
+            (marks[1:], marks[:-1], codes[1:]),
+            (marks[:, 1:], marks[:, :-1], codes[:, 1:]),
+        ):
+            own[(first != second) & (first > 0) & (second > 0)] = edge
+        palette = np.array([*colors.FATES.values(), colors.NO_CLASS], np.uint8)
+        return _colored(view, taken, codes, palette, np.array([1.0, 0.6, *[0.2] * (edge - 1)]))
+
 
 def palette_of(views: Sequence[Canvas], wanted: Sequence[Color]) -> tuple[NDArray[np.uint8], list[int]]:
     """A colour for each class and for none; and the classes in the views, whose colours differ, by size."""
@@ -145,12 +163,17 @@ def _densest(points: NDArray[Any]) -> list[int]:
 def _data_url(
     view: Canvas, codes: NDArray[Any], palette: NDArray[np.uint8], through: NDArray[Any], side: int
 ) -> str:
-    """The codes in their colours, over any photograph.
+    taken = _resampled(view, side)
+    return _colored(view, taken, codes[taken], palette, through)
+
+
+def _colored(
+    view: Canvas, taken: Any, codes: NDArray[Any], palette: NDArray[np.uint8], through: NDArray[Any]
+) -> str:
+    """The codes of the `taken` pixels in their colours, over any photograph.
 
     That is grey, so that its colours pass for none of them.
     """
-    taken = _resampled(view, side)
-    codes = codes[taken]
     if view.photograph is not None:
         share = through.astype(np.float32)[codes][..., None]
         greys = np.asarray(Image.fromarray(view.photograph[taken]).convert("L"))[..., None]

@@ -103,12 +103,16 @@ def _of_all_classes(painter: Painter, worst: Worst, labels: Labels) -> str:
             _figure("prediction", place, painter.of_classes(view, view.pred, palette, side)),
             _figure("errors", place, painter.of_errors(view, worst.classes, side), f"errors of {worst.name}"),
         ]
+        if view.fates is not None:
+            figures.append(_figure("objects", place, painter.of_objects(view, side)))
     keys = [swatch(tuple(palette[k].tolist()), labels.names[k]) for k in sorted(present[:_LEGEND_CLASSES])]
     legend = " ".join([*keys, swatch(colors.NO_CLASS, MISSED), escape(painter.canvas.remark)])
     kind = "figures" if len(views) == 1 else "figures slices"
+    fates = " ".join(swatch(color, name) for name, color in list(colors.FATES.items())[1:])
+    objects = "" if painter.canvas.fates is None else f'<p class="legend">objects: {fates}</p>'
     return (
         f'<div class="{kind}">{"".join(figures)}</div>'
-        f'<p class="legend">{legend}</p>{_error_legend(worst.name)}'
+        f'<p class="legend">{legend}</p>{_error_legend(worst.name)}{objects}'
     )
 
 
