@@ -1,13 +1,16 @@
 """Panoptic quality, matching and lesions, from a new accumulator to the counts."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import segscore
 from bench import object_rivals as rivals
-from bench.object_sets import THINGS, cells, lesions, street
+from bench.object_sets import THINGS, cells, lesions, street, street_files
+from bench.test_files import ours as command
+from bench.test_files import run
 from segscore.measures import Lesions, Objects, Panoptic
 
 
@@ -100,3 +103,31 @@ def test_lesions(race):
 
     others = {"SciPy, cc3d and surface-distance": partial(rivals.lesions_by_scipy, truth, pred)}
     race("12 lesions in 240x240x155", ours, others, targets={"fastest": 2}, agree=np.allclose, rounds=5)
+
+
+@pytest.mark.parametrize("script", ["pixel_level", "panoptic"])
+def test_folders(race, request, script):
+    root = street_files(request.config.cache.mkdir("file_sets"))
+
+    def four_numbers():
+        options = "--preset", "cityscapes", "--pred-ids", "raw", "--scores", "iou,iiou"
+        found = command([root / "gtFine", root / "results"], options)()
+        return [each[name] for each in (found, found["groups"]) for name in ("miou", "mean_iiou")]
+
+    def quality():
+        found = command([root / "truth.json", root / "pred.json"], [])()
+        return [found[name] for name in ("mean_pq", "things_pq", "stuff_pq")]
+
+    title, ours, target = (
+        ("IoU and iIoU", four_numbers, 25) if script == "pixel_level" else ("PQ", quality, 5)
+    )
+    rival = partial(run, str(Path(__file__).with_name("object_scripts.py")), script, root)
+    race(
+        f"{title} of 500 pairs of 2048x1024, whole process",
+        ours,
+        {"cityscapesScripts": rival},
+        targets={"fastest": target},
+        agree=partial(np.allclose, rtol=0, atol=1e-12),
+        rounds=3,
+        warm=False,
+    )

@@ -32,7 +32,9 @@ MODULES = [
 ]
 # Users get these from a function, and never make one.
 RESULTS = {"Array", "ClassChange", "ClassScores", "Comparison", "SampleScores", "Scores", "Table"}
-MEASURES = (Path(__file__).parents[1] / "docs/measures.md").read_text("utf-8")
+MEASURES = "".join(
+    (Path(__file__).parents[1] / f"docs/{page}.md").read_text("utf-8") for page in ("measures", "objects")
+)
 REFERENCE = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
 
 

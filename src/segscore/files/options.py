@@ -122,7 +122,8 @@ def check_options(
     else:
         labels, dataset, unknown = _scheme(source, given[source], stated, values)
         if given.get("instances") and len(labels) == 2:  # What is ignored is then an id, and not a class.
-            labels = labels.replace(ignore=())
+            words = f"object ids, ignoring {abridge(values)}" if values else "object ids"
+            labels = labels.replace(ignore=(), truth_ids=words, pred_ids="object ids")
     if names := [each for each in ignored if isinstance(each, str)]:
         if source in ("binary", "instances") or given.get("truth_threshold") is not None:
             raise ValueError(

@@ -98,7 +98,11 @@ def _classes(categories: Sequence[Mapping[str, Any]]) -> tuple[Labels, tuple[int
         str(each["name"]) if times[each["name"]] == 1 else f"{each['name']} ({each['id']})"
         for each in categories
     ]
-    return Labels(names), tuple(k for k, each in enumerate(categories) if _flag(each["isthing"])), indices
+    return (
+        Labels(names, truth_ids="segments", pred_ids="segments"),
+        tuple(k for k, each in enumerate(categories) if _flag(each["isthing"])),
+        indices,
+    )
 
 
 def _annotations(
