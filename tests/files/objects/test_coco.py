@@ -77,10 +77,7 @@ def test_optimised_pngs_and_a_byte_order_mark(run, tmp_path):
     )
     sides = {"truth": tmp_path / "gt.json", "pred": tmp_path / "out.json"}
     before = segscore.evaluate(**sides).scores().to_dict()
-    assert {optimised(path).read_bytes()[25] for path in tmp_path.glob("*/*.png")} == {
-        0,
-        3,
-    }  # Grey, and palette.
+    assert {optimised(path).read_bytes()[25] for path in tmp_path.glob("*/*.png")} == {3}  # Palettes.
     sides["pred"].write_text(sides["pred"].read_text(), "utf-8-sig")
     assert segscore.evaluate(**sides).scores().to_dict() == before
 
