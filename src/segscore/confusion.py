@@ -117,12 +117,14 @@ class ConfusionMatrix(Accumulator):
             The class axis of `logits`, and of one-hot truth.
         threshold : float, optional
             For two classes: a pixel is class 1 where its score exceeds this.
-        resize : {"bilinear", "nearest", "nearest-exact"}, optional
-            Scales the prediction's last two pixel axes to the truth's. "bilinear" is for `logits`.
+        resize : {"bilinear", "trilinear", "nearest", "nearest-exact"}, optional
+            Scales the prediction's last two pixel axes to the truth's, or for a batch of volumes, its last
+            three. "bilinear" is for the `logits` of images, and "trilinear" for those of volumes.
         align_corners : bool
-            As in torch, for "bilinear".
-        input_size : (int, int), optional
-            For a padded input: resize to this height and width, then crop to the truth from the top left.
+            As in torch, for "bilinear" and "trilinear".
+        input_size : tuple of int, optional
+            For a padded input: resize to this (height, width) or (depth, height, width), then crop to the
+            truth from the first corner.
         one_hot_truth : bool
             Whether the truth has a class axis.
         weights : float or array, optional
@@ -480,12 +482,14 @@ def score(
         The class axis of `logits`, and of one-hot truth.
     threshold : float, optional
         For two classes: a pixel is class 1 where its score exceeds this.
-    resize : {"bilinear", "nearest", "nearest-exact"}, optional
-        Scales the prediction's last two pixel axes to the truth's. "bilinear" is for `logits`.
+    resize : {"bilinear", "trilinear", "nearest", "nearest-exact"}, optional
+        Scales the prediction's last two pixel axes to the truth's, or for a batch of volumes, its last
+        three. "bilinear" is for the `logits` of images, and "trilinear" for those of volumes.
     align_corners : bool
-        As in torch, for "bilinear".
-    input_size : (int, int), optional
-        For a padded input: resize to this height and width, then crop to the truth from the top left.
+        As in torch, for "bilinear" and "trilinear".
+    input_size : tuple of int, optional
+        For a padded input: resize to this (height, width) or (depth, height, width), then crop to the
+        truth from the first corner.
     one_hot_truth : bool
         Whether the truth has a class axis.
     weights : float or array, optional

@@ -12,6 +12,8 @@ RIGHT = mean_iou(TRUTH.ravel(), PRED.ravel())
 LOGITS = np.eye(3)[PRED].transpose(0, 3, 1, 2)
 ONE_HOT = np.eye(3, dtype=int)[TRUTH].transpose(0, 3, 1, 2)
 LARGE = TRUTH.repeat(2, 1).repeat(2, 2)
+# One volume of two slices, and its truth at twice the depth.
+VOLUME_LOGITS, DEEP = LOGITS.swapaxes(0, 1)[None], TRUTH.repeat(2, 0)[None]
 CITYSCAPES = segscore.preset("cityscapes", truth="raw")
 NAMED = segscore.Labels(["air", "liver", "tumour"], mean_over=["liver", "tumour"])
 
@@ -79,7 +81,10 @@ def cases():
             [RIGHT],
         ),
         "smaller logits, channels last": ({"truth": LARGE, "logits": LOGITS.transpose(0, 2, 3, 1)}, [RIGHT]),
-        "smaller volumes": ({"truth": np.zeros((1, 8, 8, 8)), "logits": np.zeros((1, 3, 4, 4, 4))}, []),
+        "smaller volumes": ({"truth": DEEP, "logits": VOLUME_LOGITS}, [RIGHT]),
+        "smaller volumes of labels": ({"truth": DEEP, "pred": PRED[None]}, [RIGHT]),
+        "bilinear volumes": ({"truth": DEEP, "logits": VOLUME_LOGITS, "resize": "bilinear"}, [RIGHT]),
+        "trilinear images": ({"truth": LARGE, "logits": LOGITS, "resize": "trilinear"}, [RIGHT]),
         "transposed": ({"truth": TRUTH, "pred": PRED.swapaxes(1, 2)}, []),
         "overflow": ({"truth": [0, 0, 1, 1], "pred": [0, 0, 0, 1], "weights": [2**62] * 4}, [HALF]),
         "other dimensions": ({"truth": image, "pred": image.T}, [1]),

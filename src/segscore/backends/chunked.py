@@ -11,7 +11,7 @@ import numpy as np
 from segscore.backends.inputs import one_hot
 from segscore.backends.inputs.instances import Instances, fitted
 from segscore.backends.inputs.options import UpdateOptions
-from segscore.backends.inputs.shapes import Axes, align
+from segscore.backends.inputs.shapes import Axes, align, resized_rank
 from segscore.backends.inputs.views import as_numpy, from_bfloat16, lazy_array, view
 from segscore.backends.zarr_stores import guard_stores
 from segscore.support.arrays import AnyArray
@@ -48,8 +48,8 @@ class Chunks:
             (tuple(filter(None, arrays[leader].chunks[number - 1])) if number else ()) or (length,)
             for number, length in zip(axes[leader].strides, self.shape, strict=True)
         ]
-        if options.resize:
-            self._grid[-2:] = [_WHOLE, _WHOLE]  # An image is resized whole.
+        if rank := resized_rank(axes[0].shape, axes[1].shape, options):
+            self._grid[-rank:] = [_WHOLE] * rank  # An image or a volume is resized whole.
         if whole_samples:
             self._grid[1:] = [_WHOLE] * (len(self._grid) - 1)
         self._chunks = [_chunks(array, own, self._grid) for array, own in zip(arrays, axes, strict=True)]

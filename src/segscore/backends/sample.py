@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from segscore.backends.count_table import CountTable
 from segscore.backends.engine import Read
 from segscore.backends.inputs.instances import Instances
-from segscore.backends.inputs.plan import Plan, Resize, ResizedAxis
+from segscore.backends.inputs.plan import Plan, ResizedAxis
 from segscore.backends.inputs.spacing import Spacing
 from segscore.backends.inputs.views import View
 from segscore.support.arrays import AnyArray
@@ -112,12 +112,11 @@ def samples_of(
 
 
 def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDArray[Any]:
-    """A NumPy array with its last two axes scaled to those of `shape`, as an update would scale them."""
+    """A NumPy array with its axes scaled to those of `shape`, as an update would scale them."""
     from segscore.backends.cpu.sources.resize import nearest_indices
 
-    for axis in (-2, -1):
-        stored, wanted = image.shape[axis], shape[axis]
+    for axis, (stored, wanted) in enumerate(zip(image.shape, shape, strict=True)):
         if stored != wanted:
             resized = ResizedAxis(stored, 1, float(np.float32(stored) / np.float32(wanted)))
-            image = image.take(nearest_indices(Resize(mode, False, resized, resized), resized, wanted), axis)
+            image = image.take(nearest_indices(mode, resized, wanted), axis)
     return image

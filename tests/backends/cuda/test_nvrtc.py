@@ -20,6 +20,7 @@ DEVICES = {
     "sm_90": Limits(132, 2048, 227 * 1024, 228 * 1024),
 }
 IMAGES, SMALL = (2, 64, 64), (2, 16, 16)
+VOLUMES, HALF = (2, 16, 16, 16), (2, 8, 8, 8)
 
 
 def dense(dtype, shape):
@@ -71,6 +72,8 @@ VARIANTS = [
         None,
         {"logits": True, "resize": "bilinear", "align_corners": True},
     ),
+    (14, labels("uint8", VOLUMES), first("float16", 14, HALF), None, {"logits": True, "resize": "trilinear"}),
+    (14, labels("uint8", VOLUMES), labels("uint8", HALF), None, {"resize": "nearest", "samples": 2}),
 ]
 
 
@@ -103,7 +106,9 @@ def test_compiles(architecture, variant):
     assert compile_for(architecture, source(launch.macros)).startswith(b"\x7fELF")
 
 
-@pytest.mark.parametrize(("variant", "code"), [(1, "u8"), (3, "u16"), (9, "u8"), (13, "u8"), (17, "u8")])
+@pytest.mark.parametrize(
+    ("variant", "code"), [(1, "u8"), (3, "u16"), (9, "u8"), (13, "u8"), (17, "u8"), (19, "u8")]
+)
 def test_compiles_to_write_class_maps(variant, code):
     macros = launch_of(VARIANTS[variant], DEVICES["sm_90"]).macros
     assert compile_for("sm_90", source(f"{macros}#define CLASS_MAP {code}\n")).startswith(b"\x7fELF")

@@ -106,9 +106,10 @@ class _StrayFinder:
         plan, operand = self._plan, self._plan.operands[which]
         index: list[NDArray[Any]] = list(np.unravel_index(pixels, plan.shape or (1,)))
         strides = list(operand.strides or (0,))
-        if operand.resize:  # For bilinear logits this is a neighbour, which is in bounds and never shown.
-            for axis, resized_axis in ((-2, operand.resize.y), (-1, operand.resize.x)):
-                index[axis] = nearest_indices(operand.resize, resized_axis, plan.shape[axis])[index[axis]]
+        if operand.resize:  # For interpolated logits this is a neighbour, which is in bounds and never shown.
+            for axis, resized_axis in enumerate(operand.resize.axes, -len(operand.resize.axes)):
+                stored = nearest_indices(operand.resize.mode, resized_axis, plan.shape[axis])
+                index[axis] = stored[index[axis]]
                 strides[axis] = resized_axis.stride
         offsets = np.array(strides) @ np.array(index, np.int64)
         if operand.argmax_rule:

@@ -122,6 +122,8 @@ def _pixel_bytes(plan: Plan) -> int:
 def _tile_pixels(plan: Plan) -> int:
     """Pixels per call of a source (bench labels and logits)."""
     share = plan.pixels // (8 * 4096) * 4096  # Few pixels of many classes must still keep the threads busy.
+    if plan.pred.resize and len(plan.pred.resize.axes) == 3:
+        return min(max(share, 1 << 15), 1 << 19)  # Many planes, since each tile reads its first two again.
     if plan.pred.resize:
         return min(max(share, 1 << 14), 1 << 17)  # Many rows, since each tile interpolates its first again.
     if plan.pred.argmax_rule or plan.truth.argmax_rule:

@@ -29,7 +29,7 @@ _AXIS = np.dtype([("length", np.int64), ("stride", np.int64, 3)])
 _JOB = [
     *_int64("width", "groups", "membership", "pieces", "sample_pieces"),
     *_int64("piece_packs", "sample_packs", "row_packs", "slots", "copies"),
-    *[("side", _SIDE, 2), ("y", _RESIZED_AXIS), ("x", _RESIZED_AXIS), ("threshold", np.float64)],
+    *[("side", _SIDE, 2), *((name, _RESIZED_AXIS) for name in "zyx"), ("threshold", np.float64)],
 ]
 
 
@@ -141,8 +141,8 @@ def _job(plan: Plan) -> NDArray[np.void]:
     if plan.pred.argmax_rule:
         _set(job, threshold=float(plan.pred.argmax_rule.threshold))
     if resize := plan.pred.resize:
-        _set(job["y"], **resize.y._asdict())
-        _set(job["x"], **resize.x._asdict())
+        for name, axis in zip("xyz", reversed(resize.axes), strict=False):
+            _set(job[name], **axis._asdict())
     return job
 
 

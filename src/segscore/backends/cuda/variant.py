@@ -76,7 +76,7 @@ def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
     threads, blocks = 1024, 1
     if not dense and not scored and pack == 8:
         pack, depth = 16, 1  # Longer runs to merge.
-    if resize and resize.mode == "bilinear" and resize.x.scale <= 1 and plan.truth not in teamed:
+    if resize and resize.interpolates and resize.x.scale <= 1 and plan.truth not in teamed:
         pack, threads = 4, 768 if width < 64 else 1024  # Fewer threads get more registers.
     elif resize or teamed:
         pack = 1
@@ -91,14 +91,15 @@ def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
 def walk_axes(plan: Plan) -> list[tuple[int, ...]]:
     """The axes that the kernel walks, innermost first, each as its length and the three inputs' strides.
 
-    Samples, and a resized height and width, are never merged with others.
+    Samples, and resized axes, are never merged with others.
     """
     weights = plan.weights.strides if plan.weights else (0,) * len(plan.shape)
     columns = plan.shape, plan.truth.strides, plan.pred.strides, weights
     single = list(zip(*columns, strict=True))
     if plan.pred.resize:
-        outer = merge_axes(*(column[:-2] for column in columns))
-        return [single[-1], single[-2], *(axis for axis in outer if axis[0] > 1)]
+        rank = len(plan.pred.resize.axes)
+        outer = merge_axes(*(column[:-rank] for column in columns))
+        return [*reversed(single[-rank:]), *(axis for axis in outer if axis[0] > 1)]
     if (plan.samples or 0) > 1:
         return [*merge_axes(*(column[1:] for column in columns)), single[0]]
     return merge_axes(*columns)
@@ -132,20 +133,20 @@ def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
     scores = rule and f"{rule.scores}, {str(rule.unique).lower()}"
     if rule is None:
         name = f"Stored<{which}, {number}>"
-    elif resize and resize.mode == "bilinear":
+    elif resize and resize.interpolates:
         real = "double" if operand.dtype == "float64" else "float"
         # The last term allows for rounding in the coordinates.
         columns = 2 + math.ceil((tuning.pack - 1) * (resize.x.scale + resize.x.length * 2**-22))
         stride = resize.x.stride if resize.x.stride in (operand.itemsize, operand.pixel_bytes) else 0
-        rest = int(resize.align_corners), min(columns, resize.x.length), stride
-        return f"Bilinear<{number}, {rule.scores}, {real}, {', '.join(map(str, rest))}>"
+        rest = len(resize.axes), int(resize.align_corners), min(columns, resize.x.length), stride
+        return f"Linear<{number}, {rule.scores}, {real}, {', '.join(map(str, rest))}>"
     elif _interleaved(plan, operand):
         name = f"Interleaved<{which}, {number}, {scores}>"
     elif _channels_last(operand):
         name = f"Channels<{which}, {number}, {scores}, {tuning.lanes}>"
     else:
         name = f"Planes<{which}, {number}, {scores}>"
-    return f"Nearest<{name}, {int(resize.mode == 'nearest-exact')}>" if resize else name
+    return f"Nearest<{name}, {len(resize.axes)}, {int(resize.mode == 'nearest-exact')}>" if resize else name
 
 
 def _weights_type(plan: Plan, constant: bool) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.one_hot import suspect_axes
-from segscore.backends.inputs.options import UpdateOptions
-from segscore.backends.inputs.shapes import Axes, align
+from segscore.backends.inputs.options import LINEAR, UpdateOptions
+from segscore.backends.inputs.shapes import Axes, align, resized_rank
 from segscore.backends.inputs.sort_keys import INFINITY, floor_key, key_range
 from segscore.backends.inputs.views import ITEMSIZE, PRED, TRUTH, WEIGHTS, Layout, View
 
@@ -27,12 +27,20 @@ class ResizedAxis(NamedTuple):
 
 
 class Resize(NamedTuple):
-    """How the prediction's last two pixel axes are brought to the truth's size."""
+    """How the prediction's last two or three pixel axes are brought to the truth's size."""
 
-    mode: str  # "bilinear", "nearest" or "nearest-exact", as in torch.
+    mode: str  # One of `LINEAR` or `NEAREST`, as in torch.
     align_corners: bool  # As in torch.
-    y: ResizedAxis  # The height.
-    x: ResizedAxis  # The width.
+    axes: tuple[ResizedAxis, ...]  # The last axes of the walk: (y, x), or (z, y, x).
+
+    @property
+    def interpolates(self) -> bool:
+        return self.mode in LINEAR
+
+    @property
+    def x(self) -> ResizedAxis:
+        """The innermost axis."""
+        return self.axes[-1]
 
 
 class ArgmaxRule(NamedTuple):
@@ -68,7 +76,7 @@ class Operand(NamedTuple):
 
     def all_strides(self) -> tuple[int, ...]:
         """The strides along the pixels, the resized axes and the classes."""
-        resized = (self.resize.y.stride, self.resize.x.stride) if self.resize else ()
+        resized = [axis.stride for axis in self.resize.axes] if self.resize else []
         return *self.strides, *resized, self.argmax_rule.stride if self.argmax_rule else 0
 
     @property
@@ -123,15 +131,20 @@ def make_plan(
     options.check(lookup.classes)
     t, p, w = align(truth, pred, weights, options, lookup.classes)
     resize = _resize(t.shape, p, pred[0], options)
-    if resize:
-        p = p._replace(strides=(*p.strides[:-2], 0, 0))
     heavier = p if p.scores or ITEMSIZE[pred[0].lstrip("~")] > ITEMSIZE[truth[0].lstrip("~")] else t
     # Counting does not care about pixel order, so follow memory. Samples and resized images keep theirs.
-    kept = len(t.shape) if resize else 1 if (options.samples or 0) > 1 else 0
+    # The axes of a resized volume stay last, in any order, since medical files hold them the other way round.
+    kept = 1 if (options.samples or 0) > 1 else 0
+    if resize:
+        kept = len(t.shape) - (3 if len(resize.axes) == 3 else 0)
     steps = [abs(stride) or math.inf for stride in heavier.strides]  # A broadcast axis goes outermost.
     rest = sorted(range(kept, len(t.shape)), key=lambda axis: -steps[axis])
     order = [*range(kept), *rest]
-    flipped = [axis for axis in rest if heavier.strides[axis] < 0]
+    flipped = [axis for axis in rest if heavier.strides[axis] < 0 and not resize]
+    if resize:
+        rank = len(resize.axes)
+        resize = resize._replace(axes=tuple(resize.axes[axis - len(order)] for axis in order[-rank:]))
+        p = p._replace(strides=p.strides[:-rank] + (0,) * rank)
 
     def operand(name: str, layout: Layout, axes: Axes) -> Operand:
         offset = sum((t.shape[axis] - 1) * axes.strides[axis] for axis in flipped)
@@ -186,18 +199,20 @@ def _resize(truth: tuple[int, ...], pred: Axes, dtype: str, options: UpdateOptio
     """How to bring the prediction to the shape `truth`; None if it has that already."""
     if options.resize is None or 0 in truth:
         return None
-    source, target = pred.shape[-2:], options.input_size or truth[-2:]
-    if any(padded < length for padded, length in zip(target, truth[-2:], strict=True)):
-        raise ValueError(f"input_size {target} is smaller than the truth, which is {truth[-2:]}")
+    rank = resized_rank(truth, pred.shape, options)
+    source, target = pred.shape[-rank:], options.input_size or truth[-rank:]
+    if any(padded < length for padded, length in zip(target, truth[-rank:], strict=True)):
+        raise ValueError(f"input_size {target} is smaller than the truth, which is {truth[-rank:]}")
     if 0 in source:
         raise ValueError(f"a prediction of size {source} cannot be resized")
     if source == target:
         return None
     # torch works out coordinates in float32, except when it interpolates float64.
-    real = np.float64 if options.resize == "bilinear" and dtype.endswith("float64") else np.float32
+    real = np.float64 if options.resize in LINEAR and dtype.endswith("float64") else np.float32
     inset = int(options.align_corners)
-    y, x = (
+    axes = tuple(
         ResizedAxis(n, stride, float(real(n - inset) / real(m - inset)) if m > inset else 0.0)
-        for n, m, stride in zip(source, target, pred.strides[-2:], strict=True)
+        for n, m, stride in zip(source, target, pred.strides[-rank:], strict=True)
     )
-    return Resize(options.resize, options.align_corners, y, x)
+    is_stack = rank == 3 and source[0] == target[0]  # Of images, which are resized one by one.
+    return Resize(options.resize, options.align_corners, axes[1:] if is_stack else axes)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.options import LINEAR, UpdateOptions
 from segscore.backends.inputs.views import Layout
 from segscore.support.errors import Changes, Code, InputError, Remedy
 
@@ -31,13 +31,18 @@ def align(
 ) -> tuple[Axes, Axes, Axes | None]:
     """The pixel axes of the truth, the prediction and the weights, made to correspond one to one.
 
-    Under `resize`, the prediction keeps its own last two lengths. Shapes that do not fit raise an error that
-    names the options under which they would.
+    Under `resize`, the prediction keeps its own last two or three lengths. Shapes that do not fit raise an
+    error that names the options under which they would.
     """
     try:
         return _aligned(truth, pred, weights, options, classes)
     except _ShapeError as error:
         raise InputError(str(error), _remedies(truth, pred, options, classes)) from None
+
+
+def resized_rank(truth: Sequence[int], pred: Sequence[int], options: UpdateOptions) -> int:
+    """How many of the last pixel axes `resize` applies to, from the shapes that `align` gives: 0, 2 or 3."""
+    return next(rank for rank in options.ranks if truth[: len(truth) - rank] == pred[: len(pred) - rank])
 
 
 def looks_transposed(truth: Sequence[int], pred: Sequence[int]) -> bool:
@@ -70,19 +75,45 @@ def _aligned(
     if options.samples is not None:
         _check_samples(given[0], options)
     w = None if weights is None else _broadcast(Axes(tuple(weights[1]), weights[2]), t, options)
-    free = 2 if options.resize else 0
-    for drop_truth, drop_pred in _channel_axes(t.shape, p.shape, options):
-        a = t if drop_truth is None else t.without(drop_truth)
-        b = p if drop_pred is None else p.without(drop_pred)
-        fixed = len(a.shape) - free
-        if fixed >= 0 and a.shape[:fixed] == b.shape[:fixed]:
-            return a, b, w if w is None or drop_truth is None else w.without(drop_truth)
-    cause = f"the shapes differ: truth is {given[0]} and {options.pred_name} is {given[1]}"
-    if looks_transposed(t.shape, p.shape):
-        cause += ", so one of them looks transposed"
-    elif len(t.shape) == len(p.shape) > 2 and t.shape[-2:] != p.shape[-2:] and t.shape[:-2] != p.shape[:-2]:
-        cause += ", and only the height and width, which are the last two pixel axes, can be resized"
-    raise _ShapeError(cause)
+    for rank in options.ranks:
+        for drop_truth, drop_pred in _channel_axes(t.shape, p.shape, options, rank):
+            a = t if drop_truth is None else t.without(drop_truth)
+            b = p if drop_pred is None else p.without(drop_pred)
+            fixed = len(a.shape) - rank
+            fits = fixed >= 0 and a.shape[:fixed] == b.shape[:fixed]
+            if fits and (rank < 3 or _are_volumes(a, b, options, classes)):
+                return a, b, w if w is None or drop_truth is None else w.without(drop_truth)
+    cause = f"truth is {given[0]} and {options.pred_name} is {given[1]}"
+    raise _ShapeError(_mismatch(cause, t.shape, p.shape, options))
+
+
+def _mismatch(shapes: str, truth: tuple[int, ...], pred: tuple[int, ...], options: UpdateOptions) -> str:
+    """Why pixel axes do not fit. `shapes` says in words what was given."""
+    if options.ranks == (3,):
+        return f"{shapes}, which are not as many volumes, each with a depth, a height and a width to resize"
+    cause = f"the shapes differ: {shapes}"
+    if looks_transposed(truth, pred):
+        return f"{cause}, so one of them looks transposed"
+    if options.resize and len(truth) == len(pred) > 2:
+        cause += ", and only the height and width of images, which are the last two pixel axes, are resized"
+        if len(truth) == 3 and options.resize not in LINEAR:
+            cause += ". A single volume needs a leading axis, as in truth[None]"
+    return cause
+
+
+def _are_volumes(truth: Axes, pred: Axes, options: UpdateOptions, classes: int) -> bool:
+    """Whether the third axis from the end is a depth. Resizing samples or channels would give nonsense."""
+    is_stated = options.ranks == (3,)
+    if len(truth.shape) == 3:
+        has_batch_axis = options.samples is not None or (pred.scores > 1 and options.axis % 4 == 1)
+        return is_stated and not has_batch_axis
+    return is_stated or options.is_window or not _may_hold_classes(truth, pred, classes)
+
+
+def _may_hold_classes(truth: Axes, pred: Axes, classes: int) -> bool:
+    """Whether images have one channel on one side, and on the other one for each class."""
+    lengths = ({truth.shape[axis], pred.shape[axis]} for axis in (-3, -1))
+    return pred.scores < 2 and classes > 1 and {1, classes} in lengths
 
 
 def _split(name: str, axes: Axes, axis: int, classes: int) -> Axes:
@@ -115,9 +146,12 @@ def _ones(shape: tuple[int, ...], axis: int) -> list[int]:
 
 
 def _channel_axes(
-    truth: tuple[int, ...], pred: tuple[int, ...], options: UpdateOptions
+    truth: tuple[int, ...], pred: tuple[int, ...], options: UpdateOptions, rank: int
 ) -> list[tuple[int | None, int | None]]:
-    """The ways to give both sides the same number of axes by dropping one of length 1."""
+    """The ways to give both sides the same number of axes by dropping one of length 1.
+
+    `rank` is the number of axes that are resized.
+    """
     if len(truth) == len(pred) + 1:
         return [(axis, None) for axis in _ones(truth, options.axis)]
     if len(pred) == len(truth) + 1:
@@ -127,8 +161,8 @@ def _channel_axes(
     last = len(truth) - 1
     if not options.resize or not truth[-1:] == pred[-1:] == (1,):
         return [(None, None)]
-    # Three axes may be a batch of images that are one pixel wide. With more, the last is a channel.
-    return [(last, last)] if last > 2 else [(None, None), (last, last)]
+    # With one axis to spare, this may be a batch that is one pixel wide. With more, the last is a channel.
+    return [(last, last)] if last > rank else [(None, None), (last, last)]
 
 
 def _broadcast(weights: Axes, truth: Axes, options: UpdateOptions) -> Axes:
@@ -173,10 +207,18 @@ def _remedies(truth: Layout, pred: Layout, options: UpdateOptions, classes: int)
             t, p, _ = _aligned(truth, pred, None, changed, classes)
         except ValueError:
             continue
-        adds_nearest_to_logits = changed.logits and changed.resize == "nearest-exact" != options.resize
-        if not looks_transposed(t.shape, p.shape) and not adds_nearest_to_logits:
+        is_apt = changed.resize == options.resize or _suits(changed, t, p, options, classes)
+        if is_apt and not looks_transposed(t.shape, p.shape):
             fitting.append(changes)
     return [_remedy(changes) for changes in fitting if len(changes) == min(map(len, fitting))]
+
+
+def _suits(changed: UpdateOptions, truth: Axes, pred: Axes, given: UpdateOptions, classes: int) -> bool:
+    """Whether a new way to resize, under which the shapes fit, is the one to advise."""
+    if changed.resize != "trilinear":
+        return changed.resize == "bilinear" or not changed.logits
+    may_be_batch = len(truth.shape) == 3 and given.resize is None and changed.axis != 0
+    return truth.shape[-3] != pred.shape[-3] and not (may_be_batch or _may_hold_classes(truth, pred, classes))
 
 
 def _remedy(changes: list[_Change]) -> Remedy:
@@ -202,4 +244,7 @@ def _changes(truth: Layout, pred: Layout, options: UpdateOptions, classes: int) 
     yield [_Change(f"the classes lie along axis {axis}", {"axis": axis}, {"axis": axis}) for axis in axes]
     if options.resize is None:
         scaled = "the prediction is to be scaled to the truth"
-        yield [_Change(scaled, {"resize": mode}, {"resize": mode}) for mode in ("bilinear", "nearest-exact")]
+        yield [_Change(scaled, {"resize": mode}, {"resize": mode}) for mode in (*LINEAR, "nearest-exact")]
+    elif options.resize in LINEAR:
+        kind, mode = ("volumes", "trilinear") if options.resize == "bilinear" else ("images", "bilinear")
+        yield [_Change(f"they are {kind}", {"resize": mode}, {"resize": mode})]

@@ -11,19 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.cpu.sources import argmax, resize
+from segscore.backends.cpu.sources import argmax, interpolate, resize
 from segscore.backends.cpu.sources.elements import PADDING, Walk, Widen, elements, widened
 from segscore.backends.cpu.sources.stored import Stored, stored
 from segscore.backends.inputs.lookup import Coding, Lookup
-from segscore.backends.inputs.plan import ArgmaxRule, Operand, Plan, Resize, merge_axes
+from segscore.backends.inputs.plan import ArgmaxRule, Operand, Plan, Resize, ResizedAxis, merge_axes
 from segscore.backends.inputs.sort_keys import sort_key_size
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.support.hash_table import hash_table
 from segscore.support.rounding import ceil_div, floor_power_of_two, round_up
 
 _FEW_CHANNELS = 8  # With fewer channels than this, gathering planes beats reducing each pixel.
-# The bytes of x-interpolated scores that one strip of the bilinear resize aims at.
-_STRIP_BYTES = 1 << 17
 # Room for three inputs of 64 axes, and all else.
 _Specs = ctypes.c_int64 * 512
 
@@ -136,8 +134,8 @@ class Sources:
 
     def keys(self, operand: Operand, keys: Keying) -> int:
         """The source of an input's keys."""
-        if operand.resize and operand.argmax_rule and operand.resize.mode == "bilinear":
-            return self._bilinear(operand, operand.resize, operand.argmax_rule)
+        if operand.resize and operand.argmax_rule and operand.resize.interpolates:
+            return self._linear(operand, operand.resize, operand.argmax_rule)
         if operand.argmax_rule:
             source = self._argmax(operand, operand.argmax_rule)
         elif keys.raw_bytes:
@@ -161,8 +159,9 @@ class Sources:
     def _walk(self, operand: Operand, out: int | None = None) -> int:
         shape, strides = self._plan.shape, operand.strides
         if operand.resize:
-            y, x = operand.resize.y, operand.resize.x
-            shape, strides = (*shape[:-2], y.length, x.length), (*strides[:-2], y.stride, x.stride)
+            resized = operand.resize.axes
+            shape = (*shape[: -len(resized)], *(axis.length for axis in resized))
+            strides = (*strides[: -len(resized)], *(axis.stride for axis in resized))
         axes = merge_axes(shape, strides)
         if len(axes) == 1:
             axes.append((1, 0))
@@ -190,29 +189,44 @@ class Sources:
         stray = self._plan.lookup.stray
         return {"scores": rule.scores, "stride": rule.stride, "first": rule.first, "stray": stray}
 
-    def _resized(self, function: Any, inner: int, how: Resize, ys: Any, xs: Any) -> resize.Resized:
-        """The spec of a resizing source, as far as both modes share it."""
-        rows = {"height": self._plan.shape[-2], "source_height": how.y.length, "ys": self.keep(ys)}
-        columns = {"width": self._plan.shape[-1], "source_width": how.x.length, "xs": self.keep(xs)}
-        strip = max(1, int((self.tile_pixels - 4) / max(how.x.scale * 1.01, 1)))
-        return resize.Resized(function.address, inner, self._key_buffer(), strip=strip, **rows, **columns)
+    def _as_volume(self, how: Resize) -> list[tuple[ResizedAxis, int]]:
+        """The resized axes z, y and x, each with the truth's length. An image has one plane."""
+        axes = list(zip(how.axes, self._plan.shape[-len(how.axes) :], strict=True))
+        return [(ResizedAxis(1, 0, 1.0), 1), *axes][-3:]
+
+    def _resized(self, function: Any, inner: int, how: Resize, taps: Sequence[Any]) -> resize.Resized:
+        """The spec of a resizing source, as far as all modes share it. `taps` are those of z, y and x."""
+        axes = self._as_volume(how)
+        strip = interpolate.most_outputs(self.tile_pixels, how.x)
+        sizes = [length for _, length in axes] + [axis.length for axis, _ in axes]
+        return resize.Resized(
+            function.address, inner, self._key_buffer(), strip, *sizes, *map(self.keep, taps)
+        )
 
     def _nearest(self, inner: int, how: Resize) -> int:
-        ys = resize.nearest_indices(how, how.y, self._plan.shape[-2])
-        xs = resize.nearest_indices(how, how.x, self._plan.shape[-1])
-        return self.place(self._resized(resize.nearest(self.key_dtype), inner, how, ys, xs))
+        taps = [resize.nearest_indices(how.mode, axis, length) for axis, length in self._as_volume(how)]
+        return self.place(self._resized(resize.nearest(self.key_dtype), inner, how, taps))
 
-    def _bilinear(self, operand: Operand, how: Resize, rule: ArgmaxRule) -> int:
+    def _linear(self, operand: Operand, how: Resize, rule: ArgmaxRule) -> int:
         dtype = "float64" if operand.dtype == "float64" else "float32"
-        ys, y_weights = resize.bilinear_taps(how, how.y, self._plan.shape[-2], dtype)
-        xs, x_weights = resize.bilinear_taps(how, how.x, self._plan.shape[-1], dtype, resize.BLEND)
+        z, y, x = (interpolate.linear_taps(how, axis, length, dtype) for axis, length in self._as_volume(how))
+        function = interpolate.linear(dtype, self.key_dtype, len(how.axes) == 3)
+        spec = self._resized(function, self.numbers(operand, dtype), how, (z.indices, y.indices, x.indices))
         column_bytes = 2 * rule.scores * ITEMSIZE[dtype]
-        pitch = max(_STRIP_BYTES // column_bytes // resize.BLEND * resize.BLEND, 256)
+        cut = interpolate.cut_up(how, y, x, column_bytes, self.tile_pixels)
         with np.errstate(over="ignore"):
             floor = np.array(rule.threshold, dtype)
-        inner = self.numbers(operand, dtype)
-        spec = self._resized(resize.bilinear(dtype, self.key_dtype), inner, how, ys, xs)
-        spec = spec._replace(y_weights=self.keep(y_weights), x_weights=self.keep(x_weights), pitch=pitch)
-        spec = spec._replace(across=self.reserve(pitch * column_bytes), line=self._key_buffer())
-        spec = spec._replace(strip=min(pitch, spec.strip), floor=self.keep(floor), **self._rule_fields(rule))
-        return self.place(spec)
+        blend = interpolate.Blend(
+            z_weights=self.keep(z.weights),
+            y_weights=self.keep(y.weights),
+            x_weights=self.keep(x.weights),
+            band=cut.band,
+            slabs=self.reserve(cut.slab * column_bytes),
+            slab=cut.slab,
+            across=self.reserve(cut.pitch * column_bytes),
+            pitch=cut.pitch,
+            line=self.reserve(interpolate.BLEND * ITEMSIZE[self.key_dtype]),
+            floor=self.keep(floor),
+            **self._rule_fields(rule),
+        )
+        return self.place(spec._replace(strip=cut.strip, blend=self.place(blend)))

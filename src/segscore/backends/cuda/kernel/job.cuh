@@ -54,7 +54,7 @@ struct Job {
     i64 piece_packs, sample_packs, row_packs;  // The packs in a piece, a sample and the innermost axis.
     i64 slots, copies;  // The bins in shared memory are (slots, copies).
     Side side[2];       // The truth and the prediction.
-    ResizedAxis y, x;   // Of the prediction, if it is resized.
+    ResizedAxis z, y, x;  // Of the prediction, if it is resized. Only a volume has z.
     double threshold;   // What an interpolated score must exceed.
     Axis axis[RANK];    // Innermost first.
 
@@ -82,14 +82,14 @@ struct Inputs {
 // Where one pack lies.
 struct Place {
     const char* at[3];  // Its first pixel in each input.
-    i64 x, y;           // Its index along the two innermost axes.
+    i64 x, y, z;        // Its index along the three innermost axes.
     int count;          // Its pixels, which are fewer than PACK at the end of a row.
 };
 
 // The place of a pack, by its number. One at or past `end` has no pixels, but a valid address, so that whole
 // warps can stay together.
 DEVICE Place locate(const Job& job, const Inputs& inputs, i64 pack, i64 end) {
-    Place place = {{inputs.base[0], inputs.base[1], inputs.base[2]}, 0, 0, 0};
+    Place place = {{inputs.base[0], inputs.base[1], inputs.base[2]}, 0, 0, 0, 0};
     u64 rest = lesser(pack, end - 1);
     UNROLLED
     for (int a = 0; a < RANK; ++a) {
@@ -99,6 +99,7 @@ DEVICE Place locate(const Job& job, const Inputs& inputs, i64 pack, i64 end) {
         for (int i = 0; i < 3; ++i) place.at[i] += index * job.axis[a].stride[i];
         if (a == 0) place.x = index;
         if (a == 1) place.y = index;
+        if (a == 2) place.z = index;
         rest = outer;
     }
     place.count = pack < end ? int(lesser(job.axis[0].length - place.x, i64(PACK))) : 0;

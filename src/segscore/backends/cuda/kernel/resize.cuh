@@ -1,7 +1,9 @@
-// Sources that resize on the fly. They follow torch's coordinate rules, as cpu/sources/resize.py does.
+// Sources that resize on the fly. They follow torch's coordinate rules, as those of the CPU do.
+// AXES is 2 for images, which have no z, and 3 for volumes.
 
-// Another source, read at the nearest stored pixel: `out[y, x] = inner[ys[y], xs[x]]`. One pixel per thread.
-template <class Inner, bool EXACT>
+// Another source, read at the nearest stored pixel: `out[z, y, x] = inner[zs[z], ys[y], xs[x]]`.
+// One pixel per thread.
+template <class Inner, int AXES, bool EXACT>
 struct Nearest : Inner {
     static DEVICE i64 offset(const ResizedAxis& axis, i64 index) {
         return lesser(i64((float(index) + (EXACT ? 0.5f : 0.0f)) * float(axis.scale)), axis.length - 1) *
@@ -9,19 +11,20 @@ struct Nearest : Inner {
     }
     DEVICE void load(const Job& job, Place place) {
         place.at[PRED_INPUT] += offset(job.y, place.y) + offset(job.x, place.x);
+        if (AXES == 3) place.at[PRED_INPUT] += offset(job.z, place.z);
         Inner::load(job, place);
     }
 };
 
-// The argmax of interpolated scores. For each pixel, with the two stored rows and columns around it:
+// The argmax of interpolated scores. For each pixel, with the two stored planes, rows and columns around it:
 //
-//     score = scores[:, ys][:, :, xs] @ x_weights @ y_weights
+//     score = scores[:, zs][:, :, ys][:, :, :, xs] @ x_weights @ y_weights @ z_weights
 //     label = stray if isnan(score).any() else first + score.argmax() if score.max() > threshold else 0
 //
-// A pack's pixels lie between COLUMNS stored columns. Those are blended along y once for all of them.
+// A pack's pixels lie between COLUMNS stored columns. Those are blended along y and z once for all of them.
 // STRIDE is the bytes from one column to the next in the usual layouts, and 0 in the others.
-template <class F, int SCORES, class Real, bool ALIGN_CORNERS, int COLUMNS, int STRIDE>
-struct Bilinear : Labelled<PRED_INPUT> {
+template <class F, int SCORES, class Real, int AXES, bool ALIGN_CORNERS, int COLUMNS, int STRIDE>
+struct Linear : Labelled<PRED_INPUT> {
     static DEVICE Real position(const ResizedAxis& axis, i64 index) {
         Real scale = Real(axis.scale),
              found = ALIGN_CORNERS ? index * scale : (index + Real(0.5)) * scale - Real(0.5);
@@ -33,6 +36,12 @@ struct Bilinear : Labelled<PRED_INPUT> {
     static DEVICE Real times(Real score, Real weight) {
         return CAREFUL && weight == 0 ? 0 : score * weight;
     }
+    // The score that lies `down` of the way from one stored row to the next.
+    template <bool CAREFUL>
+    static DEVICE Real between(const char* above, const char* below, Real down) {
+        return F::template number<Real>(element<F::SIZE>(above)) * (1 - down) +
+               times<CAREFUL>(F::template number<Real>(element<F::SIZE>(below)), down);
+    }
 
     // Returns whether every score was finite.
     template <bool CAREFUL>
@@ -43,6 +52,9 @@ struct Bilinear : Labelled<PRED_INPUT> {
             stride = STRIDE ? STRIDE : job.x.stride;
         const char* above =
             place.at[PRED_INPUT] + lesser(i64(y), job.y.length - 1) * job.y.stride + left * stride;
+        Real z = AXES == 3 ? position(job.z, place.z) : 0, deep = z - i64(z);
+        if (AXES == 3) above += lesser(i64(z), job.z.length - 1) * job.z.stride;
+        i64 behind = deep > 0 ? job.z.stride : 0;
         const char* below = above + (down > 0 ? job.y.stride : 0);
         UNROLLED
         for (int k = 0; k < PACK; ++k) {
@@ -55,9 +67,11 @@ struct Bilinear : Labelled<PRED_INPUT> {
             Real blend[COLUMNS];
             UNROLLED
             for (int j = 0; j < COLUMNS; ++j) {
-                blend[j] =
-                    F::template number<Real>(element<F::SIZE>(above + j * stride)) * (1 - down) +
-                    times<CAREFUL>(F::template number<Real>(element<F::SIZE>(below + j * stride)), down);
+                blend[j] = between<CAREFUL>(above + j * stride, below + j * stride, down);
+                if (AXES == 3) {
+                    Real back = between<CAREFUL>(above + behind + j * stride, below + behind + j * stride, down);
+                    blend[j] = blend[j] * (1 - deep) + times<CAREFUL>(back, deep);
+                }
                 probe += blend[j] * 0;
             }
             UNROLLED
