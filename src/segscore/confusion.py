@@ -105,6 +105,9 @@ class ConfusionMatrix(Accumulator):
     ) -> None:
         """Count one batch, whole or not at all, on the device where it lies.
 
+        For samples of different sizes, any array may be a list or a tuple of arrays, one per sample. The list
+        stands for axis 0, so the default `axis` fits items of shape (classes, height, width).
+
         Parameters
         ----------
         truth : array
@@ -155,6 +158,10 @@ class ConfusionMatrix(Accumulator):
         >>> cm.update(truth=[0, 1, 1], logits=[[2.0, 1.0], [0.0, 3.0], [1.0, 0.5]], weights=[1, 1, 4])
         >>> cm.matrix.tolist()
         [[1, 0], [4, 1]]
+        >>> images = [np.zeros((2, 2)), np.zeros((1, 3))]
+        >>> cm.update(truth=images, pred=images)
+        >>> cm.matrix.tolist()
+        [[8, 0], [4, 1]]
         """
         if (pred is None) == (logits is None):
             given = "neither" if pred is None else "both"

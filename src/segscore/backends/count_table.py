@@ -200,6 +200,11 @@ class CountTable:
         """An array of another table on this device, as this one would hold it after adding that."""
         return array if self._cells is None else self._cells.engine.adopt(array)
 
+    def concatenated(self, arrays: Sequence[AnyArray]) -> AnyArray:
+        """Some of this table's arrays end to end, without waiting for the device."""
+        with self._readable().engine:
+            return namespace(arrays[0]).concat(arrays)
+
     def require_device(self, device: str, subject: str) -> None:
         """Raise if the table is bound to another device. `subject` begins the message."""
         if self._cells is not None and device != self._cells.engine.device:

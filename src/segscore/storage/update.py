@@ -1,7 +1,7 @@
 """One update of a state, from its inputs to its commit.
 
-Plain counting goes straight into the state's table. Measures and chunks are counted apart first, and then
-added, so that their errors too leave the state as it was.
+Plain counting goes straight into the state's table. Measures, lists of images and chunks are counted apart
+first, and then added, so that their errors too leave the state as it was.
 """
 
 from __future__ import annotations
@@ -10,24 +10,37 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
 from segscore.backends.inputs.instances import Instances
+from segscore.backends.inputs.lists import LISTS, split, split_spacing
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.backends.inputs.spacing import Spacing, checked_spacings
+from segscore.backends.inputs.views import View
 from segscore.backends.sample import samples_of
-from segscore.storage.columns import COUNTS, MAX_WHOLE_PIXELS, joined, needs_whole_samples
-from segscore.storage.measured import measure_samples
+from segscore.storage.columns import COUNTS, MAX_WHOLE_PIXELS, Block, joined, needs_whole_samples
+from segscore.storage.measured import Measured, measure_samples
 from segscore.storage.sample_ids import SampleId
 from segscore.storage.state import State
 from segscore.storage.windows import Windows, merge_windows
+from segscore.support.arrays import AnyArray
+from segscore.support.errors import in_context
 from segscore.support.threads import LOCK, single_threaded
 
 _CHUNKS_ARE = "chunked inputs are counted"
+
+
+class _Counted(NamedTuple):
+    """What `State.record` needs to know of a batch that was counted apart."""
+
+    rows: AnyArray | None  # The counts per sample, if it has samples.
+    pixels: float
+    columns: Block  # Those of the measures.
+    measured: Measured | None
 
 
 def update(
@@ -46,23 +59,78 @@ def update(
             state, truth, pred, weights, options, ids, spacing, instances
         )
         return
+    if instances or isinstance(truth, LISTS) or isinstance(pred, LISTS) or isinstance(weights, LISTS):
+        inputs = {"truth": truth, options.pred_name: pred, "weights": weights}
+        if instances:
+            inputs |= {"truth_instances": instances.truth, "pred_instances": instances.pred}
+        if samples := split(inputs, options.samples):
+            _update_from_lists(state, samples, options, ids, spacing, instances)
+            return
     device, views, options = locate(truth, pred, weights, options)
     if device == "chunks":
         _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing, instances)
     elif state.measures:
-        state.table.require_device(device, "the inputs are")
-        _require_holdable(state, getattr(truth, "shape", ()), options)
         batch = CountTable(state.table.lookup)
-        plan, rows, pixels = batch.count(device, views, options)
-        batch.wait()
-        spacings = checked_spacings(spacing, plan.given_shape[1:], len(ids or ()))
-        samples = samples_of(batch, plan, views, rows, spacings, instances)
-        columns, measured = measure_samples(state.measures, state.labels, samples)
-        with LOCK:
-            state.table.add(batch, state.record(state.table.adopt(rows), pixels, ids, columns, measured))
+        counted = _count_apart(state, batch, device, views, options, spacing, instances)
+        _add(state, batch, counted, ids)
     else:
         record = state.record if ids is None else partial(state.record, ids=ids)
         state.table.count(device, views, options, record)
+
+
+def _count_apart(
+    state: State,
+    batch: CountTable,
+    device: str,
+    views: list[View],
+    options: UpdateOptions,
+    spacing: Any,
+    instances: Instances | None,
+) -> _Counted:
+    """Count into `batch`, and apply any measures. The state does not change."""
+    state.table.require_device(device, "the inputs are")
+    _require_holdable(state, getattr(views[0].owner, "shape", ()), options)
+    plan, rows, pixels = batch.count(device, views, options)
+    if not state.measures:
+        return _Counted(rows, pixels, {}, None)
+    batch.wait()
+    spacings = checked_spacings(spacing, plan.given_shape[1:], options.samples or 0)
+    samples = samples_of(batch, plan, views, rows, spacings, instances)
+    return _Counted(rows, pixels, *measure_samples(state.measures, state.labels, samples))
+
+
+def _add(state: State, batch: CountTable, counted: _Counted, ids: Sequence[SampleId] | None) -> None:
+    """Commit what was counted apart."""
+    with LOCK:
+        rows = state.table.adopt(counted.rows) if ids else None
+        state.table.add(batch, state.record(rows, counted.pixels, ids, counted.columns, counted.measured))
+
+
+def _update_from_lists(
+    state: State,
+    samples: list[dict[str, Any]],
+    options: UpdateOptions,
+    ids: Sequence[SampleId] | None,
+    spacing: Any,
+    instances: Instances | None,
+) -> None:
+    """Count samples one after the other, as `split` gives them, and commit all of them together."""
+    options.check(state.table.lookup.classes)  # Here, since no item is to blame.
+    batch, parts = CountTable(state.table.lookup), []
+    options = options._replace(samples=None if ids is None else 1)
+    for place, (sample, steps) in enumerate(zip(samples, split_spacing(spacing, len(samples)), strict=True)):
+        truth, pred, weights, *objects = sample.values()
+        own = instances and Instances(objects[0], objects[1], None if instances.raw_pred is None else pred)
+        try:
+            parts.append(_count_apart(state, batch, *locate(truth, pred, weights, options), steps, own))
+        except ValueError as error:
+            raise in_context(f"in item {place}, as a batch of one, ", error) from None
+    measured = None
+    for part in parts:
+        measured = part.measured.plus(measured) if part.measured else measured
+    rows = batch.concatenated([part.rows for part in parts]) if ids else None
+    columns = joined([part.columns for part in parts])
+    _add(state, batch, _Counted(rows, sum(part.pixels for part in parts), columns, measured), ids)
 
 
 def _require_holdable(state: State, shape: Sequence[int], options: UpdateOptions) -> None:

@@ -34,6 +34,9 @@ class DeviceArray:
     def __dlpack_device__(self):
         return 2, self.index
 
+    def __getitem__(self, key):
+        return type(self)(self.array[key], self.index)
+
 
 class CopyableArray(DeviceArray):
     """One that can, as the ids of objects must."""

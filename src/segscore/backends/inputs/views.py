@@ -213,7 +213,8 @@ def _to_numpy(name: str, array: Any) -> Any:
     try:
         return np.from_dlpack(array) if only_dlpack else np.asarray(array)
     except ValueError as error:
-        raise ValueError(f"{name} is not one array; pass images of different sizes one by one") from error
+        remedy = "pass images of different sizes one by one, or as a list of arrays"
+        raise ValueError(f"{name} is not one array; {remedy}") from error
 
 
 def _no_back_end(name: str, place: str, remedy: str) -> InputError:
