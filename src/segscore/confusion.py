@@ -105,6 +105,9 @@ class ConfusionMatrix(Accumulator):
     ) -> None:
         """Count one batch, whole or not at all, on the device where it lies.
 
+        For samples of different sizes, any array may be a list or a tuple of arrays, one per sample. The list
+        stands for axis 0, so the default `axis` fits items of shape (classes, height, width).
+
         Parameters
         ----------
         truth : array
@@ -117,12 +120,14 @@ class ConfusionMatrix(Accumulator):
             The class axis of `logits`, and of one-hot truth.
         threshold : float, optional
             For two classes: a pixel is class 1 where its score exceeds this.
-        resize : {"bilinear", "nearest", "nearest-exact"}, optional
-            Scales the prediction's last two pixel axes to the truth's. "bilinear" is for `logits`.
+        resize : {"bilinear", "trilinear", "nearest", "nearest-exact"}, optional
+            Scales the prediction's last two pixel axes to the truth's, or for a batch of volumes, its last
+            three. "bilinear" is for the `logits` of images, and "trilinear" for those of volumes.
         align_corners : bool
-            As in torch, for "bilinear".
-        input_size : (int, int), optional
-            For a padded input: resize to this height and width, then crop to the truth from the top left.
+            As in torch, for "bilinear" and "trilinear".
+        input_size : tuple of int, optional
+            For a padded input: resize to this (height, width) or (depth, height, width), then crop to the
+            truth from the first corner.
         one_hot_truth : bool
             Whether the truth has a class axis.
         weights : float or array, optional
@@ -153,6 +158,10 @@ class ConfusionMatrix(Accumulator):
         >>> cm.update(truth=[0, 1, 1], logits=[[2.0, 1.0], [0.0, 3.0], [1.0, 0.5]], weights=[1, 1, 4])
         >>> cm.matrix.tolist()
         [[1, 0], [4, 1]]
+        >>> images = [np.zeros((2, 2)), np.zeros((1, 3))]
+        >>> cm.update(truth=images, pred=images)
+        >>> cm.matrix.tolist()
+        [[8, 0], [4, 1]]
         """
         if (pred is None) == (logits is None):
             given = "neither" if pred is None else "both"
@@ -480,12 +489,14 @@ def score(
         The class axis of `logits`, and of one-hot truth.
     threshold : float, optional
         For two classes: a pixel is class 1 where its score exceeds this.
-    resize : {"bilinear", "nearest", "nearest-exact"}, optional
-        Scales the prediction's last two pixel axes to the truth's. "bilinear" is for `logits`.
+    resize : {"bilinear", "trilinear", "nearest", "nearest-exact"}, optional
+        Scales the prediction's last two pixel axes to the truth's, or for a batch of volumes, its last
+        three. "bilinear" is for the `logits` of images, and "trilinear" for those of volumes.
     align_corners : bool
-        As in torch, for "bilinear".
-    input_size : (int, int), optional
-        For a padded input: resize to this height and width, then crop to the truth from the top left.
+        As in torch, for "bilinear" and "trilinear".
+    input_size : tuple of int, optional
+        For a padded input: resize to this (height, width) or (depth, height, width), then crop to the
+        truth from the first corner.
     one_hot_truth : bool
         Whether the truth has a class axis.
     weights : float or array, optional
