@@ -9,7 +9,8 @@ import segscore
 SOURCE = Path(segscore.__file__).parent
 # Each imports only those before it. docs/architecture.md has the same list.
 LAYERS = [
-    *("support", "simd", "labels", "backends", "storage", "report", "scoring", "measures", "confusion"),
+    *("support", "simd", "labels", "backends", "storage", "report", "scoring", "measures"),
+    *("class_accumulator", "confusion", "multilabel", "curves", "calibration", "loading"),
     *("old_pickles", "files", "__init__", "compat", "integrations", "cli", "__main__"),
 ]
 

@@ -16,7 +16,7 @@ from tests.helpers.emulation import CopyableArray, DeviceArray, EmulatedRuntime
 from tests.helpers.needs import missing, need
 
 GPU = "SEGSCORE_REQUIRE_GPU"
-ARRAY_ARGUMENTS = "truth", "pred", "logits", "weights", "truth_instances", "pred_instances"
+ARRAY_ARGUMENTS = "truth", "pred", "logits", "probabilities", "weights", "truth_instances", "pred_instances"
 
 
 def _span(array):
@@ -107,10 +107,10 @@ class Backend:
     def refuses(self, counts, match, **arguments):
         """A bad value raises: on the CPU at once and with nothing counted, on CUDA at every read."""
         if self.kind == "cpu":
-            before = host(counts.matrix), host(counts.missed)
+            before = host(counts.matrix), host(getattr(counts, "missed", 0))
             with pytest.raises(ValueError, match=match):
                 self.update(counts, **arguments)
-            np.testing.assert_equal((host(counts.matrix), host(counts.missed)), before)
+            np.testing.assert_equal((host(counts.matrix), host(getattr(counts, "missed", 0))), before)
             return
         self.update(counts, **arguments)
         for read in (counts.scores, counts.to_host, lambda: counts.matrix):

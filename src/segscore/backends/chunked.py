@@ -9,9 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from segscore.backends.inputs import one_hot
+from segscore.backends.inputs.form import MATRIX
 from segscore.backends.inputs.instances import Instances, fitted
+from segscore.backends.inputs.layers import line_up
+from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.options import UpdateOptions
-from segscore.backends.inputs.shapes import Axes, align, resized_rank
+from segscore.backends.inputs.shapes import Axes, resized_rank
 from segscore.backends.inputs.views import as_numpy, from_bfloat16, lazy_array, view
 from segscore.backends.zarr_stores import guard_stores
 from segscore.support.arrays import AnyArray
@@ -30,17 +33,19 @@ class Chunks:
     """
 
     def __init__(
-        self, inputs: Sequence[Any], options: UpdateOptions, classes: int, whole_samples: bool
+        self, inputs: Sequence[Any], options: UpdateOptions, lookup: Lookup, whole_samples: bool
     ) -> None:
         import dask.array as da
 
         names = "truth", options.pred_name, "weights"
         self._arrays = arrays = [_as_dask(name, each, da) for name, each in zip(names, inputs, strict=False)]
-        self._options, self._classes = options, classes
-        options.check(classes)
+        self._options, self._lookup = options, lookup
+        options.check(lookup.classes)
         # With axis numbers in the place of strides, aligning tells which axis of each input is which.
         layouts = [("", each.shape, tuple(range(1, each.ndim + 1))) for each in arrays]
-        aligned = align(layouts[0], layouts[1], layouts[2] if len(arrays) > 2 else None, options, classes)
+        aligned = line_up(layouts[0], layouts[1], layouts[2] if len(arrays) > 2 else None, options, lookup)[
+            :3
+        ]
         axes = [each for each in aligned if each is not None]
         leader = next(k for k, each in enumerate(inputs) if lazy_array(each) is not None)
         self.shape = axes[0].shape
@@ -91,8 +96,12 @@ class Chunks:
     def one_hot_axis(self, matrix: AnyArray) -> int | None:
         """The axis along which the inputs are one-hot. They are read again only if `matrix` fits that."""
         truth, pred = self._arrays[:2]
-        suspects = one_hot.suspect_axes(truth.shape, pred.shape, self._options, self._classes)
-        if suspects and one_hot.counts_look_one_hot(matrix.sum(1), matrix.sum(0)):
+        suspects = one_hot.suspect_axes(truth.shape, pred.shape, self._options, self._lookup.classes)
+        if (
+            self._lookup.form == MATRIX
+            and suspects
+            and one_hot.counts_look_one_hot(matrix.sum(1), matrix.sum(0))
+        ):
             return one_hot.confirmed_axis(truth, pred, suspects, self._options.threshold)
         return None
 

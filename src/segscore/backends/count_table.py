@@ -1,4 +1,4 @@
-"""The table of counts: pixels by true and predicted class, on either back end.
+"""The table of counts, on either back end.
 
 Nothing here changes a table in a statement of its own. Each change is a list of steps for `commit`, and the
 caller may add steps of its own, so that all of them happen or none.
@@ -16,6 +16,7 @@ from segscore.backends import dispatcher
 from segscore.backends.engine import Engine, Read, Staged
 from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total, whole_total
 from segscore.backends.inputs import one_hot
+from segscore.backends.inputs.form import MATRIX
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.plan import Plan, make_plan
@@ -46,14 +47,16 @@ class _Cells:
             return self.arrays[fractional]
 
     def whole_total(self) -> float:
-        return whole_total(self.array(False)[0][: self._lookup.classes * self._lookup.width])
+        lookup = self._lookup
+        layers = self.array(False)[0][: math.prod(lookup.shape)].reshape(lookup.form.layers, -1)
+        return whole_total(layers if lookup.form.bins else layers[:, : lookup.classes * lookup.width])
 
 
 class CountTable:
     """The table of counts. It binds to the device of its first update, and counts with that back end.
 
-    Its rows are the truth and its columns the prediction: the classes, then *ignored*, then *stray*. Arrays
-    that it returns are the back end's own kind, and `export` gives them in the user's library.
+    form.py says what its rows and columns are. Arrays that it returns are the back end's own kind, and
+    `export` gives them in the user's library.
     """
 
     def __init__(self, lookup: Lookup) -> None:
@@ -68,9 +71,9 @@ class CountTable:
         """A table on the host. `counts` is a NumPy array of its first rows and columns, or of all."""
         table = cls(lookup)
         table._cells = cells = _Cells(lookup, "cpu", "default")
-        is_fractional, width = counts.dtype.kind == "f", lookup.width
-        square = cells.array(is_fractional)[0][: width**2].reshape(width, width)
-        square[: counts.shape[0], : counts.shape[1]] = counts
+        is_fractional = counts.dtype.kind == "f"
+        whole = cells.array(is_fractional)[0][: math.prod(lookup.shape)].reshape(lookup.shape)
+        whole[: counts.shape[0], : counts.shape[1]] = counts
         table._may_overflow = not is_fractional and counts.max() >= LARGE_WEIGHT
         table._one_hot_axis = one_hot_axis
         return table
@@ -95,6 +98,8 @@ class CountTable:
         with engine:
             inputs = engine.resolve(views)
             weights = inputs[2].layout if len(inputs) > 2 else None
+            if self.lookup.form.kind == "channels":
+                options = options._replace(interleaves=device == "cpu")
             plan = make_plan(self.lookup, inputs[0].layout, inputs[1].layout, weights, options)
             if plan.pixels:
                 address = (cells.arrays.get(plan.fractional) or cells.array(plan.fractional))[1]
@@ -122,8 +127,11 @@ class CountTable:
                     return plan, staged.rows, pixels
         return self.count(device, views, options, record)  # Another thread's first update came sooner.
 
-    def add(self, other: CountTable, along: Sequence[Step] = ()) -> None:
-        """Add another table on this device, and any fault that it noted, without waiting for the device."""
+    def add(self, other: CountTable, along: Sequence[Step] = (), layer: int | None = None) -> None:
+        """Add another table on this device, and any fault that it noted, without waiting for the device.
+
+        With `layer`, the other is a matrix, and is added to that layer.
+        """
         with LOCK:
             theirs = other._cells
             if theirs is None:
@@ -137,7 +145,14 @@ class CountTable:
                     if other.backend == "cpu":
                         check_total(mine.whole_total() + theirs.whole_total())
                 for fractional, (array, _) in list(theirs.arrays.items()):
-                    steps.append(increase(mine.array(fractional)[0], mine.engine.adopt(array)))
+                    target, amounts, size = (
+                        mine.array(fractional)[0],
+                        mine.engine.adopt(array),
+                        self.lookup.layer_cells,
+                    )
+                    if layer is not None:
+                        target, amounts = target[layer * size : (layer + 1) * size], amounts[:size]
+                    steps.append(increase(target, amounts))
                 commit([*steps, assign(self, "_cells", mine), *along])
 
     def reset(self, along: Sequence[Step] = ()) -> None:
@@ -153,7 +168,7 @@ class CountTable:
 
         Without `check`, this waits for no device, and so may miss a fault.
         """
-        cells, width = self._readable(), self.lookup.width
+        cells, (rows, columns) = self._readable(), self.lookup.shape
         with cells.engine:
             if check:
                 cells.engine.raise_noted()
@@ -162,7 +177,7 @@ class CountTable:
             total = cells.array(False)[0]
             if True in cells.arrays and (not check or cells.array(True)[0].any()):
                 total = total + cells.array(True)[0]
-            counts = total[: width**2].reshape(width, width)
+            counts = total[: rows * columns].reshape(rows, columns)
             if self._one_hot_axis is not None and (
                 self.backend == "cpu" or (check and self._looks_one_hot(counts))
             ):
@@ -179,6 +194,17 @@ class CountTable:
             xp = namespace(counts)
             matrix, missed = counts[:classes, :classes], counts[:classes, self.lookup.ignored]
             return xp.asarray(matrix, copy=True), xp.asarray(missed, copy=True)
+
+    def filled_rows(self) -> tuple[AnyArray, AnyArray]:
+        """Of a binned table, the numbers of the rows that hold any pixel, and those rows, both in NumPy."""
+        engine = self._readable().engine
+        engine.raise_noted()
+        with LOCK, engine:
+            counts = self.counts()
+            xp = namespace(counts)
+            [rows] = xp.nonzero((counts[:, 0] | counts[:, 1]) != 0)
+            filled = xp.take(counts, rows, axis=0)
+        return engine.to_host(rows), engine.to_host(filled)
 
     def readers(self, plan: Plan, views: list[View]) -> Callable[[], Read]:
         """The way to read the inputs of an update again, as class indices."""
@@ -248,7 +274,7 @@ class CountTable:
 
         Weighted counts cannot show that, so this is infinite if it may have been, and otherwise 0.
         """
-        whites, width = ignored_whites(self.lookup.labels), self.lookup.width
+        whites, width = ignored_whites(self.lookup.labels) * (self.lookup.form == MATRIX), self.lookup.width
         if whites and cells.engine.backend == "cpu":
             has_foreground = any(array[width : 2 * width].any() for array, _ in list(cells.arrays.values()))
             return 0 if has_foreground or not np.isin(as_numpy(truth), whites).any() else math.inf

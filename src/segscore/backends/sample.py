@@ -15,7 +15,7 @@ from segscore.backends.inputs.instances import Instances
 from segscore.backends.inputs.plan import Plan, ResizedAxis
 from segscore.backends.inputs.spacing import Spacing
 from segscore.backends.inputs.views import View
-from segscore.support.arrays import AnyArray
+from segscore.support.arrays import AnyArray, namespace
 
 
 class SampleCounts(NamedTuple):
@@ -25,7 +25,8 @@ class SampleCounts(NamedTuple):
     hits: AnyArray
     truth: AnyArray
     pred: AnyArray
-    # The pixels whose true and predicted class both lie in the group.
+    # The pixels whose true and predicted class both lie in the group. Channels have no groups, and keep here
+    # each one's scored pixels, since each may ignore others.
     group_hits: AnyArray
 
     @classmethod
@@ -33,6 +34,18 @@ class SampleCounts(NamedTuple):
         """Views of the rows that the kernels write, which hold the four fields end to end."""
         n = classes
         return cls(rows[..., :n], rows[..., n : 2 * n], rows[..., 2 * n : 3 * n], rows[..., 3 * n :])
+
+    @classmethod
+    def of_channels(cls, table: AnyArray) -> SampleCounts:
+        """From a table of channels, whose layers have four rows and columns each."""
+        xp = namespace(table)
+        layers = xp.reshape(table, (-1, 4, 4))[:, :2, :3]
+        true, predicted = xp.sum(layers[:, 1, :], axis=1), xp.sum(layers[:, :, 1], axis=1)
+        return cls(layers[:, 1, 1], true, predicted, xp.sum(layers, axis=(1, 2)))
+
+    def joined(self) -> AnyArray:
+        """The reverse of `split`."""
+        return namespace(self.hits).concat(list(self), axis=-1)
 
 
 class Sample:

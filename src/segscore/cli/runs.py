@@ -26,8 +26,9 @@ from segscore.cli.outputs import (
     show,
     tell,
 )
-from segscore.confusion import ConfusionMatrix, load
+from segscore.confusion import ConfusionMatrix
 from segscore.labels.scheme import Absent
+from segscore.loading import load
 from segscore.report.text import printable
 from segscore.scoring.names import ScoreName
 from segscore.scoring.resampling import paired_test
@@ -218,7 +219,8 @@ def _sample_policy(runs: Sequence[ConfusionMatrix]) -> Absent:
 
 
 def _with_samples(path: Path) -> ConfusionMatrix:
-    if not state_of(run := load(path)).sample_count:
+    run: ConfusionMatrix = load(path)
+    if not state_of(run).sample_count:
         raise ValueError(f"{path} has no counts per sample: they were dropped, or some updates had no ids")
     return run
 
@@ -232,7 +234,7 @@ def _require_distinct(paths: Sequence[Path]) -> None:
 def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
     _require_distinct(paths)
     runs = (load(path).without_samples() if drop_samples else load(path) for path in paths)
-    total = next(runs)
+    total: ConfusionMatrix = next(runs)
     for path, run in zip(paths[1:], runs, strict=True):
         try:
             total += run

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from segscore.confusion import ConfusionMatrix
 from segscore.integrations.exchange import announce, exchange, summed
+from segscore.storage.accumulator import Accumulator, Subclass
 from segscore.support.optional import require
 
 __all__ = ["ShardSampler", "merge", "raise_together"]
@@ -16,19 +16,19 @@ __all__ = ["ShardSampler", "merge", "raise_together"]
 torch = require("torch", "segscore.integrations.distributed")
 
 
-def merge(counts: ConfusionMatrix, *, group: Any = None) -> ConfusionMatrix:
+def merge(counts: Subclass, *, group: Any = None) -> Subclass:
     """The sum of all ranks' counts, as a new accumulator of NumPy arrays. Every rank must call it.
 
     Parameters
     ----------
-    counts : ConfusionMatrix
+    counts : ConfusionMatrix, MultiLabel, Curves or Calibration
         This rank's counts, which stay as they are.
     group : torch.distributed.ProcessGroup, optional
         The ranks that take part. By default, all. A program with no process group is one rank.
 
     Returns
     -------
-    ConfusionMatrix
+    accumulator
         The same on every rank, with the samples in the ranks' order.
 
     Raises
@@ -37,19 +37,22 @@ def merge(counts: ConfusionMatrix, *, group: Any = None) -> ConfusionMatrix:
         On every rank, if their labels differ, a sample id repeats, or a GPU has met a label that is no
         class. Also if this rank is not in `group`.
     TypeError
-        If `counts` is no `ConfusionMatrix`. The other ranks then raise a RuntimeError.
+        If `counts` is no accumulator. The other ranks then raise a RuntimeError.
 
     Examples
     --------
+    >>> from segscore import ConfusionMatrix
     >>> cm = ConfusionMatrix(2)
     >>> cm.update(truth=[0, 1, 1], pred=[0, 1, 0])
     >>> merge(cm).matrix.tolist()
     [[1, 0], [1, 1]]
     """
 
-    def local() -> ConfusionMatrix:
-        if not isinstance(counts, ConfusionMatrix):
-            raise TypeError(f"merge takes a ConfusionMatrix, not a {type(counts).__name__}")
+    def local() -> Subclass:
+        if not isinstance(counts, Accumulator):
+            raise TypeError(
+                f"merge takes a ConfusionMatrix or another accumulator, not a {type(counts).__name__}"
+            )
         return counts
 
     return summed(local, partial(_gather, group))
@@ -80,6 +83,7 @@ def raise_together(*, group: Any = None) -> Iterator[None]:
 
     Examples
     --------
+    >>> from segscore import ConfusionMatrix
     >>> cm = ConfusionMatrix(2)
     >>> with raise_together():
     ...     cm.update(truth=[0, 1], pred=[0, 1])

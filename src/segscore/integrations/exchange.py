@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
-from segscore.confusion import ConfusionMatrix
+from segscore.storage.accumulator import Accumulator, Subclass
 
 __all__ = ["Gather", "announce", "exchange", "summed"]
 
@@ -81,19 +81,19 @@ def announce(error: Exception, gather: Gather) -> None:
     gather(_packed(kind(f"{type(error).__name__}: {error}")))  # Not every exception survives pickling.
 
 
-def summed(produce: Callable[[], ConfusionMatrix], gather: Gather) -> ConfusionMatrix:
+def summed(produce: Callable[[], Subclass], gather: Gather) -> Subclass:
     """The sum of all ranks' counts, on the host. One order of addition gives each rank the same floats.
 
     Parameters
     ----------
     produce : callable
-        Returns this rank's `ConfusionMatrix`.
+        Returns this rank's accumulator.
     gather : callable
         Sends this rank's message, and returns those of all ranks in their order.
 
     Returns
     -------
-    ConfusionMatrix
+    accumulator
         New counts, of NumPy arrays.
 
     Raises
@@ -105,12 +105,13 @@ def summed(produce: Callable[[], ConfusionMatrix], gather: Gather) -> ConfusionM
 
     Examples
     --------
+    >>> from segscore import ConfusionMatrix
     >>> cm = ConfusionMatrix(1)
     >>> cm.update(truth=[0], pred=[0])
     >>> summed(lambda: cm, gather=lambda message: [message, message]).matrix.tolist()
     [[2]]
     """
-    return reduce(ConfusionMatrix.__iadd__, exchange(produce, gather))  # type: ignore[no-any-return]
+    return reduce(Accumulator.__iadd__, exchange(produce, gather))  # type: ignore[no-any-return]
 
 
 def _packed(value: Any) -> bytes:

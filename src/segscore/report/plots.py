@@ -1,16 +1,16 @@
-"""The heat map and the bars, drawn with matplotlib."""
+"""The heat map, bars, curves and the reliability diagram, drawn with matplotlib."""
 
 from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.report.text import MISSED, amount, number, percent_label, shorten, titled
+from segscore.report.text import MISSED, amount, number, percent_label, printable, shorten, titled
 from segscore.support.optional import require
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Beyond these many classes, cells go without numbers, and then only every n-th class is named.
 _NUMBERED, _NAMED = 30, 160
+_GRID = 1000
 _SCALES = {
     "row": "% of the true class",
     "column": "% of the predicted class",
@@ -88,6 +89,50 @@ def bars(
         textwrap.fill(f"{title} per class; mean {number(mean, unit)} {note}", 80), fontsize=10, **_LITERAL
     )
     ax.spines[["top", "right"]].set_visible(False)
+    return ax.figure
+
+
+def curves(
+    lines: Mapping[str, tuple[NDArray[Any], NDArray[Any]]], titles: tuple[str, str], ax: Any
+) -> Figure:
+    """Lines in the unit square, by their legends. `titles` are those of x and y."""
+    ax = ax or _axes(5.5, 5)
+    drawn = [ax.plot(*thinned(*points), linewidth=1.5)[0] for points in lines.values()]
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel=titles[0], ylabel=titles[1], aspect="equal")
+    if 0 < len(lines) <= _NUMBERED:
+        for text in ax.legend(
+            drawn, list(map(printable, lines)), fontsize=_font(3 * len(lines)) - 1
+        ).get_texts():
+            text.set(**_LITERAL)
+    return ax.figure
+
+
+def thinned(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Of a line in the unit square, the points at which it enters or leaves a cell of a fine grid."""
+    moves = (np.diff(np.floor(x * _GRID)) != 0) | (np.diff(np.floor(y * _GRID)) != 0)
+    kept = np.append(True, moves) | np.append(moves, True)
+    return x[kept], y[kept]
+
+
+def reliability(
+    confidence: NDArray[Any], accuracy: NDArray[Any], shares: NDArray[Any], title: str, ax: Any
+) -> Figure:
+    """Each bin's accuracy at its mean confidence, over bars for its share of the pixels."""
+    ax, width, filled = ax or _axes(5.5, 5), 1 / len(shares), shares > 0
+    ax.bar(
+        np.arange(len(shares)) * width,
+        shares,
+        width,
+        align="edge",
+        color="#d9dee7",
+        label="share of the pixels",
+    )
+    ax.plot([0, 1], [0, 1], color="#586274", linestyle="--", linewidth=1, label="calibrated")
+    ax.plot(
+        confidence[filled], accuracy[filled], marker="o", color="#3b6cb0", label="accuracy", clip_on=False
+    )
+    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="confidence", ylabel="accuracy", title=title, aspect="equal")
+    ax.legend(loc="upper left")
     return ax.figure
 
 

@@ -26,6 +26,15 @@ def require_settings(score: Score, measures: Iterable[Measure]) -> None:
         )
 
 
+def require_one_class_per_pixel(score: Score, of_channels: bool) -> None:
+    """Raise for a score of a whole confusion matrix, which channels do not have."""
+    if of_channels and score.kind == "overall":
+        raise InputError(
+            f"{score.name} needs one class per pixel, and channels may overlap",
+            [Remedy("take a score per channel, a mean of those, or micro_dice")],
+        )
+
+
 def require_measured(
     score: Score, labels: Labels, measured: Measured | None, classes: Collection[int] = ()
 ) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from segscore.scoring import formulas, object_formulas
+from segscore.scoring import binned_formulas, formulas, object_formulas
 from segscore.scoring.counts import Counts
 from segscore.storage.columns import Measure, name_of
 from segscore.support.arrays import AnyArray, Array
@@ -24,7 +24,9 @@ class Score(NamedTuple):
 
     name: str
     title: str
-    formula: Callable[[Counts], AnyArray]
+    formula: Callable[
+        [Any], AnyArray
+    ]  # Of `Counts`, or for the rows of `OF_BINS`, of what their module says.
     kind: Kind = "per class"
     bounds: tuple[float, float] = (0.0, 1.0)
     better: Literal["higher", "lower", "nearer zero", "neither"] = "higher"
@@ -303,3 +305,19 @@ CATALOGUE = {
 }
 # The scores of a confusion matrix, which need no measure.
 OF_MATRIX = {name: score for name, score in CATALOGUE.items() if score.measure is None}
+
+
+_CURVES = (
+    Score("auroc", "AUROC", binned_formulas.auroc),
+    Score("average_precision", "average precision", binned_formulas.average_precision),
+    Score("fpr95", "FPR at 95% recall", binned_formulas.fpr95, better="lower"),
+    Score("best_dice", "best Dice", binned_formulas.best_dice),
+)
+_THRESHOLD = Score(
+    "best_threshold", "its threshold", binned_formulas.best_threshold, bounds=(-inf, inf), better="neither"
+)
+# The scores of binned tables, by their accumulator.
+OF_BINS = {
+    "Curves": {score.name: score for score in (*_CURVES, _THRESHOLD, *map(class_mean, _CURVES))},
+    "Calibration": {"ece": Score("ece", "ECE", binned_formulas.ece, kind="overall", better="lower")},
+}

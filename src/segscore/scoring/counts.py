@@ -30,7 +30,8 @@ class Counts(NamedTuple):
     hits: AnyArray
     truth: AnyArray
     pred: AnyArray
-    # All scored pixels, on a last axis of length 1. For groups it is not the sum of `truth`.
+    # All scored pixels, on a last axis of length 1. For groups it is not the sum of `truth`, and
+    # channels each have their own.
     scored: AnyArray
     # What the measures gave, by name.
     columns: Mapping[str, AnyArray] = MappingProxyType({})
@@ -40,7 +41,10 @@ class Counts(NamedTuple):
         """Cast sums that were taken in integers. Products of those would overflow."""
         truth = as_floats(truth)
         return cls(
-            as_floats(hits), truth, as_floats(pred), total(truth)[..., None] if scored is None else scored
+            as_floats(hits),
+            truth,
+            as_floats(pred),
+            total(truth)[..., None] if scored is None else as_floats(scored),
         )
 
     @classmethod
@@ -53,7 +57,8 @@ class Counts(NamedTuple):
         """From the columns of some samples, or from sums of those: for the classes, or for the groups."""
         rows = block[COUNTS]
         own = SampleCounts.split(rows, len(labels))
-        counts = cls.of(own.hits, own.truth, own.pred)
+        of_channels = own.group_hits.shape[-1] > len(labels.groups)
+        counts = cls.of(own.hits, own.truth, own.pred, own.group_hits if of_channels else None)
         if of_groups:
             truth, pred = (group_totals(each, labels.groups) for each in (counts.truth, counts.pred))
             counts = cls.of(own.group_hits, truth, pred, counts.scored)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from segscore.report.text import Shown
-from segscore.scoring.catalogue import CATALOGUE, PER_CLASS, Score, class_mean
+from segscore.scoring.catalogue import CATALOGUE, OF_BINS, PER_CLASS, Score, class_mean
 from segscore.support.arrays import Array
 
 Result = TypeVar("Result", bound=type)
@@ -15,6 +15,7 @@ Result = TypeVar("Result", bound=type)
 # What a report shows unless it is told otherwise. The CSV always has the same columns.
 COLUMNS = ("iou", "dice", "precision", "recall")
 _HEADLINES = ("miou", "mean_dice", "mean_accuracy", "pixel_accuracy", "fw_iou", "kappa", "mcc")
+_CHANNEL_HEADLINES = ("miou", "mean_dice", "micro_iou", "micro_dice")
 _SAMPLE_MEANS = ("sample_miou", "sample_mean_dice")
 
 _DOCS = {
@@ -40,6 +41,10 @@ class ScoreName(NamedTuple):
     @classmethod
     def parse(cls, name: str) -> ScoreName:
         """Raises unless the name is that of a score, with prefixes that it may have."""
+        if source := next((kind for kind, rows in OF_BINS.items() if name in rows), None):
+            raise ValueError(
+                f"{name} is a score of {source}, which ranks soft predictions, and not of these counts"
+            )
         rest = str(name).removeprefix("group_")
         if rest.startswith("mean_sample_") and (behind := PER_CLASS.get(rest.removeprefix("mean_sample_"))):
             return cls(class_mean(behind), rest != name, True, True)
@@ -86,7 +91,9 @@ class ScoreName(NamedTuple):
         return self._replace(score=class_mean(self.score), samples_first=self.per_sample)
 
 
-def shown(asked: Sequence[str] = (), measured: Sequence[str] = (), per_case: bool = False) -> Shown:
+def shown(
+    asked: Sequence[str] = (), measured: Sequence[str] = (), per_case: bool = False, of_channels: bool = False
+) -> Shown:
     """What a report shows: the `asked` scores, or else the usual ones and the `measured` ones.
 
     The per-case table has every per-class score among those, once one is per sample, or with `per_case`.
@@ -106,7 +113,7 @@ def shown(asked: Sequence[str] = (), measured: Sequence[str] = (), per_case: boo
     headlines += [name for name in measured if "mean_pq" in headlines and CATALOGUE[name].among]
     return Shown(
         columns=_titles([*usual, *(score.name for score in columns)]),
-        headlines=_titles([*_HEADLINES, *headlines]),
+        headlines=_titles([*(_CHANNEL_HEADLINES if of_channels else _HEADLINES), *headlines]),
         subset_headlines=list(dict.fromkeys(["miou", *headlines])),
         group_means=list(dict.fromkeys(["miou", *(class_mean(score).name for score in columns)])),
         sample_columns={score.name: score.title for score in cases},

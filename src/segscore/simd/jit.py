@@ -27,7 +27,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 # The files whose helpers, and those whose constants, may be inlined in a kernel of another module.
 _HELPERS = "simd/*.py", "backends/cpu/**/*.py", "support/rounding.py"
-_CONSTANTS = "backends/errors/overflow.py", "backends/inputs/sort_keys.py", "support/hash_table.py"
+_CONSTANTS = (
+    "backends/errors/overflow.py",
+    "backends/inputs/sort_keys.py",
+    "backends/inputs/score_bins.py",
+    "support/hash_table.py",
+)
 
 # Kernels work on raw addresses and allocate nothing, so they cannot raise and need no reference counts.
 # `_nrt` is private. It leaves Numba's runtime out of them, without which the quick cache cannot load them.

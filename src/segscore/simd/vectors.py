@@ -1,6 +1,6 @@
 """SIMD vectors for Numba kernels, as portable LLVM IR that each CPU lowers to what it has.
 
-Vectors take + - * & | ^ << >> and the comparisons, lane by lane, with a vector or a scalar on the right.
+Vectors take + - * / & | ^ << >> and the comparisons, lane by lane, with a vector or a scalar on the right.
 Numbers of lanes must be constants. Kernels visit the lanes that pass a test like this:
 
     found = bits(vector != 0)
@@ -79,6 +79,7 @@ for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _install(getattr(operator, _name), _name, real="f" + _name)
 for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
     _install(getattr(operator, _name), _symbol)
+_install(operator.truediv, "sdiv", "udiv", "fdiv")
 _install(operator.lshift, "shl")
 _install(operator.rshift, "ashr", "lshr")
 
@@ -183,6 +184,23 @@ def permute(_: Any, vector: Any, indices: Any) -> Any:
         return result
 
     return vector(vector, indices), emit
+
+
+@primitive
+def multiply_add(_: Any, first: Any, second: Any, third: Any) -> Any:
+    """`first * second + third` for floats, in one step where the CPU has that.
+
+    The last two may be scalars.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        operands = [
+            _lanes(context, builder, *each, first) for each in zip(args, (first, second, third), strict=True)
+        ]
+        name = f"llvm.fmuladd.v{first.lanes}{args[0].type.element.intrinsic_name}"
+        return call_llvm(builder, name, args[0].type, operands)
+
+    return first(first, second, third), emit
 
 
 def _reduction(name: str) -> Any:

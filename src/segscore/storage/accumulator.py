@@ -19,7 +19,7 @@ class Accumulator:
 
     _state: State
     # The measures that its saved counts may name.
-    _MEASURES: ClassVar[Mapping[str, type[Measure]]]
+    _MEASURES: ClassVar[Mapping[str, type[Measure]]] = {}
 
     @property
     def labels(self) -> Labels:
@@ -65,7 +65,8 @@ class Accumulator:
 
         Returns
         -------
-        ConfusionMatrix
+        accumulator
+            Of the same class.
 
         Raises
         ------
@@ -87,7 +88,7 @@ class Accumulator:
 
         Returns
         -------
-        ConfusionMatrix
+        accumulator
             It has no scores per sample, and keeps only the measures that have pooled scores.
 
         Examples

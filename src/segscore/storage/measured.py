@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segscore.backends.inputs.spacing import PIXEL
 from segscore.backends.sample import Sample
 from segscore.labels.scheme import Labels
-from segscore.storage.columns import Measure, kinds_of, regions_of
+from segscore.storage.columns import Measure, Region, kinds_of, regions_of
 
 
 class Measured(NamedTuple):
@@ -66,23 +66,43 @@ def measure_samples(
     measures: tuple[Measure, ...], labels: Labels, samples: Sequence[Sample]
 ) -> tuple[dict[str, NDArray[Any]], Measured | None]:
     """The columns of some measures for some samples, with NaN for the classes that they do not cover."""
-    by_place, kinds = regions_of(labels), kinds_of(measures)
-    places, regions = np.array(list(by_place), np.intp), list(by_place.values())
-    columns = {name: np.full((len(samples), len(labels) + len(labels.groups)), np.nan) for name in kinds}
-    for row, sample in enumerate(samples):
-        for measure in measures:
-            for name, entries in measure(sample, regions).items():
-                columns[name][row, places] = entries
-    if not (samples and regions):
+    return _measure(measures, labels, len(samples), [(regions_of(labels), samples)])
+
+
+def measure_channels(
+    measures: tuple[Measure, ...], labels: Labels, count: int, samples_of: Callable[[int], Sequence[Sample]]
+) -> tuple[dict[str, NDArray[Any]], Measured | None]:
+    """The same for `count` samples of channels. `samples_of` gives those of one channel, as two classes."""
+    parts = (({k: Region(region.name, (1,))}, samples_of(k)) for k, region in regions_of(labels).items())
+    return _measure(measures, labels, count, parts)
+
+
+def _measure(
+    measures: tuple[Measure, ...],
+    labels: Labels,
+    count: int,
+    parts: Iterable[tuple[dict[int, Region], Sequence[Sample]]],
+) -> tuple[dict[str, NDArray[Any]], Measured | None]:
+    """Each part has some regions by their places, and the samples in which to measure them."""
+    kinds, samples, covered = kinds_of(measures), list[Sample](), list[int]()
+    columns = {name: np.full((count, len(labels) + len(labels.groups)), np.nan) for name in kinds}
+    for by_place, own in parts:
+        places, regions, samples = np.array(list(by_place), np.intp), list(by_place.values()), list(own)
+        covered += by_place
+        for row, sample in enumerate(samples):
+            for measure in measures:
+                for name, entries in measure(sample, regions).items():
+                    columns[name][row, places] = entries
+    if not (samples and covered):
         return columns, None
     spacing = samples[0].spacing
     has_unit = spacing.unit != PIXEL and any(each._USES_SPACING for each in measures)
-    settings = {name: columns[name][:, places[0]] for name in kinds if kinds[name] == "setting"}
+    settings = {name: columns[name][:, covered[0]] for name in kinds if kinds[name] == "setting"}
     return columns, Measured(
         measures=measures,
         unit=spacing.unit if has_unit else PIXEL,
         axes=len(spacing.lengths) if has_unit else 0,
-        classes=frozenset(place for place in by_place if place < len(labels)),
+        classes=frozenset(place for place in covered if place < len(labels)),
         totals={name: columns[name].sum(axis=0) for name in kinds if kinds[name] == "total"},
         ranges={name: (float(each.min()), float(each.max())) for name, each in settings.items()},
     )

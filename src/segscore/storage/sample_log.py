@@ -133,6 +133,7 @@ class Samples(NamedTuple):
     blocks: list[Block]
     measured: Measured | None = None
     paths: Mapping[Any, str] = {}  # As `Origin` has them.
+    channels: tuple[tuple[int, ...], ...] = ()  # If the classes are channels, the ignored values of each.
 
     def chosen(self, places: Sequence[int]) -> Samples:
         """Some of the samples, by their ascending places. They must be on the host."""

@@ -7,12 +7,13 @@ import operator
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, get_args
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from segscore.backends.inputs.form import MATRIX, Form, Kind, form_of
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.scheme import Labels, check_absent
 from segscore.storage.columns import COUNTS, Measure, kinds_of, name_of
@@ -22,7 +23,7 @@ from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, UNCOVERED, C
 from segscore.storage.state import Snapshot
 from segscore.support.arrays import plain
 
-# Format 2 is format 1 with the columns of measures. Only files that have those get it.
+# Format 2 is format 1 with the columns of measures, or a table of another form. Only such files get it.
 FORMAT, VERSION = "segscore-counts", 2
 
 _MANIFEST = "segscore.json"
@@ -37,19 +38,20 @@ def write(file: BinaryIO, saved: Snapshot, compress: bool = True) -> None:
     """Write a snapshot in the oldest format that holds all of it."""
     classes, known = len(saved.labels), saved.provenance
     counts = np.zeros((classes, classes + 1), np.int64) if saved.counts is None else saved.counts
-    no_rows = np.zeros((0, lookup_of(saved.labels).sample_width), np.int32)
-    arrays = {
-        "matrix": [counts[:classes, :classes]],
-        "missed": [counts[:classes, classes]],
-        "samples": [block[COUNTS] for block in saved.blocks] or [no_rows],
-    }
+    manifest, no_rows = _manifest_of(saved), np.zeros((0, _sample_width(saved.labels, saved.form)), np.int32)
+    if saved.form == MATRIX:
+        arrays = {"matrix": [counts[:classes, :classes]], "missed": [counts[:classes, classes]]}
+    else:
+        rows = _filled_rows(saved)
+        arrays = {"table_rows": [rows], "table": [counts[rows] if rows.size else np.zeros((0, 4), np.int64)]}
+        manifest["form"] = {**saved.form._asdict(), "rows": len(rows)}
+    arrays["samples"] = [block[COUNTS] for block in saved.blocks] or [no_rows]
     if saved.ids:
         arrays |= {f"columns/{name}": [b[name] for b in saved.blocks] for name in kinds_of(saved.measures)}
     if known.coverage:
         arrays["dropped"] = [known.coverage.dropped]
         if known.coverage.uncovered is not None:
             arrays["uncovered"] = [known.coverage.uncovered]
-    manifest = _manifest_of(saved)
     if known.pixels and not counts[1:classes, :classes].any():
         manifest["pixels_given"] = min(known.pixels, 2**63)
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
@@ -60,11 +62,23 @@ def write(file: BinaryIO, saved: Snapshot, compress: bool = True) -> None:
             _write_array(archive, name, blocks)
 
 
+def _sample_width(labels: Labels, form: Form) -> int:
+    return lookup_of(labels, form=form).sample_width
+
+
+def _filled_rows(saved: Snapshot) -> NDArray[np.int64]:
+    """The rows of a table of four columns that hold anything, less the ignored rows of channels."""
+    if saved.counts is None:
+        return np.zeros(0, np.int64)
+    rows = np.flatnonzero(saved.counts[:, 0] + saved.counts[:, 1] + saved.counts[:, 2]).astype(np.int64)
+    return rows if saved.form.bins else rows[rows % 4 < 2]
+
+
 def _manifest_of(saved: Snapshot) -> dict[str, Any]:
     known = saved.provenance
     manifest: dict[str, Any] = {
         "format": FORMAT,
-        "version": 2 if saved.measures else 1,
+        "version": 2 if saved.measures or saved.form != MATRIX else 1,
         "labels": _labels_to_json(saved.labels),
         "samples": {"complete": saved.complete, "ids": saved.ids},
     }
@@ -135,7 +149,9 @@ def _snapshot(
 ) -> Snapshot:
     labels, known = _labels_from_json(manifest["labels"]), _provenance(archive, manifest)
     measures = (
-        tuple(_measure(each, kinds) for each in manifest["measures"]) if manifest["version"] > 1 else ()
+        tuple(_measure(each, kinds) for each in manifest.get("measures", ()))
+        if manifest["version"] > 1
+        else ()
     )
     ids, complete = manifest["samples"]["ids"], manifest["samples"]["complete"]
     if type(ids) is not list or type(complete) is not bool:
@@ -146,8 +162,16 @@ def _snapshot(
     if len(set(named)) < len(named):
         raise ValueError("a sample id occurs twice")
     classes = len(labels)
-    matrix, missed = _counts(archive, "matrix", (classes, classes)), _counts(archive, "missed", (classes,))
-    block = {COUNTS: _counts(archive, "samples", (len(ids), lookup_of(labels).sample_width))}
+    form = _form(manifest["form"], classes) if manifest["version"] > 1 and "form" in manifest else MATRIX
+    if form == MATRIX:
+        counts = np.column_stack(
+            [_counts(archive, "matrix", (classes, classes)), _counts(archive, "missed", (classes,))]
+        )
+    else:
+        filled = _counts(archive, "table", (manifest["form"]["rows"], 4))
+        counts = np.zeros((form.layers * form.layer_shape(4)[0], 4), np.promote_types(filled.dtype, np.int64))
+        counts[_counts(archive, "table_rows", (len(filled),))] = filled
+    block = {COUNTS: _counts(archive, "samples", (len(ids), _sample_width(labels, form)))}
     if measures and ids:
         for name in kinds_of(measures):
             block[name] = _array(archive, f"columns/{name}", (len(ids), classes + len(labels.groups)))
@@ -155,7 +179,17 @@ def _snapshot(
         known = known._replace(origin=_origin(manifest["origin"], ids))
     if measures and "measured" in manifest:
         known = known._replace(measured=_measured(manifest["measured"], measures, labels))
-    return Snapshot(labels, np.column_stack([matrix, missed]), complete, ids, [block], measures, known)
+    return Snapshot(labels, counts, complete, ids, [block], measures, known, form)
+
+
+def _form(stored: dict[str, Any], classes: int) -> Form:
+    kind, ignored = stored["kind"], tuple(tuple(map(operator.index, each)) for each in stored["ignored"])
+    if kind not in get_args(Kind)[1:]:
+        raise _RefusalError(f"holds counts of the kind {kind!r}, which this segscore lacks; upgrade it")
+    form = Form(kind, operator.index(stored["layers"]), operator.index(stored["bins"]), ignored)
+    if form != form_of(kind, classes, form.bins, ignored):
+        raise ValueError(f"its table does not fit its {classes} classes")
+    return form
 
 
 def _origin(stored: dict[str, Any], ids: Sequence[Any]) -> Origin:

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.count_table import CountTable
+from segscore.backends.inputs.form import MATRIX, Form, require_same_form
 from segscore.backends.inputs.lookup import Strays, lookup_of
+from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import PRESENTATION, Absent, ClassRefs, Labels, ignored_whites
 from segscore.storage.columns import COUNTS, Block, Measure, compact, with_counts
 from segscore.storage.measured import Measured
@@ -39,23 +41,33 @@ class Snapshot(NamedTuple):
     blocks: Sequence[Block] = ()
     measures: tuple[Measure, ...] = ()
     provenance: Provenance = _NO_PROVENANCE
+    form: Form = MATRIX
 
 
 class State:
     """All that an accumulator holds. Only `table` is changed in place; the other fields are replaced."""
 
-    def __init__(self, labels: Labels, measures: tuple[Measure, ...] = (), strays: Strays = "refuse") -> None:
-        self.table = CountTable(lookup_of(labels, strays))
+    def __init__(
+        self,
+        labels: Labels,
+        measures: tuple[Measure, ...] = (),
+        strays: Strays = "refuse",
+        form: Form = MATRIX,
+    ) -> None:
+        self.form = form
+        self.table = CountTable(
+            lookup_of(Labels(2, form.ignored[0]) if form.ignored else labels, strays, form)
+        )
         # A blank state takes the defaults and the measures of the first run that is added, until a reset.
-        self.labels = self.table.lookup.labels
+        self.labels = self._own_labels = labels if form.ignored else self.table.lookup.labels
         self.measures = self._own_measures = measures
         self.samples, self.provenance = _NO_SAMPLES, _NO_PROVENANCE
-        self.may_ignore_foreground = bool(ignored_whites(labels))
+        self.may_ignore_foreground = form == MATRIX and bool(ignored_whites(labels))
 
     @classmethod
     def restore(cls, saved: Snapshot, strays: Strays = "refuse") -> State:
         """The state that a snapshot was taken of, on the host."""
-        state = cls(saved.labels, saved.measures, strays)
+        state = cls(saved.labels, saved.measures, strays, saved.form)
         if saved.counts is not None:
             state.table = CountTable.of(state.table.lookup, saved.counts)
         state.samples, state.provenance = SampleLog(saved.complete), saved.provenance
@@ -72,7 +84,14 @@ class State:
             found = self._on_host()
             complete = self.samples.complete
             return Snapshot(
-                self.labels, counts, complete, found.ids, found.blocks, self.measures, self.provenance
+                self.labels,
+                counts,
+                complete,
+                found.ids,
+                found.blocks,
+                self.measures,
+                self.provenance,
+                self.form,
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -119,6 +138,7 @@ class State:
     def add(self, other: State) -> None:
         """Add a state that lies on the same device. If it counts something else, nothing changes."""
         with LOCK:
+            require_same_form(self.form, other.form, "added")
             labels, known = self._merged_defaults(other)
             measures = self._merged_measures(other)
             self.table.require_device_of(other.table)
@@ -130,12 +150,11 @@ class State:
 
     def reset(self) -> None:
         """Become blank. The table stays on its device."""
-        labels = self.table.lookup.labels
-        self.table.reset(self._replacing(labels, self._own_measures, _NO_SAMPLES, _NO_PROVENANCE))
+        self.table.reset(self._replacing(self._own_labels, self._own_measures, _NO_SAMPLES, _NO_PROVENANCE))
 
     def copy(self) -> State:
         """A copy on the same device."""
-        copy = State(self.labels, self.measures, self.table.lookup.strays)
+        copy = State(self.labels, self.measures, self.table.lookup.strays, self.form)
         copy.add(self)
         return copy
 
@@ -169,6 +188,7 @@ class State:
 
     def scored_samples(self, on_host: bool = False) -> Samples:
         """The samples, with counts in the user's library or in NumPy. Raises if they cannot be scored."""
+        self._require_classes()
         with LOCK:
             xp = namespace(self.table.counts())  # On a GPU this waits, and raises for a bad label.
             if not self.samples.complete:
@@ -182,19 +202,39 @@ class State:
             convert = self.table.to_host if on_host else self.table.export
             blocks = [with_counts(block, convert) for block in self.samples.packed]
             known = self.provenance
-            return Samples(self.labels, self.samples.ids(), blocks, known.measured, known.origin.paths)
+            return Samples(
+                self.labels, self.samples.ids(), blocks, known.measured, known.origin.paths, self.form.ignored
+            )
 
     def as_one_sample(self) -> Samples:
         """The whole run as one nameless sample on the host, which has its pooled scores."""
+        self._require_classes()
         with LOCK:
             labels, measured = self.labels, self.provenance.measured
-            matrix, missed = map(self.table.to_host, self.table.read())
-        if not (matrix.any() or missed.any()):
+            row = self._pooled_row()
+        if not row.any():
             raise ValueError(NOTHING_SCORED)
-        groups = [matrix[np.ix_(members, members)].sum() for members in labels.groups.values()]
-        row = np.concatenate([matrix.diagonal(), matrix.sum(axis=1) + missed, matrix.sum(axis=0), groups])
         block = {COUNTS: row, **(measured.totals if measured else {})}
-        return Samples(labels, [None], [{name: column[None] for name, column in block.items()}], measured)
+        return Samples(
+            labels,
+            [None],
+            [{name: column[None] for name, column in block.items()}],
+            measured,
+            {},
+            self.form.ignored,
+        )
+
+    def _pooled_row(self) -> NDArray[Any]:
+        """The counts of all pixels as those of one sample, on the host. Hold `LOCK`."""
+        if self.form.ignored:
+            return np.asarray(SampleCounts.of_channels(self.table.to_host(self.table.counts())).joined())
+        matrix, missed = map(self.table.to_host, self.table.read())
+        groups = [matrix[np.ix_(members, members)].sum() for members in self.labels.groups.values()]
+        return np.concatenate([matrix.diagonal(), matrix.sum(axis=1) + missed, matrix.sum(axis=0), groups])
+
+    def _require_classes(self) -> None:
+        if self.form.bins:
+            raise ValueError(f"{self.form.description} keep no counts per class or sample to compare or rank")
 
     def _on_host(self) -> Samples:
         """The samples that there are, even if some pixels belong to none. Hold `LOCK`."""

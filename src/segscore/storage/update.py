@@ -9,26 +9,29 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
+from segscore.backends.errors.bad_values import for_form
 from segscore.backends.inputs.instances import Instances
 from segscore.backends.inputs.lists import LISTS, split, split_spacing
+from segscore.backends.inputs.lookup import Lookup, lookup_of
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.backends.inputs.spacing import Spacing, checked_spacings
 from segscore.backends.inputs.views import View
-from segscore.backends.sample import samples_of
+from segscore.backends.sample import Sample, SampleCounts, samples_of
+from segscore.labels.scheme import Labels
 from segscore.storage.columns import COUNTS, MAX_WHOLE_PIXELS, Block, joined, needs_whole_samples
-from segscore.storage.measured import Measured, measure_samples
+from segscore.storage.measured import Measured, measure_channels, measure_samples
 from segscore.storage.sample_ids import SampleId
 from segscore.storage.state import State
 from segscore.storage.windows import Windows, merge_windows
-from segscore.support.arrays import AnyArray
-from segscore.support.errors import in_context
+from segscore.support.arrays import AnyArray, namespace
+from segscore.support.errors import InputError, in_context
 from segscore.support.threads import LOCK, single_threaded
 
 _CHUNKS_ARE = "chunked inputs are counted"
@@ -69,7 +72,7 @@ def update(
     device, views, options = locate(truth, pred, weights, options)
     if device == "chunks":
         _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing, instances)
-    elif state.measures:
+    elif state.measures or (state.form.ignored and _channels_differ(state, options)):
         batch = CountTable(state.table.lookup)
         counted = _count_apart(state, batch, device, views, options, spacing, instances)
         _add(state, batch, counted, ids)
@@ -90,6 +93,8 @@ def _count_apart(
     """Count into `batch`, and apply any measures. The state does not change."""
     state.table.require_device(device, "the inputs are")
     _require_holdable(state, getattr(views[0].owner, "shape", ()), options)
+    if state.form.ignored and (state.measures or _channels_differ(state, options)):
+        return _count_each_channel(state, batch, device, views, options, spacing)
     plan, rows, pixels = batch.count(device, views, options)
     if not state.measures:
         return _Counted(rows, pixels, {}, None)
@@ -97,6 +102,48 @@ def _count_apart(
     spacings = checked_spacings(spacing, plan.given_shape[1:], options.samples or 0)
     samples = samples_of(batch, plan, views, rows, spacings, instances)
     return _Counted(rows, pixels, *measure_samples(state.measures, state.labels, samples))
+
+
+def _channels_differ(state: State, options: UpdateOptions) -> bool:
+    """Whether channels have thresholds or ignored values of their own."""
+    return options.thresholds is not None or len(set(state.form.ignored)) > 1
+
+
+def _count_each_channel(
+    state: State, batch: CountTable, device: str, views: list[View], options: UpdateOptions, spacing: Any
+) -> _Counted:
+    """`_count_apart` with each channel as a matrix of two classes, which measures can take."""
+    counted = []
+    for channel, ignored in enumerate(state.form.ignored):
+        threshold = options.thresholds[channel] if options.thresholds else options.threshold
+        own = options._replace(channel=(channel, state.form.layers), threshold=threshold, thresholds=None)
+        table = CountTable(_two_classes(ignored))
+        try:
+            plan, rows, _ = table.count(device, views, own)
+        except InputError as error:
+            raise for_form(error, state.form) from None
+        batch.add(table, layer=channel)
+        counted.append((table, plan, rows))
+    if options.samples is None:
+        return _Counted(None, 0, {}, None)
+    xp = namespace(counted[0][2])
+    hits, truth, pred, _ = SampleCounts.split(xp.stack([rows for *_, rows in counted], axis=1), 2)
+    rows = SampleCounts(hits[..., 1], truth[..., 1], pred[..., 1], truth[..., 0] + truth[..., 1]).joined()
+    if not state.measures:
+        return _Counted(rows, 0, {}, None)
+    batch.wait()
+    spacings = checked_spacings(spacing, plan.given_shape[1:], options.samples)
+
+    def samples(channel: int) -> list[Sample]:
+        table, plan, rows = counted[channel]
+        return samples_of(table, plan, views, rows, spacings)
+
+    return _Counted(rows, 0, *measure_channels(state.measures, state.labels, options.samples, samples))
+
+
+@lru_cache(maxsize=64)
+def _two_classes(ignored: tuple[int, ...]) -> Lookup:
+    return lookup_of(Labels(2, ignored))
 
 
 def _add(state: State, batch: CountTable, counted: _Counted, ids: Sequence[SampleId] | None) -> None:
@@ -135,7 +182,7 @@ def _update_from_lists(
 
 def _require_holdable(state: State, shape: Sequence[int], options: UpdateOptions) -> None:
     """Refuse a batch of this shape if the measures would have to hold too large a sample."""
-    pixels = math.prod(shape[1:]) // (1 if options.truth == "labels" else len(state.labels))
+    pixels = math.prod(shape[1:]) // (state.form.layers if options.truth == "labels" else len(state.labels))
     if pixels > MAX_WHOLE_PIXELS and needs_whole_samples(state.measures):
         raise ValueError(
             f"a sample has {pixels:,} pixels, above the limit of {MAX_WHOLE_PIXELS:,} for measures that need "
@@ -161,9 +208,9 @@ def _update_from_chunks(
     state.table.require_device("cpu", _CHUNKS_ARE)
     lookup = state.table.lookup
     _require_holdable(state, getattr(inputs[0], "shape", ()), options)
-    chunks = Chunks(inputs, options, lookup.classes, needs_whole_samples(state.measures))
+    chunks = Chunks(inputs, options, lookup, needs_whole_samples(state.measures))
     spacings = checked_spacings(spacing, chunks.shape[1:], len(ids or ())) if state.measures else []
-    blank = partial(State, state.labels, state.measures, lookup.strays)
+    blank = partial(State, state.labels, state.measures, lookup.strays, state.form)
     found = chunks.reduce(partial(_count_chunk, blank, spacings), merge_windows, instances).state.snapshot()
     assert found.counts is not None
     one_hot_axis = chunks.one_hot_axis(found.counts[: lookup.classes, : lookup.classes])

@@ -8,6 +8,7 @@ import pytest
 import segscore
 from segscore.backends.cuda.launch import plan_launch
 from segscore.backends.cuda.variant import Limits, source
+from segscore.backends.inputs.form import MATRIX, form_of
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.plan import make_plan
@@ -39,7 +40,8 @@ def labels(dtype, shape=IMAGES):
     return dense(dtype, shape)
 
 
-# classes, truth, prediction, weights, options
+CHANNELS = form_of("channels", 3, ignored=((),) * 3)
+# classes or a form of table, truth, prediction, weights, options
 VARIANTS = [
     (19, labels("uint8"), labels("int8"), None, {}),
     (150, labels("int64"), labels("bool"), labels("bool"), {"samples": 2}),
@@ -74,12 +76,46 @@ VARIANTS = [
     ),
     (14, labels("uint8", VOLUMES), first("float16", 14, HALF), None, {"logits": True, "resize": "trilinear"}),
     (14, labels("uint8", VOLUMES), labels("uint8", HALF), None, {"resize": "nearest", "samples": 2}),
+    (
+        CHANNELS,
+        first("bool", 3),
+        first("float32", 3),
+        labels("float32"),
+        {"logits": True, "threshold": 0, "samples": 2},
+    ),
+    (form_of("curves", 19), labels("int64"), first("float16", 19), None, {"logits": True}),
+    (
+        form_of("curves", 1, ignored=((),)),
+        labels("uint8"),
+        labels("float64"),
+        labels("bool"),
+        {"logits": True},
+    ),
+    (form_of("calibration", 19, 15), labels("uint8"), first("float32", 19), None, {"logits": True}),
+    (
+        form_of("calibration", 19, 9999),
+        labels("uint8"),
+        last("float64", 19),
+        None,
+        {"logits": True, "axis": -1},
+    ),
+    (
+        form_of("calibration", 19, 15),
+        labels("uint8"),
+        first("bfloat16", 19),
+        None,
+        {"logits": True, "probabilities": True},
+    ),
 ]
 
 
 def launch_of(variant, limits):
     classes, truth, pred, weights, options = variant
-    plan = make_plan(lookup_of(segscore.Labels(classes)), truth, pred, weights, UpdateOptions(**options))
+    form = MATRIX if isinstance(classes, int) else classes
+    classes = classes if form is MATRIX else 2 if form.ignored else 19
+    plan = make_plan(
+        lookup_of(segscore.Labels(classes), form=form), truth, pred, weights, UpdateOptions(**options)
+    )
     return plan_launch(plan, limits, weights is not None and not weights[1])
 
 
@@ -116,7 +152,9 @@ def test_compiles_to_write_class_maps(variant, code):
 
 def test_the_variants_cover_every_source_weight_format_and_counter():
     macros = "".join(launch_of(variant, DEVICES["sm_90"]).macros for variant in VARIANTS)
-    sources = set(re.findall(r"struct (\w+) : (?:Elements|Labelled|Inner|Unweighted|Weighted)\b", source("")))
+    sources = set(
+        re.findall(r"struct (\w+) : (?:Elements|Labelled|Inner|Unweighted|Weighted|Binned)\b", source(""))
+    ) - {"Binned"}
     assert len(sources) >= 8
     assert [name for name in sources if not re.search(rf"\b{name}\b", macros)] == []
     assert len(set(re.findall(r"Format<\w+, \d>", macros))) == len(ITEMSIZE)

@@ -60,3 +60,6 @@ To same_bits(From from) {
 inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 inline double __longlong_as_double(long long bits) { return same_bits<double>(bits); }
 inline long long __double_as_longlong(double number) { return same_bits<long long>(number); }
+inline unsigned __float_as_uint(float number) { return same_bits<unsigned>(number); }
+inline float exp(float power) { return __builtin_expf(power); }
+inline double exp(double power) { return __builtin_exp(power); }

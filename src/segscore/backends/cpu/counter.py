@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from segscore.backends.cpu import blocks
+from segscore.backends.cpu import blocks, layered
 from segscore.backends.cpu.blocks import BLOCK, Bins, Keys, bin_dtype
 from segscore.backends.cpu.job import Job
-from segscore.backends.cpu.private_table import close_sample, flush, has_strays, table_at
+from segscore.backends.cpu.private_table import close_sample, flush, has_strays, layer_of, table_at
 from segscore.backends.cpu.sources.elements import step_back, storage
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import entry, helper
@@ -19,6 +19,9 @@ from segscore.simd.memory import at, atomic_add, read, unpack
 from segscore.simd.vectors import load, store, where
 
 MET_STRAY = -1
+# What the kernel does with a tile: count it in blocks, into the one layer or into that of its span; count it
+# into the channels in turn; or add its bins, with hits by a class or by each pixel's label.
+Way: TypeAlias = Literal["matrix", "spans", "interleaved", "curves", "calibration"]
 
 
 @helper
@@ -31,13 +34,13 @@ def _drop_masked(keys: Any, mask: Any, count: int, dropped_key: int) -> None:
 
 @cache
 def count_kernel(
-    key_dtype: str, weight_dtype: str | None, row_dtype: str | None, journaled: bool
+    key_dtype: str, weight_dtype: str | None, row_dtype: str | None, journaled: bool, way: Way
 ) -> Callable[..., int]:
     """The kernel that one thread counts with. Over all threads, it equals:
 
         for sample in range(samples):
             for i in pixels_of(sample):
-                table[row_of(truth[i]), column_of(pred[i])] += weights[i]
+                table[layer_of(i)][row_of(truth[i]), column_of(pred[i])] += weights[i]
             sample_rows[sample] = the row of what this sample added  # See `close_sample`.
 
     It takes addresses: of a `Job`, of the three inputs, of the rows (samples, sample_width) of `row_dtype`,
@@ -46,7 +49,9 @@ def count_kernel(
     """
     key, size = storage(key_dtype), ITEMSIZE[key_dtype]
     amount, weighted = storage(weight_dtype or "int64"), weight_dtype is not None
-    per_sample, has_bins = row_dtype is not None, not (weighted or journaled)
+    is_layered, is_interleaved = way in ("spans", "curves"), way == "interleaved"
+    is_binned, by_label = way in ("curves", "calibration"), way == "calibration"
+    per_sample, has_bins = row_dtype is not None, not (weighted or journaled or is_binned)
     row_type, row_size = storage(row_dtype or "int64"), ITEMSIZE[row_dtype or "int64"]
     bin_type, carries = storage(bin_dtype(key_dtype)), bin_dtype(key_dtype) == "uint8"
 
@@ -61,25 +66,33 @@ def count_kernel(
         scratch: int,
     ) -> int:
         job = unpack(spec, Job)
-        table = table_at(job, zeroed + job.sample_table, scratch, amount, journaled)
+        table = layer = table_at(job, zeroed + job.sample_table, scratch, amount, journaled)
         result = table_at(job, zeroed, scratch, amount, journaled)  # The same table, without samples.
         bins = Bins(at(zeroed + job.bins, bin_type), job.bin_pitch, job.bin_way, job.bin_size, carries)
         row_of, column_of = at(job.row_offsets, np.int32), at(job.column_offsets, np.int32)
-        piece = current_sample = -1
+        piece = current_span = current_sample = -1
         binned = large = first_entry = table.written[0] = 0
         while current_sample < job.samples:  # A piece past the end has no pixels, and closes the last sample.
             piece = atomic_add(at(cursor, np.int64), 0, 1) if cursor else piece + 1
-            sample, piece_in_sample = divmod(piece, job.sample_pieces)
-            if has_bins and binned and (sample != current_sample or binned >= 2**31):
-                blocks.flush_bins(Keys(at(0, key), at(0, key), row_of, column_of), table, bins)
+            span, piece_in_span = divmod(piece, job.span_pieces)
+            sample, layer_number = divmod(span, job.spans) if is_layered else (span, 0)
+            if has_bins and binned and (span != current_span or binned >= 2**31):
+                if is_interleaved:
+                    layered.flush_interleaved(
+                        Keys(at(0, key), at(0, key), row_of, column_of), table, bins, job
+                    )
+                else:
+                    blocks.flush_bins(Keys(at(0, key), at(0, key), row_of, column_of), layer, bins)
                 binned = 0
             if per_sample and sample != current_sample and current_sample >= 0:
-                row = at(sample_rows + row_size * current_sample * (3 * job.classes + job.groups), row_type)
+                row = at(sample_rows + row_size * current_sample * job.sample_width, row_type)
                 close_sample(job, table, result, first_entry, at(zeroed + job.sums, amount), row)
                 first_entry = table.written[0]
-            current_sample = sample
-            first = sample * job.sample_pixels + piece_in_sample * job.piece_pixels
-            stop = min(first + job.piece_pixels, min(sample + 1, job.samples) * job.sample_pixels)
+            current_span, current_sample = span, sample
+            if is_layered:
+                layer = layer_of(job, table, layer_number)
+            first = span * job.span_pixels + piece_in_span * job.piece_pixels
+            stop = min(first + job.piece_pixels, min(span + 1, job.samples * job.spans) * job.span_pixels)
             for start in range(first, stop, job.tile_pixels):
                 left = min(job.tile_pixels, stop - start)
                 truth_at = read(job.truth, truth, start, left, scratch)
@@ -87,24 +100,33 @@ def count_kernel(
                 weights_at = read(job.weights, weights, start, left, scratch) if job.weights else 0
                 if weighted:
                     keys = Keys(at(truth_at, key), at(pred_at, key), row_of, column_of)
-                    more = blocks.count_weighted(keys, at(weights_at, amount), left, table, job)
+                    more = blocks.count_weighted(keys, at(weights_at, amount), left, layer, job)
                     large = min(large + more, 2**62)
                     continue
                 if weights_at:
                     _drop_masked(at(truth_at, key), at(weights_at, np.uint8), left, job.dropped_key)
+                if is_binned:
+                    wanted = -1 if by_label else layer_number if job.positive < 0 else job.positive
+                    layered.count_binned(at(truth_at, key), row_of, pred_at, left, layer, job, wanted)
+                    continue
+                if is_interleaved:
+                    keys = Keys(at(truth_at, key), at(pred_at, key), row_of, column_of)
+                    layered.count_interleaved(keys, left, table, bins, job)
+                    binned += left
+                    continue
                 while left:
                     n = min(BLOCK - truth_at % 64 // size, left)  # The next block then begins a cache line.
                     keys = Keys(at(truth_at, key), at(pred_at, key), row_of, column_of)
                     truth_at, pred_at, left = truth_at + n * size, pred_at + n * size, left - n
-                    if not blocks.count_runs(keys, n, table, scratch + job.block_scratch):
-                        done = blocks.count_binary(keys, n, table)
+                    if not blocks.count_runs(keys, n, layer, scratch + job.block_scratch):
+                        done = blocks.count_binary(keys, n, layer)
                         if has_bins and job.bin_size and n - done >= 64:
-                            done = blocks.count_noise(keys, done, n, table, bins, scratch + job.block_scratch)
+                            done = blocks.count_noise(keys, done, n, layer, bins, scratch + job.block_scratch)
                             binned += n
-                        blocks.count_each(keys, done, n, table)
+                        blocks.count_each(keys, done, n, layer)
         return MET_STRAY if has_strays(job, result) else large
 
-    return entry(count, key_dtype, weight_dtype, row_dtype, journaled)
+    return entry(count, key_dtype, weight_dtype, row_dtype, journaled, way)
 
 
 @cache

@@ -30,7 +30,7 @@ _FAULTY_PER_TILE = 16
 
 def stray_error(plan: Plan, views: Sequence[View]) -> ValueError:
     """The error for an update in which the counter met a stray."""
-    error = _StrayFinder(plan, views).error()
+    error = bad_values.for_form(_StrayFinder(plan, views).error(), plan.lookup.form)
     return bad_values.keeping_weights(error) if plan.weights else error
 
 

@@ -17,15 +17,22 @@ class Job(NamedTuple):
     column_offsets: int  # The address of int32 (pred keys,): each key's column.
     membership: int  # The address of `Lookup.membership`; 0 without samples.
     classes: int  # The number of classes, which is also the ignored row.
-    width: int  # The number of rows, and of columns, of the table.
+    width: int  # The number of codes.
     cells: int  # The length of the flat table, with its padding.
+    layers: int  # The number of its layers.
+    layer_cells: int  # The cells in one of them.
+    stray_bin: int  # The stray row of a binned layer; 0 if it is not binned.
+    positive: int  # For curves, the true class of a positive pixel; -1 if that is the layer.
+    channels: int  # The number of layers if they are channels, and otherwise 0.
     groups: int  # The number of groups of classes.
     samples: int  # The number of samples. Without ids, the whole input is one.
-    sample_pixels: int  # The pixels in one sample.
-    sample_pieces: int  # The pieces that one sample is cut into.
+    sample_width: int  # The length of a sample's row.
+    spans: int  # The spans of one sample.
+    span_pixels: int  # The pixels in one span.
+    span_pieces: int  # The pieces that one span is cut into.
     piece_pixels: int  # The pixels that a thread takes at a time.
     tile_pixels: int  # The pixels in one call of a source.
-    dropped_key: int  # A key of the truth that lies in the ignored row, for masked pixels.
+    dropped_key: int  # A key of the truth that lies in the ignored row; -1 if none does.
     bin_pitch: int  # `Bins.pitch`.
     bin_way: int  # `Bins.way`.
     bin_size: int  # `Bins.size`; 0 if bins are not used.

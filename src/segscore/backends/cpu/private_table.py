@@ -13,7 +13,7 @@ import numpy as np
 
 from segscore.backends.cpu.job import Job
 from segscore.simd.jit import helper
-from segscore.simd.memory import at, atomic_add, lowest_bit, prefetch
+from segscore.simd.memory import at, atomic_add, lowest_bit, prefetch, shifted
 from segscore.simd.vectors import bits, convert, load, splat, store
 
 _SHIFT = 4
@@ -57,6 +57,15 @@ def table_at(job: Job, address: int, scratch: int, dtype: Any, journaled: bool) 
     written, entry_amounts = at(journal, np.int64), at(journal + 64, dtype)
     entry_cells = at(journal + 64 + 8 * job.entries, np.int32)
     return PrivateTable(flags, cells, errors, job.cells, journaled, written, entry_cells, entry_amounts)
+
+
+@helper
+def layer_of(job: Job, table: PrivateTable, layer: int) -> PrivateTable:
+    """One layer of a table that has no journal, as a table of its own. A layer is whole segments."""
+    first = layer * job.layer_cells
+    cells, errors = shifted(table.cells, first), shifted(table.errors, first)
+    flags, journal = shifted(table.flags, first >> _SHIFT), table[-3:]
+    return PrivateTable(flags, cells, errors, table.size, table.journaled, journal[0], journal[1], journal[2])
 
 
 @helper
@@ -158,7 +167,7 @@ def flush(table: PrivateTable, target: Any, low: int, high: int) -> None:
 
 @helper
 def has_strays(job: Job, table: PrivateTable) -> bool:
-    """Whether a scored pixel held a stray: `table[stray, :].any() or table[:classes, stray].any()`."""
+    """Whether a scored pixel held a stray: `layer[stray, :].any() or layer[:classes, stray].any()`."""
     width, stray = job.width, job.classes + 1
     ignored_row, stray_row = job.classes * width, stray * width
     found = False
@@ -174,10 +183,15 @@ def has_strays(job: Job, table: PrivateTable) -> bool:
                 found |= entry < entries and table.entry_amounts[entry] != 0
                 suspects &= suspects - 1
         return found
-    for k in range(width):
-        for cell in (stray_row + k, min(k, job.classes - 1) * width + stray):
-            if table.flags[cell >> _SHIFT]:
-                found |= table.cells[cell] != 0
+    for first in range(0, job.layers * job.layer_cells, job.layer_cells):
+        for k in range(2 if job.stray_bin else width):
+            in_row = first + (4 * job.stray_bin if job.stray_bin else stray_row) + k
+            for cell in (
+                in_row,
+                in_row if job.stray_bin else first + min(k, job.classes - 1) * width + stray,
+            ):
+                if table.flags[cell >> _SHIFT]:
+                    found |= table.cells[cell] != 0
     return found
 
 
@@ -185,6 +199,11 @@ def has_strays(job: Job, table: PrivateTable) -> bool:
 def _add_to_row(job: Job, sums: Any, cell: Any, amount: Any) -> None:
     """Add one cell's amount to a sample's row."""
     classes, groups, member = job.classes, job.groups, at(job.membership, np.uint8)
+    if job.channels:
+        channel, is_true, is_predicted, is_scored = cell >> 4, cell & 12 == 4, cell & 3 == 1, cell & 12 < 8
+        for k, holds in enumerate((is_true & is_predicted, is_true, is_scored & is_predicted, is_scored)):
+            sums[k * job.channels + channel] += amount * holds
+        return
     truth = int((cell + 0.5) * (1 / job.width))  # Exact for any table, and faster than dividing.
     pred = cell - truth * job.width
     if truth < classes:
@@ -210,7 +229,7 @@ def close_sample(
 
     With a journal the two tables are one, and the sample begins at `first_entry`. The row is made in `sums`.
     """
-    length = 3 * job.classes + job.groups
+    length = job.sample_width
     for entry in range(first_entry, table.written[0]):
         _add_to_row(job, sums, table.entry_cells[entry], table.entry_amounts[entry])
     for group in range(0, 0 if table.journaled else table.size // SEGMENT, 64):
@@ -232,7 +251,7 @@ def close_sample(
         while filled:
             k = first + lowest_bit(filled)
             filled &= filled - 1
-            if job.sample_pieces > 1:  # Other threads may have pieces of this sample.
+            if job.spans * job.span_pieces > 1:  # Other threads may have pieces of this sample.
                 atomic_add(row, k, sums[k])
             else:
                 row[k] = sums[k]

@@ -7,13 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from segscore.backends.cpu.blocks import BLOCK_SCRATCH, WAYS, bin_dtype
-from segscore.backends.cpu.counter import commit_kernel, count_kernel
+from segscore.backends.cpu.counter import Way, commit_kernel, count_kernel
 from segscore.backends.cpu.job import Job
 from segscore.backends.cpu.private_table import LARGE_TABLE, SEGMENT, journal_bytes, table_bytes
 from segscore.backends.cpu.sources.chain import Sources
+from segscore.backends.inputs.form import MATRIX
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import ITEMSIZE
-from segscore.support.rounding import ceil_div, round_up
+from segscore.support.rounding import ceil_div, floor_power_of_two, round_up
 
 # Waking a worker costs about as much as reading this many bytes, so each thread must get that many.
 _BYTES_PER_THREAD = 1 << 20
@@ -35,11 +36,20 @@ class Program:
         self.threads = _most_threads(plan, job, self.zeroed_bytes)
         unweighted = "int32" if plan.sample_pixels < 2**31 else "int64"
         self.row_dtype = (sources.weight_dtype or unweighted) if plan.samples else None
-        self.count = count_kernel(sources.key_dtype, sources.weight_dtype, self.row_dtype, job.entries > 0)
+        self.count = count_kernel(
+            sources.key_dtype, sources.weight_dtype, self.row_dtype, job.entries > 0, _way(plan)
+        )
         self.commit = commit_kernel(plan.fractional)
 
 
 program_for = lru_cache(maxsize=256)(Program)
+
+
+def _way(plan: Plan) -> Way:
+    kind = plan.lookup.form.kind
+    if kind == "channels":
+        return "interleaved" if plan.is_interleaved else "spans"
+    return kind
 
 
 def _job(plan: Plan, sources: Sources) -> Job:
@@ -50,14 +60,14 @@ def _job(plan: Plan, sources: Sources) -> Job:
     """
     lookup, truth_keys, pred_keys = plan.lookup, sources.truth_keys, sources.pred_keys
     piece_pixels = round_up(ceil_div(_PIECE_BYTES, _pixel_bytes(plan)), sources.tile_pixels)
-    entries = _journal_entries(plan)
+    form, entries, is_dropped = lookup.form, _journal_entries(plan), truth_keys.codes == lookup.ignored
     pitch, way, size = _bin_layout(plan, sources)
     table_size = table_bytes(lookup.cells, plan.fractional)
     sample_table = table_size if plan.samples and not entries else 0
     bins = sample_table + table_size
     return Job(
         truth=sources.keys(plan.truth, truth_keys),
-        pred=sources.keys(plan.pred, pred_keys),
+        pred=sources.bins(plan.pred) if form.bins else sources.keys(plan.pred, pred_keys),
         weights=sources.numbers(plan.weights, sources.weight_dtype or "bool") if plan.weights else 0,
         row_offsets=truth_keys.offsets_address,
         column_offsets=pred_keys.offsets_address,
@@ -65,13 +75,20 @@ def _job(plan: Plan, sources: Sources) -> Job:
         classes=lookup.classes,
         width=lookup.width,
         cells=lookup.cells,
+        layers=form.layers,
+        layer_cells=lookup.layer_cells,
+        stray_bin=form.bins,
+        positive=1 if form.ignored else -1,
+        channels=form.layers if form.kind == "channels" else 0,
         groups=len(lookup.labels.groups),
         samples=plan.samples or 1,
-        sample_pixels=plan.sample_pixels,
-        sample_pieces=ceil_div(plan.sample_pixels, piece_pixels),
+        sample_width=lookup.sample_width,
+        spans=plan.spans,
+        span_pixels=plan.span_pixels,
+        span_pieces=ceil_div(plan.span_pixels, piece_pixels),
         piece_pixels=piece_pixels,
         tile_pixels=sources.tile_pixels,
-        dropped_key=int(np.argmax(truth_keys.codes == lookup.ignored)) if plan.masked else 0,
+        dropped_key=int(np.argmax(is_dropped)) if is_dropped.any() else -1,
         bin_pitch=pitch,
         bin_way=way,
         bin_size=size,
@@ -91,7 +108,8 @@ def _journal_entries(plan: Plan) -> int:
     """
     room = 2 * plan.lookup.cells
     long_float_samples = plan.fractional and plan.samples and plan.sample_pixels > 1 << 14
-    return room if plan.lookup.cells >= LARGE_TABLE and plan.pixels <= room and not long_float_samples else 0
+    is_large = plan.lookup.form == MATRIX and plan.lookup.cells >= LARGE_TABLE
+    return room if is_large and plan.pixels <= room and not long_float_samples else 0
 
 
 def _bin_layout(plan: Plan, sources: Sources) -> tuple[int, int, int]:
@@ -99,29 +117,44 @@ def _bin_layout(plan: Plan, sources: Sources) -> tuple[int, int, int]:
 
     The paddings keep rows and copies from sharing cache sets.
     """
+    if plan.is_interleaved:
+        return _interleaved_row(plan), 0, 4 * _interleaved_row(plan)
     pitch = 256 + 16 if sources.key_dtype == "uint8" else len(sources.pred_keys.codes)
     size = round_up(len(sources.truth_keys.codes) * pitch, 64)
     way = size + 256 + 64 if plan.lookup.width <= 16 else 0
-    if sources.weight_dtype or plan.sample_pixels <= max((size + WAYS * way) // 4, 2 * plan.lookup.cells):
+    least = max((size + WAYS * way) // 4, 2 * round_up(plan.lookup.layer_cells, 1024))
+    if sources.weight_dtype or plan.lookup.form.bins or plan.span_pixels <= least:
         return pitch, 0, 0
     return pitch, way, size
 
 
+def _interleaved_row(plan: Plan) -> int:
+    """The pixels that `count_interleaved` takes as a row: whole turns of the channels, in several vectors."""
+    return round_up(512, plan.lookup.form.layers)
+
+
 def _most_threads(plan: Plan, job: Job, zeroed_bytes: int) -> int:
     """As many as have enough to read, a piece to take, and room for their private tables."""
-    useful = min(plan.pixels * _pixel_bytes(plan) // _BYTES_PER_THREAD, job.samples * job.sample_pieces)
+    useful = min(
+        plan.pixels * _pixel_bytes(plan) // _BYTES_PER_THREAD, job.samples * job.spans * job.span_pieces
+    )
     touched_bytes = journal_bytes(plan.pixels) if job.entries else zeroed_bytes
     return max(1, min(useful, _TABLES_BYTES // touched_bytes))
 
 
 def _pixel_bytes(plan: Plan) -> int:
-    """The work for one pixel, in bytes read. A weight counts double."""
-    return plan.truth.pixel_bytes + plan.pred.pixel_bytes + (2 * plan.weights.itemsize if plan.weights else 0)
+    """The work for one pixel, in bytes read. A weight counts double, and a bin as a miss of the cache."""
+    more = (2 * plan.weights.itemsize if plan.weights else 0) + (16 if plan.lookup.form.bins else 0)
+    return plan.truth.pixel_bytes + plan.pred.pixel_bytes + more
 
 
 def _tile_pixels(plan: Plan) -> int:
     """Pixels per call of a source (bench labels and logits)."""
     share = plan.pixels // (8 * 4096) * 4096  # Few pixels of many classes must still keep the threads busy.
+    if plan.is_interleaved:
+        return _interleaved_row(plan) * max(4, (1 << 13) // _interleaved_row(plan))
+    if plan.lookup.form.bins:  # All scores of a tile are read twice, and stay in the cache.
+        return min(max(floor_power_of_two((1 << 18) // plan.pred.pixel_bytes), 64), 1 << 11)
     if plan.pred.resize and len(plan.pred.resize.axes) == 3:
         return min(max(share, 1 << 15), 1 << 19)  # Many planes, since each tile reads its first two again.
     if plan.pred.resize:

@@ -39,7 +39,7 @@ class CudaEngine:
 
     def __init__(self, lookup: Lookup, runtime: Runtime) -> None:
         self.device, self.library = runtime.device, runtime.library
-        self._labels, self._runtime = lookup.labels, runtime
+        self._labels, self._form, self._runtime = lookup.labels, lookup.form, runtime
         with self:
             # The array is held only so that its address stays valid.
             self._lookup, self._lookup_address = runtime.lookup(lookup)
@@ -107,7 +107,9 @@ class CudaEngine:
         note = self.to_host(self._note)
         if note[0]:
             values = note[2:3].view(_NOTED_TYPES[note[1]]).tolist() if note[1] < len(_NOTED_TYPES) else None
-            error = bad_values.describe(self._labels, int(note[0]) - 1, values)
+            error = bad_values.for_form(
+                bad_values.describe(self._labels, int(note[0]) - 1, values), self._form
+            )
             error.add_note("An earlier update on the GPU met it. The counts cannot be read until reset().")
             raise error
         check_total(float(note[3]) * LARGE_WEIGHT)

@@ -27,8 +27,10 @@ _SIDE = np.dtype(_int64(*_CODING, "common", "common_code", "class_stride", "floo
 _RESIZED_AXIS = np.dtype([*_int64("length", "stride"), ("scale", np.float64)])
 _AXIS = np.dtype([("length", np.int64), ("stride", np.int64, 3)])
 _JOB = [
-    *_int64("width", "groups", "membership", "pieces", "sample_pieces"),
-    *_int64("piece_packs", "sample_packs", "row_packs", "slots", "copies"),
+    *_int64(
+        "width", "layers", "layer_cells", "bins", "positive", "groups", "membership", "pieces", "span_pieces"
+    ),
+    *_int64("piece_packs", "span_packs", "row_packs", "slots", "copies"),
     *[("side", _SIDE, 2), *((name, _RESIZED_AXIS) for name in "zyx"), ("threshold", np.float64)],
 ]
 
@@ -84,7 +86,7 @@ def plan_launch(plan: Plan, limits: Limits, constant: bool = False, tuning: Tuni
     tuning = tuning or tune(plan, limits, constant)
     width, size = plan.lookup.width, bin_size(plan, constant)
     if tuning.dense:
-        near, slots = 256, width**2
+        near, slots = 256, plan.lookup.layer_cells
         # Wide atomics on shared memory retry when lanes meet, so with few classes there are several copies.
         copies = floor_power_of_two(min(32, 4096 // slots)) if size == 8 else 1
         shared_bytes = 2 * near + 16 + slots * copies * size
@@ -109,28 +111,36 @@ def _set(struct: Any, **fields: Any) -> None:
 
 def _cut_into_pieces(job: Any, plan: Plan, tuning: Tuning, resident: int, most_pixels: int) -> int:
     """Set the job's sizes for `resident` blocks that run at once, and return the number of pieces."""
-    samples, row_pixels = plan.samples or 1, walk_axes(plan)[0][0]
+    spans, row_pixels = (plan.samples or 1) * plan.spans, walk_axes(plan)[0][0]
     row_packs = ceil_div(row_pixels, tuning.pack)
-    sample_packs = plan.pixels // row_pixels * row_packs // samples
+    span_packs = plan.pixels // row_pixels * row_packs // spans
 
     def duration(cuts: int) -> float:
         """Blocks run in waves, the last of them partly idle, and each piece costs a little to flush."""
-        return ceil_div(samples * cuts, resident) / cuts * (1 + 0.02 * samples * cuts / resident)
+        return ceil_div(spans * cuts, resident) / cuts * (1 + 0.02 * spans * cuts / resident)
 
-    cuts = min((max(1, waves * resident // samples) for waves in (1, 2, 3, 4)), key=duration)
-    even_share = round_up(ceil_div(sample_packs, cuts), 32)
+    cuts = min((max(1, waves * resident // spans) for waves in (1, 2, 3, 4)), key=duration)
+    even_share = round_up(ceil_div(span_packs, cuts), 32)
     piece_packs = max(min(even_share, most_pixels // tuning.pack), tuning.threads * tuning.depth)
-    sample_pieces = ceil_div(sample_packs, piece_packs)
-    _set(job, pieces=samples * sample_pieces, sample_pieces=sample_pieces)
-    _set(job, piece_packs=piece_packs, sample_packs=sample_packs, row_packs=row_packs)
-    return samples * sample_pieces
+    span_pieces = ceil_div(span_packs, piece_packs)
+    _set(job, pieces=spans * span_pieces, span_pieces=span_pieces)
+    _set(job, piece_packs=piece_packs, span_packs=span_packs, row_packs=row_packs)
+    return spans * span_pieces
 
 
 def _job(plan: Plan) -> NDArray[np.void]:
     """A `Job` with the fields that do not depend on the device, and 0 in the others."""
+    form = plan.lookup.form
     lookup, on_device, axes = plan.lookup, device_lookup(plan.lookup), walk_axes(plan)
     job: NDArray[Any] = np.zeros(1, [*_JOB, ("axis", _AXIS, (len(axes),))])
     _set(job, width=lookup.width, groups=len(lookup.labels.groups), membership=on_device.membership)
+    _set(
+        job,
+        layers=form.layers,
+        layer_cells=lookup.layer_cells,
+        bins=form.bins,
+        positive=1 if form.ignored else -1,
+    )
     _set(job["axis"], length=[axis[0] for axis in axes], stride=[axis[1:] for axis in axes])
     codings = "one-hot" if plan.truth.argmax_rule else "truth", "pred"
     for side, operand, coding in zip(job["side"][0], (plan.truth, plan.pred), codings, strict=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segscore.backends.inputs.plan import Operand, Plan, merge_axes
+from segscore.backends.inputs.score_bins import real_dtype
 from segscore.support.rounding import floor_power_of_two
 
 _KINDS = {"bool": "BOOL", "int": "SIGNED", "uint": "UNSIGNED", "float": "FLOAT", "bfloat": "BFLOAT"}
@@ -47,6 +48,7 @@ def source(macros: str) -> str:
 def macros_for(plan: Plan, tuning: Tuning, constant: bool, near: int) -> str:
     """The lines that select a variant. `near` is the room for each side's near codes."""
     values = {
+        "FORM": plan.lookup.form.kind.upper(),
         "TRUTH": _source_type(plan, plan.truth, tuning),
         "PRED": _source_type(plan, plan.pred, tuning),
         "WEIGHTS": _weights_type(plan, constant),
@@ -65,10 +67,11 @@ def macros_for(plan: Plan, tuning: Tuning, constant: bool, near: int) -> str:
 def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
     """The winners of `python -m bench variants` on an H100. `constant` is a scalar weight from the host."""
     scored = [each for each in plan.operands if each.argmax_rule]
-    teamed = [each for each in scored if _channels_last(each) and not _interleaved(plan, each)]
+    is_binned = plan.lookup.form.bins > 0
+    teamed = [each for each in scored if _channels_last(each) and not (is_binned or _interleaved(plan, each))]
     width, resize = plan.lookup.width, plan.pred.resize
     size = bin_size(plan, constant)
-    dense = width <= 256 and width**2 * size + 4096 <= limits.shared_per_block
+    dense = width <= 256 and plan.lookup.layer_cells * size + 4096 <= limits.shared_per_block
 
     sizes = [8] if constant else [each.itemsize for each in scored or plan.operands]
     pack = max(16 // max(sizes), min(4, 16 // min(sizes)))
@@ -76,6 +79,8 @@ def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
     threads, blocks = 1024, 1
     if not dense and not scored and pack == 8:
         pack, depth = 16, 1  # Longer runs to merge.
+    if is_binned:  # Each pixel takes more registers. This is not tuned on a device.
+        pack, threads, blocks = min(pack, 4), 512, 2
     if resize and resize.interpolates and resize.x.scale <= 1 and plan.truth not in teamed:
         pack, threads = 4, 768 if width < 64 else 1024  # Fewer threads get more registers.
     elif resize or teamed:
@@ -91,7 +96,7 @@ def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
 def walk_axes(plan: Plan) -> list[tuple[int, ...]]:
     """The axes that the kernel walks, innermost first, each as its length and the three inputs' strides.
 
-    Samples, and resized axes, are never merged with others.
+    Samples, layers and resized axes, are never merged with others.
     """
     weights = plan.weights.strides if plan.weights else (0,) * len(plan.shape)
     columns = plan.shape, plan.truth.strides, plan.pred.strides, weights
@@ -100,14 +105,15 @@ def walk_axes(plan: Plan) -> list[tuple[int, ...]]:
         rank = len(plan.pred.resize.axes)
         outer = merge_axes(*(column[:-rank] for column in columns))
         return [*reversed(single[-rank:]), *(axis for axis in outer if axis[0] > 1)]
-    if (plan.samples or 0) > 1:
-        return [*merge_axes(*(column[1:] for column in columns)), single[0]]
-    return merge_axes(*columns)
+    return [
+        *merge_axes(*(column[plan.span_axes :] for column in columns)),
+        *reversed(single[: plan.span_axes]),
+    ]
 
 
 def bin_size(plan: Plan, constant: bool) -> int:
     """The bytes of a bin in shared memory."""
-    return 8 if plan.weights and (constant or not plan.masked) else 4
+    return 8 if plan.lookup.form.bins or (plan.weights and (constant or not plan.masked)) else 4
 
 
 def _channels_last(operand: Operand) -> bool:
@@ -131,6 +137,11 @@ def _source_type(plan: Plan, operand: Operand, tuning: Tuning) -> str:
     number = _format(operand.dtype, operand.itemsize)
     rule, resize = operand.argmax_rule, operand.resize
     scores = rule and f"{rule.scores}, {str(rule.unique).lower()}"
+    if rule and operand is plan.pred and plan.lookup.form.bins:
+        real = "double" if real_dtype(operand.dtype) == "float64" else "float"
+        if plan.lookup.form.kind == "curves":
+            return f"Ranked<{number}, {real}>"
+        return f"Confident<{number}, {real}, {rule.scores}, {int(operand.name == 'logits')}>"
     if rule is None:
         name = f"Stored<{which}, {number}>"
     elif resize and resize.interpolates:

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from segscore.backends.errors.readings import THRESHOLDS, Survey, likely_readings, stray_cause, whole_numbers
+from segscore.backends.inputs.form import MATRIX, Form
 from segscore.backends.inputs.views import PRED, WEIGHTS
 from segscore.labels.presets import dataset_of
 from segscore.labels.scheme import ONE_BASED, SIDES, Labels
 from segscore.support.errors import Code, InputError, Remedy, abridge
 
+_NAN = "logits hold NaN at a scored pixel"
 _OVERLAP = "channels that overlap (several are equal at the top)"
-_PER_CHANNEL = Remedy("if a pixel can have several classes, score each channel alone, as two classes")
+_PER_CHANNEL = Remedy("if a pixel can have several classes, score it with MultiLabel")
 
 
 class LabelError(InputError):
@@ -34,8 +36,26 @@ def describe(
     if values is not None:
         return _bad_labels(labels, SIDES[which], whole_numbers(values), survey)
     if which == PRED:
-        return InputError("logits hold NaN at a scored pixel")
+        return InputError(_NAN)
     return not_one_hot(overlapping=None)
+
+
+def for_form(error: InputError, form: Form) -> InputError:
+    """An error of `describe`, in the words and with the remedies that suit a table of another form."""
+    if form.kind == "calibration" and error.cause == _NAN:
+        return InputError("a scored pixel has NaN, infinite logits, or a probability outside 0 to 1")
+    if form != MATRIX:
+        known = (
+            {"ignore", "truth", "pred", "weights", "logits", "threshold"}
+            if form.ignored
+            else {"ignore", "truth", "weights", "classes"}
+        )
+        error.remedies = tuple(
+            each
+            for each in error.remedies
+            if known >= each.options.keys() and not (form.ignored and "Labels(" in each.words)
+        )
+    return error
 
 
 def not_one_hot(overlapping: bool | None, axis: int | None = None) -> InputError:

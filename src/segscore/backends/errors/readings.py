@@ -234,7 +234,7 @@ def _numberings(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
         found = {value for side in SIDES for value in survey.values[side]} - set(labels.ignore)
         classes = {value for value in found if not looks_void(labels, value)}
         # Sparse codes, such as 0, 128 and 255, may include a value that is usually void.
-        for top in {max(classes, default=0), max(found) if len(found) <= len(labels) else 0}:
+        for top in {max(classes, default=0), max(found, default=0) if len(found) <= len(labels) else 0}:
             if len(labels) <= max(classes, default=0) <= top < MAX_CLASSES:
                 words = [f"the classes are 0 to {top}"]
                 yield _reading(Labels(top + 1, labels.ignore), survey, words, {"classes": top + 1})

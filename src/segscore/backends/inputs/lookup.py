@@ -1,11 +1,12 @@
 """The look-up from stored values to *codes*, which are the rows or the columns of the table.
 
-The table has C + 2 rows and columns: the classes, then *ignored*, then *stray*. Kernels only fill it.
+There are C + 2 codes: the classes, then *ignored*, then *stray*. Kernels only fill the table.
 What the ignored row holds means nothing: a kernel may put masked pixels and padding there.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -14,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.backends.inputs.form import MATRIX, Form
 from segscore.labels.scheme import Labels
 from segscore.support.rounding import round_up
 
@@ -64,11 +66,12 @@ class Lookup:
     classes: int  # The number of classes.
     ignored: int  # The row of truth that is not scored, and the column of predictions of no class.
     stray: int  # The row, and the column, of values that are neither a class nor ignored.
-    width: int  # The number of rows, and of columns, of the table.
+    width: int  # The number of codes, and so of a matrix's rows and columns.
+    form: Form  # What the table counts.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickles as the receiving process's one object for these labels, whose plans are cached."""
-        return lookup_of, (self.labels, self.strays)
+        return lookup_of, (self.labels, self.strays, self.form)
 
     @property
     def index_dtype(self) -> str:
@@ -76,13 +79,25 @@ class Lookup:
         return "uint8" if self.width <= 256 else "uint16"
 
     @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The rows and the columns of the table, whose layers lie one below the other."""
+        rows, columns = self.form.layer_shape(self.width)
+        return self.form.layers * rows, columns
+
+    @cached_property
+    def layer_cells(self) -> int:
+        return math.prod(self.form.layer_shape(self.width))
+
+    @cached_property
     def cells(self) -> int:
         """The length of the flat table, with room for vector loops to run past its last cell."""
-        return round_up(self.width**2, 1024)
+        return round_up(math.prod(self.shape), 1024)
 
     @cached_property
     def sample_width(self) -> int:
-        """The length of one sample's row: hits, truth and predicted per class, then hits per group."""
+        """The length of one sample's row, which `SampleCounts` divides."""
+        if self.form.kind == "channels":
+            return 4 * self.form.layers
         return 3 * self.classes + len(self.labels.groups)
 
     @cached_property
@@ -104,12 +119,16 @@ class Lookup:
         return belongs
 
 
-@lru_cache(maxsize=64)
-def lookup_of(labels: Labels, strays: Strays = "refuse") -> Lookup:
+def lookup_of(labels: Labels, strays: Strays = "refuse", form: Form = MATRIX) -> Lookup:
     """The look-up for a scheme.
 
     Ignoring comes first for the truth, and last for the prediction, where a class is always a class.
     """
+    return _lookup(labels, strays, form)
+
+
+@lru_cache(maxsize=128)
+def _lookup(labels: Labels, strays: Strays, form: Form) -> Lookup:
     ignored, stray = len(labels), len(labels) + 1
     ignore = dict.fromkeys(labels.ignore, ignored)
 
@@ -120,4 +139,4 @@ def lookup_of(labels: Labels, strays: Strays = "refuse") -> Lookup:
 
     truth = Coding(codes(labels.truth_map) | ignore, ignored if strays == "drop-truth" else stray)
     pred = Coding(ignore | codes(labels.pred_map), stray)
-    return Lookup(labels, truth, pred, strays, len(labels), ignored=ignored, stray=stray, width=stray + 1)
+    return Lookup(labels, truth, pred, strays, len(labels), ignored, stray, width=stray + 1, form=form)

@@ -25,6 +25,12 @@ class UpdateOptions(NamedTuple):
     samples: int | None = None  # The length of axis 0, if each sample along it is to get a row.
     inclusive: bool = False  # Whether a score that equals the threshold is class 1.
     is_window: bool = False  # Whether the inputs are cut from larger ones, so cannot show they are one-hot.
+    probabilities: bool = False  # For a calibration: whether the scores have been through their softmax.
+    # Where there are channels: a threshold for each, in place of `threshold`; the one channel to count, and
+    # their number; and whether the back end can count them as they lie when they are the innermost axis.
+    thresholds: tuple[float, ...] | None = None
+    channel: tuple[int, int] | None = None
+    interleaves: bool = False
 
     def check(self, classes: int) -> None:
         """Refuse combinations that mean nothing."""
@@ -63,7 +69,7 @@ class UpdateOptions(NamedTuple):
     @property
     def pred_name(self) -> str:
         """The name of the prediction's argument, for messages."""
-        return "logits" if self.logits else "pred"
+        return "probabilities" if self.probabilities else "logits" if self.logits else "pred"
 
 
 PLAIN = UpdateOptions()

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segscore.backends.inputs.form import MATRIX
+from segscore.backends.inputs.layers import Lined, line_up
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.one_hot import suspect_axes
 from segscore.backends.inputs.options import LINEAR, UpdateOptions
-from segscore.backends.inputs.shapes import Axes, align, resized_rank
+from segscore.backends.inputs.shapes import Axes, resized_rank
 from segscore.backends.inputs.sort_keys import INFINITY, floor_key, key_range
 from segscore.backends.inputs.views import ITEMSIZE, PRED, TRUTH, WEIGHTS, Layout, View
 
@@ -106,6 +108,15 @@ class Plan:
     one_hot_axes: tuple[int, ...]  # The axes along which inputs that were given as labels could be one-hot.
     order: tuple[int, ...]  # For each axis of `shape`, which of the caller's pixel axes it is.
     flipped: tuple[int, ...]  # The caller's pixel axes that are walked backwards.
+    # A *span* is the pixels of one sample in one layer. These many of the first axes count the spans.
+    span_axes: int
+    # The spans of a sample. If `is_interleaved` it is one, and the layers take turns from pixel to pixel.
+    spans: int
+    is_interleaved: bool
+
+    @property
+    def span_pixels(self) -> int:
+        return self.sample_pixels // self.spans
 
     @property
     def operands(self) -> list[Operand]:
@@ -129,14 +140,20 @@ def make_plan(
 ) -> Plan:
     """Check the shapes and options, and choose the order of the walk."""
     options.check(lookup.classes)
-    t, p, w = align(truth, pred, weights, options, lookup.classes)
-    resize = _resize(t.shape, p, pred[0], options)
-    heavier = p if p.scores or ITEMSIZE[pred[0].lstrip("~")] > ITEMSIZE[truth[0].lstrip("~")] else t
+    lined, layers = line_up(truth, pred, weights, options, lookup), lookup.form.layers
+    which = int(bool(lined.pred.scores) or ITEMSIZE[pred[0].lstrip("~")] > ITEMSIZE[truth[0].lstrip("~")])
+    starts = [stride * (options.channel or (0,))[0] for stride in lined.layer_strides]
+    span_axes = 1 if (options.samples or 0) > 1 else 0
+    is_interleaved = layers > 1 and _is_innermost(lined, which, weights, options)
+    if is_interleaved:
+        lined = lined.with_layers(layers, len(lined.truth.shape))
+    elif layers > 1:
+        lined, span_axes = lined.with_layers(layers, span_axes), span_axes + 1
+    t, p, w, _ = lined
+    resize, heavier = _resize(t.shape, p, pred[0], options), (t, p)[which]
     # Counting does not care about pixel order, so follow memory. Samples and resized images keep theirs.
     # The axes of a resized volume stay last, in any order, since medical files hold them the other way round.
-    kept = 1 if (options.samples or 0) > 1 else 0
-    if resize:
-        kept = len(t.shape) - (3 if len(resize.axes) == 3 else 0)
+    kept = len(t.shape) - (3 if len(resize.axes) == 3 else 0) if resize else span_axes
     steps = [abs(stride) or math.inf for stride in heavier.strides]  # A broadcast axis goes outermost.
     rest = sorted(range(kept, len(t.shape)), key=lambda axis: -steps[axis])
     order = [*range(kept), *rest]
@@ -146,29 +163,41 @@ def make_plan(
         resize = resize._replace(axes=tuple(resize.axes[axis - len(order)] for axis in order[-rank:]))
         p = p._replace(strides=p.strides[:-rank] + (0,) * rank)
 
-    def operand(name: str, layout: Layout, axes: Axes) -> Operand:
-        offset = sum((t.shape[axis] - 1) * axes.strides[axis] for axis in flipped)
+    def operand(name: str, layout: Layout, axes: Axes, start: int) -> Operand:
+        offset = start + sum((t.shape[axis] - 1) * axes.strides[axis] for axis in flipped)
         strides = tuple(-axes.strides[axis] if axis in flipped else axes.strides[axis] for axis in order)
         dtype = layout[0].lstrip("~")
         rule = _argmax_rule(name, dtype, axes, options) if axes.scores else None
         return Operand(name, dtype, dtype != layout[0], offset, strides, rule, resize if axes is p else None)
 
-    weighing = operand("weights", weights, w) if weights and w else None
+    is_matrix = lookup.form == MATRIX and options.channel is None
+    weighing = operand("weights", weights, w, starts[WEIGHTS]) if weights and w else None
     return Plan(
         lookup=lookup,
         shape=tuple(t.shape[axis] for axis in order),
         pixels=math.prod(t.shape),
         samples=options.samples,
         sample_pixels=math.prod(t.shape) // (options.samples or 1),
-        truth=operand("truth", truth, t),
-        pred=operand(options.pred_name, pred, p),
+        truth=operand("truth", truth, t, starts[TRUTH]),
+        pred=operand(options.pred_name, pred, p, starts[PRED]),
         weights=weighing,
         masked=weighing is not None and weighing.dtype == "bool",
         fractional=weighing is not None and weighing.dtype in INFINITY,
-        one_hot_axes=suspect_axes(truth[1], pred[1], options, lookup.classes),
+        one_hot_axes=suspect_axes(truth[1], pred[1], options, lookup.classes) if is_matrix else (),
         order=tuple(order),
         flipped=tuple(flipped),
+        span_axes=span_axes,
+        spans=1 if is_interleaved else layers,
+        is_interleaved=is_interleaved,
     )
+
+
+def _is_innermost(lined: Lined, which: int, weights: Layout | None, options: UpdateOptions) -> bool:
+    """Whether the layers can be counted as they lie in the truth (0) or the prediction (1): innermost."""
+    axes, step = lined[:2][which], lined.layer_strides[which]
+    others = [abs(stride) for length, stride in zip(axes.shape, axes.strides, strict=True) if length > 1]
+    is_plain = options.resize is None and (weights is None or weights[0] == "bool")
+    return options.interleaves and is_plain and 0 < step < min(others, default=0)
 
 
 def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:

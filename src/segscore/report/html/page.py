@@ -45,6 +45,7 @@ class Page(NamedTuple):
     summary: Mapping[str, Any]
     samples: Mapping[str, Any] | None
     # The matrix and its shares by row: classes by classes, with the missed pixels as a last column.
+    # Channels have no matrix, and so no rows.
     counts: NDArray[Any]
     shares: NDArray[Any]
     # Its costliest cells: the row, the column, and the mIoU that each costs.
@@ -60,7 +61,7 @@ def page_html(page: Page) -> str:
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    sections = [_headlines(page), _classes(page), _confusions(page)]
+    sections = [_headlines(page), _classes(page), _confusions(page) if page.counts.size else ""]
     if tables := object_rows(page.summary):
         note = (
             "An object is split if it holds most of each of several predicted ones, "
@@ -78,6 +79,7 @@ def page_html(page: Page) -> str:
             _cases(page, page.samples),
         )
         sections += [cases, worst] if page.origin.has_volumes else [worst, cases]
+    heatmap = _heatmap(page) if page.counts.size else ""
     title = escape(page.origin.title or "Segmentation scores")
     sources = "; ".join(f"truth: {each['truth']}, prediction: {each['pred']}" for each in page.origin.sources)
     return (
@@ -86,7 +88,7 @@ def page_html(page: Page) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<link rel="icon" href="data:,"><title>{title}</title><style>{style}</style></head>\n'
         f'<body><h1>{title}</h1><p class="note">{escape(sources)}</p>'
-        f"<main>{''.join(sections)}{_heatmap(page)}</main><script>{script}</script></body></html>\n"
+        f"<main>{''.join(sections)}{heatmap}</main><script>{script}</script></body></html>\n"
     )
 
 

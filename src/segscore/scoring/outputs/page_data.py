@@ -30,7 +30,7 @@ def page_of(
     scores: Scores, summary: Mapping[str, Any], samples: SampleScores | None, shown: Shown, origin: Origin
 ) -> Page:
     """The page of a run's pooled scores, and of its samples on the host if it has any."""
-    matrix, missed = on_host(scores.matrix), on_host(scores.missed)
+    matrix, missed = (np.zeros((0, 0)), np.zeros(0)) if scores._channels else map(on_host, scores._table())
     cases = sample_summary(samples, shown, _WORST) if samples else None
     return Page(
         labels=scores.labels,
@@ -40,7 +40,9 @@ def page_of(
         samples=cases,
         counts=np.column_stack([matrix, missed]),
         shares=normalized(matrix, missed, "row"),
-        confusions=costliest_confusions(matrix, missed, scores.absent, scores._mean_classes, _CONFUSIONS),
+        confusions=costliest_confusions(matrix, missed, scores.absent, scores._mean_classes, _CONFUSIONS)
+        if matrix.size
+        else [],
         intervals=_intervals(scores, samples, shown, origin.has_volumes)
         if samples and len(samples.ids) > 1
         else {},

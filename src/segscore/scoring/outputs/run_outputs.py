@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from segscore.report.csv import csv_chunks
 from segscore.report.rows import occurring, subset_rows
 from segscore.report.terminal import columns, matrix_text, samples_text, scores_text
 from segscore.report.text import Shown, printable
-from segscore.scoring.availability import measured_scores, require_measured
+from segscore.scoring.availability import measured_scores, require_measured, require_one_class_per_pixel
 from segscore.scoring.catalogue import CATALOGUE
 from segscore.scoring.means import mean_classes
 from segscore.scoring.names import ScoreName, shown
@@ -39,21 +40,23 @@ class RunOutputs:
         self._scores = scores_of(state, None, None)
         self.summary = summary(self._scores, spelling)
         in_means = mean_classes(state.labels, None)
-        names = list(map(ScoreName.parse, asked))
+        names, of_channels = list(map(ScoreName.parse, asked)), bool(state.form.ignored)
+        choose = partial(shown, of_channels=of_channels)
         for name in names:  # Refused now, before anything is written.
+            require_one_class_per_pixel(name.score, of_channels)
             require_measured(name.score, state.labels, known.measured, in_means)
         has_samples, measured = (
             bool(state.sample_count),
             measured_scores(known.measured, in_means, headlines=True),
         )
         measured = [name for name in measured if has_samples or CATALOGUE[name].is_pooled]
-        self._shown = shown(asked, measured, per_case=has_samples and known.origin.has_volumes)
-        self._on_page = shown(
+        self._shown = choose(asked, measured, per_case=has_samples and known.origin.has_volumes)
+        self._on_page = choose(
             asked, measured, per_case=state.sample_count > 1 or bool(self._shown.sample_columns)
         )
         self._unshown = "" if asked or measured else ", ".join(measured_scores(known.measured))
         # What is asked for only adds to the JSON and the CSV.
-        self._in_json = shown(["iou", "dice", *asked, *measured], per_case=has_samples)
+        self._in_json = choose(["iou", "dice", *asked, *measured], per_case=has_samples)
         self._in_csv = shown([*measured_scores(known.measured), *asked])
         self._samples = None
         if has_samples or self._shown.sample_columns or by is not None:
@@ -66,7 +69,11 @@ class RunOutputs:
         scores, samples, title = self._scores, self._samples, self._known.origin.title
         blocks = [
             *([printable(title)] if title else []),
-            *matrix_text(scores.names, scores.matrix, scores.missed, occurring(self.summary)),
+            *(
+                []
+                if scores._channels
+                else matrix_text(scores.names, scores.matrix, scores.missed, occurring(self.summary))
+            ),
             scores_text(self.summary, self._shown),
         ]
         if samples and (len(samples.ids) > 1 or self._shown.sample_columns):
@@ -82,7 +89,7 @@ class RunOutputs:
     def json(self) -> dict[str, Any]:
         """`Scores.to_dict`, with the run's origin, all that is known per sample, and any subsets."""
         origin = self._known.origin
-        data = {**self.summary, "matrix": plain(self._scores.matrix)}
+        data = {**self.summary, "matrix": None if self._scores._channels else plain(self._scores.matrix)}
         data |= {"title": origin.title or None, "sources": list(origin.sources)}
         if self._samples:
             data["per_sample"] = with_infinity(sample_summary(self._samples, self._in_json))

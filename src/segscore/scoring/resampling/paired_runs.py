@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from segscore.backends.inputs.form import require_same_form
 from segscore.labels.scheme import PRESENTATION
 from segscore.scoring.availability import settings_of
 from segscore.scoring.resampling.intervals import Resampler
@@ -25,6 +26,7 @@ def undecided_defaults(runs: Mapping[str, State]) -> frozenset[str]:
     """The defaults on which some runs, by name, disagree. Raises if their labels count different things."""
     first, undecided = next(iter(runs.values())), frozenset[str]()
     for run in runs.values():
+        require_same_form(first.form, run.form, "compared")
         differences = first.labels.differences(run.labels)
         if blocking := [text for field, text in differences.items() if field not in _MAY_DIFFER]:
             raise ValueError(f"the runs have different labels ({'; '.join(blocking)})")

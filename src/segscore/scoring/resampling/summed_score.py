@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import Absent, ClassRefs, Labels, check_absent
 from segscore.scoring import means
-from segscore.scoring.availability import require_measured
+from segscore.scoring.availability import require_measured, require_one_class_per_pixel
 from segscore.scoring.counts import Counts, group_totals, ratio
 from segscore.scoring.names import ScoreName
 from segscore.storage.columns import COUNTS, Block, Measure, kinds_of
@@ -48,7 +48,6 @@ class SummedScore:
             name for name, kind in kinds_of([giver] if giver else []).items() if kind == "total"
         )
         self._parts = 2 if self.score.is_bounded else 3  # A bounded score is never infinite.
-        self._width = 3 * len(labels) + len(labels.groups)
         self.is_headline = self.score.kind != "per class"
         default: Absent = "skip" if self._per_sample else labels.absent
         self.absent = default if absent is None else check_absent(absent)
@@ -76,6 +75,7 @@ class SummedScore:
 
     def require_measured(self, samples: Samples) -> None:
         """Raise if the samples lack a column that the score reads."""
+        require_one_class_per_pixel(self.score, bool(samples.channels))
         require_measured(self.score, self._labels, samples.measured, () if self._of_groups else self.members)
 
     def terms(self, block: Block) -> Floats:
@@ -153,16 +153,20 @@ class SummedScore:
             size = np.maximum(defined / units, defined > 0)
             return np.array([[*(end * size), *size] for end in self.score.worst_and_best])
         per_class = np.broadcast_to(units if self.is_headline else np.clip(holders, 1, units), holders.shape)
-        truth = SampleCounts.split(sums[: self._width], len(self._labels)).truth / per_class
+        own = SampleCounts.split(self._columns(sums)[COUNTS], len(self._labels))
+        truth, of_channels = own.truth / per_class, len(own.group_hits) > len(self._labels.groups)
+        scored = np.maximum(own.group_hits / units, truth) if of_channels else truth.sum()
         groups = group_totals(truth, self._labels.groups) if self._labels.groups else np.empty(0)
         hits, pred, largest = np.zeros_like(truth), np.zeros_like(truth), truth.argmax()
         if self.score.failure == "false alarms":
             pred = truth
         elif self.score.failure == "negatives as positives":
-            pred = np.minimum(truth, truth.sum() - truth)
+            pred = np.minimum(truth, scored - truth)
         elif self.score.failure == "one class":
             hits[largest], pred[largest] = truth[largest], truth.sum()
         wrong, right = SampleCounts(hits, truth, pred, 0 * groups), SampleCounts(truth, truth, truth, groups)
+        if of_channels:
+            wrong, right = wrong._replace(group_hits=scored), right._replace(group_hits=scored)
         rows = [list(wrong), list(right)]
         if self.score.totals:  # These fail by misses.
             size = self._columns(sums)[self.score.totals[1]] / np.append(per_class, [units] * len(groups))
@@ -176,8 +180,9 @@ class SummedScore:
     def _columns(self, sums: Floats) -> dict[str, Floats]:
         """The terms of a pooled score by name."""
         names = self._totals
-        totals = np.split(sums[..., self._width :], len(names), axis=-1) if names else []
-        return {COUNTS: sums[..., : self._width], **dict(zip(names, totals, strict=True))}
+        width = sums.shape[-1] - len(names) * (len(self._labels) + len(self._labels.groups))
+        totals = np.split(sums[..., width:], len(names), axis=-1) if names else []
+        return {COUNTS: sums[..., :width], **dict(zip(names, totals, strict=True))}
 
     def _entering(self, counts: Counts) -> Any:
         return means.under_policy(self.score, counts, self.absent, self._chosen)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,7 +15,12 @@ from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_absent
 from segscore.report.text import Shown, stated
 from segscore.scoring import means
-from segscore.scoring.availability import measured_scores, require_measured, settings_of
+from segscore.scoring.availability import (
+    measured_scores,
+    require_measured,
+    require_one_class_per_pixel,
+    settings_of,
+)
 from segscore.scoring.catalogue import (
     PER_CLASS,
     OverallAttributes,
@@ -22,7 +28,7 @@ from segscore.scoring.catalogue import (
     Score,
     class_mean,
 )
-from segscore.scoring.counts import group_hits, group_totals, margins, normalized
+from segscore.scoring.counts import group_hits, group_totals, margins, normalized, total
 from segscore.scoring.hints import misreading
 from segscore.scoring.names import add_scores, shown
 from segscore.scoring.results.class_scores import ClassScores
@@ -74,22 +80,29 @@ class Scores(ClassScores, OverallAttributes):
         coverage: Coverage | None = None,
         measured: Measured | None = None,
         row: AnyArray | None = None,
+        channels: tuple[tuple[int, ...], ...] = (),
     ) -> None:
         # `missed` is in the user's library. `matrix` is NumPy on the host, and nobody else may change it.
-        # A subset of the samples has neither, but the `row` of their counts added up.
+        # A subset of the samples has neither, but the `row` of their counts added up. Nor do
+        # `channels`, which has the ignored values of each; their `missed` only shows the user's library.
         self.labels, self._matrix, self._coverage, self._row = labels, matrix, coverage, row
         self._missed = on_host(missed) if isinstance(matrix, np.ndarray) else missed
-        sums = margins(matrix, self._missed) if row is None else SampleCounts.split(row, len(labels))[:3]
+        sums = (
+            margins(matrix, self._missed)
+            if row is None
+            else SampleCounts.split(row, len(labels))[: 3 + bool(channels)]
+        )
+        self._channels = channels
         self._mean_classes = means.mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
         chosen = means.selection(self._mean_classes, sums[0])
         self._measured = measured
-        totals = measured and {name: total[: len(labels)] for name, total in measured.totals.items()}
-        like = missed if row is None else row
+        totals = measured and {name: each[: len(labels)] for name, each in measured.totals.items()}
+        like = row if missed is None else missed
         super().__init__(
             labels.names, sums, policy, chosen, like, totals or None, measured.measures if measured else ()
         )
-        if not self._counts.scored[0] > 0:
+        if not (self._counts.scored[0] > 0 or (channels and total(self._counts.scored) > 0)):
             raise ValueError(NOTHING_SCORED)
 
     @classmethod
@@ -162,7 +175,7 @@ class Scores(ClassScores, OverallAttributes):
         hits = group_hits(self._matrix, groups) if self._row is None else self._row[-len(groups) :]
         sums = hits, truth, pred, self._counts.scored
         pooled = self._measured.totals if self._measured else {}
-        totals = {name: total[len(self.labels) :] for name, total in pooled.items()}
+        totals = {name: each[len(self.labels) :] for name, each in pooled.items()}
         return ClassScores(
             tuple(groups),
             sums,
@@ -274,6 +287,7 @@ class Scores(ClassScores, OverallAttributes):
             "coverage": self._coverage and tuple(self._coverage),
             "measured": self._measured and tuple(self._measured),
             "row": self._row,
+            "channels": self._channels,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -284,6 +298,10 @@ class Scores(ClassScores, OverallAttributes):
 
     def _table(self) -> tuple[AnyArray, AnyArray]:
         """The matrix and the missed pixels."""
+        if self._channels:
+            raise ValueError(
+                "channels may overlap, and have no confusion matrix; `MultiLabel.matrix` has one for each"
+            )
         if self._row is not None:
             raise ValueError(
                 "the scores of a subset have no confusion matrix, "
@@ -293,12 +311,14 @@ class Scores(ClassScores, OverallAttributes):
         return self._matrix, self._missed
 
     def _require(self, score: Score) -> None:
+        require_one_class_per_pixel(score, bool(self._channels))
         if score.measure:
             classes = self._mean_classes if score.kind == "class mean" else ()
             require_measured(score, self.labels, self._measured, classes)
 
     def _shown(self) -> Shown:
-        return shown(measured=measured_scores(self._measured, self._mean_classes, headlines=True))
+        measured = measured_scores(self._measured, self._mean_classes, headlines=True)
+        return shown(measured=measured, of_channels=bool(self._channels))
 
     def __str__(self) -> str:
         from segscore.report.terminal import scores_text
@@ -320,15 +340,24 @@ def scores_of(state: State, absent: Absent | None, mean_over: ClassRefs | None) 
     table.wait()
     with LOCK:
         labels, known = state.labels, state.provenance
-        matrix, missed = table.read()
+        if channels := state.form.ignored:
+            row = SampleCounts.of_channels(table.counts()).joined()
+        else:
+            matrix, missed = table.read()
     require_decided(known.undecided - {"sample_absent"}, absent, mean_over, len(labels))
+    if channels:
+        return Scores(
+            labels, None, table.export(row), absent, mean_over, known.coverage, known.measured, row, channels
+        )
     return Scores(labels, matrix, table.export(missed), absent, mean_over, known.coverage, known.measured)
 
 
 def scores_of_subset(samples: Samples, absent: Absent | None, mean_over: ClassRefs | None) -> Scores:
     """The pooled scores of some samples on the host."""
     row = sum(block[COUNTS].sum(axis=0) for block in samples.blocks)
-    return Scores(samples.labels, None, None, absent, mean_over, None, samples.measured, row)
+    return Scores(
+        samples.labels, None, None, absent, mean_over, None, samples.measured, row, samples.channels
+    )
 
 
 def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
@@ -340,7 +369,9 @@ def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
         "classes": list(labels.names),
         "absent": scores.absent,
         "encodings": encodings(labels),
-        "ignore": list(labels.ignore),
+        "ignore": sorted(set(itertools.chain(*scores._channels)))
+        if scores._channels
+        else list(labels.ignore),
         "mean_over": [labels.names[index] for index in sorted(scores._mean_classes)],
         **scores._plain(),
         "missed": plain(scores._missed) if has_matrix else None,

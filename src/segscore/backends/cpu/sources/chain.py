@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.cpu.sources import argmax, interpolate, resize
+from segscore.backends.cpu.sources import argmax, binned, interpolate, resize
 from segscore.backends.cpu.sources.elements import PADDING, Walk, Widen, elements, widened
 from segscore.backends.cpu.sources.stored import Stored, stored
 from segscore.backends.inputs.lookup import Coding, Lookup
 from segscore.backends.inputs.plan import ArgmaxRule, Operand, Plan, Resize, ResizedAxis, merge_axes
+from segscore.backends.inputs.score_bins import real_dtype
 from segscore.backends.inputs.sort_keys import sort_key_size
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.support.hash_table import hash_table
@@ -125,12 +126,29 @@ class Sources:
         offset, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + round_up(size, 64)
         return offset
 
-    def numbers(self, operand: Operand, dtype: str) -> int:
-        """The source of an input's elements, as `dtype`."""
-        source = self._walk(operand)
+    def numbers(self, operand: Operand, dtype: str, copies: int = 1) -> int:
+        """The source of an input's elements, as `dtype`. Its buffers have room for so many results."""
+        size = max(ITEMSIZE[dtype], operand.itemsize)
+        source = self._walk(operand, self._buffer(size, copies))
         if dtype == operand.dtype:
             return source
-        return self.place(Widen(widened(operand.dtype, dtype).address, source, self._buffer(ITEMSIZE[dtype])))
+        return self.place(Widen(widened(operand.dtype, dtype).address, source, self._buffer(size, copies)))
+
+    def bins(self, operand: Operand) -> int:
+        """The source of the prediction's bins and amounts."""
+        form, rule, dtype = self._plan.lookup.form, operand.argmax_rule, real_dtype(operand.dtype)
+        assert rule is not None
+        is_curve, step = form.kind == "curves", self._step(ITEMSIZE[dtype])
+        function = binned.ranked(dtype) if is_curve else binned.confident(dtype, operand.name == "logits")
+        inner, out = self.numbers(operand, dtype, rule.scores), self._buffer(4, 4)
+        scores = {
+            "scores": rule.scores,
+            "stride": rule.stride,
+            "planes": self.reserve(8 * rule.scores + 2 * step),
+        }
+        return self.place(
+            binned.Binned(function.address, inner, out, self._step(4), form.bins, inner_step=step, **scores)
+        )
 
     def keys(self, operand: Operand, keys: Keying) -> int:
         """The source of an input's keys."""

@@ -1,4 +1,5 @@
-// Counts pairs of labels into a table of (C + 2) x (C + 2) cells: the classes, ignored, and stray.
+// Counts pairs of labels into a table of (C + 2) x (C + 2) cells: the classes, ignored, and stray. Or it
+// fills a table of another FORM, as form.py describes.
 //
 // Each thread takes packs of PACK consecutive pixels of a row. A *source* turns a pack into codes, and the
 // one counter adds them to bins in shared memory, which a block flushes into the table after each piece of
@@ -8,7 +9,7 @@
 //
 //     for sample in range(samples):
 //         for i in pixels_of(sample):
-//             table[row_of(truth[i]), column_of(pred[i])] += weights[i]
+//             table[layer_of(i)][row_of(truth[i]), column_of(pred[i])] += weights[i]
 //         sample_rows[sample] = hits, truth and predicted per class, and hits per group, of this sample
 //
 // Nothing can be raised from here, so the first stray goes into `note`, whose words engine.py describes.
@@ -18,12 +19,13 @@
 #include "stored.cuh"
 #include "argmax.cuh"
 #include "resize.cuh"
+#include "binned.cuh"
 #include "weights.cuh"
 
 typedef TRUTH Truth;
 typedef PRED Pred;
 typedef WEIGHTS Weights;
-typedef Weights::Bin Bin;
+typedef Choose<IS_BINNED, u64, Weights::Bin>::Type Bin;
 typedef Weights::Amount Amount;
 
 // One pack of each input, in registers.
@@ -84,13 +86,22 @@ DEVICE void walk(const Job& job, const Inputs& inputs, i64 begin, i64 end, Visit
     }
 }
 
-// Adds to one cell of the table, and to its sample's `row` if there is one.
+// Adds to one cell of a layer, and to its sample's `row` if there is one. For channels, `groups` is their
+// number, and `row` begins at this one's hits.
 RARE void add_to_table(Amount* table, Amount* row, const u8* member, u32 width, u32 groups, u32 cell,
                        Amount amount) {
     atomicAdd(table + cell, amount);
+    if (IS_BINNED) return;
     u32 classes = width - 2, stray = width - 1, truth = cell / width, pred = cell % width;
     if (truth == stray || (truth < classes && pred == stray)) header().met_stray = 1;
     if (!row || truth >= classes) return;
+    if (FORM == CHANNELS) {
+        if (truth == 1 && pred == 1) atomicAdd(row, amount);
+        if (truth == 1) atomicAdd(row + groups, amount);
+        if (pred == 1) atomicAdd(row + 2 * groups, amount);
+        atomicAdd(row + 3 * groups, amount);
+        return;
+    }
     if (truth == pred) atomicAdd(row + truth, amount);
     atomicAdd(row + classes + truth, amount);
     if (pred < classes) atomicAdd(row + 2 * classes + pred, amount);
@@ -121,13 +132,14 @@ struct Counter {
     u64* note;
     u32 current;  // If MERGE, the cell of the run that this thread is in,
     Bin pending;  // and what that run has added up to.
+    int positive;  // For curves, the true class of a positive pixel.
 
     DEVICE Bin* bins() const { return (Bin*)(shared + sizeof(Header)); }
     DEVICE u32* tags() const { return (u32*)(bins() + job.slots); }
 
     DEVICE void flush_cell(u32 cell, Amount amount) const {
-        add_to_table(table, row, (const u8*)(lookup + job.membership), u32(job.width), u32(job.groups), cell,
-                     amount);
+        add_to_table(table, row, (const u8*)(lookup + job.membership), u32(job.width),
+                     u32(FORM == CHANNELS ? job.layers : job.groups), cell, amount);
     }
     DEVICE void add(u32 cell, Bin amount) const {
         if (!amount) return;
@@ -145,6 +157,18 @@ struct Counter {
         else
             flush_cell(cell, amount);
     }
+#if IS_BINNED
+    DEVICE void operator()(const Pixels& pixels, int k, int truth, int pred) {
+        if (truth == job.ignored() || !pixels.weights.weight(k)) return;
+        if (truth > job.ignored() || pred > job.ignored()) {
+            header().met_stray = 1;
+            return;
+        }
+        u32 cell = 4 * pixels.pred.bin[k];
+        add(cell + (truth == (FORM == CURVES ? positive : pred)), 1);
+        add(cell + 2, pixels.pred.first[k]), add(cell + 3, pixels.pred.second[k]);
+    }
+#else
     DEVICE void operator()(const Pixels& pixels, int k, int truth, int pred) {
         u32 width = u32(job.width), cell = truth * width + pred;
         Bin amount = pixels.weights.weight(k);
@@ -158,6 +182,7 @@ struct Counter {
         if (cell != current) add(current, pending), current = cell, pending = 0;
         pending += amount;
     }
+#endif
     DEVICE void clear() const {
         for (int k = threadIdx.x; k < job.slots * job.copies; k += THREADS) {
             bins()[k] = 0;
@@ -213,16 +238,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     const Inputs inputs = {{truth, pred, weights}, lookup};
     Truth::prepare(job, lookup), Pred::prepare(job, lookup);
     for (i64 piece = blockIdx.x; piece < job.pieces; piece += gridDim.x) {
-        i64 sample = piece / job.sample_pieces;
-        i64 begin = sample * job.sample_packs + piece % job.sample_pieces * job.piece_packs;
-        i64 end = lesser(begin + job.piece_packs, (sample + 1) * job.sample_packs);
+        i64 span = piece / job.span_pieces;
+        i64 begin = span * job.span_packs + piece % job.span_pieces * job.piece_packs;
+        i64 end = lesser(begin + job.piece_packs, (span + 1) * job.span_packs);
 #ifdef CLASS_MAP
         MapWriter writer = {job.ignored(), (CLASS_MAP*)table, (CLASS_MAP*)sample_rows};
         __syncthreads();
         walk<1>(job, inputs, begin, end, writer);
 #else
-        Amount* row = sample_rows ? sample_rows + sample * (3 * job.classes() + job.groups) : sample_rows;
-        Counter counter = {job, lookup, table, row, note, 0, 0};
+        i64 layer = FORM == MATRIX ? 0 : span % job.layers;
+        i64 row_start = FORM == CHANNELS ? 4 * (span - layer) + layer : span * (3 * job.classes() + job.groups);
+        Amount* row = sample_rows ? sample_rows + row_start : sample_rows;
+        int positive = int(job.positive < 0 ? layer : job.positive);
+        Counter counter = {job, lookup, table + layer * job.layer_cells, row, note, 0, 0, positive};
         counter.clear();
         __syncthreads();
         walk<DEPTH_IN_FLIGHT>(job, inputs, begin, end, counter);

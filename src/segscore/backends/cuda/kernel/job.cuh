@@ -46,12 +46,15 @@ struct Axis {
 };
 // The settings of one launch.
 struct Job {
-    i64 width;          // The number of rows, and of columns, of the table.
+    i64 width;          // The number of codes.
+    i64 layers, layer_cells;  // The layers of the table, and the cells in one.
+    i64 bins;           // The bins of a binned layer.
+    i64 positive;       // For curves, the true class of a positive pixel; -1 if that is the layer.
     i64 groups;         // The number of groups of classes.
     i64 membership;     // The offset in the look-up of u8 (width, groups): each code's groups.
     i64 pieces;         // A piece is what a block counts between two flushes.
-    i64 sample_pieces;  // The pieces in one sample. Without samples, the whole input is one.
-    i64 piece_packs, sample_packs, row_packs;  // The packs in a piece, a sample and the innermost axis.
+    i64 span_pieces;    // The pieces in one span, which is one layer of a sample or of the whole input.
+    i64 piece_packs, span_packs, row_packs;  // The packs in a piece, a span and the innermost axis.
     i64 slots, copies;  // The bins in shared memory are (slots, copies).
     Side side[2];       // The truth and the prediction.
     ResizedAxis z, y, x;  // Of the prediction, if it is resized. Only a volume has z.
@@ -62,6 +65,13 @@ struct Job {
     DEVICE int ignored() const { return int(width) - 2; }
     DEVICE int stray() const { return int(width) - 1; }
 };
+
+// The kinds of form.py. FORM is one of them.
+#define MATRIX 0
+#define CHANNELS 1
+#define CURVES 2
+#define CALIBRATION 3
+#define IS_BINNED (FORM >= CURVES)
 
 enum { TRUTH_INPUT, PRED_INPUT, WEIGHT_INPUT };
 
