@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-import segscore
 from bench.rivals import recipe
 from bench.workloads import updater
+from segscore.support.threads import get_num_threads
 
 torch = pytest.importorskip("torch")
 
@@ -39,7 +39,7 @@ def run(race, classes, shape, layout, dtype):
         own = logits.float().contiguous(memory_format=memory)
         return lambda: torch.nn.functional.interpolate(own, shape[1:], mode="trilinear").max(1).indices
 
-    torch.set_num_threads(segscore.get_num_threads())
+    torch.set_num_threads(get_num_threads())
     race(
         f"{str(dtype).removeprefix('torch.')} logits, {classes} classes {layout}, "
         f"resized 2x to {'x'.join(map(str, shape))}",
