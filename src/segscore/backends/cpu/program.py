@@ -123,7 +123,9 @@ def _tile_pixels(plan: Plan) -> int:
     """Pixels per call of a source (bench labels and logits)."""
     share = plan.pixels // (8 * 4096) * 4096  # Few pixels of many classes must still keep the threads busy.
     if plan.pred.resize and len(plan.pred.resize.axes) == 3:
-        return min(max(share, 1 << 15), 1 << 19)  # Many planes, since each tile reads its first two again.
+        # Many planes, since each tile reads its first two again. Tiles are few, so they are made equal.
+        most = min(max(share, 1 << 15), 1 << 19)
+        return max(round_up(ceil_div(plan.sample_pixels, ceil_div(plan.sample_pixels, most)), 64), 1 << 12)
     if plan.pred.resize:
         return min(max(share, 1 << 14), 1 << 17)  # Many rows, since each tile interpolates its first again.
     if plan.pred.argmax_rule or plan.truth.argmax_rule:

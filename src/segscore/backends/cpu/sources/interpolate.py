@@ -23,7 +23,7 @@ from segscore.support.rounding import round_up
 
 # Columns per step of the argmax. Vectors run past the end of a row, so taps and buffers have this many spare.
 BLEND = 32
-# The bytes that two rows of a strip aim at, and two slabs (bench logits).
+# The bytes that two rows of a strip aim at, and two slabs (bench logits and trilinear).
 _STRIP_BYTES, _SLAB_BYTES = 1 << 17, 1 << 18
 # The fewest stored rows in a slab, since the next band reads two of them again.
 _SLAB_ROWS = 8
