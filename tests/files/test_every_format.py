@@ -17,6 +17,7 @@ CLASSES = 8
 DISPLAY = [(30 * k, 255 - 30 * k, 99) for k in range(CLASSES)]
 # What ITK makes of an image with no place: its x and y run the other way than NIfTI's.
 AFFINE = np.diag([-1.0, -1, 1, 1])
+MEDICAL = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 def pillow(**options):
@@ -39,6 +40,13 @@ def by_nibabel(dtype=np.uint8, kind="Nifti1Image", turned=False):
     def write(path, values):
         image = getattr(nibabel, kind)(np.atleast_3d(values.T).astype(dtype), AFFINE)
         nibabel.save(nibabel.as_closest_canonical(image) if turned else image, path)
+
+    return write
+
+
+def reoriented(code):
+    def write(path, values):
+        itk.WriteImage(itk.DICOMOrient(itk.GetImageFromArray(np.atleast_3d(values.T).T), code), path)
 
     return write
 
@@ -84,6 +92,11 @@ EITHER = {
     "itk.nii": by_itk(np.float32),
     "nibabel.nii.gz": by_nibabel(),
     "second.nii": by_nibabel(np.int16, "Nifti2Image"),
+    "itk.nrrd": by_itk(compress=True),
+    "apart.nhdr": by_itk(np.int16),
+    "itk.mha": by_itk(np.uint16, compress=True),
+    "other.mhd": by_itk(np.float32),
+    "numpy.npz": np.savez_compressed,
 }
 IMAGES = {
     **{f"pillow{ext}": pillow() for ext in (".png", ".gif", ".bmp", ".tif")},
@@ -94,6 +107,9 @@ IMAGES = {
         f"display{e}": lambda path, v: with_palette(path, v, DISPLAY)
         for e in (".png", ".gif", ".bmp", ".tif")
     },
+    "pillow.pgm": pillow(),
+    "deep.pgm": opencv(lambda values: values.astype(np.uint16)),
+    "text.pgm": lambda path, values: cv2.imwrite(str(path), values, [cv2.IMWRITE_PXM_BINARY, 0]),
     "plain.gif": pillow(optimize=False),
     "pillow.webp": pillow(lossless=True),
     "lzw.tif": pillow(compression="tiff_lzw"),
@@ -141,7 +157,7 @@ def test_every_pair_scores_1_or_is_refused_for_its_axes(tmp_path, shape):
     right = np.diag(np.bincount(values.ravel(), minlength=CLASSES))
     for truth, pred in itertools.product(written(tmp_path, writers, values), repeat=2):
         options = {"truth": truth, "pred": pred, "classes": CLASSES, "threads": 1}
-        if sum(".nii" in path.name for path in (truth, pred)) == 1 and len(set(shape)) < len(shape):
+        if sum(path.name.endswith(MEDICAL) for path in (truth, pred)) == 1 and len(set(shape)) < len(shape):
             with pytest.raises(ValueError, match=r"do not tell in which order.*nifti_axes='zyx'"):
                 segscore.evaluate(**options)
             options["nifti_axes"] = "zyx"
@@ -155,6 +171,7 @@ def test_every_pair_scores_1_or_is_refused_for_its_axes(tmp_path, shape):
 def test_volumes_in_any_orientation_and_arrays_in_nibabels_order(tmp_path, shape):
     values = label_map(shape)
     writers = {"itk.nii.gz": by_itk(), "nibabel.nii": by_nibabel(), "turned.nii": by_nibabel(turned=True)}
+    writers |= {"itk.nrrd": by_itk(), "turned.mha": reoriented("PIR"), "turned.nhdr": reoriented("RAS")}
     files = written(tmp_path, writers, values)
     array = save(tmp_path / "a.npy", np.ascontiguousarray(values.T))
     for truth, pred in [*itertools.product(files, repeat=2), (files[0], array), (array, files[1])]:
@@ -168,9 +185,12 @@ def test_every_pair_of_black_and_white_masks(tmp_path, options):
     values = np.random.default_rng(0).choice(np.array([0, 255], np.uint8), (13, 22))
     one_bit = {
         f"1-bit{ext}": lambda path, v: Image.fromarray(v > 0).save(path)
-        for ext in (".png", ".bmp", ".gif", ".tif")
+        for ext in (".png", ".bmp", ".gif", ".tif", ".pbm")
     }
     writers = one_bit | {
+        "grey.pgm": pillow(),
+        "opencv.pbm": opencv(),
+        "text.pbm": lambda path, v: cv2.imwrite(str(path), v, [cv2.IMWRITE_PXM_BINARY, 0]),
         "grey.png": pillow(),
         "pillow.gif": pillow(),
         "optipng.png": IMAGES["optipng.png"],
@@ -187,3 +207,11 @@ def test_every_pair_of_black_and_white_masks(tmp_path, options):
         assert counts.matrix.tolist() == [[0, 0], [0, right[1, 1]]], (truth.name, pred.name)
         counts = segscore.evaluate(truth=truth, pred=pred, binary=True, **options)
         assert np.array_equal(counts.matrix, right), (truth.name, pred.name)
+
+
+def test_every_pair_of_point_labels(tmp_path):
+    values = label_map((500,))
+    writers = {"a.bin": save, "a.label": save, "a.npy": np.save, "a.npz": np.savez}
+    for truth, pred in itertools.product(written(tmp_path, writers, values), repeat=2):
+        counts = segscore.evaluate(truth=truth, pred=pred, classes=CLASSES)
+        assert np.array_equal(counts.matrix, np.diag(np.bincount(values))), (truth.name, pred.name)

@@ -5,6 +5,7 @@ import pytest
 
 import segscore
 from tests.helpers.needs import need, real_data
+from tests.helpers.warping import after_rio_warp
 
 
 def test_grapeleaf_prints_the_published_matrix(cli):
@@ -44,6 +45,15 @@ def test_flood():
     name = "map_two_class_categorical.tif"
     with pytest.raises(ValueError, match="grids differ"):
         segscore.evaluate(truth=truth / f"benchmark_{name}", pred=pred / f"candidate_{name}", classes=3)
+
+
+def test_flood_on_two_grids_equals_rio_warp(tmp_path):
+    truth = real_data("flood") / "truth/benchmark_map_two_class_categorical.tif"
+    pred = real_data("flood") / "pred/candidate_map_two_class_categorical.tif"
+    counts = segscore.evaluate(truth=truth, pred=pred, classes=3, align="truth")
+    assert np.array_equal(
+        np.column_stack([counts.matrix, counts.missed]), after_rio_warp(truth, pred, tmp_path)
+    )
 
 
 def test_landcover():

@@ -1,5 +1,6 @@
 """Writing masks in each format, as other tools would."""
 
+import gzip
 import shutil
 import struct
 import subprocess
@@ -28,12 +29,49 @@ def save(path, values, dtype=np.uint8, **options):
         nibabel = need("nibabel")
         volume = values.reshape((*values.shape, 1, 1)[: max(3, values.ndim)])
         nibabel.save(nibabel.Nifti1Image(volume, options.get("affine", np.eye(4))), path)
+    elif name.endswith(".bin"):
+        values.tofile(path)
+    elif name.endswith((".nrrd", ".nhdr", ".mha", ".mhd")):
+        _save_by_itk(path, values, **options)
+    elif name.endswith(".npz"):
+        np.savez_compressed(path, values)
     elif name.endswith(".npy"):
         np.save(path, np.atleast_2d(values))
     elif name.endswith((".tif", ".tiff")):
         _save_tiff(path, np.atleast_2d(values), **options)
     else:
         Image.fromarray(np.atleast_2d(values)).save(path, **options)
+    return path
+
+
+def _save_by_itk(path, values, affine=None, compress=True):
+    """Values of (x, y, z) and perhaps components, at the place that the same affine gives a NIfTI volume."""
+    itk = need("SimpleITK")
+    volume = values.reshape((*values.shape, 1, 1)[: max(3, values.ndim)])
+    image = itk.GetImageFromArray(volume.swapaxes(0, 2), isVector=volume.ndim == 4)
+    lps = np.diag([-1.0, -1, 1, 1]) @ (np.eye(4) if affine is None else affine)
+    spacing = np.linalg.norm(lps[:3, :3], axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((lps[:3, :3] / spacing).ravel().tolist())
+    image.SetOrigin(lps[:3, 3].tolist())
+    itk.WriteImage(image, path, compress)
+
+
+def slicer_segmentation(path, layers, segments):
+    """A .seg.nrrd of (x, y, z) layers, as 3D Slicer lays it out. A segment is a name, a layer and a value."""
+    voxels = np.stack(layers).astype(np.uint8)
+    lines = [
+        *("NRRD0004", "type: unsigned char", "dimension: 4", "space: right-anterior-superior"),
+        f"sizes: {' '.join(map(str, voxels.shape))}",
+        *("space directions: none (1,0,0) (0,1,0) (0,0,1)", "kinds: list domain domain domain"),
+        *("encoding: gzip", "space origin: (0,0,0)"),
+    ]
+    for number, segment in enumerate(segments):
+        lines += [
+            f"Segment{number}_{k}:={v}" for k, v in zip(("Name", "Layer", "LabelValue"), segment, strict=True)
+        ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes("\n".join([*lines, "", ""]).encode() + gzip.compress(voxels.tobytes("F")))
     return path
 
 

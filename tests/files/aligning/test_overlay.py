@@ -61,14 +61,14 @@ def test_grids_and_shapes_are_printed_as_they_are_stored(tmp_path):
         error.value
     )
     assert "prediction: 5 x 8 x 9 from (9, 3, 1) in steps of (0, 0, 2)" in str(error.value)
-    assert "align" not in str(error.value)
+    assert "align='index'" not in str(error.value)
 
 
 def test_a_shifted_raster_is_not_told_to_align_by_index(tmp_path):
     shifted = {**UTM, "transform": (10, 0, 300020, 0, -10, 5000000)}
-    with pytest.raises(ValueError, match="resample the prediction") as error:
+    with pytest.raises(ValueError, match=r"resample the prediction.*align='truth'") as error:
         miou(save(tmp_path / "a.tif", VOLUME[0], **UTM), save(tmp_path / "b.tif", VOLUME[0], **shifted))
-    assert "align" not in str(error.value)
+    assert "align='index'" not in str(error.value)
 
 
 @pytest.mark.parametrize("resize", ["nearest", "nearest-exact"])

@@ -40,7 +40,7 @@ def test_binary_takes_another_foreground_on_each_side(count):
         ([1, 2], [1, 2], {"preset": "ade20k"}, r"wrong guess would pass unseen; .* pass pred_ids="),
         ([0, 1], [0, 1, 1], {"classes": 2}, r"gt\.npy and .*out\.npy.*\(1, 2\) against \(1, 3\).*resize="),
         ([0, 1], [[0], [1]], {"classes": 2}, r"\(1, 2\) against \(2, 1\)"),
-        ([0, 1], [[[0, 1]], [[1, 0]]], {"classes": 2}, r"save the argmax"),
+        ([0, 1], [[[0, 1]], [[1, 0]]], {"classes": 2}, r"pred_axis=0"),
         (["a"], [0], {"classes": 2}, r"not numbers"),
     ],
 )

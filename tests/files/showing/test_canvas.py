@@ -60,6 +60,18 @@ def test_a_volume_and_its_scan_stand_upright_however_they_are_stored(tmp_path):
         assert shown.sizes == [3, 2, 1]
 
 
+@pytest.mark.parametrize("extension", [".nrrd", ".mha"])
+@pytest.mark.parametrize("orientation", ["LPS", "AIL"])
+def test_itks_volumes_stand_as_nifti_does(tmp_path, extension, orientation):
+    itk, mask = need("SimpleITK"), np.random.default_rng(0).integers(3, size=(5, 6, 7), dtype=np.uint8)
+    nifti, path = save(tmp_path / "a.nii", mask, affine=np.diag([1, 2, 3, 1])), tmp_path / f"a{extension}"
+    itk.WriteImage(itk.DICOMOrient(itk.ReadImage(nifti), orientation), path)
+    scores = save(tmp_path / f"b{extension}", np.eye(3)[mask], affine=np.diag([1, 2, 3, 1]))
+    shown = canvas(path, scores, classes=3, pred_axis=3, images=nifti)
+    assert np.array_equal([shown.truth, shown.pred, shown.photograph], [np.flip(mask.T)] * 3)
+    assert shown.sizes == [3, 2, 1]
+
+
 @pytest.mark.parametrize(
     ("mask", "photograph"),
     [

@@ -7,7 +7,7 @@ from PIL import Image
 
 import segscore
 from segscore.files.formats.tiff import rasters
-from tests.helpers.masks import UTM, save
+from tests.helpers.masks import UTM, save, stored
 from tests.helpers.needs import need
 
 TRUTH, PRED = np.random.default_rng(0).choice(np.array([0, 1, 2, 255], np.uint8), (2, 12, 40, 48))
@@ -121,3 +121,37 @@ def test_maps_never_go_among_the_inputs(cli, tmp_path, sides, folder):
     result = cli("eval", "truth", "pred", "--classes", 3, "--ignore", 255, "--errors", folder)
     assert (result.code, "would be written into the input" in result.err) == (1, True)
     assert [path.read_bytes() for side in sides.values() for path in side.rglob("*")] == before
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [("a.nrrd", "a.nrrd"), ("a.nhdr", "a.nrrd"), ("a.mha", "a.mha"), ("a.mhd", "a.mha"), ("a.nii", "a.nii")],
+)
+@pytest.mark.parametrize("layer", [None, 2])
+def test_maps_of_medical_volumes_lie_where_their_truth_does(tmp_path, name, written, layer):
+    itk, values = need("SimpleITK"), np.random.default_rng(0).integers(3, size=(4, 5, 6, 2), dtype=np.uint8)
+    affine = np.array([[0, 0.5, 0, 11], [0, 0, 2, -40], [3, 0, 0, 7], [0, 0, 0, 1]])
+    truth = save(tmp_path / name, values if layer else values[..., 1], affine=affine)
+    pred = save(tmp_path / "b.nii", values[..., 0], affine=affine)
+    segscore.evaluate(truth=truth, pred=pred, classes=3, truth_layer=layer, errors=tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [written]
+    wrong = itk.ReadImage(tmp_path / "out" / written) + itk.ReadImage(pred) * 0  # ITK checks their grids.
+    assert np.array_equal(itk.GetArrayFromImage(wrong).T > 0, values[..., 0] != values[..., 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "shape"),
+    [
+        ("a.pgm", "a.pgm", (4, 6)),
+        ("a.pbm", "a.png", (4, 6)),
+        ("a.npz", "a.npz", (2, 3, 4)),
+        ("a.bin", "a.bin", (24,)),
+        ("a.dat", "a.npz", (2, 3, 4)),
+    ],
+)
+def test_maps_of_other_formats_and_of_those_that_have_no_writer(tmp_path, name, written, shape):
+    true, predicted = np.random.default_rng(0).integers(2, size=(2, *shape), dtype=np.uint8)
+    truth = save(tmp_path / name.replace(".dat", ".npy"), true > 0 if name == "a.pbm" else true)
+    files = {"truth": truth.replace(tmp_path / name), "pred": save(tmp_path / "b.npz", predicted)}
+    segscore.evaluate(**files, classes=2, errors=tmp_path / "out")
+    assert np.array_equal(stored(tmp_path / "out" / written) > 0, true != predicted)

@@ -8,6 +8,7 @@ raster, which makes any windows of the truth give the same pixels, and those of 
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.image import Grid, StoredImage
-from segscore.files.formats.tiff.rasters import Tiff
+from segscore.files.formats.tiff.rasters import WARNING_FILTERS, Tiff
 from segscore.support.optional import require
 
 # These are GDAL's, from `GDALWarpOperation::CollectChunkListInternal` and `ComputeSourceWindow`.
@@ -127,30 +128,37 @@ def reprojected(
 ) -> StoredImage:
     """The image of a `source` box of a raster, on a `target` box of the truth that lies in one chunk."""
     rasterio, warp = (require(name, "aligning rasters") for name in ("rasterio", "rasterio.warp"))
-
-    def transform(box: Box, grid: Grid) -> Any:
-        columns_first = grid.affines[0] @ [[0, 1, box.top], [1, 0, box.left], [0, 0, 1]]
-        return rasterio.Affine(*columns_first[:2].ravel())
-
     # GDAL moves the bytes of the values, whatever their type, and one more that says where there are data.
-    stored = np.ascontiguousarray(image.values).view(np.uint8).reshape(source.height, source.width, -1)
-    planes = np.empty((stored.shape[2] + 1, source.height, source.width), np.uint8)
-    planes[:-1], planes[-1] = np.moveaxis(stored, 2, 0), True if image.valid is None else image.valid
+    planes = np.ascontiguousarray(image.values).view(np.uint8).reshape(*source[2:], -1).transpose(2, 0, 1)
+    *of_values, of_data = bands = list(range(1, len(planes) + 2))
     rows = target._replace(left=chunk.left, width=chunk.width)
-    warped = np.empty((len(planes), rows.height, rows.width), np.uint8)
-    warped[:-1], warped[-1] = planes[:-1, :1, :1], False  # The filler is a value that the file has anyway.
-    warp.reproject(
-        planes,
-        warped,
-        src_transform=transform(source, own),
-        src_crs=own.crs,
-        dst_transform=transform(rows, truth),
-        dst_crs=truth.crs,
-        init_dest_nodata=False,
-        # Both keep it from cutting the rows again.
-        warp_mem_limit=2047,
-        SRC_FILL_RATIO_HEURISTICS="NO",
-    )
-    warped = warped[(slice(None), *target.within(rows))]
-    values = np.ascontiguousarray(np.moveaxis(warped[:-1], 0, 2)).view(image.values.dtype)
-    return image._replace(values=values if image.colors else values[..., 0], valid=warped[-1].view(bool))
+    with _in_memory(source, own, len(bands)) as given, _in_memory(rows, truth, len(bands)) as warped:
+        given.write(planes, of_values)
+        given.write(
+            np.ones(source[2:], np.uint8) if image.valid is None else image.valid.view(np.uint8), of_data
+        )
+        # Both options keep it from cutting the rows again.
+        options = {"warp_mem_limit": 2047, "SRC_FILL_RATIO_HEURISTICS": "NO"}
+        warp.reproject(rasterio.band(given, bands), rasterio.band(warped, bands), **options)
+        place = tuple((each.start, each.stop) for each in target.within(rows))
+        stored = np.empty((*target[2:], len(planes)), np.uint8)
+        warped.read(of_values, window=place, out=stored.transpose(2, 0, 1))
+        valid = warped.read(of_data, window=place).view(bool)
+    values = stored.view(image.values.dtype).reshape(target[2:] + image.values.shape[2:])
+    values[~valid] = image.values[
+        0, 0
+    ]  # Unlike 0, this is sure to be a colour or an index that the file has.
+    return image._replace(values=values, valid=valid)
+
+
+def _in_memory(box: Box, grid: Grid, bands: int) -> Any:
+    """A dataset of bytes on a box of a grid.
+
+    Given arrays, rasterio makes its own, and warns under threads.
+    """
+    rasterio = require("rasterio", "aligning rasters")
+    columns_first = grid.affines[0] @ [[0, 1, box.top], [1, 0, box.left], [0, 0, 1]]
+    place = {"crs": grid.crs, "transform": rasterio.Affine(*columns_first[:2].ravel())}
+    with WARNING_FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        return rasterio.open("part", "w+", "MEM", box.width, box.height, bands, dtype="uint8", **place)

@@ -47,18 +47,16 @@ class Choice(NamedTuple):
         layer = self.required_layer if len(names) == 1 else self.layer
         if layer is None and len(names) == 1:
             return 0
-        if numbered and layer and layer.isdecimal():
-            if 1 <= int(layer) <= len(names):
-                return int(layer) - 1
-        elif layer and names.count(layer) == 1:
-            return names.index(layer)
+        found = [k for k, name in enumerate(names) if layer and layer in (name, numbered and str(k + 1))]
+        if len(found) == 1:
+            return found[0]
         listed = abridge(names, _MOST_LISTED)
         if numbered:
             entries = [f"{number} {name!r}" if name else str(number) for number, name in enumerate(names, 1)]
             listed = ", ".join(entries[:_MOST_LISTED]) + " and more" * (len(names) > _MOST_LISTED)
         cause = f"it has {len(names)} {noun}{'s' * (len(names) != 1)}, {listed}"
         if layer is not None:
-            cause += f", and {'several are' if names.count(layer) > 1 else 'none is'} {layer!r}"
+            cause += f", and {'several are' if found else 'none is'} {layer!r}"
             cause += " (they are numbered from 1)" if numbered and layer == "0" else ""
         remedies = [Remedy("to read one", {f"{self.side}_layer": Code("N" if numbered else "NAME")})]
         if self.side == "mask":

@@ -10,7 +10,7 @@ import math
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -66,6 +66,13 @@ def header_of(file: BinaryIO, end: re.Pattern[bytes], is_all_header: bool = Fals
     raise ValueError("its header has no end, so it is cut short or damaged")
 
 
+def check_sizes(sizes: Sequence[str]) -> None:
+    """Refuse the sizes in a header's text before ITK reads them, since its integers would wrap around."""
+    if not (sizes and all(size.isdecimal() and int(size) for size in sizes)):
+        raise ValueError(f"its header is cut short or damaged: it gives the sizes {' '.join(sizes)!r}")
+    check_size(list(map(int, sizes)))
+
+
 def read_volume(file: BinaryIO, storage: Storage, buffer: Buffer) -> tuple[StoredImage, int]:
     """The voxels as (x, y, z), any later axes, and their components if those are several; and how many."""
     path = str(file.name)
@@ -74,8 +81,8 @@ def read_volume(file: BinaryIO, storage: Storage, buffer: Buffer) -> tuple[Store
     reader = information(path, storage.image_io)
     size, components, dtype = reader.GetSize(), reader.GetNumberOfComponents(), _dtype(reader.GetPixelID())
     shape = (components, *size)
-    if min(shape) < 1:
-        raise ValueError(f"its header claims the shape {size}")
+    if components < 1:
+        raise ValueError("its header claims voxels of no components")
     check_size(claimed := size if components == 1 else (*size, components))
     check_dtype(dtype)
     before = version_of(data_path)

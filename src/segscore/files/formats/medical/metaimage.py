@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from segscore.files.formats.image import Buffer, StoredImage
 from segscore.files.formats.layers import Choice, one_layer, one_volume
-from segscore.files.formats.medical.itk import Storage, header_of, read_volume
+from segscore.files.formats.medical.itk import Storage, check_sizes, header_of, read_volume
 
 IMAGE_IO = "MetaImageIO"
 _LAST_LINE = re.compile(rb"ElementDataFile[^\n]*\n?")
@@ -36,8 +36,7 @@ def _storage(fields: dict[str, str], start: int) -> Storage:
     is_sound = fields.get("NDims") == str(len(sizes)) and all(map(str.isdecimal, sizes))
     if not (is_sound and 2 <= len(sizes) <= 5 and "ElementDataFile" in fields):
         raise ValueError("its MetaImage header is damaged: it needs NDims of 2 to 5, and a DimSize for each")
-    if max(map(int, sizes)) >= 2**31:  # ITK's integers would wrap around.
-        raise ValueError(f"its header claims {' x '.join(sizes)} pixels")
+    check_sizes(sizes)
     data_file = fields["ElementDataFile"]
     return Storage(
         image_io=IMAGE_IO,

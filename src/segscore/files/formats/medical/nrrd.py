@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from segscore.files.formats.image import Buffer, StoredImage
 from segscore.files.formats.layers import Choice, one_layer, one_volume
-from segscore.files.formats.medical.itk import Storage, header_of, read_volume
+from segscore.files.formats.medical.itk import Storage, check_sizes, header_of, read_volume
 
 IMAGE_IO = "NrrdImageIO"
 _EMPTY_LINE = re.compile(rb"(?>\r\n|\n|\r){2}")
@@ -54,6 +54,7 @@ def _parsed(header: bytes) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _storage(fields: dict[str, str], start: int) -> Storage:
+    check_sizes(fields.get("sizes", "").split())
     encoding, kinds = fields.get("encoding", "").lower(), fields.get("kinds", "").lower().split()
     skips = any(fields.get(name, "0") != "0" for name in ("lineskip", "byteskip"))
     # ITK moves an axis that is not in space or time to the front.
