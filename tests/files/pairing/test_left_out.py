@@ -87,11 +87,11 @@ def test_a_pipe(sides):
             call()
 
 
-@pytest.mark.parametrize("name", ["b.pgm", "b.NRRD", "b.npz", "b.zarr/0.0", "u/a.mha"])
+@pytest.mark.parametrize("name", ["b.tga", "b.MGZ", "b.h5", "b.zarr/0.0", "u/a.mnc"])
 @pytest.mark.parametrize("where", [["truth", "pred"], ["truth"]])
 def test_masks_in_a_format_that_is_not_read(sides, name, where):
     both(sides, "a.png")
-    if name == "u/a.mha":
+    if name == "u/a.mnc":
         both(sides, "v/a.png")
     for side in where:
         touch(sides[side] / name)

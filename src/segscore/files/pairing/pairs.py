@@ -66,6 +66,11 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
     folder_roots = [place.root for place in folders.values()]
     trees = {side: Tree(place.root, folder_roots) for side, place in folders.items()}
     aliases = {path: first for tree in trees.values() for path, first in tree.aliases.items()}
+    if is_mosaic := "truth" in folders and "pred" in places and "pred" not in folders:
+        if not options.resamples:
+            cause = f"give two folders or two files, not one of each: {given['truth']} and {given['pred']}"
+            raise InputError(cause, [Remedy("if the prediction is a mosaic", {"align": "truth"})])
+        trees["truth"].masks = _without(trees["truth"].masks, places["pred"].root)
     one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
     if one_mask:
         for tree in trees.values():
@@ -81,7 +86,7 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
     if found.problems:
         roots = " and ".join(places[side].root for side in SIDES if side in places)
         cause = "\n  ".join([f"the files of {roots} do not pair up:", *found.problems])
-        raise InputError(cause, pairing_remedies(options, folders, masks, wanted, found))
+        raise InputError(cause, [] if is_mosaic else pairing_remedies(options, folders, masks, wanted, found))
     truth, pred, mask = found.paths["truth"], found.paths.get("pred", {}), found.paths.get("mask")
     pairs = [
         Pair(
@@ -162,7 +167,7 @@ def _folders(places: Places) -> dict[str, Place]:
         is_skipped = not path.is_dir() and has_suffix(path.name, place.naming.skipped_suffixes)
         if not set(last).isdisjoint(place.naming.skipped_folders) or (is_skipped and place.pattern is None):
             raise ValueError(f"the {NOUNS[side]} {place.root} is a part of the dataset that holds no classes")
-    if "pred" in places and ("truth" in folders) != ("pred" in folders):
+    if "pred" in folders and "truth" not in folders:
         truth, pred = places["truth"].root, places["pred"].root
         raise ValueError(f"pass two folders or two files, not one of each: {truth} and {pred}")
     return folders
@@ -172,6 +177,10 @@ def _attempt(places: Places, folders: Places, masks: FilesBySide, wanted: Wanted
     """Match the files of two folders, or two single files, which are named after the truth."""
     found = choose_files(folders, masks)
     if "truth" in folders:
+        if "pred" in places and "pred" not in folders:  # One mosaic serves every truth.
+            found["pred"] = [
+                each._replace(path=places["pred"].root) for each in found["truth"] if each.is_readable
+            ]
         return match(found, wanted)
     root, pattern, naming = places["truth"]
     folder, _, name = comparable(Path(root).absolute().as_posix()).rpartition("/")
