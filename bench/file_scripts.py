@@ -55,6 +55,21 @@ def nifti(truth, pred):
     return recipe(*(np.asarray(nibabel.load(path).dataobj).ravel("F") for path in (truth, pred)))
 
 
+def itk(truth, pred):
+    import SimpleITK
+
+    images = SimpleITK.ReadImage(truth), SimpleITK.ReadImage(pred)
+    return recipe(*map(SimpleITK.GetArrayViewFromImage, images))
+
+
+def npz(truth, pred):
+    return recipe(np.load(truth)["arr_0"], np.load(pred)["arr_0"])
+
+
+def points(truth, pred):
+    return recipe(np.fromfile(truth, np.uint8), np.fromfile(pred, np.uint8))
+
+
 def in_pool(function, *columns):
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with ProcessPoolExecutor(cores) as pool:

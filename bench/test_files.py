@@ -24,6 +24,7 @@ from segscore.files.running.counting import count_tasks
 from segscore.files.synthetic import scene
 
 PLAIN = ["--classes", "19", "--ignore", "255"]
+ALIGNED = ["--align", "truth", "--threads", "64"]
 POOL = "script in a process pool"
 # `ru_maxrss` would include the process that started this one.
 WITH_PEAK = """
@@ -65,6 +66,12 @@ WORKLOADS = {
     "small-geotiff": ("1,000 GeoTIFF pairs of 256x256", "geotiff", PLAIN, 1),
     "large-geotiff": ("one GeoTIFF pair of 40,000x40,000", "large_geotiff", PLAIN, 1),
     "nifti": ("16 NIfTI pairs of 512x512x200", "nifti", PLAIN, 1),
+    "nrrd": ("16 NRRD pairs of 512x512x200", "itk", PLAIN, 2),
+    "mha": ("16 MHA pairs of 512x512x200", "itk", PLAIN, 2),
+    "npz": ("3,000 .npz pairs of 200x200x16", "npz", PLAIN, 2),
+    "pgm": ("200 PGM pairs of 2048x1024", "png", PLAIN, 2),
+    "pbm": ("500 PBM pairs of 2048x1024", "png", ["--classes", "19"], 2),
+    "bin": ("6,019 .bin pairs of 34,720 points", "points", PLAIN, 2),
 }
 
 
@@ -140,6 +147,8 @@ def test_counts_per_sample(race, folders):
         ("pillow", "500 PNG pairs", [], None),
         ("large-geotiff", "one GeoTIFF pair of 40,000x40,000", [], 500),
         ("large-geotiff", "one GeoTIFF pair of 40,000x40,000, --threads 64", ["--threads", "64"], 500),
+        ("large-shifted", "aligning 40,000x40,000 of another resolution, --threads 64", ALIGNED, 500),
+        ("large-projected", "aligning 40,000x40,000 in another CRS, --threads 64", ALIGNED, 500),
     ],
 )
 def test_memory(note, folders, name, title, options, limit):
