@@ -37,13 +37,13 @@ FORMATS = {
     "TIFF": Format((".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "tiff"),
     "NIfTI": Format((".nii", ".nii.gz"), _NIFTI, "medical.nifti", streamed=True),
     ".npy": Format((".npy",), (b"\x93NUMPY",), "npy", streamed=True),
-    "SemanticKITTI": Format((".label",), (), "semantic_kitti", streamed=True),
-    "PGM": Format((".pgm",), (b"P2", b"P5"), "netpbm", rank=1),
-    "PBM": Format((".pbm",), (b"P1", b"P4"), "netpbm", rank=1),
+    "SemanticKITTI": Format((".label",), (), "points.semantic_kitti", streamed=True),
+    "PGM": Format((".pgm",), (b"P2", b"P5"), "netpbm", streamed=True, rank=1),
+    "PBM": Format((".pbm",), (b"P1", b"P4"), "netpbm", streamed=True, rank=1),
     "NRRD": Format((".nrrd", ".nhdr"), (b"NRRD000",), "medical.nrrd", streamed=True, layered=True, rank=1),
     "MetaImage": Format((".mha", ".mhd"), (), "medical.metaimage", streamed=True, layered=True, rank=1),
     ".npz": Format((".npz",), (b"PK\3\4", b"PK\5\6"), "npz", streamed=True, layered=True, rank=2),
-    "nuScenes": Format((".bin",), (), "nuscenes", streamed=True, rank=3),
+    "nuScenes": Format((".bin",), (), "points.nuscenes", streamed=True, rank=3),
 }
 # By rank. Those of rank 0 are masks wherever they lie.
 EXTENSIONS, *RANKED_EXTENSIONS = (

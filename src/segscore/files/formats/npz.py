@@ -8,10 +8,8 @@ from typing import BinaryIO
 
 from segscore.files.formats import npy
 from segscore.files.formats.image import BEST_DEFLATE_RATIO, Buffer, StoredImage
+from segscore.files.formats.inflating import Inflated
 from segscore.files.formats.layers import Choice
-
-# The most that each of NumPy's two methods can shrink an array by.
-_BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: BEST_DEFLATE_RATIO}
 
 
 def read(file: BinaryIO, buffer: Buffer, choice: Choice) -> StoredImage:
@@ -22,14 +20,27 @@ def read(file: BinaryIO, buffer: Buffer, choice: Choice) -> StoredImage:
             if not members:
                 raise ValueError("it is a ZIP archive, but holds no NumPy array")
             names = [each.filename.removesuffix(".npy") for each in members]
-            member = members[choice.place_among(names, "array", numbered=False)]
-            if member.compress_type not in _BEST_RATIOS:
-                raise ValueError("it is compressed in another way than NumPy's")
-            room = os.fstat(file.fileno()).st_size * _BEST_RATIOS[member.compress_type]
-            with archive.open(member) as stream:
-                image = npy.read_array(stream, min(member.file_size, room), buffer)
-                if stream.tell() < member.file_size:  # Only at the end does zipfile verify the checksum.
-                    raise ValueError(f"{member.filename} is longer than its header says")
-                return image
+            return _array(file, archive, members[choice.place_among(names, "array", numbered=False)], buffer)
     except (zipfile.BadZipFile, EOFError) as error:
-        raise ValueError(f"the archive is cut short or damaged ({error or 'it ends early'})") from None
+        raise ValueError(f"the archive is cut short or damaged ({str(error) or 'it ends early'})") from None
+
+
+def _array(file: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo, buffer: Buffer) -> StoredImage:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is compressed in another way than NumPy's")
+    is_deflated = member.compress_type == zipfile.ZIP_DEFLATED
+    room = os.fstat(file.fileno()).st_size * (BEST_DEFLATE_RATIO if is_deflated else 1)
+    with archive.open(member) as opened:  # This checks the member's own header.
+        stream = Inflated(_at_data(file, member), member.CRC) if is_deflated else opened
+        image = npy.read_array(stream, min(member.file_size, room), buffer)
+        if stream.read(1) or stream.tell() != member.file_size:  # The checksum is verified at the end.
+            raise ValueError(f"{member.filename} has another length than its header says")
+        return image
+
+
+def _at_data(file: BinaryIO, member: zipfile.ZipInfo) -> BinaryIO:
+    """The file, moved past a member's header, which ends in the lengths of two fields that follow it."""
+    file.seek(member.header_offset + 26)
+    name, extra = (int.from_bytes(file.read(2), "little") for _ in range(2))
+    file.seek(name + extra, os.SEEK_CUR)
+    return file

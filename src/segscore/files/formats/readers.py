@@ -15,8 +15,8 @@ from segscore.support.errors import InputError, in_context
 
 Result = TypeVar("Result")
 
-# The extensions of the formats that have no signature.
-_UNSIGNED = tuple(end for row in FORMATS.values() if not row.signatures for end in row.extensions)
+# By extension, the formats that have no signature.
+_UNSIGNED = {end: name for name, row in FORMATS.items() if not row.signatures for end in row.extensions}
 # Most masks are smaller than this, and so take one read.
 _FIRST_READ = 1 << 16
 
@@ -43,8 +43,7 @@ def guarded(what: str, path: str, step: Callable[..., Result], *arguments: Any) 
 def open_file(path: str, buffer: Buffer, session: Session, choice: Choice = EVERYTHING) -> StoredImage | Tiff:
     """The file's image, which lasts until `buffer` is used again; or a `Tiff`, which is read in windows."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
-        if path.lower().endswith(_UNSIGNED):
-            name = next(name for name, row in FORMATS.items() if path.lower().endswith(row.extensions))
+        if name := _UNSIGNED.get(path[path.rfind(".") :].lower()):
             return _read_stream(name, file, buffer, choice)
         data = file.read(_FIRST_READ)
         name = format_of(data)

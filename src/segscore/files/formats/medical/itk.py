@@ -29,7 +29,8 @@ from segscore.files.formats.image import (
     check_size,
     version_of,
 )
-from segscore.files.formats.medical.voxels import TOLERANCE, Inflated, read_voxels
+from segscore.files.formats.inflating import Inflated
+from segscore.files.formats.medical.voxels import TOLERANCE, read_voxels
 from segscore.support.optional import require
 
 # Slicer takes about 1 KB of a header for each segment.

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from segscore.files.formats.image import Buffer, StoredImage, check_size
 
 # About this many groups of four bytes are looked at, and fewer than the second number prove nothing.
-_SAMPLED, _FEWEST = 1024, 16
+_SAMPLED, _FEWEST = 256, 16
+# The last bytes of a float32 between 0.0001 and 100,000, of either sign.
+_EXPONENTS = bytes([*range(0x38, 0x48), *range(0xB8, 0xC8)])
 
 
 def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
@@ -32,12 +34,17 @@ def _other_content(data: NDArray[np.uint8]) -> str | None:
     """Words for the wider numbers that the bytes look like, since all kinds of files have this extension."""
     if len(data) % 2:
         return None
-    fours = data[: len(data) // 4 * 4].reshape(-1, 4)[:: (len(data) // 4 // _SAMPLED) | 1]
-    if not fours[:, 1].any() and not data[1::2].any() and np.count_nonzero(data) >= _FEWEST:
+    step = 4 * (len(data) // 4 // _SAMPLED | 1)
+    # The last byte of some groups of four. As bytes, they are looked at in a fraction of NumPy's time.
+    last = data[3::step].tobytes().replace(b"\0", b"")
+    if not last and not data[1::2].any() and np.count_nonzero(data) >= _FEWEST:
         return "integers of 16 bits or more"
-    if len(data) % 4 == 0 and len(numbers := fours[fours[:, 3] > 0]) >= _FEWEST:
-        # The last byte of a float32 between 0.0001 and 100,000, whose neighbour is no repeat of it.
-        exponents = numbers[:, 3] & 0x7F
-        if np.mean((exponents >= 0x38) & (exponents <= 0x47) & (numbers[:, 2] != numbers[:, 3])) > 0.9:
-            return "floats, such as the points of a scan"
+    are_exponents = len(last) >= _FEWEST and len(last.translate(None, _EXPONENTS)) < len(last) / 10
+    # Neighbouring points mostly have the same label, whereas the bytes of a float differ.
+    if (
+        are_exponents
+        and len(data) % 4 == 0
+        and np.count_nonzero(data[2::step] != data[3::step]) > 0.9 * len(last)
+    ):
+        return "floats, such as the points of a scan"
     return None

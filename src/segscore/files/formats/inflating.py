@@ -1,0 +1,42 @@
+"""Reading a deflated stream with zlib-ng, which is several times as fast as zlib on labels."""
+
+from __future__ import annotations
+
+import io
+from typing import Any, BinaryIO
+
+from zlib_ng import zlib_ng
+
+# Each call to the inflater copies what is left of its input, so that comes in small reads.
+_READ = 1 << 15
+
+
+class Inflated(io.RawIOBase):
+    """What a zlib or gzip stream holds, from the file's position on. It raises if the stream is damaged.
+
+    With a `checksum`, the stream is a member of a ZIP archive, which keeps that CRC-32 apart.
+    """
+
+    def __init__(self, file: BinaryIO, checksum: int | None = None) -> None:
+        self._inflater = zlib_ng.decompressobj(
+            zlib_ng.MAX_WBITS + 32 if checksum is None else -zlib_ng.MAX_WBITS
+        )
+        self._file, self._checksum, self._crc, self._position = file, checksum, 0, 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, target: Any) -> int:
+        while not self._inflater.eof and len(target):
+            deflated = self._inflater.unconsumed_tail or self._file.read(_READ)
+            if data := self._inflater.decompress(deflated, len(target)):
+                memoryview(target)[: len(data)] = data
+                self._position += len(data)
+                if self._checksum is not None:
+                    self._crc = zlib_ng.crc32(data, self._crc)
+                return len(data)
+            if not (deflated or self._inflater.eof):
+                raise ValueError("it is truncated")
+        if self._inflater.eof and self._checksum not in (None, self._crc):
+            raise ValueError("it is damaged: it fails its checksum")
+        return 0

@@ -1,0 +1,1 @@
+"""The labels of point clouds, which have no header: a number for each point of a scan."""
