@@ -9,7 +9,11 @@ import pytest
 
 import segscore
 from segscore.files.aligning import warping
+from segscore.files.aligning.windows import plan_tasks
 from segscore.files.formats.tiff import rasters
+from segscore.files.options import check_options
+from segscore.files.pairing.pairs import Pair
+from segscore.files.running.counting import count_tasks
 from tests.helpers.masks import UTM, save
 from tests.helpers.needs import need
 from tests.helpers.warping import after_rio_warp
@@ -196,6 +200,16 @@ def test_volumes_equal_itks_resampler(tmp_path, name, extension):
     assert coverage(counts)["pixels_uncovered"]["missed"] == right[:, 3].sum() > 0
 
 
+def test_the_refusal_is_short_and_names_the_option(tmp_path):
+    truth = save(tmp_path / "a.tif", noise(4, 5), **at())
+    pred = save(
+        tmp_path / "b.tif", noise(4, 5), **{**UTM, "crs": "+proj=laea +lat_0=45 +lon_0=12 +datum=WGS84"}
+    )
+    with pytest.raises(ValueError, match=r"(?s)grids differ.*laea.*pass align='truth'") as error:
+        aligned(truth, pred, align="check")
+    assert max(map(len, str(error.value).splitlines()[1:])) < 200
+
+
 def test_places_that_are_in_doubt_are_not_resampled(tmp_path):
     nibabel = need("nibabel")
     image = nibabel.Nifti1Image(noise(4, 5, 6), AFFINES["coarser"])
@@ -220,3 +234,12 @@ def test_error_maps_and_pictures_lie_on_the_truths_grid(partly, tmp_path):
             assert errors.read(1).tolist() == [[0, 0, gap, 0, 3, gap, gap, 255]]
         counts.report(tmp_path / "page.html")
         assert "data:image/png" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_the_windows_of_a_warp_travel_to_workers(tmp_path):
+    values, grid = GRIDS["in degrees"]
+    files = save(tmp_path / "a.tif", noise(220, 260), **at()), save(tmp_path / "b.tif", values, **grid)
+    options = check_options(classes=3, align="truth")
+    tasks = plan_tasks([Pair("a", *map(str, files), None)], options)
+    counted = count_tasks(*pickle.loads(pickle.dumps((options, tasks))))
+    assert np.array_equal(counted.windows.state.snapshot().counts[:3, :4], table(aligned(*files)))

@@ -77,6 +77,15 @@ def test_slicers_overlapping_segments(tmp_path):
     assert miou(truth, spleen, truth_layer="spleen", classes=None, binary=True) == 1
 
 
+def test_segments_that_slicer_numbered_differently(tmp_path):
+    organs = VOLUMES[..., 0] % 3
+    truth = slicer_segmentation(tmp_path / "a.seg.nrrd", [organs], [("liver", 0, 1), ("spleen", 0, 2)])
+    pred = slicer_segmentation(tmp_path / "b.seg.nrrd", [organs * 2 % 3], [("spleen", 0, 1), ("liver", 0, 2)])
+    with pytest.raises(ValueError, match="'spleen' has the value 2 in one and 1 in the other"):
+        miou(truth, pred)
+    assert miou(truth, pred, truth_layer="liver", pred_layer="liver", classes=2) == miou(truth, truth) == 1
+
+
 def test_an_archive_lists_its_arrays_and_has_no_numbers(tmp_path):
     np.savez(path := tmp_path / "a.npz", LAYERS[..., 0], LAYERS[..., 1])
     pred = save(tmp_path / "b.npz", LAYERS[..., 1])

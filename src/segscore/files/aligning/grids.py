@@ -190,4 +190,6 @@ def describe_grid(grid: Grid) -> str:
     steps = ", ".join(map(point, grid.affines[0][:-1, :-1].T))
     unit = {1000: " m", 1: " mm", 0.001: " µm"}.get(grid.unit or 0, "")
     crs = f" in {grid.crs}" if grid.crs else ""
+    if "[" in crs:  # With no code, it is spelled as WKT, which runs to several lines.
+        crs = f" in {grid.crs.to_proj4() or grid.crs}"
     return f"{' x '.join(map(str, grid.shape))} from {point(_origin(grid))} in steps of {steps}{unit}{crs}"

@@ -34,6 +34,8 @@ def laid_over(
     """
     if are_alike(truth, other):
         return truth, other
+    if noun == "prediction":
+        _check_segments(truth, other)
     stored = truth.shape, other.shape
     if truth.grid and other.grid and len(truth.grid.shape) == len(other.grid.shape) and not options.by_index:
         other = _onto_grid(truth, other, truth.grid, other.grid, noun, options)
@@ -94,6 +96,22 @@ def check_shapes(
     raise InputError(cause)
 
 
+def _check_segments(truth: StoredImage, pred: StoredImage) -> None:
+    """Refuse segments that would be scored against others, since Slicer numbers them anew in each file."""
+    values = dict(truth.segments)
+    for name, value in pred.segments:
+        if name in values and (name, value) not in truth.segments:
+            raise InputError(
+                f"the segment {name!r} has the value {values[name]} in one and {value} in the other",
+                [
+                    Remedy(
+                        "export both with one colour table, "
+                        "or choose a segment's name as the layer of each side"
+                    )
+                ],
+            )
+
+
 def _is_scalable(truth: Shape, other: Shape, noun: str) -> bool:
     """Whether `resize` would apply: to a prediction, where both shapes are those of one 2-D image."""
     return noun == "prediction" and len(other) == len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
@@ -108,6 +126,8 @@ def _onto_grid(
     if not turns and options.resamples and len(mine.shape) == 3:  # Rasters were resampled as they were read.
         image = resampled(other, placement(mine, theirs), mine.shape)
         return image._replace(grid=mine, pixdim=truth.pixdim, spacing=None)
+    if not turns and options.resamples:
+        raise InputError("a raster with a page per class cannot be resampled; save its scores as bands")
     if not turns:
         raise grids_differ(mine, theirs, ("truth", noun))
     first, *rest = (_turned(other, turn) for turn in turns)

@@ -16,9 +16,9 @@ from segscore.files.formats.tiff.pixels import TiffWindow
 from segscore.files.formats.tiff.rasters import Session, Tiff, read_window
 from segscore.support.errors import InputError
 
-# The most of a raster that is read at once: a window of the truth's size, with room for a slight turn. It
+# The most of a raster that is read at once: twice a window, which leaves room for a slight turn. It
 # keeps a finer prediction within the memory that bench/test_files.py allows.
-_SOURCE_BYTES = 6 << 20
+_SOURCE_BYTES = 4 << 20
 # The cells that are read beyond the corners, since a projection bends the edges between them.
 _MARGIN = 2
 
@@ -41,6 +41,7 @@ class WarpedTiff(Tiff):
         vars(self).update(vars(raster))
         self._warp, self.grid, self.block = warp, warp.truth, (1, 1)
         self.page_shape = warp.truth.shape[0], warp.truth.shape[1]
+        self.pixel_bytes *= 2  # This halves the windows, of which resampling holds several copies.
         self._first.close()  # Each part is read from a dataset of its own, which empties GDAL's cache.
 
     def window(self, number: int, top: int, left: int, height: int, width: int) -> TiffWindow:

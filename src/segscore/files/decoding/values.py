@@ -22,6 +22,8 @@ from segscore.support.errors import InputError
 
 # Stands for "no data" among floats and wide integers, and is exact as a float32.
 NO_DATA = -(2**31)
+# The same among bytes, which then grow to only twice their size.
+_NO_BYTE = -(2**15)
 
 
 class Decoded(NamedTuple):
@@ -103,7 +105,8 @@ class SideDecoder:
         values, void, valid = pred.values, pred.void, pred.valid
         covered = both(valid, None if void is None else values != void) if self.options.resamples else None
         if valid is not None and not valid.all():
-            void = void if void is not None else NO_DATA if pred.kind == "ids" else len(self.labels)
+            unused = _NO_BYTE if values.dtype.itemsize == 1 else NO_DATA
+            void = void if void is not None else unused if pred.kind == "ids" else len(self.labels)
             filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
             values = np.where(valid, values, filler)
         return pred._replace(values=values, void=void, valid=None, covered=covered)

@@ -54,6 +54,7 @@ class StoredImage(NamedTuple):
     is_window: bool = False  # Whether this is only a part of a page.
     from_palette: bool = False  # Whether the values are the greys that a palette showed.
     pixdim: tuple[float, ...] = ()  # A volume's size of a voxel along x, y and z, in millimetres.
+    segments: tuple[tuple[str, int], ...] = ()  # The name and the value of each of 3D Slicer's segments.
     spacing: Spacing | None = None  # Readers leave it out; `aligning` fills it in if a measure needs it.
 
     @property

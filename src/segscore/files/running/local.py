@@ -39,7 +39,7 @@ _GIL_SECONDS_TIFF = 1.2e-3  # The same, through rasterio.
 _PROCESS_SECONDS = 0.4  # How much work repays starting a process.
 _BATCH_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
 _THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to stay under 500 MB.
-_THREADS_PER_WARP = 5  # Resampling takes as much again.
+_THREADS_PER_WARP = 4  # The same where they resample, and each holds several times as much.
 
 
 def count_locally(

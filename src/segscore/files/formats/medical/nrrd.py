@@ -34,7 +34,9 @@ def read(file: BinaryIO, buffer: Buffer, choice: Choice) -> StoredImage:
         return volume._replace(values=volume.values == value)
     if components > 1 or segments:
         names = [" + ".join(name for name, layer, _ in segments if layer == k) for k in range(components)]
-        return one_volume(image, choice, names)
+        chosen = choice.place_among(names, "layer")
+        own = tuple((name, value) for name, layer, value in segments if layer == chosen)
+        return one_volume(image, choice, names)._replace(segments=own)
     return one_layer(image, choice)
 
 
