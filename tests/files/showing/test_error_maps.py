@@ -7,6 +7,7 @@ from PIL import Image
 
 import segscore
 from segscore.files.formats.tiff import rasters
+from segscore.files.showing.ledger import LEDGER
 from tests.helpers.masks import UTM, save, stored
 from tests.helpers.needs import need
 
@@ -30,7 +31,7 @@ def test_images_and_arrays(tmp_path, sides, ext):
         for k, mask in enumerate(side):
             save(folder / f"part{k % 2}/{k}{ext}", mask[None] if ext == ".npy" else mask, **options)
     maps = write(tmp_path, sides)
-    assert len([path for path in maps.rglob("*") if path.is_file()]) == 12
+    assert len([path for path in maps.rglob("*") if path.is_file() and path.name != LEDGER]) == 12
     for k in range(12):
         path, expected = maps / f"part{k % 2}/{k}{ext}", codes(TRUTH[k], PRED[k])
         if ext == ".npy":
@@ -134,7 +135,7 @@ def test_maps_of_medical_volumes_lie_where_their_truth_does(tmp_path, name, writ
     truth = save(tmp_path / name, values if layer else values[..., 1], affine=affine)
     pred = save(tmp_path / "b.nii", values[..., 0], affine=affine)
     segscore.evaluate(truth=truth, pred=pred, classes=3, truth_layer=layer, errors=tmp_path / "out")
-    assert [path.name for path in (tmp_path / "out").iterdir()] == [written]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {written, LEDGER}
     wrong = itk.ReadImage(tmp_path / "out" / written) + itk.ReadImage(pred) * 0  # ITK checks their grids.
     assert np.array_equal(itk.GetArrayFromImage(wrong).T > 0, values[..., 0] != values[..., 1])
 
