@@ -1,5 +1,6 @@
 """NRRD and MetaImage: their voxels and grids against SimpleITK's, and headers that point elsewhere."""
 
+import bz2
 import gzip
 import os
 import socket
@@ -146,3 +147,12 @@ def test_huge_headers_are_refused_by_name(tmp_path, sizes):
     ):
         with pytest.raises(ValueError, match=rf"{path.name}: .*(header claims|damaged)"):
             scored(path, path)
+
+
+def test_gzip_in_several_members_and_bzip2(tmp_path):
+    members = b"".join(gzip.compress(RAW[start : start + 50]) for start in range(0, len(RAW) + 50, 50))
+    for end in (b"", b"\n"):
+        path = nrrd(tmp_path / "a.nrrd", ["encoding: gzip"], members + end)
+        assert np.array_equal(stored(path), VOLUME)
+    with pytest.raises(ValueError, match=r"a\.nrrd: it is compressed with bzip2"):
+        scored(nrrd(path, ["encoding: bzip2"], bz2.compress(RAW)), path)

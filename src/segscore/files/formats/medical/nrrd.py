@@ -58,6 +58,8 @@ def _parsed(header: bytes) -> tuple[dict[str, str], dict[str, str]]:
 def _storage(fields: dict[str, str], start: int) -> Storage:
     check_sizes(fields.get("sizes", "").split())
     encoding, kinds = fields.get("encoding", "").lower(), fields.get("kinds", "").lower().split()
+    if encoding in ("bzip2", "bz2"):
+        raise ValueError("it is compressed with bzip2, which SimpleITK does not read; save it with gzip")
     skips = any(fields.get(name, "0") != "0" for name in ("lineskip", "byteskip"))
     # ITK moves an axis that is not in space or time to the front.
     is_in_order = set(kinds[1:]) <= {"domain", "space", "time"}
