@@ -71,6 +71,12 @@ CASES = {
         {**TWO, "align": "truth"},
         [mean_iou(FLAT * 2, FLAT + [None] * 36), 1],
     ),
+    "a volume that lost its header, aligned": Case(
+        file("a.nii", TRUTH, affine=np.diag([0.5, 0.5, 2, 1])),
+        file("a.nii", PRED),
+        {**TWO, "align": "truth", "uncovered": "drop"},
+        [HALF],
+    ),
     "no grid to align by": Case(TRUTH, PRED, {**TWO, "align": "truth"}, [HALF]),
     "uncovered without aligning": Case(tiles(0), tiles(0), {**TWO, "uncovered": "drop"}, [1]),
 }

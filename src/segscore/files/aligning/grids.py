@@ -180,6 +180,12 @@ def _is_blank(grid: Grid) -> bool:
     return bool(np.allclose(_origin(grid), 0) and np.count_nonzero(steps) == len(steps))
 
 
+def looks_made_up(other: Grid, truth: Grid) -> bool:
+    """Whether a volume of the truth's shape has just the affine that a writer gives to a bare array."""
+    has_unit_steps = np.allclose(np.abs(other.affines[0][:-1, :-1]), np.eye(len(other.shape)))
+    return sorted(other.shape) == sorted(truth.shape) and has_unit_steps and _is_blank(other)
+
+
 def describe_grid(grid: Grid) -> str:
     """A grid's shape, origin and steps, for a message."""
 

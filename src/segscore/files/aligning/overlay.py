@@ -8,7 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from segscore.backends.inputs.shapes import looks_transposed
-from segscore.files.aligning.grids import BY_INDEX, Turn, grids_differ, matching_turns, placement
+from segscore.files.aligning.grids import (
+    BY_INDEX,
+    Turn,
+    grids_differ,
+    looks_made_up,
+    matching_turns,
+    placement,
+)
 from segscore.files.aligning.nearest import resampled
 from segscore.files.formats.image import Grid, Shape, StoredImage
 from segscore.files.formats.layers import argmax_remedy, class_axes
@@ -112,6 +119,11 @@ def _check_segments(truth: StoredImage, pred: StoredImage) -> None:
             )
 
 
+def instead_of_resampling(options: FileOptions, align: str | None) -> dict[str, str | None]:
+    """The options of a remedy that aligns in another way, under which no truth is uncovered."""
+    return {"align": align, "uncovered": None} if options.uncovered else {"align": align}
+
+
 def _is_scalable(truth: Shape, other: Shape, noun: str) -> bool:
     """Whether `resize` would apply: to a prediction, where both shapes are those of one 2-D image."""
     return noun == "prediction" and len(other) == len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
@@ -124,6 +136,15 @@ def _onto_grid(
     may_resize = noun == "prediction" and len(_long_axes(mine.shape)) < 3 and not options.resamples
     turns = matching_turns(mine, theirs, may_resize)
     if not turns and options.resamples and len(mine.shape) == 3:  # Rasters were resampled as they were read.
+        if looks_made_up(theirs, mine):
+            raise InputError(
+                f"the {noun} has the truth's shape but an identity affine, "
+                "so it looks saved without its place",
+                [
+                    Remedy("if the voxels lie in the same order", instead_of_resampling(options, "index")),
+                    Remedy(f"otherwise resample the {noun} onto the truth's grid first"),
+                ],
+            )
         image = resampled(other, placement(mine, theirs), mine.shape)
         return image._replace(grid=mine, pixdim=truth.pixdim, spacing=None)
     if not turns and options.resamples:

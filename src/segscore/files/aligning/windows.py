@@ -15,7 +15,14 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from segscore.backends.inputs.spacing import Spacing
-from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
+from segscore.files.aligning.overlay import (
+    are_alike,
+    check_grids,
+    check_shapes,
+    instead_of_resampling,
+    laid_over,
+    reshaped,
+)
 from segscore.files.aligning.spacing import needs_spacing, raster_spacing, sample_spacing, with_spacing
 from segscore.files.aligning.warping import on_grid_of, read_part
 from segscore.files.formats.image import Buffer, StoredImage
@@ -113,7 +120,10 @@ class WindowReader:
 
     def open(self, pair: Pair) -> Files:
         """The pair's files, with each TIFF arranged to suit the others, and perhaps resampled."""
-        named = zip(NOUNS.values(), pair.paths, self._buffers, self._options.choices.values(), strict=False)
+        choices = self._options.choices
+        if pair.is_missing:  # The truth's file stands in, and has the truth's layers.
+            choices = choices | {"pred": choices["truth"]}
+        named = zip(NOUNS.values(), pair.paths, self._buffers, choices.values(), strict=False)
         files = [
             guarded(noun, path, open_file, path, buffer, self._session, choice)
             for noun, path, buffer, choice in named
@@ -140,10 +150,7 @@ class WindowReader:
                         "only two georeferenced rasters, or two volumes with an affine, can be aligned",
                         [
                             Remedy(
-                                "to compare them pixel by pixel",
-                                {"align": None, "uncovered": None}
-                                if self._options.uncovered
-                                else {"align": None},
+                                "to compare them pixel by pixel", instead_of_resampling(self._options, None)
                             )
                         ],
                     )
