@@ -91,6 +91,7 @@ POOR = np.where(np.arange(4000) % 10 < 3, FINE.clip(0), np.random.default_rng(0)
 HALF = mean_iou([0, 0, 1, 1], [0, 0, 0, 1])
 TWO = {"classes": 2}
 BINARY = {"binary": True}
+AUTO = {"classes": "auto"}
 
 CASES = {
     # Values that are no class.
@@ -262,10 +263,22 @@ CASES = {
         {"FILE": "a"},
     ),
     "a missing prediction": Case(
-        folder({"a.png": [0, 1], "b.png": [0, 1]}), folder({"a.png": [0, 1]}), TWO, [1], {"FILE": "a"}
+        folder({"a.png": [0, 1], "b.png": [0, 1]}), folder({"a.png": [0, 1]}), TWO, [1, 0.5, 1], {"FILE": "a"}
     ),
     "names in folders": Case(
-        folder({"a/seg.png": [0], "b/seg.png": [1]}), folder({"a.png": [0], "b.png": [1]}), TWO, []
+        folder({"a/seg.png": [0], "b/seg.png": [1]}), folder({"a.png": [0], "b.png": [1]}), TWO, [1]
+    ),
+    "names in folders, and a missing prediction": Case(
+        folder({"a/seg.png": [0], "b/seg.png": [1], "c/seg.png": [1]}),
+        folder({"out_a.png": [0], "out_b.png": [1]}),
+        TWO,
+        [1, 0.75],
+    ),
+    "a pattern in place of a suffix": Case(
+        folder({"a/seg.png": [0], "b/seg.png": [1]}),
+        folder({"a.png": [0], "b.png": [1]}),
+        {**TWO, "truth_suffix": ".png"},
+        [1],
     ),
     "transposed": Case(SQUARE[:4], SQUARE[:4].T.copy(), TWO, []),
     "transposed and halved": Case(SQUARE[:4], SQUARE[:4:2, ::2].T.copy(), TWO, []),
@@ -277,5 +290,17 @@ CASES = {
     "classes twice": Case([0, 1], [0, 1], TWO | BINARY, [1]),
     "a threshold for many classes": Case([0, 1], [9, 200], {"classes": 3, "threshold": 127}, [1]),
     "raw ids of no dataset": Case([0, 1], [0, 1], {**TWO, "pred_ids": "raw"}, [1]),
+    "a pattern and a suffix": Case(
+        [0, 1], [0, 1], {**TWO, "truth_pattern": "{id}", "truth_suffix": "x"}, [1]
+    ),
+    # Classes that are found in the files.
+    "found void": Case([0, 1, 2, 255], [0, 1, 2, 2], AUTO, [1]),
+    "found white": Case([0, 0, 255, 255], [0, 0, 0, 255], AUTO, [HALF, 1]),
+    "found greys": Case([0, 128, 255, 255], [0, 128, 255, 128], AUTO, [1, 2 / 3]),
+    "found colours": Case(colors((0, 0, 0), ODD), [0, 1], AUTO, [1], OWN),
+    "found greys for display": Case(palette("a.png", [0, 1, 2], [0, 100, 200]), [0, 1, 2], AUTO, [1]),
+    "a tag among what is found": Case(file("a.tif", [0, 0, 1, 1], nodata=0), [0, 0, 0, 1], AUTO, [HALF, 0.5]),
+    "found, and a threshold": Case([0, 1], [9, 200], {**AUTO, "threshold": 127}, [1]),
+    "found, and one-based": Case([1, 2], [0, 1], {**AUTO, "truth_ids": "one-based"}, [1], {"N": 2}),
     "a suffix for no mask": Case([0, 1], [0, 1], {**TWO, "mask_suffix": "_m"}, [1]),
 }

@@ -121,6 +121,9 @@ def follow_hints(capsys):
         )
         arguments = eval(f"dict({remedies_in(scores.to_dict()['hint'])[-1][0]})")
         assert segscore.score(truth=truth, pred=pred, **arguments).miou == 1
+    run = "eval", save(Path("t.png"), [0, 1, 2, 255]), save(Path("p.png"), [0, 1, 2, 2]), "--classes", 256
+    [(passed, _)] = remedies_in(command(capsys, *run)[1])
+    assert command(capsys, *run, *shlex.split(passed))[0]["miou"] == 1
 
 
 def test_hints(capsys):

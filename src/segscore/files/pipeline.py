@@ -44,7 +44,8 @@ class Pipeline:
     ) -> None:
         self._keywords = keywords
         if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
-            from segscore.files.inspecting import auto, census
+            from segscore.files.inspecting import auto
+            from segscore.files.inspecting.reading import census
 
             self.options = auto.reading_options(keywords)
             found = census.take_census(self.options, self.pairing.pairs, keywords["threads"])

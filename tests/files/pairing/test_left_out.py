@@ -275,8 +275,9 @@ def test_every_output_says_what_was_left_out(run, cli, tmp_path):
         "dropped_unknown_colors",
         "dropped_ignored",
         "files_passed_over",
+        "kind",
     ]
-    assert {(row[0], *row[9:]) for row in rows} == {("a", *"12034"), ("b", *"10414")}
+    assert {(row[0], *row[9:-1]) for row in rows} == {("a", *"12034"), ("b", *"10414")}
 
 
 def test_what_was_left_out_adds_up_until_arrays_come_in(run, cli, tmp_path):

@@ -56,7 +56,7 @@ def test_folders_matter_only_where_names_repeat(ids):
 
 def test_a_repeated_name_in_other_folders(ids):
     with pytest.raises(ValueError, match=r"(?s)'u/a', 'v/a'.*paired by its path"):
-        ids("u/a.png v/a.png", "a.png")
+        ids("u/a.png v/a.png", "x/a.png y/a.png z/a.png")
 
 
 def test_suffixes_choose_and_pair(ids):
@@ -69,10 +69,10 @@ def test_suffixes_choose_and_pair(ids):
 @pytest.mark.parametrize(
     ("truth", "pred", "hint"),
     [
-        ("a_1.png a_2.png", "a_1_pred.png a_2_pred.png", "pass pred_suffix='_pred'$"),
-        ("21_manual1.gif 22_manual1.gif", "21.png 22.png", "pass truth_suffix='_manual1'$"),
-        ("ab_gt.png cd_gt.png", "ab-seg.png cd-seg.png", "pass truth_suffix='_gt', pred_suffix='-seg'$"),
-        ("img1.png img2.png", "img1out.png img2out.png", "pass pred_suffix='out'$"),
+        ("a_1.png a_2.png", "a_1_pred.png a_2_pred.png", "pass pred_suffix='_pred'\n"),
+        ("21_manual1.gif 22_manual1.gif", "21.png 22.png", "pass truth_suffix='_manual1'\n"),
+        ("ab_gt.png cd_gt.png", "ab-seg.png cd-seg.png", "pass truth_suffix='_gt', pred_suffix='-seg'\n"),
+        ("img1.png img2.png", "img1out.png img2out.png", "pass pred_suffix='out'\n"),
     ],
 )
 def test_the_suffix_that_would_help_is_named(ids, truth, pred, hint):

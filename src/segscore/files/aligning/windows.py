@@ -114,10 +114,14 @@ class WindowReader:
     def open(self, pair: Pair) -> Files:
         """The pair's files, with each TIFF arranged to suit the others, and perhaps resampled."""
         named = zip(NOUNS.values(), pair.paths, self._buffers, self._options.choices.values(), strict=False)
-        files = [
-            guarded(noun, path, open_file, path, buffer, self._session, choice)
-            for noun, path, buffer, choice in named
-        ]
+        files: list[StoredImage | Tiff] = []
+        for noun, path, buffer, choice in named:
+            is_missing = pair.is_missing and len(files) == 1  # The truth then stands in for the prediction.
+            files.append(
+                files[0]
+                if is_missing
+                else guarded(noun, path, open_file, path, buffer, self._session, choice)
+            )
         truth = files[0]
         for side, file in zip(NOUNS, files, strict=False):
             if isinstance(file, Tiff):
@@ -135,7 +139,7 @@ class WindowReader:
             with _lining_up(pair, "truth", side):
                 if truth.grid and file.grid and len(truth.grid.shape) == len(file.grid.shape):
                     file = on_grid_of(file, truth.grid) if isinstance(file, Tiff) else file
-                elif side == "pred":
+                elif side == "pred" and not pair.is_missing:
                     raise InputError(
                         "only two georeferenced rasters, or two volumes with an affine, can be aligned",
                         [

@@ -15,8 +15,8 @@ from segscore.backends.errors.readings import (
     marks_void,
 )
 from segscore.files.inspecting.agreement import Agreement
-from segscore.files.inspecting.census import ANY_BYTE, Census
 from segscore.files.inspecting.numberings import why_no_classes
+from segscore.files.inspecting.reading.census import ANY_BYTE, Census
 from segscore.files.options import FileOptions, check_options
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
 from segscore.measures import MEASURES
@@ -31,12 +31,12 @@ def reading_options(keywords: Mapping[str, Any]) -> FileOptions:
     if any(keywords.get(name) is not None for name in THRESHOLDS.values()):
         two = Remedy("for a foreground and a background", {"binary": True, "classes": None})
         raise InputError("a threshold makes two classes, so there are none to find", [two])
-    for side in SIDES:
-        if keywords.get(f"{side}_ids") == ONE_BASED:
-            number = Remedy("give their number", {"classes": Code("N")})
-            raise InputError(
-                "classes that are found are the stored values, and cannot be one-based", [number]
-            )
+    if (
+        ONE_BASED in (keywords.get("truth_ids"), keywords.get("pred_ids"))
+        or keywords.get("pred_axis") is not None
+    ):
+        cause = "one-based ids and scores per class are not stored values, from which the classes are found"
+        raise InputError(cause, [Remedy("give their number", {"classes": Code("N")})])
     later = {*_ABOUT_CLASSES, *(option for kind in MEASURES.values() for option in kind._OPTIONS)}
     return check_options(
         None, **{k: v for k, v in keywords.items() if k not in later} | {"classes": ANY_BYTE}
@@ -80,10 +80,9 @@ def _held(side: str, options: FileOptions, census: Census) -> list[int]:
 def _for_void(options: FileOptions, held: Mapping[str, Collection[int]], void: list[int]) -> list[Remedy]:
     """The ways out where some values look void."""
     values = {*held["truth"], *held["pred"]}
-    remedies = []
+    remedies = [Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])})]
     if all(len(set(each) - {0}) <= 1 for each in held.values()) and min(void) > 0:
-        remedies.append(Remedy("if it is the foreground", {"binary": True, "classes": None}))
-    remedies.append(Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])}))
+        remedies.insert(0, Remedy("if it is the foreground", {"binary": True, "classes": None}))
     if len(values) > 2 and are_grey_codes(values) and max(values) < 256 and min(void) > 0:
         remedies.append(Remedy("if each grey is a class", {"classes": max(values) + 1}))
     return remedies

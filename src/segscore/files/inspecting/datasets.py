@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from segscore.files.inspecting.census import Census, SideCensus
 from segscore.files.inspecting.guess import Guess
+from segscore.files.inspecting.reading.census import Census, SideCensus
 from segscore.files.pairing.listing import Tree
 from segscore.labels.dataset import ENCODINGS, Dataset, read_dataset
 from segscore.labels.presets import built_in, preset_names

@@ -7,21 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from segscore.files.inspecting import datasets
-from segscore.files.inspecting.census import Census, take_census
-from segscore.files.inspecting.guess import Guess, ways_out
+from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.layouts import Layout, find_layouts, paired
+from segscore.files.inspecting.lining_up import Censuses, reading_of
 from segscore.files.inspecting.numberings import plain_guesses, why_no_classes
+from segscore.files.inspecting.reading.census import Census
 from segscore.files.inspecting.trials import Trial, best, trials
-from segscore.files.options import check_options
+from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.listing import Tree
 from segscore.files.pairing.pairs import Pairing
 from segscore.labels.presets import built_in
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import InputError, Remedy
 
-# The options that say how the pixels of two files are read and lined up. The census depends on them.
-_LINING_UP = ("resize", "align", "nifti_axes")
-_MOST_STEPS = 4
 # Stands in for the classes while files are paired and read, which are the same under any number.
 _NO_DATASET = Guess({"classes": 2})
 
@@ -72,8 +70,7 @@ class _Search:
 
     def __init__(self, roots: Mapping[str, str], tree: Tree | None, threads: int | None) -> None:
         self.findings = Findings(roots)
-        self._roots, self._tree, self._threads = roots, tree, threads
-        self._censuses: dict[Hashable, Census | ValueError] = {}
+        self._roots, self._tree, self._censuses = roots, tree, Censuses(threads)
         self._outcomes: set[Hashable] = set()
 
     def add(self, source: Guess) -> Exception | None:
@@ -89,7 +86,7 @@ class _Search:
         findings = self.findings
         errors: list[Exception] = []
         found: dict[int, tuple[Trial, Census]] = {}
-        for guess, census in self._lined_up(layout.guess, layout.pairing):
+        for guess, census in self._censuses.under(layout.guess, layout.pairing):
             if not findings.guesses:
                 findings.pairing = layout.pairing
                 findings.census = census if isinstance(census, Census) else findings.census
@@ -114,28 +111,8 @@ class _Search:
                 ]
         return None if chosen else errors[0]
 
-    def _lined_up(
-        self, guess: Guess, pairing: Pairing, steps: int = _MOST_STEPS
-    ) -> Iterator[tuple[Guess, Census | ValueError]]:
-        """The census under each way to read the files and line them up."""
-        options = check_options(**guess.options)
-        key = tuple(pairing.pairs), *(guess.options.get(name) for name in _LINING_UP)
-        if key not in self._censuses:
-            try:
-                self._censuses[key] = take_census(options, pairing.pairs, self._threads)
-            except ValueError as error:
-                self._censuses[key] = error
-        census = self._censuses[key]
-        remedies = []
-        if steps and isinstance(census, ValueError):
-            remedies = ways_out(census, (*_LINING_UP, "truth_palette", "pred_palette"))
-            for remedy in remedies:
-                yield from self._lined_up(guess.following(remedy, census), pairing, steps - 1)
-        if not remedies:
-            yield guess, census
-
     def _guesses(self, base: Guess, census: Census, layout: Layout) -> Iterator[Guess]:
-        """What the values could mean. Another preset or other ids must leave the pairs as they are."""
+        """What the values could mean."""
         options = check_options(**base.options)
         if options.dataset:
             guesses = list(datasets.encodings(base, options.dataset, census))
@@ -152,13 +129,16 @@ class _Search:
                     any(colored) != all(colored),
                 )
                 guesses += datasets.encodings(own, built_in(name), census)
-        for guess in guesses:
-            if "classes" in guess.options or self._keeps_the_pairs(guess, base, layout.pairing):
-                yield guess
+        yield from (guess for guess in guesses if self._reads_alike(guess, options, layout.pairing))
 
-    def _keeps_the_pairs(self, guess: Guess, base: Guess, pairing: Pairing) -> bool:
-        now, before = (check_options(**each.options) for each in (guess, base))
+    def _reads_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> bool:
+        """Whether a guess leaves the pairs, and what is read of their files, as they were for the census."""
+        if guess.options.get("classes") == AUTO:
+            return not before.choices["pred"].scores
         try:
+            now = check_options(**guess.options)
+            if reading_of(now) != reading_of(before):
+                return False
             return (
                 all(now.naming(s) == before.naming(s) for s in SIDES)
                 or paired(self._roots, guess).pairs == pairing.pairs
@@ -175,9 +155,9 @@ class _Search:
                 pairing = find_layouts({"truth": root}, _NO_DATASET, tree)[0].pairing
             except ValueError:
                 continue
-            if isinstance(census := next(self._lined_up(_NO_DATASET, pairing))[1], Census):
+            if isinstance(census := next(self._censuses.under(_NO_DATASET, pairing))[1], Census):
                 sides[side] = census.sides["truth"]
-        self.findings.census = Census(sides, []) if sides else None
+        self.findings.census = Census(sides, [], set()) if sides else None
 
 
 def _why_not(base: Guess, census: Census, pairing: Pairing, results: list[Trial | ValueError]) -> Exception:

@@ -10,21 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.files.formats.image import Buffer
-from segscore.files.formats.readers import guarded, open_file
-from segscore.files.formats.tiff.rasters import Session, Tiff
 from segscore.files.inspecting.guess import Guess
-from segscore.files.inspecting.tally import looks_like_a_photograph
+from segscore.files.inspecting.reading.peeking import has_photographs
 from segscore.files.options import check_options
 from segscore.files.pairing.listing import Found, Tree
 from segscore.files.pairing.names import extension, stem
-from segscore.files.pairing.pairs import Pairing, find_pairs
+from segscore.files.pairing.pairs import Pair, Pairing, find_pairs
 from segscore.files.pairing.patterns import ID
 from segscore.labels.dataset import read_text
 from segscore.support.errors import Code, InputError, Remedy
 
 _MOST_FAMILIES = 12
-_PEEKED = 1024  # The side of the square of a raster that is looked at.
 
 
 class Layout(NamedTuple):
@@ -54,6 +50,8 @@ def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> l
     if "pred" not in roots and truth and (failure or not layouts[0].pairing.passed_over["naming"]):
         remedies = list(_families(truth.masks))
         layouts = [] if remedies else layouts
+    # A dataset's own suffix tells the ids too, and its files go before any others beside them.
+    remedies = [each for each in remedies if "truth_ids" in each.options] or remedies
     ways = defaultdict(list)
     for remedy in remedies:
         ways[tuple((name, value) for name, value in remedy.options.items() if name != "missing")].append(
@@ -68,13 +66,18 @@ def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> l
     if not layouts:
         raise failure or ValueError(f"the files of {roots['truth']} cannot be told apart by their names")
     if len(layouts) > 1:
-        layouts = [each for each in layouts if not _has_photographs(each.pairing)] or layouts[:1]
+        layouts = [each for each in layouts if not has_photographs(first_pair(each.pairing))] or layouts[:1]
     return [_named(each) for each in layouts] if len(layouts) > 1 else layouts
+
+
+def first_pair(pairing: Pairing) -> Pair:
+    """The first that has a prediction, if any has."""
+    return next((pair for pair in pairing.pairs if not pair.is_missing), pairing.pairs[0])
 
 
 def _named(layout: Layout) -> Layout:
     """One of several layouts, with words that tell it from the others."""
-    first = layout.pairing.pairs[0]
+    first = first_pair(layout.pairing)
     files = " against ".join(dict.fromkeys(first.paths))
     return layout._replace(guess=layout.guess.then(f"if the masks are such as {files}", {}))
 
@@ -110,11 +113,13 @@ def _families(files: list[Found]) -> Iterator[Remedy]:
     families: Counter[tuple[str, str]] = Counter()
     for _, folder, name, _ in files:
         start, word = match.groups("") if (match := parts[name]) else ("", "")
-        if folder and names[name] > 1 and not re.search(r"\d\d", name) and len(names) <= _MOST_FAMILIES:
+        parent = f"/{folder}".split("/")[-2]
+        is_samples = bool(re.search(r"\d", parent)) or names[name] > len(names)
+        if names[name] > 1 and is_samples and len(names) <= _MOST_FAMILIES and not re.search(r"\d\d", name):
             families["truth_pattern", f"{ID}/{name}"] += 1
         elif starts[folder, start] > 1:
             families["truth_suffix", word + extension(name)] += 1
-        elif folder and stems[stem(name)] > 1 and not re.search(r"\d", parent := folder.split("/")[-2]):
+        elif folder and stems[stem(name)] > 1 and not is_samples:
             families["truth_pattern", f"{parent}/{ID}"] += 1
         else:
             families["truth_suffix", extension(name)] += 1
@@ -122,18 +127,3 @@ def _families(files: list[Found]) -> Iterator[Remedy]:
     has_siblings = max([*starts.values(), *stems.values()], default=0) > 1
     if len(families) <= _MOST_FAMILIES and has_siblings:
         yield from (Remedy("", dict([family])) for family in sorted(families))
-
-
-def _has_photographs(pairing: Pairing) -> bool:
-    """Whether the first truth is a photograph or a scan, or the prediction is one in colour."""
-    pair = next((each for each in pairing.pairs if not each.is_missing), pairing.pairs[0])
-    with Session() as session, suppress(ValueError):  # The census will say what is wrong.
-        for path in dict.fromkeys([pair.truth, pair.pred]):
-            file = guarded("file", path, open_file, path, Buffer(), session)
-            if isinstance(file, Tiff):
-                size = [min(length, _PEEKED) for length in file.page_shape]
-                top, left = ((whole - part) // 2 for whole, part in zip(file.page_shape, size, strict=True))
-                file = guarded("file", path, file.read, file.window(len(file.pages) // 2, top, left, *size))
-            if (path == pair.truth or file.colors) and looks_like_a_photograph(file):
-                return True
-    return False

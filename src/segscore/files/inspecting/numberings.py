@@ -17,8 +17,8 @@ from segscore.backends.errors.readings import (
     marks_void,
     threshold_for,
 )
-from segscore.files.inspecting.census import Census, SideCensus
 from segscore.files.inspecting.guess import Guess
+from segscore.files.inspecting.reading.census import Census, SideCensus
 from segscore.files.options import AUTO
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, WHITES
 
@@ -32,7 +32,8 @@ def why_no_classes(census: Census) -> str | None:
     # Noise of many classes looks the same, but then so does the other side.
     if "photograph" in truth.traits and len(truth.values) > 2 * len(pred.values):
         return "the truth looks like photographs or scans, and not like masks"
-    if holds_scores(pred) and not holds_scores(truth):
+    is_noise = "photograph" in pred.traits and len(pred.values) > 2 * len(truth.values)
+    if is_noise or (holds_scores(pred) and not holds_scores(truth)):
         return "the prediction holds scores or photographs, and not classes"
     for side, found in census.sides.items():
         if not found.is_complete or holds_scores(found):
@@ -47,9 +48,13 @@ def holds_scores(found: SideCensus) -> bool:
         return False
     if any(isinstance(value, float) for value in values) or "lossy" in found.traits or not found.is_complete:
         return True
-    reaches_white = values[-1] in WHITES and not likely_void(values)
-    ends = found.values[0] + found.values[values[-1]]
-    return len(values) > MOST_LEVELS and reaches_white and 2 * ends > found.values.total()
+    if len(values) <= MOST_LEVELS or values[-1] not in WHITES:
+        return False
+    black, white = found.values[0], found.values[values[-1]]
+    between = found.values.total() - black - white
+    # A white that lies apart is void, unless the rest are rare greys of a smoothed rim.
+    is_rim = 2 * values[-2] > values[-1] and white > between
+    return black + white > between and (is_rim or not likely_void(values))
 
 
 def plain_guesses(base: Guess, census: Census) -> Iterator[Guess]:
@@ -136,11 +141,14 @@ def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) ->
     if not truth:
         return
     base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
-    top = max(both[-1], 1)
+    top = max(both[-1], base.options["classes"] - 1)  # There are two, or one for each score.
     # Without this, sparse codes such as 10, 20 and 30 would be listed among many classes that are absent.
-    is_sparse = top + 1 > 2 * len(both) + 8
-    whole = base.then("", {"classes": AUTO if is_sparse else top + 1})
-    unpredicted = sorted(set(truth) - set(pred)) if len(pred) > 1 else []
+    is_sparse = top + 1 > 2 * len(both) + 8 and "pred_axis" not in base.options
+    shares_none = bool(set(truth) - {0}) and bool(set(pred) - {0}) and set(truth).isdisjoint(set(pred) - {0})
+    whole = base.then(
+        "", {"classes": AUTO if is_sparse else top + 1}, needs_proof=shares_none and len(both) > 3
+    )
+    unpredicted = sorted(set(truth) - set(pred)) if len(pred) > 1 and "pred_axis" not in base.options else []
     # Void is often the first number or the last, and is then the one value that a model never gives.
     doubted = [value for value in unpredicted if value in (0, top)]
     if len(unpredicted) > len(doubted):
@@ -148,7 +156,7 @@ def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) ->
     yield whole.then(
         f"if {' and '.join(map(str, doubted))} is a class that is never predicted" if doubted else "", {}
     )
-    for value in doubted:
+    for value in doubted if not whole.needs_proof else ():
         classes = top if value == top and not is_sparse else whole.options["classes"]
         yield base.then(f"if {marks_void([value])}", {"classes": classes, "ignore": sorted([*void, value])})
     for side, own, other in (("truth", truth, pred), ("pred", pred, truth)):

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from segscore.backends.errors.readings import likely_void
-from segscore.files.inspecting.census import SideCensus
 from segscore.files.inspecting.datasets import presets_by_value
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.inspection import Findings
 from segscore.files.inspecting.numberings import holds_scores
+from segscore.files.inspecting.reading.census import SideCensus
 from segscore.files.pairing.pairs import Pairing
 from segscore.labels.scheme import NOUNS
 from segscore.report.terminal import WIDTH

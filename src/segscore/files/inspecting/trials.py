@@ -10,8 +10,8 @@ import numpy as np
 from segscore.files.aligning.windows import Task
 from segscore.files.inspecting.agreement import Agreement
 from segscore.files.inspecting.auto import found_classes, reading_options
-from segscore.files.inspecting.census import Census
 from segscore.files.inspecting.guess import Guess, ways_out
+from segscore.files.inspecting.reading.census import Census
 from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.pairs import Pairing
 from segscore.files.running.counting import StrayError, count_windows
@@ -67,7 +67,9 @@ def _options(guess: Guess, census: Census) -> FileOptions:
 
 
 def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
+    # An excerpt may lie outside a prediction that does reach its sample.
     options = _options(guess, census)
+    options = options._replace(uncovered=options.uncovered or "miss")
     # Each excerpt is a sample, though several may be of one pair.
     pairs = [each.pair._replace(key=str(number)) for number, each in enumerate(census.excerpts)]
     windows = ((Task(number, pairs[number]), each.window) for number, each in enumerate(census.excerpts))
@@ -86,7 +88,7 @@ def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
     scored = tuple(sorted(row for row in in_means if any(row) or labels.absent != "skip"))
     # With no prediction to go by, its numbering shows only in the options.
     unseen = None if census.sides["pred"].values else (labels.pred_ids, labels.truth_ids)
-    return Trial(guess, Agreement.of(cells), (scored, labels.absent, unseen))
+    return Trial(guess, Agreement.of(cells), (scored, labels.absent, unseen, options.uncovered))
 
 
 def best(found: Sequence[Trial]) -> list[Trial]:
@@ -97,8 +99,10 @@ def best(found: Sequence[Trial]) -> list[Trial]:
     rivals = [each for each in standing if not each.guess.needs_proof or each.agreement.found > 2]
     kept: dict[Hashable, Trial] = {}
     for trial in standing:
-        is_proved = trial.agreement.found >= 2 and all(
-            trial.agreement.outdoes(each.agreement) or each.agreement.is_refuted for each in usual
+        is_proved = (
+            trial.agreement.found >= 2
+            and not trial.agreement.renumbered
+            and all(trial.agreement.outdoes(each.agreement) or each.agreement.is_refuted for each in usual)
         )
         is_outdone = any(each.agreement.outdoes(trial.agreement) for each in rivals)
         if (is_proved or not trial.guess.needs_proof) and not is_outdone:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
 from segscore.files.pairing.matching import FilesBySide, Match, Places, Wanted, choose_files, match
 from segscore.files.pairing.names import stem
-from segscore.files.pairing.patterns import Pattern, has_suffix, parse_pattern, suffix_pattern
+from segscore.files.pairing.patterns import Pattern, has_suffix, known_start, parse_pattern, suffix_pattern
 from segscore.labels.dataset import ENCODINGS
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import SEE_INSPECT, Code, Remedy
@@ -45,7 +46,7 @@ def pairing_remedies(
     best = [(guess, attempt) for guess, attempt in tried if attempt.paired == most]
     remedies = [_remedy(failure, guess) for guess in _distinct(each for each in best if not each[1].problems)]
     if not remedies:
-        partial = (each for each in [({}, failed), *best] if _lacks_only_predictions(each[1]))
+        partial = (each for each in [*best, ({}, failed)] if _lacks_only_predictions(each[1]))
         for guess in _distinct(each for each in partial if each[1].paired >= most):
             remedies += _for_missing(_remedy(failure, guess))
     if not remedies and 2 * most > len(failed.keys):
@@ -99,9 +100,30 @@ def _tried(failure: _Failure, guesses: Iterable[Guess]) -> Iterator[tuple[Guess,
             # One pair could be made of any two names.
             uses_a_side = any(len(masks[side]) == attempt.paired for side in masks) or len(failed.keys) == 1
             takes_others = len(guess) == 1 and _files(attempt) != _files(failed)
-            gains = attempt.paired + (is_datasets or takes_others) > failed.paired
+            gains = (
+                attempt.paired + (is_datasets or takes_others or _drops_companions(attempt, failed))
+                > failed.paired
+            )
             if gains and not _scores_itself(attempt) and (attempt.paired > 1 or uses_a_side or is_datasets):
                 yield guess, attempt
+
+
+def _drops_companions(attempt: Match, failed: Match) -> bool:
+    """Whether the truths that an attempt drops are named after those that it keeps, like photographs."""
+    before, now = (
+        {path for paths in each.paths["truth"].values() for path in paths} for each in (failed, attempt)
+    )
+    ids = {key.rpartition("/")[2] for key in attempt.paths["truth"]}
+    dropped = [Path(path) for path in before - now]
+    others = {stem(path.name) for path in dropped}
+    starts = {known_start(each, others) for each in ids}
+
+    def is_companion(path: Path) -> bool:
+        return (
+            path.parent.name in ids or known_start(stem(path.name), ids) in ids or stem(path.name) in starts
+        )
+
+    return bool(dropped) and attempt.paired == failed.paired and all(map(is_companion, dropped))
 
 
 def _could_be(guess: Mapping[str, str], places: Places, masks: FilesBySide) -> bool:

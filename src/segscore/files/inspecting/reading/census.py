@@ -26,8 +26,8 @@ from segscore.files.aligning.windows import AlignedWindow, Files, Task, WindowRe
 from segscore.files.decoding import errors
 from segscore.files.decoding.palettes import PaletteRule
 from segscore.files.formats.image import StoredImage, grey_ramp
-from segscore.files.inspecting.headers import Headers
-from segscore.files.inspecting.tally import Places, Tally, looks_like_a_photograph, tally
+from segscore.files.inspecting.reading.headers import Headers
+from segscore.files.inspecting.reading.tally import Places, Tally, looks_like_a_photograph, tally
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.files.running.local import count_locally
@@ -90,6 +90,7 @@ class Census(NamedTuple):
 
     sides: dict[str, SideCensus]
     excerpts: list[Excerpt]
+    covered: set[str]  # The ids of the samples whose prediction has data somewhere.
 
 
 def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None) -> Census:
@@ -102,12 +103,13 @@ def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None
     spread = frozenset(map(_name, predicted[:: len(predicted) // _SPREAD + 1]))
     with progress_bar("reading") as progress:
         parts = count_locally(options, tasks, threads or get_num_threads(), progress, partial(_read, spread))
-    total = Census({side: SideCensus() for side in SIDES}, [])
+    total = Census({side: SideCensus() for side in SIDES}, [], set())
     with _NotingReader(options, total) as reader:  # The task of a window does not read the headers.
         for pair in dict.fromkeys(task.pair for task in tasks if task.part):
             reader.open(pair)
     for part in parts:
         total.excerpts.extend(part.excerpts)
+        total.covered.update(part.covered)
         for side in SIDES:
             total.sides[side].add(part.sides[side])
     total.excerpts.sort(key=lambda each: each.pair.key)
@@ -116,7 +118,7 @@ def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None
 
 def _name(task: Task) -> tuple[Any, ...]:
     """What tells a task from the others."""
-    return task.sample, task.part and task.part[0]
+    return task.sample, task.part and (task.part[0].page, task.part[0].place())
 
 
 class _NotingReader(WindowReader):
@@ -128,9 +130,17 @@ class _NotingReader(WindowReader):
 
     def open(self, pair: Pair) -> Files:
         files = super().open(pair)
+        if not self._options.resamples:
+            self._note(pair, files)
+        return files
+
+    def _aligned(self, pair: Pair, files: Files) -> Files:
+        self._note(pair, files)
+        return super()._aligned(pair, files)
+
+    def _note(self, pair: Pair, files: Files) -> None:
         for side, file in zip(_sides_of(pair), files, strict=False):
             self._census.sides[side].headers.note_file(pair.path(side), file)
-        return files
 
 
 def _sides_of(pair: Pair) -> Sequence[str]:
@@ -139,7 +149,7 @@ def _sides_of(pair: Pair) -> Sequence[str]:
 
 def _read(spread: Collection[Any], options: FileOptions, tasks: Iterable[Task]) -> Census:
     """The census of some tasks, on this thread alone. Those that are named in `spread` give excerpts."""
-    census = Census({side: SideCensus() for side in SIDES}, [])
+    census = Census({side: SideCensus() for side in SIDES}, [], set())
     counters = {side: _SideCounter(side, options, census.sides[side]) for side in SIDES}
     with single_threaded(), _NotingReader(options, census) as reader:
         for task in tasks:
@@ -147,6 +157,8 @@ def _read(spread: Collection[Any], options: FileOptions, tasks: Iterable[Task]) 
             for number, window in enumerate(reader.read(task)):
                 images = dict(zip(_sides_of(task.pair), window.images, strict=False))
                 is_new = [counters[side].count(task.pair, image) for side, image in images.items()]
+                if "pred" in images and counters["pred"].had_data:
+                    census.covered.add(task.pair.key)
                 if any(is_new) or (is_wanted and number.bit_count() < 2):  # A stack has a window per page.
                     tallies = [counters[side].last_tally(image) for side, image in images.items()]
                     census.excerpts.append(Excerpt(task.pair, _excerpt(window, tallies)))
@@ -162,10 +174,11 @@ class _SideCounter:
         self._table: CountTable | None = CountTable(lookup_of(ANY_BYTE))
         self._kinds: set[tuple[Any, ...]] = set()
         self._tally: Tally | None = None
+        self.had_data = False  # In the image that was counted last.
 
     def count(self, pair: Pair, stored: StoredImage) -> bool:
         """Add an image, and say whether it has a value, or is of a kind, that was not met before."""
-        census, self._tally = self._census, None
+        census, self._tally, self.had_data = self._census, None, False
         try:
             # White is the foreground, whether it is taken for 1 or for 255.
             image = self._palettes(stored) if stored.palette not in (b"", grey_ramp(1)) else stored
@@ -186,7 +199,9 @@ class _SideCounter:
                 value = value[0]
             if value in (None, "nan") or value == image.nodata:
                 census.gaps[value] += count
-            elif value in census.values or len(census.values) < _MOST_VALUES:
+                continue
+            self.had_data = True
+            if value in census.values or len(census.values) < _MOST_VALUES:
                 census.values[value] += count
             else:
                 census.is_complete = False

@@ -1,0 +1,1 @@
+"""One pass over the files, which notes what they hold. `census` takes it."""
