@@ -87,11 +87,11 @@ def test_a_pipe(sides):
             call()
 
 
-@pytest.mark.parametrize("name", ["b.pgm", "b.NRRD", "b.npz", "b.zarr/0.0", "u/a.mha"])
+@pytest.mark.parametrize("name", ["b.ppm", "b.MGZ", "b.h5", "b.zarr/0.0", "u/a.mat"])
 @pytest.mark.parametrize("where", [["truth", "pred"], ["truth"]])
 def test_masks_in_a_format_that_is_not_read(sides, name, where):
     both(sides, "a.png")
-    if name == "u/a.mha":
+    if name == "u/a.mat":
         both(sides, "v/a.png")
     for side in where:
         touch(sides[side] / name)
@@ -305,7 +305,7 @@ def test_no_remedy_scores_a_file_against_itself(tmp_path):
         save(tmp_path / f"{name}.png", [0, 1])
     with pytest.raises(ValueError, match="do not pair up") as error:
         segscore.evaluate(truth=tmp_path, pred=tmp_path, classes=2, truth_suffix="_gt")
-    assert [dict(remedy.options) for remedy in error.value.remedies] == [{"pred_suffix": "_pred"}]
+    assert [dict(each.options) for each in error.value.remedies if each.options] == [{"pred_suffix": "_pred"}]
 
 
 def test_camvid_truth_without_its_suffix_in_another_folder(sides):

@@ -52,10 +52,10 @@ EXTENSIONS, *RANKED_EXTENSIONS = (
 )
 # Formats that masks come in, and that are not read. Passing over such a file would drop a sample.
 UNREAD_EXTENSIONS = (
-    *(".pgm", ".pbm", ".ppm", ".pnm", ".pam", ".tga", ".pcx", ".dib", ".apng", ".jfif", ".jpe"),
+    *(".ppm", ".pnm", ".pam", ".tga", ".pcx", ".dib", ".apng", ".jfif", ".jpe"),
     *(".jp2", ".j2k", ".jxl", ".avif", ".heic", ".qoi", ".exr", ".psd", ".btf", ".tf8", ".gtiff", ".asc"),
-    *(".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".mnc", ".mrc", ".gipl", ".img", ".img.gz"),
-    *(".dcm", ".vtk", ".vti", ".npz", ".npy.gz", ".mat", ".h5", ".hdf5", ".zarr", ".n5", ".b2nd"),
+    *(".mgz", ".mgh", ".mnc", ".mrc", ".gipl", ".img", ".img.gz"),
+    *(".dcm", ".vtk", ".vti", ".npy.gz", ".mat", ".h5", ".hdf5", ".zarr", ".n5", ".b2nd"),
     *(".pfm", ".lsm", ".czi", ".svs", ".png.gz", ".tif.gz", ".nii.bz2", ".nii.zst"),
 )
 # These mostly hold other things, and are taken for masks only if the other side has their name too.

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.files.formats.known_formats import EXTENSIONS
-from segscore.files.pairing.names import ALL_EXTENSIONS, comparable, stem
+from segscore.files.formats.known_formats import EXTENSIONS, RANKED_EXTENSIONS
+from segscore.files.pairing.names import ALL_EXTENSIONS, comparable, extension, stem
 from segscore.files.pairing.patterns import ANY, Pattern, first_id, has_suffix, known_start, suffix_pattern
 from segscore.labels.dataset import Naming
 
@@ -23,7 +23,23 @@ class Found(NamedTuple):
     path: str  # As it is opened.
     folder: str  # Where it lies below its side's root: empty, or ending in /.
     name: str  # The file's name at first, and after `select` the name that it is paired by.
-    is_readable: bool = True  # Whether its format is one that is read.
+    is_readable: bool = True  # Whether it is read. One of `RANKED_EXTENSIONS` is, once it is `promoted`.
+
+
+def promoted(files: list[Found], wanted: Collection[str] | None = None) -> list[Found]:
+    """The files, with those of the first rank among the `wanted` paths as masks.
+
+    By default all are wanted, if no file is a mask yet. If none is promoted, the list itself comes back.
+    """
+    if wanted is None and any(each.is_readable for each in files):
+        return files
+    paths = [each.path for each in files if not each.is_readable and (wanted is None or each.path in wanted)]
+    for extensions in RANKED_EXTENSIONS:
+        if chosen := {path for path in paths if path.lower().endswith(extensions)}:
+            for path in chosen:
+                require_file(path)
+            return [each._replace(is_readable=True) if each.path in chosen else each for each in files]
+    return files
 
 
 class Tree:
@@ -41,6 +57,7 @@ class Tree:
         # Each mask's real folder, whether a link to a folder led there, and whether it is a link itself.
         self._places: list[tuple[str, bool, bool]] = []
         self._walk(root, "", [os.path.realpath(root)], False)
+        self.masks = promoted(self.masks)
         self.aliases = self._aliases() if any(via or link for _, via, link in set(self._places)) else {}
 
     def _walk(self, path: str, folder: str, above: list[str], via_link: bool) -> None:
@@ -124,6 +141,8 @@ def select(
         files = [each for each in files if set(naming.skipped_folders).isdisjoint(each.folder.split("/"))]
     if naming.skipped_suffixes and (pattern is None or pattern.ends_in_any):
         files = [each for each in files if not has_suffix(each.name, naming.skipped_suffixes)]
+    if naming.shared_name and (pattern is None or pattern.takes_all):
+        files = [_named_by_folder(each) if each.name == naming.shared_name else each for each in files]
     if not (pattern and pattern.has_folders):
         if own := _within(files, naming.folder):
             files, selected = own, True
@@ -146,6 +165,12 @@ def select(
 def _named(file: Found, found: tuple[str, str] | None) -> Found | None:
     """The file with the folder and the id that a pattern found."""
     return found and Found(file.path, *found, file.is_readable)
+
+
+def _named_by_folder(file: Found) -> Found:
+    """A file such as `a/b/labels.npz` as if it were `a/b.npz`."""
+    above, slash, name = file.folder[:-1].rpartition("/")
+    return file._replace(folder=above + slash, name=name + extension(file.name)) if name else file
 
 
 def _orphans(rest: list[Found], chosen: list[Found], anywhere: bool) -> list[Found]:

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, EXTENSIONS
-from segscore.files.pairing.listing import Found, Listing, select
-from segscore.files.pairing.names import comparable, extension, stem
+from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS
+from segscore.files.pairing.listing import Found, Listing, promoted, select
+from segscore.files.pairing.names import READ_EXTENSIONS, comparable, extension, stem
 from segscore.files.pairing.patterns import Pattern
 from segscore.labels.dataset import Naming
 from segscore.labels.scheme import NOUNS
@@ -52,10 +52,10 @@ def choose_files(places: Places, masks: FilesBySide) -> dict[str, list[Found]]:
     listings = {side: select(masks[side], place.pattern, place.naming) for side, place in places.items()}
     found: dict[str, list[Found]] = {}
     for side, place in places.items():
-        files = _own_files(side, places, listings)
+        files = promoted(_own_files(side, places, listings))
         if not any(each.is_readable for each in files):
             others = f" (and not {_extensions([each.path for each in files])})" if files else ""
-            formats = " ".join(EXTENSIONS) + others
+            formats = " ".join(READ_EXTENSIONS) + others
             raise ValueError(
                 f"no file in {place.root} {_rule(side, place.pattern)}; the formats are {formats}"
             )
@@ -63,7 +63,7 @@ def choose_files(places: Places, masks: FilesBySide) -> dict[str, list[Found]]:
             names = {each.name for each in found["truth"]}
             own = {each.path for each in files}
             renamed = select(masks[side], place.pattern, place.naming, names).files
-            files = [each for each in renamed if each.path in own]
+            files = promoted([each for each in renamed if each.path in own])
         found[side] = files
     return found
 
@@ -87,6 +87,8 @@ def match(found: FilesBySide, wanted: Wanted) -> Match:
     truth = paths["truth"]
     keys = sorted(truth if listed is None else _listed_keys(listed, readable["truth"], truth))
     unread = _unread(found, keys, paths, listed is not None)
+    if unread and (more := {side: promoted(files, set(unread)) for side, files in found.items()}) != found:
+        return match(more, wanted)
     problems = [f"{_extensions(unread)} files cannot be read: {abridge(unread, 3)}"] if unread else []
     unpredicted = [key for key in keys if key in truth and key not in paths.get("pred", truth)]
     # If nothing is predicted, the names are wrong.

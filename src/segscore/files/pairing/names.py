@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import unicodedata
 
-from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, EXTENSIONS, UNREAD_EXTENSIONS
+from segscore.files.formats.known_formats import (
+    DOUBTFUL_EXTENSIONS,
+    EXTENSIONS,
+    RANKED_EXTENSIONS,
+    UNREAD_EXTENSIONS,
+)
 
-ALL_EXTENSIONS = (*EXTENSIONS, *UNREAD_EXTENSIONS, *DOUBTFUL_EXTENSIONS)
+READ_EXTENSIONS = sum(RANKED_EXTENSIONS, EXTENSIONS)
+ALL_EXTENSIONS = (*READ_EXTENSIONS, *UNREAD_EXTENSIONS, *DOUBTFUL_EXTENSIONS)
 
 
 def comparable(name: str) -> str:
@@ -19,7 +25,7 @@ def stem(name: str) -> str:
     lower = name.lower()
     if not lower.endswith(ALL_EXTENSIONS):
         return name
-    return name.rsplit(".", 2 if lower.endswith((".gz", ".bz2", ".zst")) else 1)[0]
+    return name.rsplit(".", 2 if lower.endswith((".gz", ".bz2", ".zst", ".seg.nrrd")) else 1)[0]
 
 
 def extension(name: str) -> str:

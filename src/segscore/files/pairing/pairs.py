@@ -63,9 +63,14 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
         raise ValueError(f"for a missing prediction, the choices are {abridge(MISSING)}, not {missing!r}")
     wanted = Wanted(None if given.get("list") is None else _read_list(given["list"]), missing)
     folders = _folders(places)
+    is_mosaic = "truth" in folders and "pred" in places and "pred" not in folders
+    if is_mosaic and not options.resamples:
+        raise InputError(_one_of_each(places), [Remedy("if the prediction is a mosaic", {"align": "truth"})])
     folder_roots = [place.root for place in folders.values()]
     trees = {side: Tree(place.root, folder_roots) for side, place in folders.items()}
     aliases = {path: first for tree in trees.values() for path, first in tree.aliases.items()}
+    if is_mosaic:
+        trees["truth"].masks = _without(trees["truth"].masks, places["pred"].root)
     one_mask = places["mask"].root if "mask" in places and "mask" not in folders else None
     if one_mask:
         for tree in trees.values():
@@ -73,15 +78,14 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
     masks = {side: tree.masks for side, tree in trees.items()}
     distinct = {side: [each for each in files if each.path not in aliases] for side, files in masks.items()}
     found = _attempt(places, folders, distinct, wanted)
-    if aliases and (
-        found.problems or found.missing
-    ):  # One truth may serve several predictions through links.
+    # One truth may serve several predictions through links.
+    if aliases and (found.problems or found.missing):
         linked = _attempt(places, folders, masks, wanted)
         found = linked if found.problems or (not linked.problems and linked.paired > found.paired) else found
     if found.problems:
         roots = " and ".join(places[side].root for side in SIDES if side in places)
         cause = "\n  ".join([f"the files of {roots} do not pair up:", *found.problems])
-        raise InputError(cause, pairing_remedies(options, folders, masks, wanted, found))
+        raise InputError(cause, [] if is_mosaic else pairing_remedies(options, folders, masks, wanted, found))
     truth, pred, mask = found.paths["truth"], found.paths.get("pred", {}), found.paths.get("mask")
     pairs = [
         Pair(
@@ -130,7 +134,7 @@ def _pattern(side: str, text: str | None, suffix: str | None) -> Pattern | None:
 
 
 def _without(files: list[Found], path: str) -> list[Found]:
-    """The files less the one mask for all samples, which may lie among them, unless it is the only one."""
+    """The files less the one mask or mosaic for all samples, unless it is the only one among them."""
     name = comparable(Path(path).name)
     return [each for each in files if each.name != name or not Path(each.path).samefile(path)] or files
 
@@ -162,16 +166,22 @@ def _folders(places: Places) -> dict[str, Place]:
         is_skipped = not path.is_dir() and has_suffix(path.name, place.naming.skipped_suffixes)
         if not set(last).isdisjoint(place.naming.skipped_folders) or (is_skipped and place.pattern is None):
             raise ValueError(f"the {NOUNS[side]} {place.root} is a part of the dataset that holds no classes")
-    if "pred" in places and ("truth" in folders) != ("pred" in folders):
-        truth, pred = places["truth"].root, places["pred"].root
-        raise ValueError(f"pass two folders or two files, not one of each: {truth} and {pred}")
+    if "pred" in folders and "truth" not in folders:
+        raise ValueError(_one_of_each(places))
     return folders
+
+
+def _one_of_each(places: Places) -> str:
+    return f"give two folders or two files, not one of each: {places['truth'].root} and {places['pred'].root}"
 
 
 def _attempt(places: Places, folders: Places, masks: FilesBySide, wanted: Wanted) -> Match:
     """Match the files of two folders, or two single files, which are named after the truth."""
     found = choose_files(folders, masks)
     if "truth" in folders:
+        if "pred" in places and "pred" not in folders:  # One mosaic serves every truth.
+            mosaic = places["pred"].root
+            found["pred"] = [each._replace(path=mosaic) for each in found["truth"] if each.is_readable]
         return match(found, wanted)
     root, pattern, naming = places["truth"]
     folder, _, name = comparable(Path(root).absolute().as_posix()).rpartition("/")
