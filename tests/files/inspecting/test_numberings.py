@@ -78,6 +78,11 @@ CASES = {
     ),
     "probabilities": (OBJECT, SOFT, [TWO]),
     "logits": (OBJECT, SOFT * 20 - 10, [TWO]),
+    "1 in some files, and white in others": (
+        OBJECT * np.uint8([1, 255, 1, 255])[:, None, None],
+        FOUND,
+        [miou(OBJECT[(kept := (OBJECT == 0) | (np.arange(4) % 2 == 0)[:, None, None])], FOUND[kept]), TWO],
+    ),
     "greys as RGB": (np.stack([OBJECT * 255] * 3, -1), FOUND, [TWO]),
     # No command is better than a wrong one.
     "other codes on each side": (GREYS[TRUTH], PRED, []),
@@ -101,6 +106,12 @@ def test_a_useless_prediction_cannot_tell_where_the_truth_starts(cli):
     found = mious(cli, *write(TRUTH + 1, POOR))
     assert len(found) > 1
     assert pytest.approx(miou(TRUTH, POOR)) in found
+
+
+def test_a_mediocre_prediction_that_lacks_the_last_class_still_shows_a_shift(cli):
+    truth, pred = masks(12, right=0.35)
+    pred[pred > 9] = 0
+    assert pytest.approx(miou(truth, pred)) in mious(cli, *write(truth + 1, pred))
 
 
 def test_one_pixel_of_one_file_is_seen(cli):

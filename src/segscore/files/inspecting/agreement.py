@@ -34,12 +34,21 @@ class Agreement(NamedTuple):
         """One confusion may be the model's, but not as many as there are classes that it gets right."""
         return len(self.renumbered) >= max(2, self.found)
 
+    @property
+    def is_consistent(self) -> bool:
+        """Whether hardly any class is taken for another."""
+        return 8 * len(self.renumbered) <= self.found
+
+    def is_far_above(self, other: Agreement) -> bool:
+        """Whether its recall is higher by more than chance, or one class of three, could make it."""
+        return self.recall > max(1.6 * other.recall, other.recall + 0.15)
+
     def outdoes(self, other: Agreement) -> bool:
         """Whether this reading is clearly the better one.
 
         A constant prediction finds one class. Scoring or dropping one more class must not be enough.
         """
-        return self.found >= max(2, 2 * other.found) and self.recall > 1.6 * other.recall
+        return self.found >= max(2, 2 * other.found) and self.is_far_above(other)
 
     def examples(self) -> str:
         """Words for the renumbering."""

@@ -121,6 +121,17 @@ def _unknown_share(labels: Labels, found: SideCensus) -> float:
     return sum(count for color, count in colors.items() if color not in labels.colors) / colors.total()
 
 
+def by_values(base: Guess, census: Census) -> Iterator[Guess]:
+    """The guesses of the presets that the values alone speak for."""
+    # Colours have no order, so that of the preset must be borne out by ids on the other side.
+    needs_proof = len({bool(side.colors) for side in census.sides.values() if side.values}) > 1
+    for name, is_telling in presets_by_value(census).items():
+        if is_telling:
+            options = {"classes": None, "preset": name}
+            own = base.then(f"if the classes are those of {name}", options, needs_proof)
+            yield from encodings(own, built_in(name), census)
+
+
 def presets_by_value(census: Census) -> dict[str, bool]:
     """The presets that know all the truth's values, and whether that could hardly be chance."""
     truth, fitting = census.sides["truth"], {}

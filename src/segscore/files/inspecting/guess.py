@@ -25,7 +25,7 @@ class Guess(NamedTuple):
         conditions = (*self.conditions, words) if words else self.conditions
         return Guess(merged, conditions, self.needs_proof or needs_proof, self.causes)
 
-    def following(self, remedy: Remedy, error: object) -> Guess:
+    def following(self, remedy: Remedy, error: Exception) -> Guess:
         """The guess after a remedy of the error that it led to."""
         cause = str(getattr(error, "cause", error)).partition(":\n")[0]
         return self.then(remedy.words, remedy.options)._replace(causes=(*self.causes, cause))

@@ -16,7 +16,6 @@ from segscore.files.inspecting.trials import Trial, best, trials
 from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.listing import Tree
 from segscore.files.pairing.pairs import Pairing
-from segscore.labels.presets import built_in
 from segscore.labels.scheme import SIDES
 from segscore.support.errors import InputError, Remedy
 
@@ -40,23 +39,22 @@ class Findings:
 
 
 def inspect(truth: str, pred: str | None, threads: int | None = None) -> Findings:
-    """Read the files. A label list nearby goes before a preset, and that before plain numbers."""
+    """Read the files. Plain numbers are tried only if no label list nearby, and no preset by name, fits."""
     roots = {side: root for side, root in zip(SIDES, (truth, pred), strict=True) if root is not None}
-    tree = (
-        Tree(truth, [root for root in roots.values() if Path(root).is_dir()])
-        if Path(truth).is_dir()
-        else None
-    )
+    folders = [root for root in roots.values() if Path(root).is_dir()]
+    tree = Tree(truth, folders) if truth in folders else None
     search = _Search(roots, tree, threads)
     found = search.findings
     found.lists, found.presets = datasets.lists_nearby(roots, tree), datasets.presets_by_name(truth, tree)
-    for option, names in (("labels", found.lists), ("preset", found.presets)):
+    certain = [name for name in found.presets if name in datasets.NEVER_PLAIN]
+    others = [name for name in found.presets if name not in certain]
+    for option, names in (("preset", certain), ("labels", found.lists), ("preset", others)):
         for name in names:
             if error := search.add(Guess({option: name}).then(f"if the classes are those of {name}", {})):
                 found.misfits[name] = error
         if found.guesses:
             return found
-    if certain := [name for name in found.presets if name in datasets.NEVER_PLAIN]:
+    if certain:
         found.error = found.misfits.pop(certain[0])
     else:
         found.error = search.add(_NO_DATASET)
@@ -106,9 +104,8 @@ class _Search:
                 findings.census = found[id(trial)][1]
             if (outcome := (trial.outcome, tuple(layout.pairing.pairs))) not in self._outcomes:
                 self._outcomes.add(outcome)
-                findings.guesses += [
-                    trial.guess.then(each.words, each.options) for each in layout.choices or [Remedy("")]
-                ]
+                each_way = [trial.guess.then(way.conditions[0], way.options) for way in layout.ways]
+                findings.guesses += each_way or [trial.guess]
         return None if chosen else errors[0]
 
     def _guesses(self, base: Guess, census: Census, layout: Layout) -> Iterator[Guess]:
@@ -118,17 +115,7 @@ class _Search:
             guesses = list(datasets.encodings(base, options.dataset, census))
         else:
             guesses = list(plain_guesses(base, census))
-            for name in (
-                name for name, is_telling in datasets.presets_by_value(census).items() if is_telling
-            ):
-                # Colours name no order of the classes, which ids on the other side must then bear out.
-                colored = [bool(each.colors) for each in census.sides.values() if each.values]
-                own = base.then(
-                    f"if the classes are those of {name}",
-                    {"classes": None, "preset": name},
-                    any(colored) != all(colored),
-                )
-                guesses += datasets.encodings(own, built_in(name), census)
+            guesses += datasets.by_values(base, census)
         yield from (guess for guess in guesses if self._reads_alike(guess, options, layout.pairing))
 
     def _reads_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> bool:

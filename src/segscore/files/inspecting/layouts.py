@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.reading.peeking import has_photographs
@@ -18,7 +18,7 @@ from segscore.files.pairing.names import extension, stem
 from segscore.files.pairing.pairs import Pair, Pairing, find_pairs
 from segscore.files.pairing.patterns import ID
 from segscore.labels.dataset import read_text
-from segscore.support.errors import Code, InputError, Remedy
+from segscore.support.errors import InputError
 
 _MOST_FAMILIES = 12
 
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     guess: Guess
     pairing: Pairing
     # If the data cannot tell what to do about missing predictions, each way. `pairing` then has all samples.
-    choices: tuple[Remedy, ...] = ()
+    ways: Sequence[Guess] = ()
 
 
 def paired(roots: Mapping[str, str], guess: Guess) -> Pairing:
@@ -39,30 +39,27 @@ def paired(roots: Mapping[str, str], guess: Guess) -> Pairing:
 
 def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> list[Layout]:
     """Each way to pair masks with masks. Raises the error of `eval` if there is none."""
-    remedies, failure = [], None
+    layouts, remedies, failure = [], [], None
     try:
         layouts = [Layout(base, paired(roots, base))]
     except InputError as error:
-        layouts, failure = [], error
-        remedies = [
-            each for each in error.remedies if each.options and each.options.get("list") != Code("FILE")
-        ]
-    if "pred" not in roots and truth and (failure or not layouts[0].pairing.passed_over["naming"]):
-        remedies = list(_families(truth.masks))
-        layouts = [] if remedies else layouts
+        failure = error
+        remedies = [each for each in error.remedies if each.options and "list" not in each.options]
     # A dataset's own suffix tells the ids too, and its files go before any others beside them.
     remedies = [each for each in remedies if "truth_ids" in each.options] or remedies
-    ways = defaultdict(list)
+    # By the options that name the files: the ways with missing predictions, if some are.
+    namings: dict[tuple[tuple[str, Any], ...], list[Guess]] = {}
     for remedy in remedies:
-        ways[tuple((name, value) for name, value in remedy.options.items() if name != "missing")].append(
-            remedy
-        )
-    for naming, same in ways.items():
+        ways = namings.setdefault(tuple(each for each in remedy.options.items() if each[0] != "missing"), [])
+        if "missing" in remedy.options:
+            ways.append(Guess({"missing": remedy.options["missing"]}, (remedy.words,)))
+    if "pred" not in roots and truth and (failure or not layouts[0].pairing.passed_over["naming"]):
+        namings = {(family,): [] for family in _families(truth.masks)}
+        layouts = [] if namings else layouts
+    for naming, ways in namings.items():
         guess = base.then("", dict(naming))
-        with suppress(InputError):
-            layouts.append(
-                _with_missing(roots, guess, same) if len(same) > 1 else Layout(guess, paired(roots, guess))
-            )
+        with suppress(ValueError):
+            layouts.append(_with_missing(roots, guess, ways) if ways else Layout(guess, paired(roots, guess)))
     if not layouts:
         raise failure or ValueError(f"the files of {roots['truth']} cannot be told apart by their names")
     if len(layouts) > 1:
@@ -82,7 +79,7 @@ def _named(layout: Layout) -> Layout:
     return layout._replace(guess=layout.guess.then(f"if the masks are such as {files}", {}))
 
 
-def _with_missing(roots: Mapping[str, str], guess: Guess, remedies: list[Remedy]) -> Layout:
+def _with_missing(roots: Mapping[str, str], guess: Guess, ways: list[Guess]) -> Layout:
     """The layout where some truth has no prediction.
 
     That is meant if a split has just those, or in a fold.
@@ -99,31 +96,33 @@ def _with_missing(roots: Mapping[str, str], guess: Guess, remedies: list[Remedy]
                 if path.is_file() and set(read_text(path).split()) == predicted:
                     listed = guess.then("", {"list": os.path.normpath(path)})
                     return Layout(listed, paired(roots, listed))
-    choices = tuple(Remedy(each.words, {"missing": each.options["missing"]}) for each in remedies)
-    return Layout(guess.then("", {"missing": "empty"}), pairing, choices)
+    return Layout(guess.then("", {"missing": "empty"}), pairing, ways)
 
 
-def _families(files: list[Found]) -> Iterator[Remedy]:
+def _families(files: list[Found]) -> list[tuple[str, str]]:
     """For a truth with no prediction to go by: an option for each kind of file, if samples have several."""
     files = [each for each in files if each.is_readable]
     names, stems = Counter(each.name for each in files), Counter(stem(each.name) for each in files)
     # A name as a sample's and the last word, as in "case_7" and "_seg".
     parts = {each.name: re.fullmatch(r"(.+?)([-_][^\W\d_][^\W_]*)?", stem(each.name)) for each in files}
     starts = Counter((each.folder, match[1]) for each in files if (match := parts[each.name]))
-    families: Counter[tuple[str, str]] = Counter()
+    families = set()
     for _, folder, name, _ in files:
         start, word = match.groups("") if (match := parts[name]) else ("", "")
         parent = f"/{folder}".split("/")[-2]
-        is_samples = bool(re.search(r"\d", parent)) or names[name] > len(names)
-        if names[name] > 1 and is_samples and len(names) <= _MOST_FAMILIES and not re.search(r"\d\d", name):
-            families["truth_pattern", f"{ID}/{name}"] += 1
+        is_in_own_folder = bool(re.search(r"\d", parent)) or names[name] > len(names)
+        if (
+            names[name] > 1
+            and is_in_own_folder
+            and len(names) <= _MOST_FAMILIES
+            and not re.search(r"\d\d", name)
+        ):
+            families.add(("truth_pattern", f"{ID}/{name}"))
         elif starts[folder, start] > 1:
-            families["truth_suffix", word + extension(name)] += 1
-        elif folder and stems[stem(name)] > 1 and not is_samples:
-            families["truth_pattern", f"{parent}/{ID}"] += 1
+            families.add(("truth_suffix", word + extension(name)))
+        elif folder and stems[stem(name)] > 1 and not is_in_own_folder:
+            families.add(("truth_pattern", f"{parent}/{ID}"))
         else:
-            families["truth_suffix", extension(name)] += 1
-    # Other files may just be in another format. Files of one sample come in the same numbers.
+            families.add(("truth_suffix", extension(name)))
     has_siblings = max([*starts.values(), *stems.values()], default=0) > 1
-    if len(families) <= _MOST_FAMILIES and has_siblings:
-        yield from (Remedy("", dict([family])) for family in sorted(families))
+    return sorted(families) if len(families) <= _MOST_FAMILIES and has_siblings else []

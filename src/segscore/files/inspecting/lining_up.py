@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from segscore.files.formats.layers import argmax_remedy
 from segscore.files.inspecting.guess import Guess, ways_out
 from segscore.files.inspecting.layouts import first_pair
 from segscore.files.inspecting.reading.census import Census, take_census
@@ -12,7 +11,7 @@ from segscore.files.inspecting.reading.peeking import class_axes_of, layers_of
 from segscore.files.options import FileOptions, check_options
 from segscore.files.pairing.pairs import Pair, Pairing
 from segscore.labels.scheme import NOUNS, SIDES
-from segscore.support.errors import Code, Remedy
+from segscore.support.errors import Code
 
 # The options of remedies that are followed, and how many in a row.
 _FOLLOWED = ("resize", "align", "nifti_axes", "truth_palette", "pred_palette")
@@ -42,16 +41,13 @@ class Censuses:
         if isinstance(census, Census) and not _has_colored_floats(census):
             yield from _with_uncovered(guess, options, census, pairing)
             return
-        remedies = _scores(pair, options) if steps else []
-        if steps and isinstance(census, ValueError):
-            remedies = remedies or _layers(census, pair) or ways_out(census, _FOLLOWED)
-        for remedy in remedies:
-            has_cause = isinstance(census, ValueError) and "pred_axis" not in remedy.options
-            further = (
-                guess.following(remedy, census) if has_cause else guess.then(remedy.words, remedy.options)
-            )
-            yield from self.under(further, pairing, steps - 1)
-        if not remedies:
+        further = _with_argmax(guess, options, pair)
+        if isinstance(census, ValueError) and not further:
+            followed = [guess.following(remedy, census) for remedy in ways_out(census, _FOLLOWED)]
+            further = _with_layers(guess, census, pair) or followed
+        for each in further if steps else ():
+            yield from self.under(each, pairing, steps - 1)
+        if not (further and steps):
             yield guess, census
 
 
@@ -69,31 +65,29 @@ def _has_colored_floats(census: Census) -> bool:
     )
 
 
-def _scores(pair: Pair, options: FileOptions) -> list[Remedy]:
-    """The argmax along each axis that the prediction has beyond the truth's."""
+def _with_argmax(guess: Guess, options: FileOptions, pair: Pair) -> list[Guess]:
+    """The guess with the argmax along each axis that the prediction has beyond the truth's."""
     if pair.is_missing or options.choices["pred"].scores:
         return []
-    remedies = []
+    guesses = []
     for axis, length in class_axes_of(pair, options).items():
-        words = argmax_remedy(axis).words.replace("it holds", "the prediction holds")
-        if options.source == "classes" or length == len(options.labels):
-            classes = {"classes": length} if options.source == "classes" else {}
-            remedies.append(Remedy(words, {"pred_axis": axis, **classes}))
-    return remedies
+        own = guess.then(f"if the prediction has a score per class along axis {axis}", {"pred_axis": axis})
+        if not options.dataset:
+            guesses.append(own.then("", {"classes": length}))
+        elif length == len(options.labels):
+            guesses.append(own)
+    return guesses
 
 
-def _layers(error: ValueError, pair: Pair) -> list[Remedy]:
-    """Each layer of a file, if the error asks for one."""
+def _with_layers(guess: Guess, error: ValueError, pair: Pair) -> list[Guess]:
+    """The guess with each layer of a file, if the error asks for one."""
     for side in SIDES:
         asked = (remedy.options.get(f"{side}_layer") for remedy in getattr(error, "remedies", ()))
-        if (
-            any(isinstance(each, Code) for each in asked)
-            and len(names := layers_of(pair.path(side))) <= _MOST_LAYERS
-        ):
-            return [
-                Remedy(f"if the {NOUNS[side]} is the layer {name!r}", {f"{side}_layer": name})
-                for name in names
-            ]
+        if any(isinstance(each, Code) for each in asked):
+            names = layers_of(pair.path(side))
+            words = f"if the {NOUNS[side]} is the layer"
+            guesses = [guess.then(f"{words} {name!r}", {f"{side}_layer": name}) for name in names]
+            return guesses if len(guesses) <= _MOST_LAYERS else []
     return []
 
 
@@ -110,4 +104,4 @@ def _with_uncovered(
         yield guess, error
         return
     for way, words in {"miss": "to score such truth as missed", "drop": "to leave it out"}.items():
-        yield guess.following(Remedy(words, {"uncovered": way}), error), census
+        yield guess.then(words, {"uncovered": way})._replace(causes=(*guess.causes, str(error))), census

@@ -68,6 +68,7 @@ def plain_guesses(base: Guess, census: Census) -> Iterator[Guess]:
     if not {"one-hot", "photograph"} & census.sides["truth"].traits:
         yield from _two_classes(base, census, values)
         yield from _two_levels(base, values)
+        yield from _mixed_foregrounds(base, census)
 
 
 def _has_many_more_levels(values: list[Any], other: list[Any]) -> bool:
@@ -115,6 +116,21 @@ def _two_levels(base: Guess, values: Mapping[str, list[Any]]) -> Iterator[Guess]
         )
 
 
+def _mixed_foregrounds(base: Guess, census: Census) -> Iterator[Guess]:
+    """Masks of 0 and 1 among masks of 0 and 255, which would pass for two classes and void."""
+    mixed = []
+    for which, side in enumerate(SIDES):
+        values = census.sides[side].numbers
+        if len(values) > 2:
+            held = (each.window.images[which].values for each in census.excerpts)
+            if values != [0, 1, 255] or any((each == 1).any() and (each == 255).any() for each in held):
+                return
+            mixed.append(side)
+    if mixed:
+        options = {"classes": None, "binary": True} | {THRESHOLDS[side]: 0 for side in mixed}
+        yield base.then("if the foreground is 1 in some files and 255 in others", options)
+
+
 def _is_black_and_grey(values: list[int]) -> bool:
     return len(values) == 2 and values[0] == 0 and are_grey_codes(values)
 
@@ -129,43 +145,50 @@ def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) ->
         return
     if len(both) > 2 and are_grey_codes(both) and void and 0 < void[0] < 256:
         yield base.then("if each grey is a class", {"classes": both[-1] + 1})
-    if "palette greys" in census.sides["truth"].traits ^ census.sides["pred"].traits:
-        indices = pred if "palette greys" in census.sides["truth"].traits else truth
-        count = max(len(truth), len(pred), max(set(indices) - set(void), default=0) + 1)
-        side = "truth" if indices is pred else "pred"
-        options = {"classes": count, f"{side}_palette": "index"}
-        yield base.then(
-            f"if the {NOUNS[side]}'s palette only displays its indices", options, needs_proof=True
-        )
-    truth, pred, both = ([value for value in each if value not in void] for each in (truth, pred, both))
-    if not truth:
-        return
-    base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
-    top = max(both[-1], base.options["classes"] - 1)  # There are two, or one for each score.
-    # Without this, sparse codes such as 10, 20 and 30 would be listed among many classes that are absent.
-    is_sparse = top + 1 > 2 * len(both) + 8 and "pred_axis" not in base.options
-    shares_none = bool(set(truth) - {0}) and bool(set(pred) - {0}) and set(truth).isdisjoint(set(pred) - {0})
-    whole = base.then(
-        "", {"classes": AUTO if is_sparse else top + 1}, needs_proof=shares_none and len(both) > 3
-    )
-    unpredicted = sorted(set(truth) - set(pred)) if len(pred) > 1 and "pred_axis" not in base.options else []
-    # Void is often the first number or the last, and is then the one value that a model never gives.
-    doubted = [value for value in unpredicted if value in (0, top)]
-    if len(unpredicted) > len(doubted):
-        doubted = [value for value in doubted if value == 0]
-    yield whole.then(
-        f"if {' and '.join(map(str, doubted))} is a class that is never predicted" if doubted else "", {}
-    )
-    for value in doubted if not whole.needs_proof else ():
-        classes = top if value == top and not is_sparse else whole.options["classes"]
-        yield base.then(f"if {marks_void([value])}", {"classes": classes, "ignore": sorted([*void, value])})
+    for side, own, other in (("truth", truth, pred), ("pred", pred, truth)):
+        if "palette greys" in census.sides[side].traits and other:
+            options = {
+                "classes": max(len(own), max(set(other) - set(void), default=0) + 1),
+                f"{side}_palette": "index",
+            }
+            yield base.then(
+                f"if the {NOUNS[side]}'s palette only displays its indices", options, needs_proof=True
+            )
+    truth, pred = ([value for value in each if value not in void] for each in (truth, pred))
+    if truth:
+        base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
+        yield from _alike(base, census.sides["truth"], truth, pred)
+        yield from _one_based(base, truth, pred)
+
+
+def _alike(base: Guess, found: SideCensus, truth: list[int], pred: list[int]) -> Iterator[Guess]:
+    """Both sides have the same value for each class. Neither list has the void values."""
+    both, has_argmax = {*truth, *pred}, "pred_axis" in base.options
+    top = max(*both, base.options["classes"] - 1)  # There are at least two, or one for each score.
+    # Sparse codes such as 10, 20 and 30 would otherwise be listed among many classes that are absent.
+    is_sparse = top + 1 > 2 * len(both) + 8 and not has_argmax
+    classes = AUTO if is_sparse else top + 1
+    if len(both) > 3 and any(truth) and any(pred) and set(truth).isdisjoint(set(pred) - {0}):
+        return  # They have no class in common.
+    # Void is often the first number or the last, and is then the commonest that a model never gives.
+    unpredicted = set(truth) - set(pred) if len(pred) > 1 and not has_argmax else set()
+    commonest = max(unpredicted - {0}, key=found.values.__getitem__, default=None)
+    doubted = sorted(unpredicted & ({0, top} if commonest == top else {0}))
+    words = f"if nothing is predicted as {' or '.join(map(str, doubted))}, but each value is a class"
+    yield base.then(words if doubted else "", {"classes": classes})
+    for value in doubted:
+        fewer = top if value == top and not is_sparse else classes
+        ignore = sorted([*base.options.get("ignore", ()), value])
+        yield base.then(f"if {marks_void([value])}", {"classes": fewer, "ignore": ignore})
+
+
+def _one_based(base: Guess, truth: list[int], pred: list[int]) -> Iterator[Guess]:
+    """One side numbers the classes from 1, and may have 0 for void."""
     for side, own, other in (("truth", truth, pred), ("pred", pred, truth)):
         if own and own[-1] > 1 and (other or own[0] > 0):
             # Ranges such as 1 to 8 and 0 to 7 speak for it, however poor the prediction is.
-            has_the_range = not other or (
-                other[0] == 0 and own[-1] == other[-1] + 1 and (own[0] > 0 or side == "truth")
-            )
-            options = {"classes": max(own[-1], max(other, default=0) + 1), f"{side}_ids": ONE_BASED}
-            yield base.then(
-                f"if only the {NOUNS[side]} numbers the classes from 1", options, not has_the_range
-            )
+            is_one_higher = not other or (other[0] == 0 and own[-1] == other[-1] + 1)
+            is_likely = is_one_higher and (own[0] > 0 or side == "truth")
+            classes = max(own[-1], max(other, default=0) + 1, base.options["classes"])
+            options = {"classes": classes, f"{side}_ids": ONE_BASED}
+            yield base.then(f"if only the {NOUNS[side]} numbers the classes from 1", options, not is_likely)

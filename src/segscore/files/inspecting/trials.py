@@ -38,6 +38,7 @@ class Trial(NamedTuple):
 
     guess: Guess
     agreement: Agreement
+    pixels: int  # How many of the kept pixels it scores.
     outcome: Hashable  # Equal for two guesses that give the same means.
 
 
@@ -88,23 +89,28 @@ def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
     scored = tuple(sorted(row for row in in_means if any(row) or labels.absent != "skip"))
     # With no prediction to go by, its numbering shows only in the options.
     unseen = None if census.sides["pred"].values else (labels.pred_ids, labels.truth_ids)
-    return Trial(guess, Agreement.of(cells), (scored, labels.absent, unseen, options.uncovered))
+    return Trial(
+        guess, Agreement.of(cells), int(truth.sum()), (scored, labels.absent, unseen, options.uncovered)
+    )
 
 
 def best(found: Sequence[Trial]) -> list[Trial]:
     """The trials that the pixels do not speak against, and of those with the same outcome, the first."""
-    standing = [each for each in found if not each.agreement.is_refuted]
     usual = [each for each in found if not each.guess.needs_proof]
+    standing = [
+        each for each in found if not each.agreement.is_refuted and (each in usual or _is_proved(each, usual))
+    ]
     # With two classes, what an unusual guess puts right may be just one confusion of the model's.
-    rivals = [each for each in standing if not each.guess.needs_proof or each.agreement.found > 2]
+    rivals = [each for each in standing if each in usual or each.agreement.found > 2]
     kept: dict[Hashable, Trial] = {}
     for trial in standing:
-        is_proved = (
-            trial.agreement.found >= 2
-            and not trial.agreement.renumbered
-            and all(trial.agreement.outdoes(each.agreement) or each.agreement.is_refuted for each in usual)
-        )
-        is_outdone = any(each.agreement.outdoes(trial.agreement) for each in rivals)
-        if (is_proved or not trial.guess.needs_proof) and not is_outdone:
+        if not any(each.agreement.outdoes(trial.agreement) for each in rivals):
             kept.setdefault(trial.outcome, trial)
     return list(kept.values())
+
+
+def _is_proved(trial: Trial, usual: Sequence[Trial]) -> bool:
+    """Whether an unusual guess fits clearly better than each usual one that scores as many pixels."""
+    own, others = trial.agreement, [each.agreement for each in usual if each.pixels >= trial.pixels]
+    is_better = all(map(own.is_far_above, others)) if others else own.found >= 2
+    return is_better and own.is_consistent
