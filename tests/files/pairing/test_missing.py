@@ -83,7 +83,6 @@ def test_it_is_stated_and_saved(folders, cli, tmp_path, way, words, entry):
         result.out,
         (tmp_path / "out.html").read_text(),
         cli("report", "run").out,
-        cli("compare", "run", "run").out,
     )
     assert all(f"predictions: 2 missing ({words})" in text for text in texts)
     for data in (

@@ -50,6 +50,7 @@ EXTENSIONS, *RANKED_EXTENSIONS = (
     tuple(extension for row in FORMATS.values() if row.rank == rank for extension in row.extensions)
     for rank in sorted({row.rank for row in FORMATS.values()})
 )
+READ_EXTENSIONS = tuple(extension for row in FORMATS.values() for extension in row.extensions)
 # Formats that masks come in, and that are not read. Passing over such a file would drop a sample.
 UNREAD_EXTENSIONS = (
     *(".ppm", ".pnm", ".pam", ".tga", ".pcx", ".dib", ".apng", ".jfif", ".jpe"),

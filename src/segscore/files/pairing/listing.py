@@ -27,9 +27,9 @@ class Found(NamedTuple):
 
 
 def promoted(files: list[Found], wanted: Collection[str] | None = None) -> list[Found]:
-    """The files, with those of the first rank among the `wanted` paths as masks.
+    """The files, with those of the lowest rank among the `wanted` paths as masks.
 
-    By default all are wanted, if no file is a mask yet. If none is promoted, the list itself comes back.
+    By default all are wanted, unless some file is a mask already.
     """
     if wanted is None and any(each.is_readable for each in files):
         return files
@@ -148,6 +148,8 @@ def select(
             files, selected = own, True
         elif (copied := _within(files, naming.other_folder)) and _readable(copied) == _readable(files):
             files = copied
+    if naming.shared_name and pattern is None:
+        files = [_named_by_folder(each) if each.name == naming.shared_name else each for each in files]
     if pattern is None and ANY in naming.suffixes:
         pattern = suffix_pattern(ANY)
     if pattern:

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS
+from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, READ_EXTENSIONS
 from segscore.files.pairing.listing import Found, Listing, promoted, select
-from segscore.files.pairing.names import READ_EXTENSIONS, comparable, extension, stem
+from segscore.files.pairing.names import comparable, extension, stem
 from segscore.files.pairing.patterns import Pattern
 from segscore.labels.dataset import Naming
 from segscore.labels.scheme import NOUNS

@@ -4,14 +4,8 @@ from __future__ import annotations
 
 import unicodedata
 
-from segscore.files.formats.known_formats import (
-    DOUBTFUL_EXTENSIONS,
-    EXTENSIONS,
-    RANKED_EXTENSIONS,
-    UNREAD_EXTENSIONS,
-)
+from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, READ_EXTENSIONS, UNREAD_EXTENSIONS
 
-READ_EXTENSIONS = sum(RANKED_EXTENSIONS, EXTENSIONS)
 ALL_EXTENSIONS = (*READ_EXTENSIONS, *UNREAD_EXTENSIONS, *DOUBTFUL_EXTENSIONS)
 
 
