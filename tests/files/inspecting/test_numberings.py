@@ -83,10 +83,13 @@ CASES = {
         FOUND,
         [miou(OBJECT[(kept := (OBJECT == 0) | (np.arange(4) % 2 == 0)[:, None, None])], FOUND[kept]), TWO],
     ),
+    "-1 and 1": (OBJECT.astype(np.int8) * 2 - 1, FOUND.astype(np.int8) * 2 - 1, [TWO]),
     "greys as RGB": (np.stack([OBJECT * 255] * 3, -1), FOUND, [TWO]),
     # No command is better than a wrong one.
     "other codes on each side": (GREYS[TRUTH], PRED, []),
     "classes in another order": (TRUTH, np.uint8([0, 2, 3, 4, 1])[PRED], []),
+    "negative classes": (TRUTH.astype(np.int8) - 2, PRED.astype(np.int8) - 2, []),
+    "classes against white": (TRUTH, (PRED > 0) * np.uint8(255), []),
     "inverted": (255 - OBJECT * 255, FOUND, []),
     "scores for many classes": (TRUTH, SOFT, []),
     "photographs": (photograph(*TRUTH.shape), PRED, []),
@@ -131,6 +134,19 @@ def test_one_hot_files_get_no_command(cli):
 def test_masks_as_jpeg(cli):
     blocks = [each.repeat(4, 1).repeat(4, 2) for each in (OBJECT, FOUND)]
     assert mious(cli, *write(blocks[0] * 255, blocks[1], (".jpg", ".png"))) == pytest.approx([TWO])
+
+
+def test_black_and_white_gifs(cli):
+    assert mious(cli, *write(OBJECT * 255, FOUND * 255, (".gif", ".png"))) == pytest.approx([TWO])
+
+
+def test_a_colour_that_only_a_late_file_has_is_seen(cli):
+    colors = np.uint8([(0, 0, 0), (128, 0, 0), (0, 128, 0), (128, 128, 0), (0, 0, 128)])
+    truth, pred = (colors[each] for each in masks(5, samples=60))
+    truth[40, 0, 0] = 1, 2, 3
+    [words] = commands(cli, *write(truth, pred))
+    assert words[3:] == ["--preset", "voc", "--unknown-colors", "void"]
+    assert cli(*words).code == 0
 
 
 def test_smaller_predictions(cli):

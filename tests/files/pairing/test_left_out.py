@@ -305,10 +305,7 @@ def test_no_remedy_scores_a_file_against_itself(tmp_path):
         save(tmp_path / f"{name}.png", [0, 1])
     with pytest.raises(ValueError, match="do not pair up") as error:
         segscore.evaluate(truth=tmp_path, pred=tmp_path, classes=2, truth_suffix="_gt")
-    assert [dict(each.options) for each in error.value.remedies if each.options] == [
-        {"pred_suffix": "_pred"},
-        {},
-    ]
+    assert [dict(each.options) for each in error.value.remedies if each.options] == [{"pred_suffix": "_pred"}]
 
 
 def test_camvid_truth_without_its_suffix_in_another_folder(sides):

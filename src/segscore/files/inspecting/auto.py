@@ -16,7 +16,8 @@ from segscore.backends.errors.readings import (
 )
 from segscore.files.inspecting.agreement import Agreement
 from segscore.files.inspecting.numberings import why_no_classes
-from segscore.files.inspecting.reading.census import ANY_BYTE, Census
+from segscore.files.inspecting.reading.census import Census
+from segscore.files.inspecting.reading.quick_count import ANY_BYTE
 from segscore.files.options import FileOptions, check_options
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
 from segscore.measures import MEASURES

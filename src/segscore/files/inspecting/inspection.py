@@ -16,7 +16,7 @@ from segscore.files.inspecting.trials import Trial, best, trials
 from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.listing import Tree
 from segscore.files.pairing.pairs import Pairing
-from segscore.labels.scheme import SIDES
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.support.errors import InputError, Remedy
 
 # Stands in for the classes while files are paired and read, which are the same under any number.
@@ -97,7 +97,7 @@ class _Search:
                 for each in trials(g, census, layout.pairing)
             ]
             found |= {id(each): (each, census) for each in results if isinstance(each, Trial)}
-            errors.append(_why_not(guess, census, layout.pairing, results))
+            errors.append(_why_not(census, results))
         chosen = best([trial for trial, _ in found.values()])
         for trial in chosen:
             if not findings.guesses:
@@ -147,18 +147,15 @@ class _Search:
         self.findings.census = Census(sides, [], set()) if sides else None
 
 
-def _why_not(base: Guess, census: Census, pairing: Pairing, results: list[Trial | ValueError]) -> Exception:
+def _why_not(census: Census, results: list[Trial | ValueError]) -> Exception:
     """The reason to give if none of these results of a census is offered."""
     if refuted := [each for each in results if isinstance(each, Trial) and each.agreement.is_refuted]:
         cause = f"the sides number their classes differently: {refuted[0].agreement.examples()}"
         return InputError(cause, [Remedy("a labels file can give each side its own ids")])
-    is_colored = any(
-        each.colors and each.is_complete and "photograph" not in each.traits for each in census.sides.values()
-    )
-    if not is_colored and (why := why_no_classes(census)):
+    if why := why_no_classes(census):
         return ValueError(why)
-    # Failing all else, what `eval` says under the plainest guess.
-    errors = (each for each in [*results, *trials(base, census, pairing, 0)] if isinstance(each, ValueError))
-    return next(
-        errors, ValueError("the values fit no usual way of numbering classes; a labels file can map them")
-    )
+    if errors := [each for each in results if isinstance(each, ValueError)]:
+        return errors[0]
+    if colored := [NOUNS[side] for side, found in census.sides.items() if found.colors]:
+        return ValueError(f"the {colored[0]} has colours, and no colour table is known to be theirs")
+    return ValueError("the values fit no usual way of numbering classes; a labels file can say what each is")

@@ -91,7 +91,7 @@ def _two_classes(base: Guess, census: Census, values: Mapping[str, list[Any]]) -
         void = [value for value in likely_void(own) if len(own) > 1 or value < 0]
         if side == "truth" and len(own) == 2 and are_grey_codes(values[side]) and len(values["pred"]) == 2:
             void = own[:1]  # A trimap, whose grey is the rim that nobody labelled.
-        if len(own) - len(void) > 1:
+        if len(own) - len(void) > 1 or (void and 0 not in values[side]):
             return
         if void and not set(void) <= set(options.get("ignore", ())):
             options["ignore"] = sorted({*void, *options.get("ignore", ())})
@@ -107,10 +107,12 @@ def _two_classes(base: Guess, census: Census, values: Mapping[str, list[Any]]) -
 
 
 def _two_levels(base: Guess, values: Mapping[str, list[Any]]) -> Iterator[Guess]:
-    """Two other values on each side, such as 0 and 2 against 1 and 2."""
+    """Two other values on each side, such as 0 and 2 against 1 and 2, or -1 and 1."""
     truth, pred = (values[side] for side in SIDES)
-    if len(truth) == len(pred) == 2 and truth != pred and (truth[0] or pred[0]):
-        options = {"classes": None, "binary": True} | {THRESHOLDS[side]: values[side][0] for side in SIDES}
+    if len(truth) == len(pred) == 2 and (truth[0] or pred[0]) and (truth != pred or truth[0] < 0):
+        options = {"classes": None, "binary": True} | {
+            THRESHOLDS[side]: max(values[side][0], 0) for side in SIDES
+        }
         yield base.then(
             "if the higher of each side's two values is the foreground", options, needs_proof=True
         )
@@ -155,7 +157,8 @@ def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) ->
                 f"if the {NOUNS[side]}'s palette only displays its indices", options, needs_proof=True
             )
     truth, pred = ([value for value in each if value not in void] for each in (truth, pred))
-    if truth:
+    # Void beside one class, or several negative numbers that are predicted, are no void.
+    if len(truth) > bool(void) and sum(value < 0 for value in census.sides["pred"].values) < 2:
         base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
         yield from _alike(base, census.sides["truth"], truth, pred)
         yield from _one_based(base, truth, pred)

@@ -110,7 +110,9 @@ def best(found: Sequence[Trial]) -> list[Trial]:
 
 
 def _is_proved(trial: Trial, usual: Sequence[Trial]) -> bool:
-    """Whether an unusual guess fits clearly better than each usual one that scores as many pixels."""
-    own, others = trial.agreement, [each.agreement for each in usual if each.pixels >= trial.pixels]
-    is_better = all(map(own.is_far_above, others)) if others else own.found >= 2
+    """Whether an unusual guess fits clearly better than the usual ones."""
+    # One that takes a class for void has lost the errors there, so it is no rival if another keeps them.
+    rivals = [each for each in usual if each.pixels >= trial.pixels] or usual
+    own = trial.agreement
+    is_better = all(own.is_far_above(each.agreement) for each in rivals) if rivals else own.found >= 2
     return is_better and own.is_consistent

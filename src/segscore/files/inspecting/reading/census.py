@@ -6,43 +6,39 @@ with every value and every kind of file among them. Scoring those shows how the 
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends.count_table import CountTable
-from segscore.backends.dispatcher import locate
-from segscore.backends.errors.bad_values import LabelError
 from segscore.backends.errors.readings import surveyed_pixels
 from segscore.backends.inputs import one_hot
-from segscore.backends.inputs.lookup import lookup_of
-from segscore.backends.inputs.options import UpdateOptions
-from segscore.backends.sample import SampleCounts
 from segscore.files.aligning.windows import AlignedWindow, Files, Task, WindowReader, plan_tasks
 from segscore.files.decoding import errors
 from segscore.files.decoding.palettes import PaletteRule
 from segscore.files.formats.image import StoredImage, grey_ramp
 from segscore.files.inspecting.reading.headers import Headers
+from segscore.files.inspecting.reading.quick_count import ANY_BYTE, QuickCounter
 from segscore.files.inspecting.reading.tally import Places, Tally, looks_like_a_photograph, tally
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.files.running.local import count_locally
 from segscore.files.running.progress import progress_bar
 from segscore.files.running.survey import scaled_places
-from segscore.labels.scheme import SIDES, Labels
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.support.threads import get_num_threads, single_threaded
 
-# Classes that leave every byte as it is.
-ANY_BYTE = Labels(256)
 # A side with more values than this holds no classes, and further ones are not noted.
 _MOST_VALUES = 4096
 # So many windows from all over the run are kept, and a worker keeps so many more for their kind of file.
 _SPREAD, _MOST_KINDS = 24, 32
 _RANDOM_PIXELS = 8192
+# A worker looks for small objects in so many pixels of the truth (the volumes of bench/test_inspect.py).
+_SEARCHED_PIXELS = 1 << 27
 
 
 @dataclass
@@ -151,16 +147,21 @@ def _read(spread: Collection[Any], options: FileOptions, tasks: Iterable[Task]) 
     """The census of some tasks, on this thread alone. Those that are named in `spread` give excerpts."""
     census = Census({side: SideCensus() for side in SIDES}, [], set())
     counters = {side: _SideCounter(side, options, census.sides[side]) for side in SIDES}
+    searched = 0
     with single_threaded(), _NotingReader(options, census) as reader:
         for task in tasks:
-            is_wanted = _name(task) in spread
+            is_spread = _name(task) in spread
             for number, window in enumerate(reader.read(task)):
                 images = dict(zip(_sides_of(task.pair), window.images, strict=False))
-                is_new = [counters[side].count(task.pair, image) for side, image in images.items()]
+                new = {side for side, image in images.items() if counters[side].count(task.pair, image)}
                 if "pred" in images and counters["pred"].had_data:
                     census.covered.add(task.pair.key)
-                if any(is_new) or (is_wanted and number.bit_count() < 2):  # A stack has a window per page.
-                    tallies = [counters[side].last_tally(image) for side, image in images.items()]
+                if new or (
+                    is_spread and number.bit_count() < 2
+                ):  # Of a stack, pages 0, 1, 2, 4, 8 and so on.
+                    looked_at = new | ({"truth"} if searched < _SEARCHED_PIXELS else set())
+                    searched += images["truth"].values.size
+                    tallies = {side: counters[side].last_tally(images[side]) for side in sorted(looked_at)}
                     census.excerpts.append(Excerpt(task.pair, _excerpt(window, tallies)))
     return census
 
@@ -171,7 +172,7 @@ class _SideCounter:
     def __init__(self, side: str, options: FileOptions, census: SideCensus) -> None:
         self._side, self._census = side, census
         self._palettes = PaletteRule(side, options._replace(labels=ANY_BYTE, dataset=None, source="classes"))
-        self._table: CountTable | None = CountTable(lookup_of(ANY_BYTE))
+        self._quick = QuickCounter()
         self._kinds: set[tuple[Any, ...]] = set()
         self._tally: Tally | None = None
         self.had_data = False  # In the image that was counted last.
@@ -180,8 +181,8 @@ class _SideCounter:
         """Add an image, and say whether it has a value, or is of a kind, that was not met before."""
         census, self._tally, self.had_data = self._census, None, False
         try:
-            # White is the foreground, whether it is taken for 1 or for 255.
-            image = self._palettes(stored) if stored.palette not in (b"", grey_ramp(1)) else stored
+            # Black and white stay 0 and 1, since among any bytes, white could as well be 255.
+            image = self._palettes(stored) if stored.palette.rstrip(b"\0") != grey_ramp(1) else stored
         except ValueError as error:
             raise errors.about(self._side, pair.path(self._side), error) from None
         self._palettes.places.clear()  # Whether colours keep their indices matters only under some labels.
@@ -189,8 +190,9 @@ class _SideCounter:
         if is_new := kind not in self._kinds and len(self._kinds) < _MOST_KINDS:
             self._kinds.add(kind)
             self._note_kind(stored, image)
-        if (pixels := self._bytes(image)) is None:
+        if (pixels := self._quick.count(image)) is None:
             found = tally(image)
+            self._quick.learn(found.pixels if image.colors else ())
             self._tally = found if image is stored else None
             pixels, census.is_complete = found.pixels, census.is_complete and found.is_complete
         known = len(census.values) + len(census.gaps)
@@ -211,23 +213,6 @@ class _SideCounter:
         """That of the image that was counted last."""
         return self._tally or tally(stored)
 
-    def _bytes(self, image: StoredImage) -> dict[Any, int] | None:
-        """Pixels by value, at the speed of `eval`, if all are 0 to 255."""
-        if self._table is None or image.colors or image.valid is not None:
-            return None
-        values = image.values[None]
-        try:
-            _, rows, _ = self._table.count(
-                *locate(values, values, None, UpdateOptions(samples=1, is_window=True))
-            )
-        except LabelError:
-            self._table = None  # The side's other files will be like this one.
-            return None
-        assert rows is not None
-        counts = SampleCounts.split(rows[0], len(ANY_BYTE)).truth
-        used = np.flatnonzero(counts)
-        return dict(zip(used.tolist(), counts[used].tolist(), strict=True))
-
     def _note_kind(self, stored: StoredImage, image: StoredImage) -> None:
         self._census.headers.note_pixels(stored)
         long_axes = [axis for axis, length in enumerate(image.shape) if length > 1]
@@ -244,21 +229,21 @@ class _SideCounter:
         self._census.traits |= {name for name, holds in traits.items() if holds}
 
 
-def _excerpt(window: AlignedWindow, tallies: Sequence[Tally]) -> AlignedWindow:
-    """Pixels from all over a window, from its truth's small objects, and with each value of each side."""
-    truth = window.images[0]
-    shapes = [image.shape or (1,) for image in window.images]
-    spread = surveyed_pixels(int(np.prod(shapes[0])))
-    parts = [np.unravel_index(spread[:: len(spread) // _RANDOM_PIXELS + 1], shapes[0]), tallies[0].runs]
-    parts += [
-        scaled_places(each.each_value, shape, shapes[0]) for each, shape in zip(tallies, shapes, strict=False)
-    ]
+def _excerpt(window: AlignedWindow, tallies: Mapping[str, Tally]) -> AlignedWindow:
+    """Pixels from all over a window, and as far as there are tallies, of each value and of small objects."""
+    shapes = dict(zip(NOUNS, (image.shape or (1,) for image in window.images), strict=False))
+    shape = shapes["truth"]
+    spread = surveyed_pixels(math.prod(shape))
+    parts = [np.unravel_index(spread[:: len(spread) // (_RANDOM_PIXELS + 1) + 1], shape)]
+    parts += [scaled_places(each.each_value, shapes[side], shape) for side, each in tallies.items()]
+    # The runs of a prediction are mostly its errors.
+    parts += [tallies["truth"].runs] if "truth" in tallies else []
     places = tuple(map(np.concatenate, zip(*parts, strict=True)))
     images = [
-        _at(image, scaled_places(places, shapes[0], shape))
-        for image, shape in zip(window.images, shapes, strict=True)
+        _at(image, scaled_places(places, shape, own))
+        for image, own in zip(window.images, shapes.values(), strict=True)
     ]
-    return AlignedWindow(images, images[0].shape) if truth.values.size else window
+    return AlignedWindow(images, images[0].shape)
 
 
 def _at(image: StoredImage, places: Places) -> StoredImage:
