@@ -74,7 +74,7 @@ def test_ignore_does_not_excuse_a_tag_that_is_a_predicted_class(tmp_path):
         "truth": save(tmp_path / "t.tif", [1, 2], nodata=0),
         "pred": save(tmp_path / "p.tif", [0, 1], nodata=0),
     }
-    with pytest.raises(ValueError, match=r"to score those pixels, pass nodata='none'$"):
+    with pytest.raises(ValueError, match=r"to score those pixels, pass nodata='none'; `segscore inspect"):
         accuracy(**files, preset="loveda", pred_ids="index", ignore=0)
 
 

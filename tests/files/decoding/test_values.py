@@ -35,7 +35,12 @@ def test_binary_takes_another_foreground_on_each_side(count):
         ),
         ([1, 3], [1, 1], {"classes": 3}, r"value 3, but the classes are 0 to 2.*classes from 1"),
         ([1, 255], [1, 1], {"classes": 3}, r"ignore=255"),
-        ([7, 26], [7, 26], {"preset": "cityscapes"}, r"prediction .* value 26.*pass pred_ids='raw'$"),
+        (
+            [7, 26],
+            [7, 26],
+            {"preset": "cityscapes"},
+            r"prediction .* value 26.*pass pred_ids='raw'; `segscore inspect",
+        ),
         ([0, 7, 255], [0, 0, 0], {"preset": "cityscapes"}, r"truth .* 255.*pass truth_ids='index'"),
         ([1, 2], [1, 2], {"preset": "ade20k"}, r"wrong guess would pass unseen; .* pass pred_ids="),
         ([0, 1], [0, 1, 1], {"classes": 2}, r"gt\.npy and .*out\.npy.*\(1, 2\) against \(1, 3\).*resize="),
