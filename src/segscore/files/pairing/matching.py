@@ -90,7 +90,8 @@ def match(found: FilesBySide, wanted: Wanted) -> Match:
     if unread and (more := {side: promoted(files, set(unread)) for side, files in found.items()}) != found:
         return match(more, wanted)
     problems = [f"{_extensions(unread)} files cannot be read: {abridge(unread, 3)}"] if unread else []
-    unpredicted = [key for key in keys if key in truth and key not in paths.get("pred", truth)]
+    predicted = paths.get("pred", truth)
+    unpredicted = [key for key in keys if key not in predicted and key in truth]
     # If nothing is predicted, the names are wrong.
     is_allowed = wanted.missing != "error" and len(unpredicted) < len(keys)
     if is_allowed and wanted.missing == "skip":

@@ -13,7 +13,6 @@ from segscore.files.pairing.listing import Found, Tree, require_file
 from segscore.files.pairing.matching import FilesBySide, Match, Place, Places, Wanted, choose_files, match
 from segscore.files.pairing.names import comparable, stem
 from segscore.files.pairing.patterns import Pattern, first_id, has_suffix, parse_pattern, suffix_pattern
-from segscore.files.pairing.remedies import pairing_remedies
 from segscore.labels.dataset import read_text
 from segscore.labels.scheme import NOUNS, SIDES
 from segscore.storage.provenance import PASS_REASONS
@@ -83,6 +82,8 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
         linked = _attempt(places, folders, masks, wanted)
         found = linked if found.problems or (not linked.problems and linked.paired > found.paired) else found
     if found.problems:
+        from segscore.files.pairing.remedies import pairing_remedies
+
         roots = " and ".join(places[side].root for side in SIDES if side in places)
         cause = "\n  ".join([f"the files of {roots} do not pair up:", *found.problems])
         raise InputError(cause, [] if is_mosaic else pairing_remedies(options, folders, masks, wanted, found))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
+from segscore.files.pairing.guesses import pattern_guesses, suffix_guesses
 from segscore.files.pairing.matching import FilesBySide, Match, Places, Wanted, choose_files, match
 from segscore.files.pairing.names import stem
 from segscore.files.pairing.patterns import Pattern, has_suffix, known_start, parse_pattern, suffix_pattern
@@ -62,8 +63,6 @@ def pairing_remedies(
 
 def _attempts(failure: _Failure) -> list[tuple[Guess, Match]]:
     """The guesses that help, the simplest first. Patterns are tried unless a suffix is enough."""
-    from segscore.files.pairing.guesses import pattern_guesses, suffix_guesses
-
     suffixes = _simplest(suffix_guesses(failure.places, failure.masks, failure.outcome.keys))
     possible = (guess for guess in suffixes if _could_be(guess, failure.places, failure.masks))
     tried = list(
