@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from segscore.files.inspecting.census import Census, SideCensus
 from segscore.files.inspecting.guess import Guess
+from segscore.files.inspecting.reading.census import Census, SideCensus
 from segscore.files.pairing.listing import Tree
 from segscore.labels.dataset import ENCODINGS, Dataset, read_dataset
 from segscore.labels.presets import built_in, preset_names
@@ -119,6 +119,17 @@ def _unknown_share(labels: Labels, found: SideCensus) -> float:
     """The share of a side's pixels whose colours are not in the colour table."""
     colors = found.colors
     return sum(count for color, count in colors.items() if color not in labels.colors) / colors.total()
+
+
+def by_values(base: Guess, census: Census) -> Iterator[Guess]:
+    """The guesses of the presets that the values alone speak for."""
+    # Colours have no order, so that of the preset must be borne out by ids on the other side.
+    needs_proof = len({bool(side.colors) for side in census.sides.values() if side.values}) > 1
+    for name, is_telling in presets_by_value(census).items():
+        if is_telling:
+            options = {"classes": None, "preset": name}
+            own = base.then(f"if the classes are those of {name}", options, needs_proof)
+            yield from encodings(own, built_in(name), census)
 
 
 def presets_by_value(census: Census) -> dict[str, bool]:

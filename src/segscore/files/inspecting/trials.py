@@ -10,8 +10,8 @@ import numpy as np
 from segscore.files.aligning.windows import Task
 from segscore.files.inspecting.agreement import Agreement
 from segscore.files.inspecting.auto import found_classes, reading_options
-from segscore.files.inspecting.census import Census
 from segscore.files.inspecting.guess import Guess, ways_out
+from segscore.files.inspecting.reading.census import Census
 from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.pairs import Pairing
 from segscore.files.running.counting import StrayError, count_windows
@@ -38,6 +38,7 @@ class Trial(NamedTuple):
 
     guess: Guess
     agreement: Agreement
+    pixels: int  # How many of the kept pixels it scores.
     outcome: Hashable  # Equal for two guesses that give the same means.
 
 
@@ -67,7 +68,9 @@ def _options(guess: Guess, census: Census) -> FileOptions:
 
 
 def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
+    # An excerpt may lie outside a prediction that does reach its sample.
     options = _options(guess, census)
+    options = options._replace(uncovered=options.uncovered or "miss")
     # Each excerpt is a sample, though several may be of one pair.
     pairs = [each.pair._replace(key=str(number)) for number, each in enumerate(census.excerpts)]
     windows = ((Task(number, pairs[number]), each.window) for number, each in enumerate(census.excerpts))
@@ -86,21 +89,30 @@ def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
     scored = tuple(sorted(row for row in in_means if any(row) or labels.absent != "skip"))
     # With no prediction to go by, its numbering shows only in the options.
     unseen = None if census.sides["pred"].values else (labels.pred_ids, labels.truth_ids)
-    return Trial(guess, Agreement.of(cells), (scored, labels.absent, unseen))
+    return Trial(
+        guess, Agreement.of(cells), int(truth.sum()), (scored, labels.absent, unseen, options.uncovered)
+    )
 
 
 def best(found: Sequence[Trial]) -> list[Trial]:
     """The trials that the pixels do not speak against, and of those with the same outcome, the first."""
-    standing = [each for each in found if not each.agreement.is_refuted]
     usual = [each for each in found if not each.guess.needs_proof]
+    standing = [
+        each for each in found if not each.agreement.is_refuted and (each in usual or _is_proved(each, usual))
+    ]
     # With two classes, what an unusual guess puts right may be just one confusion of the model's.
-    rivals = [each for each in standing if not each.guess.needs_proof or each.agreement.found > 2]
+    rivals = [each for each in standing if each in usual or each.agreement.found > 2]
     kept: dict[Hashable, Trial] = {}
     for trial in standing:
-        is_proved = trial.agreement.found >= 2 and all(
-            trial.agreement.outdoes(each.agreement) or each.agreement.is_refuted for each in usual
-        )
-        is_outdone = any(each.agreement.outdoes(trial.agreement) for each in rivals)
-        if (is_proved or not trial.guess.needs_proof) and not is_outdone:
+        if not any(each.agreement.outdoes(trial.agreement) for each in rivals):
             kept.setdefault(trial.outcome, trial)
     return list(kept.values())
+
+
+def _is_proved(trial: Trial, usual: Sequence[Trial]) -> bool:
+    """Whether an unusual guess fits clearly better than the usual ones."""
+    # One that takes a class for void has lost the errors there, so it is no rival if another keeps them.
+    rivals = [each for each in usual if each.pixels >= trial.pixels] or usual
+    own = trial.agreement
+    is_better = all(own.is_far_above(each.agreement) for each in rivals) if rivals else own.found >= 2
+    return is_better and own.is_consistent

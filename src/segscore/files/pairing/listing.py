@@ -141,6 +141,8 @@ def select(
         files = [each for each in files if set(naming.skipped_folders).isdisjoint(each.folder.split("/"))]
     if naming.skipped_suffixes and (pattern is None or pattern.ends_in_any):
         files = [each for each in files if not has_suffix(each.name, naming.skipped_suffixes)]
+    if naming.shared_name and (pattern is None or pattern.takes_all):
+        files = [_named_by_folder(each) if each.name == naming.shared_name else each for each in files]
     if not (pattern and pattern.has_folders):
         if own := _within(files, naming.folder):
             files, selected = own, True
