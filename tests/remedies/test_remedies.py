@@ -17,9 +17,10 @@ from segscore.support.errors import Remedy
 from tests.helpers.masks import save
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH, counted
-from tests.remedies import array_cases
-from tests.remedies.file_cases import CASES
+from tests.remedies import array_cases, file_cases, layer_and_grid_cases
 from tests.remedies.following import remedies_in
+
+CASES = file_cases.CASES | layer_and_grid_cases.CASES
 
 
 @pytest.fixture(autouse=True)
@@ -121,6 +122,9 @@ def follow_hints(capsys):
         )
         arguments = eval(f"dict({remedies_in(scores.to_dict()['hint'])[-1][0]})")
         assert segscore.score(truth=truth, pred=pred, **arguments).miou == 1
+    run = "eval", save(Path("t.png"), [0, 1, 2, 255]), save(Path("p.png"), [0, 1, 2, 2]), "--classes", 256
+    [(passed, _)] = remedies_in(command(capsys, *run)[1])
+    assert command(capsys, *run, *shlex.split(passed))[0]["miou"] == 1
 
 
 def test_hints(capsys):

@@ -87,11 +87,11 @@ def test_a_pipe(sides):
             call()
 
 
-@pytest.mark.parametrize("name", ["b.pgm", "b.NRRD", "b.npz", "b.zarr/0.0", "u/a.mha"])
+@pytest.mark.parametrize("name", ["b.tga", "b.MGZ", "b.h5", "b.zarr/0.0", "u/a.mnc"])
 @pytest.mark.parametrize("where", [["truth", "pred"], ["truth"]])
 def test_masks_in_a_format_that_is_not_read(sides, name, where):
     both(sides, "a.png")
-    if name == "u/a.mha":
+    if name == "u/a.mnc":
         both(sides, "v/a.png")
     for side in where:
         touch(sides[side] / name)
@@ -275,8 +275,9 @@ def test_every_output_says_what_was_left_out(run, cli, tmp_path):
         "dropped_unknown_colors",
         "dropped_ignored",
         "files_passed_over",
+        "kind",
     ]
-    assert {(row[0], *row[9:]) for row in rows} == {("a", *"12034"), ("b", *"10414")}
+    assert {(row[0], *row[9:-1]) for row in rows} == {("a", *"12034"), ("b", *"10414")}
 
 
 def test_what_was_left_out_adds_up_until_arrays_come_in(run, cli, tmp_path):
@@ -304,7 +305,7 @@ def test_no_remedy_scores_a_file_against_itself(tmp_path):
         save(tmp_path / f"{name}.png", [0, 1])
     with pytest.raises(ValueError, match="do not pair up") as error:
         segscore.evaluate(truth=tmp_path, pred=tmp_path, classes=2, truth_suffix="_gt")
-    assert [dict(remedy.options) for remedy in error.value.remedies] == [{"pred_suffix": "_pred"}]
+    assert [dict(each.options) for each in error.value.remedies if each.options] == [{"pred_suffix": "_pred"}]
 
 
 def test_camvid_truth_without_its_suffix_in_another_folder(sides):

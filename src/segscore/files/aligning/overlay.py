@@ -8,7 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from segscore.backends.inputs.shapes import looks_transposed
-from segscore.files.aligning.grids import BY_INDEX, Turn, grids_differ, matching_turns, placement
+from segscore.files.aligning.grids import (
+    BY_INDEX,
+    Turn,
+    grids_differ,
+    looks_made_up,
+    matching_turns,
+    placement,
+)
 from segscore.files.aligning.nearest import resampled
 from segscore.files.formats.image import Grid, Shape, StoredImage
 from segscore.files.formats.layers import argmax_remedy, class_axes
@@ -34,6 +41,8 @@ def laid_over(
     """
     if are_alike(truth, other):
         return truth, other
+    if noun == "prediction":
+        _check_segments(truth, other)
     stored = truth.shape, other.shape
     if truth.grid and other.grid and len(truth.grid.shape) == len(other.grid.shape) and not options.by_index:
         other = _onto_grid(truth, other, truth.grid, other.grid, noun, options)
@@ -94,6 +103,27 @@ def check_shapes(
     raise InputError(cause)
 
 
+def _check_segments(truth: StoredImage, pred: StoredImage) -> None:
+    """Refuse segments that would be scored against others, since Slicer numbers them anew in each file."""
+    values = dict(truth.segments)
+    for name, value in pred.segments:
+        if name in values and (name, value) not in truth.segments:
+            raise InputError(
+                f"the segment {name!r} has the value {values[name]} in one and {value} in the other",
+                [
+                    Remedy(
+                        "export both with one colour table, "
+                        "or choose a segment's name as the layer of each side"
+                    )
+                ],
+            )
+
+
+def instead_of_resampling(options: FileOptions, align: str | None) -> dict[str, str | None]:
+    """The options of a remedy that aligns in another way, under which no truth is uncovered."""
+    return {"align": align, "uncovered": None} if options.uncovered else {"align": align}
+
+
 def _is_scalable(truth: Shape, other: Shape, noun: str) -> bool:
     """Whether `resize` would apply: to a prediction, where both shapes are those of one 2-D image."""
     return noun == "prediction" and len(other) == len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
@@ -106,8 +136,19 @@ def _onto_grid(
     may_resize = noun == "prediction" and len(_long_axes(mine.shape)) < 3 and not options.resamples
     turns = matching_turns(mine, theirs, may_resize)
     if not turns and options.resamples and len(mine.shape) == 3:  # Rasters were resampled as they were read.
+        if looks_made_up(theirs, mine):
+            raise InputError(
+                f"the {noun} has the truth's shape but an identity affine, "
+                "so it looks saved without its place",
+                [
+                    Remedy("if the voxels lie in the same order", instead_of_resampling(options, "index")),
+                    Remedy(f"otherwise resample the {noun} onto the truth's grid first"),
+                ],
+            )
         image = resampled(other, placement(mine, theirs), mine.shape)
         return image._replace(grid=mine, pixdim=truth.pixdim, spacing=None)
+    if not turns and options.resamples:
+        raise InputError("a raster with a page per class cannot be resampled; save its scores as bands")
     if not turns:
         raise grids_differ(mine, theirs, ("truth", noun))
     first, *rest = (_turned(other, turn) for turn in turns)

@@ -15,7 +15,14 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from segscore.backends.inputs.spacing import Spacing
-from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
+from segscore.files.aligning.overlay import (
+    are_alike,
+    check_grids,
+    check_shapes,
+    instead_of_resampling,
+    laid_over,
+    reshaped,
+)
 from segscore.files.aligning.spacing import needs_spacing, raster_spacing, sample_spacing, with_spacing
 from segscore.files.aligning.warping import on_grid_of, read_part
 from segscore.files.formats.image import Buffer, StoredImage
@@ -114,10 +121,14 @@ class WindowReader:
     def open(self, pair: Pair) -> Files:
         """The pair's files, with each TIFF arranged to suit the others, and perhaps resampled."""
         named = zip(NOUNS.values(), pair.paths, self._buffers, self._options.choices.values(), strict=False)
-        files = [
-            guarded(noun, path, open_file, path, buffer, self._session, choice)
-            for noun, path, buffer, choice in named
-        ]
+        files: list[StoredImage | Tiff] = []
+        for noun, path, buffer, choice in named:
+            is_missing = pair.is_missing and len(files) == 1  # The truth then stands in for the prediction.
+            files.append(
+                files[0]
+                if is_missing
+                else guarded(noun, path, open_file, path, buffer, self._session, choice)
+            )
         truth = files[0]
         for side, file in zip(NOUNS, files, strict=False):
             if isinstance(file, Tiff):
@@ -135,15 +146,12 @@ class WindowReader:
             with _lining_up(pair, "truth", side):
                 if truth.grid and file.grid and len(truth.grid.shape) == len(file.grid.shape):
                     file = on_grid_of(file, truth.grid) if isinstance(file, Tiff) else file
-                elif side == "pred":
+                elif side == "pred" and not pair.is_missing:
                     raise InputError(
                         "only two georeferenced rasters, or two volumes with an affine, can be aligned",
                         [
                             Remedy(
-                                "to compare them pixel by pixel",
-                                {"align": None, "uncovered": None}
-                                if self._options.uncovered
-                                else {"align": None},
+                                "to compare them pixel by pixel", instead_of_resampling(self._options, None)
                             )
                         ],
                     )

@@ -7,21 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from segscore.files.inspecting import datasets
-from segscore.files.inspecting.census import Census, take_census
-from segscore.files.inspecting.guess import Guess, ways_out
+from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.layouts import Layout, find_layouts, paired
+from segscore.files.inspecting.lining_up import Censuses, reading_of
 from segscore.files.inspecting.numberings import plain_guesses, why_no_classes
+from segscore.files.inspecting.reading.census import Census
 from segscore.files.inspecting.trials import Trial, best, trials
-from segscore.files.options import check_options
+from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.listing import Tree
 from segscore.files.pairing.pairs import Pairing
-from segscore.labels.presets import built_in
-from segscore.labels.scheme import SIDES
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.support.errors import InputError, Remedy
 
-# The options that say how the pixels of two files are read and lined up. The census depends on them.
-_LINING_UP = ("resize", "align", "nifti_axes")
-_MOST_STEPS = 4
 # Stands in for the classes while files are paired and read, which are the same under any number.
 _NO_DATASET = Guess({"classes": 2})
 
@@ -42,23 +39,22 @@ class Findings:
 
 
 def inspect(truth: str, pred: str | None, threads: int | None = None) -> Findings:
-    """Read the files. A label list nearby goes before a preset, and that before plain numbers."""
+    """Read the files. Plain numbers are tried only if no label list nearby, and no preset by name, fits."""
     roots = {side: root for side, root in zip(SIDES, (truth, pred), strict=True) if root is not None}
-    tree = (
-        Tree(truth, [root for root in roots.values() if Path(root).is_dir()])
-        if Path(truth).is_dir()
-        else None
-    )
+    folders = [root for root in roots.values() if Path(root).is_dir()]
+    tree = Tree(truth, folders) if truth in folders else None
     search = _Search(roots, tree, threads)
     found = search.findings
     found.lists, found.presets = datasets.lists_nearby(roots, tree), datasets.presets_by_name(truth, tree)
-    for option, names in (("labels", found.lists), ("preset", found.presets)):
+    certain = [name for name in found.presets if name in datasets.NEVER_PLAIN]
+    others = [name for name in found.presets if name not in certain]
+    for option, names in (("preset", certain), ("labels", found.lists), ("preset", others)):
         for name in names:
             if error := search.add(Guess({option: name}).then(f"if the classes are those of {name}", {})):
                 found.misfits[name] = error
         if found.guesses:
             return found
-    if certain := [name for name in found.presets if name in datasets.NEVER_PLAIN]:
+    if certain:
         found.error = found.misfits.pop(certain[0])
     else:
         found.error = search.add(_NO_DATASET)
@@ -72,8 +68,7 @@ class _Search:
 
     def __init__(self, roots: Mapping[str, str], tree: Tree | None, threads: int | None) -> None:
         self.findings = Findings(roots)
-        self._roots, self._tree, self._threads = roots, tree, threads
-        self._censuses: dict[Hashable, Census | ValueError] = {}
+        self._roots, self._tree, self._censuses = roots, tree, Censuses(threads)
         self._outcomes: set[Hashable] = set()
 
     def add(self, source: Guess) -> Exception | None:
@@ -89,7 +84,7 @@ class _Search:
         findings = self.findings
         errors: list[Exception] = []
         found: dict[int, tuple[Trial, Census]] = {}
-        for guess, census in self._lined_up(layout.guess, layout.pairing):
+        for guess, census in self._censuses.under(layout.guess, layout.pairing):
             if not findings.guesses:
                 findings.pairing = layout.pairing
                 findings.census = census if isinstance(census, Census) else findings.census
@@ -102,63 +97,35 @@ class _Search:
                 for each in trials(g, census, layout.pairing)
             ]
             found |= {id(each): (each, census) for each in results if isinstance(each, Trial)}
-            errors.append(_why_not(guess, census, layout.pairing, results))
+            errors.append(_why_not(census, results))
         chosen = best([trial for trial, _ in found.values()])
         for trial in chosen:
             if not findings.guesses:
                 findings.census = found[id(trial)][1]
             if (outcome := (trial.outcome, tuple(layout.pairing.pairs))) not in self._outcomes:
                 self._outcomes.add(outcome)
-                findings.guesses += [
-                    trial.guess.then(each.words, each.options) for each in layout.choices or [Remedy("")]
-                ]
+                each_way = [trial.guess.then(way.conditions[0], way.options) for way in layout.ways]
+                findings.guesses += each_way or [trial.guess]
         return None if chosen else errors[0]
 
-    def _lined_up(
-        self, guess: Guess, pairing: Pairing, steps: int = _MOST_STEPS
-    ) -> Iterator[tuple[Guess, Census | ValueError]]:
-        """The census under each way to read the files and line them up."""
-        options = check_options(**guess.options)
-        key = tuple(pairing.pairs), *(guess.options.get(name) for name in _LINING_UP)
-        if key not in self._censuses:
-            try:
-                self._censuses[key] = take_census(options, pairing.pairs, self._threads)
-            except ValueError as error:
-                self._censuses[key] = error
-        census = self._censuses[key]
-        remedies = []
-        if steps and isinstance(census, ValueError):
-            remedies = ways_out(census, (*_LINING_UP, "truth_palette", "pred_palette"))
-            for remedy in remedies:
-                yield from self._lined_up(guess.following(remedy, census), pairing, steps - 1)
-        if not remedies:
-            yield guess, census
-
     def _guesses(self, base: Guess, census: Census, layout: Layout) -> Iterator[Guess]:
-        """What the values could mean. Another preset or other ids must leave the pairs as they are."""
+        """What the values could mean."""
         options = check_options(**base.options)
         if options.dataset:
             guesses = list(datasets.encodings(base, options.dataset, census))
         else:
             guesses = list(plain_guesses(base, census))
-            for name in (
-                name for name, is_telling in datasets.presets_by_value(census).items() if is_telling
-            ):
-                # Colours name no order of the classes, which ids on the other side must then bear out.
-                colored = [bool(each.colors) for each in census.sides.values() if each.values]
-                own = base.then(
-                    f"if the classes are those of {name}",
-                    {"classes": None, "preset": name},
-                    any(colored) != all(colored),
-                )
-                guesses += datasets.encodings(own, built_in(name), census)
-        for guess in guesses:
-            if "classes" in guess.options or self._keeps_the_pairs(guess, base, layout.pairing):
-                yield guess
+            guesses += datasets.by_values(base, census)
+        yield from (guess for guess in guesses if self._reads_alike(guess, options, layout.pairing))
 
-    def _keeps_the_pairs(self, guess: Guess, base: Guess, pairing: Pairing) -> bool:
-        now, before = (check_options(**each.options) for each in (guess, base))
+    def _reads_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> bool:
+        """Whether a guess leaves the pairs, and what is read of their files, as they were for the census."""
+        if guess.options.get("classes") == AUTO:
+            return not before.choices["pred"].scores
         try:
+            now = check_options(**guess.options)
+            if reading_of(now) != reading_of(before):
+                return False
             return (
                 all(now.naming(s) == before.naming(s) for s in SIDES)
                 or paired(self._roots, guess).pairs == pairing.pairs
@@ -175,23 +142,20 @@ class _Search:
                 pairing = find_layouts({"truth": root}, _NO_DATASET, tree)[0].pairing
             except ValueError:
                 continue
-            if isinstance(census := next(self._lined_up(_NO_DATASET, pairing))[1], Census):
+            if isinstance(census := next(self._censuses.under(_NO_DATASET, pairing))[1], Census):
                 sides[side] = census.sides["truth"]
-        self.findings.census = Census(sides, []) if sides else None
+        self.findings.census = Census(sides, [], set()) if sides else None
 
 
-def _why_not(base: Guess, census: Census, pairing: Pairing, results: list[Trial | ValueError]) -> Exception:
+def _why_not(census: Census, results: list[Trial | ValueError]) -> Exception:
     """The reason to give if none of these results of a census is offered."""
     if refuted := [each for each in results if isinstance(each, Trial) and each.agreement.is_refuted]:
         cause = f"the sides number their classes differently: {refuted[0].agreement.examples()}"
         return InputError(cause, [Remedy("a labels file can give each side its own ids")])
-    is_colored = any(
-        each.colors and each.is_complete and "photograph" not in each.traits for each in census.sides.values()
-    )
-    if not is_colored and (why := why_no_classes(census)):
+    if why := why_no_classes(census):
         return ValueError(why)
-    # Failing all else, what `eval` says under the plainest guess.
-    errors = (each for each in [*results, *trials(base, census, pairing, 0)] if isinstance(each, ValueError))
-    return next(
-        errors, ValueError("the values fit no usual way of numbering classes; a labels file can map them")
-    )
+    if errors := [each for each in results if isinstance(each, ValueError)]:
+        return errors[0]
+    if colored := [NOUNS[side] for side, found in census.sides.items() if found.colors]:
+        return ValueError(f"the {colored[0]} has colours, and no colour table is known to be theirs")
+    return ValueError("the values fit no usual way of numbering classes; a labels file can say what each is")

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from segscore.files.formats.image import Buffer, StoredImage
 from segscore.files.formats.layers import Choice, one_layer, one_volume
-from segscore.files.formats.medical.itk import Storage, header_of, read_volume
+from segscore.files.formats.medical.itk import Storage, check_sizes, header_of, read_volume
 
 IMAGE_IO = "NrrdImageIO"
 _EMPTY_LINE = re.compile(rb"(?>\r\n|\n|\r){2}")
@@ -34,7 +34,9 @@ def read(file: BinaryIO, buffer: Buffer, choice: Choice) -> StoredImage:
         return volume._replace(values=volume.values == value)
     if components > 1 or segments:
         names = [" + ".join(name for name, layer, _ in segments if layer == k) for k in range(components)]
-        return one_volume(image, choice, names)
+        chosen = choice.place_among(names, "layer")
+        own = tuple((name, value) for name, layer, value in segments if layer == chosen)
+        return one_volume(image, choice, names)._replace(segments=own)
     return one_layer(image, choice)
 
 
@@ -54,7 +56,10 @@ def _parsed(header: bytes) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _storage(fields: dict[str, str], start: int) -> Storage:
+    check_sizes(fields.get("sizes", "").split())
     encoding, kinds = fields.get("encoding", "").lower(), fields.get("kinds", "").lower().split()
+    if encoding in ("bzip2", "bz2"):
+        raise ValueError("it is compressed with bzip2, which SimpleITK does not read; save it with gzip")
     skips = any(fields.get(name, "0") != "0" for name in ("lineskip", "byteskip"))
     # ITK moves an axis that is not in space or time to the front.
     is_in_order = set(kinds[1:]) <= {"domain", "space", "time"}
