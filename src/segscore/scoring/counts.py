@@ -35,6 +35,9 @@ class Counts(NamedTuple):
     scored: AnyArray
     # What the measures gave, by name.
     columns: Mapping[str, AnyArray] = MappingProxyType({})
+    # For samples, the predicted pixels of each class, even where `pred` is that of the groups.
+    # Channels may all be empty in a prediction that is whole, and have None.
+    class_pred: AnyArray | None = None
 
     @classmethod
     def of(cls, hits: AnyArray, truth: AnyArray, pred: AnyArray, scored: AnyArray | None = None) -> Counts:
@@ -59,6 +62,7 @@ class Counts(NamedTuple):
         own = SampleCounts.split(rows, len(labels))
         of_channels = own.group_hits.shape[-1] > len(labels.groups)
         counts = cls.of(own.hits, own.truth, own.pred, own.group_hits if of_channels else None)
+        class_pred = None if of_channels else counts.pred
         if of_groups:
             truth, pred = (group_totals(each, labels.groups) for each in (counts.truth, counts.pred))
             counts = cls.of(own.group_hits, truth, pred, counts.scored)
@@ -68,7 +72,7 @@ class Counts(NamedTuple):
             for name, column in block.items()
             if name != COUNTS
         }
-        return counts._replace(columns=columns)
+        return counts._replace(columns=columns, class_pred=class_pred)
 
     @property
     def false_alarms(self) -> AnyArray:

@@ -46,6 +46,10 @@ def under_policy(score: Score, counts: Counts, absent: Absent, chosen: AnyArray 
         if not score.keeps_absent:
             fill = {"skip": nan, "zero": worst, "one": best}[absent]
             values = xp.where(counts.truth + counts.pred > 0, values, fill if fill < inf else nan)
+            if absent == "one" and counts.class_pred is not None:
+                # A missing prediction has no class at any pixel, and has not found that this one is absent.
+                is_earned = (counts.truth + counts.pred > 0) | (total(counts.class_pred)[..., None] > 0)
+                values = xp.where(is_earned, values, worst if worst < inf else nan)
         if absent != "skip" or score.keeps_absent:
             values = xp.where(counts.scored > 0, values, nan)
     return values if chosen is None else xp.where(chosen, values, nan)

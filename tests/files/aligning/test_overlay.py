@@ -81,6 +81,28 @@ def test_cells_with_a_place_are_sampled_at_their_centres(tmp_path, resize):
     assert miou(*rasters, resize=resize) == miou(*slices, resize=resize) == 1
 
 
+@pytest.mark.parametrize("resize", ["nearest", "nearest-exact"])
+def test_volumes_are_resized(tmp_path, resize, cli):
+    fine = VOLUME.repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    coarse = np.array([[2.0, 0, 0, 0.5], [0, 2, 0, 0.5], [0, 0, 2, 0.5], [0, 0, 0, 1]])
+    placed = save(tmp_path / "a.nii", fine), save(tmp_path / "b.nii", VOLUME, affine=coarse)
+    arrays = save(tmp_path / "a.npy", fine), save(tmp_path / "b.npy", VOLUME)
+    stacks = tmp_path / "a.tif", tmp_path / "b.tif"
+    for path, values in zip(stacks, (fine, VOLUME), strict=True):
+        need("tifffile").imwrite(path, values)
+    for pair in (placed, arrays, stacks):
+        assert miou(*pair, resize=resize) == 1
+    assert miou(*placed, resize=resize, scores="hd95") == 1
+    assert miou(placed[0], arrays[1], resize=resize, nifti_axes="xyz") == 1
+    assert cli("eval", *placed, "--classes", 3, "--resize", resize, "--require", "miou>=1").code == 0
+    with pytest.raises(ValueError, match="resize='nearest-exact'"):
+        miou(*arrays)
+    with pytest.raises(ValueError, match="grids differ"):
+        miou(placed[0], save(tmp_path / "c.nii", VOLUME), resize=resize)
+    with pytest.raises(ValueError, match="transposed"):
+        miou(arrays[0], save(tmp_path / "c.npy", fine.T), resize=resize)
+
+
 def test_a_mask_in_another_format_than_a_cubic_volume(tmp_path):
     cube = VOLUME[:8, :, :8]
     truth, mask = save(tmp_path / "a.nii", cube), tmp_path / "m.tif"

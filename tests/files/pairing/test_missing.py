@@ -125,3 +125,31 @@ def test_another_word_is_refused(folders):
 def test_on_a_cluster(folders, cluster):
     counts = segscore.evaluate(**folders(), **PLAIN, missing="empty", scheduler=cluster.scheduler_address)
     assert counts.missed.tolist() == [6, 4, 4]
+
+
+def test_an_absent_class_earns_a_missing_prediction_nothing(folders, cli):
+    sides = folders(truth=np.uint8([[0, 2]]), pred=np.uint8([[0, 2]]))
+    counts = segscore.evaluate(**sides, preset="brats2023", missing="empty")
+    scores = counts.sample_scores("one")
+    assert [each.mean("dice", first="samples") for each in (scores, scores.groups)] == pytest.approx(
+        [1 / 3] * 2
+    )
+    assert segscore.table([counts], "sample_mean_dice", absent="one").values[0, 0] == pytest.approx(1 / 3)
+
+
+def test_tables_and_the_csv_state_it(folders, cli, tmp_path):
+    cli(
+        "eval",
+        *folders().values(),
+        "--classes=3",
+        "--ignore=255",
+        "--missing=empty",
+        "--csv=out.csv",
+        "--save=run",
+    )
+    header, first, *_ = (tmp_path / "out.csv").read_text().splitlines()
+    assert (header.split(",")[-3:-1], first.split(",")[-3:-1]) == (
+        ["missing_skipped", "missing_empty"],
+        ["0", "2"],
+    )
+    assert "2 scored as empty" in cli("table", "run").out

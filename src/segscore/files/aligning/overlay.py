@@ -37,7 +37,7 @@ def laid_over(
     """Both files with the same axes, which are the truth's. Only resampling copies.
 
     `noun` is "prediction" or "mask". A prediction that is to be resized keeps its size, and both then have
-    just two axes if they can.
+    just two or three axes if they can.
     """
     if are_alike(truth, other):
         return truth, other
@@ -51,7 +51,11 @@ def laid_over(
     if len(other.shape) != len(truth.shape):
         other = reshaped(other, _with_axes_of(truth.shape, other.shape))
     mine, theirs = _long_axes(truth.shape), _long_axes(other.shape)
-    if mine != theirs and len(mine) == len(theirs) == 2:
+    if (
+        mine != theirs
+        and len(mine) == len(theirs)
+        and (len(mine) == 2 or (len(mine) == 3 and options.resize))
+    ):
         truth, other = reshaped(truth, mine), reshaped(other, theirs)
     check_shapes(truth.shape, other.shape, noun, options, stored)
     return truth, other
@@ -99,7 +103,7 @@ def check_shapes(
             ],
         )
     if options.resize:
-        cause += ", and only predictions of two dimensions can be resized"
+        cause += ", and only an image or a volume can be resized, to another of its kind"
     raise InputError(cause)
 
 
@@ -125,15 +129,20 @@ def instead_of_resampling(options: FileOptions, align: str | None) -> dict[str, 
 
 
 def _is_scalable(truth: Shape, other: Shape, noun: str) -> bool:
-    """Whether `resize` would apply: to a prediction, where both shapes are those of one 2-D image."""
-    return noun == "prediction" and len(other) == len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
+    """Whether `resize` would apply: to a prediction, where both shapes are those of one image or volume."""
+    if noun != "prediction" or len(other) != len(truth):
+        return False
+    if len(truth) == len(_long_axes(truth)) == len(_long_axes(other)) == 3:
+        return not looks_transposed(truth, other)
+    return len(truth) >= 2 and {*other[:-2], *truth[:-2]} <= {1}
 
 
 def _onto_grid(
     truth: StoredImage, other: StoredImage, mine: Grid, theirs: Grid, noun: str, options: FileOptions
 ) -> StoredImage:
     """The other image, turned or resampled so that its grid, `theirs`, lies on the truth's, `mine`."""
-    may_resize = noun == "prediction" and len(_long_axes(mine.shape)) < 3 and not options.resamples
+    is_image = len(_long_axes(mine.shape)) < 3
+    may_resize = noun == "prediction" and (is_image or bool(options.resize)) and not options.resamples
     turns = matching_turns(mine, theirs, may_resize)
     if not turns and options.resamples and len(mine.shape) == 3:  # Rasters were resampled as they were read.
         if looks_made_up(theirs, mine):

@@ -50,6 +50,10 @@ def csv_columns(
             columns |= {
                 f"uncovered_{how}": coverage.uncovered[start:stop, [k]] for k, how in enumerate(UNCOVERED)
             }
+        if coverage and coverage.missing():
+            columns["missing_skipped"], columns["missing_empty"] = map(
+                np.array, (coverage.skipped, coverage.empty)
+            )
         columns["kind"], start = kinds, stop
         yield {name: np.broadcast_to(values, counts.hits.shape) for name, values in columns.items()}
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.labels.scheme import Absent, ClassRefs
-from segscore.report.text import stated, titled
+from segscore.report.text import left_out, stated, titled
 from segscore.scoring.availability import unit_of
 from segscore.scoring.names import ScoreName
 from segscore.scoring.resampling.contest import columns_of
@@ -199,7 +199,7 @@ def ranked(
         best=(merits == np.fmax.reduce(merits, axis=0))[order] & (len(runs) > 1),
         p_values=p_values[order],
         level=test.level,
-        notes=(*test.doubts(subsets), *_notes(scores, runs, settings, percent)),
+        notes=(*test.doubts(subsets), *_notes(scores, runs, settings, percent), *_missing(states)),
     )
 
 
@@ -258,6 +258,14 @@ def _subsets(runs: Mapping[str, Samples], by: By | None) -> dict[Any, list[Sampl
     paths = next((samples.paths for samples in runs.values() if samples.paths), {})
     split = [subsets_of(samples._replace(paths=paths), by) for samples in runs.values()]
     return {key: [own[key] for own in split] for key in split[0]}
+
+
+def _missing(states: Mapping[str, State]) -> list[str]:
+    """What was left out of each run that lacked predictions."""
+    covered = {name: state.provenance.coverage for name, state in states.items()}
+    return [
+        f"{name}: {left_out(each.to_dict())[0]}" for name, each in covered.items() if each and each.missing()
+    ]
 
 
 def _notes(
