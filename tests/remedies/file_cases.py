@@ -1,5 +1,6 @@
 """Files that are refused, and the right mIoU after each remedy of the message, in its order."""
 
+import json
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -92,6 +93,11 @@ HALF = mean_iou([0, 0, 1, 1], [0, 0, 0, 1])
 TWO = {"classes": 2}
 BINARY = {"binary": True}
 AUTO = {"classes": "auto"}
+IDS = np.arange(41, dtype=np.uint8).repeat(3)[None]
+OTHER_IDS = np.where(IDS == 40, 0, (41 - IDS) % 41).astype(np.uint8)
+# ADE20K's files have 0 for void and 1 to 150, and a model's config has 0 to 149.
+ADE = np.arange(151, dtype=np.uint8)[None]
+ADE_CONFIG = json.dumps({"id2label": {k: f"c{k}" for k in range(150)}, "semantic_loss_ignore_index": 255})
 
 CASES = {
     # Values that are no class.
@@ -110,6 +116,16 @@ CASES = {
         [mean_iou([0, 0, 1, 1, 2, 2], [0, 0, 1, 0, 2, 2])],
     ),
     "truth from 1, with void": Case([0, 1, 2, 3, 3], [2, 0, 1, 2, 2], {"classes": 3}, [1]),
+    "truth from 1, under a model's config": Case(
+        ADE, (ADE.clip(1) - 1).astype(np.uint8), {"labels": "FILE"}, [1], {"FILE": ADE_CONFIG}
+    ),
+    "ids of objects": Case(IDS, OTHER_IDS, TWO, [39 / 40]),
+    "ids of objects, against a foreground": Case(
+        folder({f"{n}.png": IDS[:, : 3 * n] for n in (5, 7, 9)}),
+        folder({f"{n}.png": IDS[:, : 3 * n].clip(max=1) for n in (5, 7, 9)}),
+        TWO,
+        [1],
+    ),
     "predictions from 1": Case([0, 1, 2, 2], [1, 2, 3, 3], {"classes": 3}, [1]),
     "both from 1": Case([1, 2, 3, 3], [1, 2, 3, 2], {"classes": 3}, [2 / 3, 2 / 3]),
     "void, or one class more": Case([0, 1, 2, 3], [0, 1, 2, 2], {"classes": 3}, [2.5 / 4, 1]),
@@ -295,6 +311,8 @@ CASES = {
     ),
     # Classes that are found in the files.
     "found void": Case([0, 1, 2, 255], [0, 1, 2, 2], AUTO, [1]),
+    "found ids": Case(IDS, OTHER_IDS, AUTO, [39 / 40]),
+    "found ids, or many classes": Case(IDS, IDS, AUTO, [1, 1]),
     "found white": Case([0, 0, 255, 255], [0, 0, 0, 255], AUTO, [HALF, 1]),
     "found greys": Case([0, 128, 255, 255], [0, 128, 255, 128], AUTO, [1, 2 / 3]),
     "found colours": Case(colors((0, 0, 0), ODD), [0, 1], AUTO, [1], OWN),

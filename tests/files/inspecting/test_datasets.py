@@ -246,8 +246,3 @@ def test_real_floods_whose_tag_may_be_a_class(cli):
     dropped, kept = (np.array(each["matrix"]) for each in scores(cli, *files))
     assert dropped[1:, 1:].tolist() == kept[1:, 1:].tolist() == [[5939, 844], [844, 1977]]
     assert (dropped[0].sum(), kept[0].sum()) == (0, 396)
-
-
-def test_real_segment_ids_in_colour_get_no_command(cli):
-    folder = real_data("coco_panoptic")
-    assert commands(cli, folder, folder) == []

@@ -16,6 +16,7 @@ from segscore.backends.errors.readings import (
 )
 from segscore.files.inspecting.agreement import Agreement
 from segscore.files.inspecting.numberings import why_no_classes
+from segscore.files.inspecting.objects import likely_ids
 from segscore.files.inspecting.reading.census import ANY_BYTE, Census
 from segscore.files.options import FileOptions, check_options
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
@@ -45,6 +46,10 @@ def reading_options(keywords: Mapping[str, Any]) -> FileOptions:
 
 def found_classes(options: FileOptions, census: Census) -> Labels:
     """The scheme with a class for each value that is not ignored. Raises if one may be no class."""
+    if ids := likely_ids(options, census.excerpts):
+        top = max(max(found.numbers, default=0) for found in census.sides.values())
+        as_classes = [] if ids.is_sure else [Remedy("if they are classes", {"classes": top + 1})]
+        raise InputError(ids.cause, [ids.remedy("classes"), *as_classes, SEE_INSPECT])
     if cause := why_no_classes(census):
         raise InputError(cause, [SEE_INSPECT])
     held = {side: _held(side, options, census) for side in SIDES}

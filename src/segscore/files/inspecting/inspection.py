@@ -11,6 +11,8 @@ from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.layouts import Layout, find_layouts, paired
 from segscore.files.inspecting.lining_up import Censuses, reading_of
 from segscore.files.inspecting.numberings import plain_guesses, why_no_classes
+from segscore.files.inspecting.objects import likely_ids
+from segscore.files.inspecting.panoptic import JsonFiles, json_files
 from segscore.files.inspecting.reading.census import Census
 from segscore.files.inspecting.trials import Trial, best, trials
 from segscore.files.options import AUTO, FileOptions, check_options
@@ -36,11 +38,14 @@ class Findings:
     lists: list[str] = field(default_factory=list)  # The label lists nearby.
     presets: list[str] = field(default_factory=list)  # Those that the names of the files speak for.
     misfits: dict[str, Exception] = field(default_factory=dict)  # Of both, those that do not fit, and why.
+    json: JsonFiles | None = None  # In place of a census, for COCO's panoptic format.
 
 
 def inspect(truth: str, pred: str | None, threads: int | None = None) -> Findings:
     """Read the files. Plain numbers are tried only if no label list nearby, and no preset by name, fits."""
     roots = {side: root for side, root in zip(SIDES, (truth, pred), strict=True) if root is not None}
+    if json := json_files(roots):
+        return _of_json(json)
     folders = [root for root in roots.values() if Path(root).is_dir()]
     tree = Tree(truth, folders) if truth in folders else None
     search = _Search(roots, tree, threads)
@@ -61,6 +66,14 @@ def inspect(truth: str, pred: str | None, threads: int | None = None) -> Finding
     if found.error and not found.census:
         search.look_at_each_side()
     return found
+
+
+def _of_json(json: JsonFiles) -> Findings:
+    try:
+        pairing, guesses = json.paired()
+    except ValueError as error:
+        return Findings(json.roots, error=error, json=json)
+    return Findings(json.roots, guesses, pairing, json=json)
 
 
 class _Search:
@@ -114,8 +127,10 @@ class _Search:
         if options.dataset:
             guesses = list(datasets.encodings(base, options.dataset, census))
         else:
-            guesses = list(plain_guesses(base, census))
-            guesses += datasets.by_values(base, census)
+            ids = likely_ids(options, census.excerpts)
+            guesses = list(ids.guesses(base)) if ids else []
+            if not (ids and ids.is_sure):
+                guesses += [*plain_guesses(base, census), *datasets.by_values(base, census)]
         yield from (guess for guess in guesses if self._reads_alike(guess, options, layout.pairing))
 
     def _reads_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> bool:

@@ -31,7 +31,7 @@ def findings_text(found: Findings) -> list[str]:
     """The blocks of the report. The last has the commands, or says why there is none."""
     sides = found.census.sides if found.census else {}
     blocks = [
-        _block(NOUNS[side], root, _side_rows(sides[side]) if side in sides else ())
+        _block(NOUNS[side], root, _side_rows(sides[side]) if side in sides else _json_rows(found, side))
         for side, root in found.roots.items()
     ]
     if found.pairing and "pred" in found.roots:
@@ -96,6 +96,16 @@ def _side_rows(side: SideCensus) -> Iterator[tuple[str, list[str]]]:
         names = {None: "masked or NaN", "nan": "NaN"}
         gaps = sorted((names.get(tag, f"tagged {tag}"), count) for tag, count in side.gaps.items())
         yield "no data", [f"{name}: {_percent(count / total)}" for name, count in gaps]
+
+
+def _json_rows(found: Findings, side: str) -> Iterator[tuple[str, list[str]]]:
+    if found.json:
+        labels, things, _, annotations = found.json.content
+        segments = [segment for image in annotations[side].values() for segment in image.segments]
+        yield "files", [f"COCO panoptic JSON of {len(annotations[side]):,} PNG"]
+        yield "segments", [f"{len(segments):,}", f"of which {sum(s.is_crowd for s in segments):,} are crowds"]
+        if side == "truth":
+            yield "classes", [f"{len(labels):,}", f"of which {len(things):,} are things"]
 
 
 def _shares(pixels: Mapping[Any, int], total: int, is_complete: bool) -> list[str]:

@@ -70,7 +70,7 @@ def _options(guess: Guess, census: Census) -> FileOptions:
 def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
     # An excerpt may lie outside a prediction that does reach its sample.
     options = _options(guess, census)
-    options = options._replace(uncovered=options.uncovered or "miss")
+    options = options._replace(uncovered=options.uncovered or "miss", measures=())
     # Each excerpt is a sample, though several may be of one pair.
     pairs = [each.pair._replace(key=str(number)) for number, each in enumerate(census.excerpts)]
     windows = ((Task(number, pairs[number]), each.window) for number, each in enumerate(census.excerpts))

@@ -19,6 +19,10 @@ from segscore.support.errors import SEE_INSPECT, Code, Remedy
 
 _JPEG = FORMATS["JPEG"].extensions
 _TRIED = 48  # This many suffixes are tried, and as many patterns.
+MISSING_WAYS = {
+    "skip": "to score only what was predicted, as for one fold",
+    "empty": "to count the others as all wrong, as for a challenge",
+}
 
 # The patterns to change, by side.
 Guess: TypeAlias = Mapping[str, Pattern]
@@ -190,11 +194,7 @@ def _remedy(failure: _Failure, guess: Guess) -> Remedy:
 
 def _for_missing(naming: Remedy) -> list[Remedy]:
     """Both ways with a truth that has no prediction, each on top of the remedy that pairs the others."""
-    ways = {
-        "skip": "to score only what was predicted, as for one fold",
-        "empty": "to count the others as all wrong, as for a challenge",
-    }
-    return [Remedy(words, {**naming.options, "missing": way}) for way, words in ways.items()]
+    return [Remedy(words, {**naming.options, "missing": way}) for way, words in MISSING_WAYS.items()]
 
 
 def _differ_in_folders(failed: Match) -> bool:

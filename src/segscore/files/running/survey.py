@@ -19,7 +19,7 @@ from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.files.running.counting import StrayError
 from segscore.labels.scheme import SIDES
-from segscore.support.errors import InputError, Remedy
+from segscore.support.errors import SEE_INSPECT, InputError, Remedy
 
 # How many more tasks are read, how many windows of each, and after how many pixels it stops.
 _TASKS, _WINDOWS, _PIXELS = 24, 16, 1 << 28
@@ -28,7 +28,23 @@ _STRAY_PIXELS = 4096
 
 def explained(options: FileOptions, tasks: Sequence[Task], error: StrayError) -> InputError:
     """The whole error for a file that holds strays."""
-    return explained_by(options, _some_windows(options, tasks, error.task), error)
+    from segscore.files.inspecting.objects import likely_ids
+    from segscore.files.inspecting.reading.census import Excerpt, excerpt_of
+
+    excerpts: list[Excerpt] = []
+
+    def windows() -> Iterator[tuple[Pair, AlignedWindow]]:
+        for pair, window in _some_windows(options, tasks, error.task):
+            if not options.dataset:
+                excerpts.append(excerpt_of(pair, window))
+            yield pair, window
+
+    found = explained_by(options, windows(), error)
+    if ids := likely_ids(options, excerpts):
+        # As classes, ids would run, and give a number that means nothing.
+        others = [SEE_INSPECT] if ids.is_sure else found.remedies
+        return InputError(found.cause, [ids.remedy(options.source), *others])
+    return found
 
 
 def _some_windows(

@@ -244,6 +244,11 @@ class _SideCounter:
         self._census.traits |= {name for name, holds in traits.items() if holds}
 
 
+def excerpt_of(pair: Pair, window: AlignedWindow) -> Excerpt:
+    """The excerpt of a window that no census has counted."""
+    return Excerpt(pair, _excerpt(window, [tally(image) for image in window.images[: len(_sides_of(pair))]]))
+
+
 def _excerpt(window: AlignedWindow, tallies: Sequence[Tally]) -> AlignedWindow:
     """Pixels from all over a window, from its truth's small objects, and with each value of each side."""
     truth = window.images[0]
