@@ -52,6 +52,13 @@ def test_one_pair_or_the_truth_alone(cli):
     assert f1s(cli, "gt", pred="out") == pytest.approx([F1])
 
 
+def test_more_objects_than_the_census_lists(cli):
+    ids = np.arange(1, 80 * 80 + 1, dtype=np.uint16).reshape(80, 80).repeat(3, 0).repeat(3, 1)
+    save(Path("gt/a.png"), ids), save(Path("out/a.png"), 6401 - ids)
+    assert f1s(cli, "gt", "out") == f1s(cli, "gt", pred="out") == [1]
+    assert "ids of objects up to 6400" in cli("inspect", "gt").out
+
+
 def test_a_colour_for_each_object(cli):
     colors = np.random.default_rng(0).integers(1, 256, (2, 15, 3), dtype=np.uint8)
     colors[:, 0] = 0

@@ -28,6 +28,7 @@ from segscore.support.errors import Remedy
 
 # Some file must have this many objects, and this many for its own count from 1 to be a sign by itself.
 _FEWEST, _MANY = 4, 32
+_MOST_CLASSES = 1024  # In one file.
 # So many values are checked for being one blob, in at most so many windows, and this share must be.
 _BLOBS, _WINDOWS, _BLOB_SHARE = 24, 16, 0.8
 _SMALLEST_BLOB = 3  # In pixels. Each level of a photograph may be a single one.
@@ -124,7 +125,7 @@ def _verdict(held: Sequence[set[int]], matches: Sequence[dict[int, int]] | None)
     are_unique = len(held) > 1 and not recurs and (len(held) > 7 or max(samples_of) > 2**12)
     matched = Counter(pair for own in matches or () for pair in own.items())
     if matched.total() < _FEWEST - 1:
-        if counts_its_own or are_unique:
+        if counts_its_own or are_unique or max(counts) > _MOST_CLASSES:
             return True
     elif not _follow_one_rule(matched, len(held)):
         return True

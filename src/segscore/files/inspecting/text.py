@@ -16,7 +16,7 @@ from segscore.files.inspecting.inspection import Findings
 from segscore.files.inspecting.numberings import holds_scores
 from segscore.files.inspecting.reading.census import SideCensus
 from segscore.files.pairing.pairs import Pairing
-from segscore.labels.scheme import NOUNS
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.report.terminal import WIDTH
 from segscore.report.text import printable
 from segscore.support.errors import COMMAND, SEE_INSPECT, InputError
@@ -30,8 +30,15 @@ _FIRST = ("classes", "preset", "labels", "binary", "ignore")
 def findings_text(found: Findings) -> list[str]:
     """The blocks of the report. The last has the commands, or says why there is none."""
     sides = found.census.sides if found.census else {}
+    # With components, only the truth has ids.
+    options = found.guesses[0].options if found.guesses else {}
+    with_ids = SIDES[: 1 if "components" in options else 2] if "instances" in options else ()
     blocks = [
-        _block(NOUNS[side], root, _side_rows(sides[side]) if side in sides else _json_rows(found, side))
+        _block(
+            NOUNS[side],
+            root,
+            _side_rows(sides[side], side in with_ids) if side in sides else _json_rows(found, side),
+        )
         for side, root in found.roots.items()
     ]
     if found.pairing and "pred" in found.roots:
@@ -52,7 +59,7 @@ def _block(title: str, text: str, rows: Iterable[tuple[str, list[str]]]) -> str:
     return "\n".join(lines)
 
 
-def _side_rows(side: SideCensus) -> Iterator[tuple[str, list[str]]]:
+def _side_rows(side: SideCensus, has_ids: bool) -> Iterator[tuple[str, list[str]]]:
     headers = side.headers
     if not headers.extensions:
         return
@@ -78,6 +85,9 @@ def _side_rows(side: SideCensus) -> Iterator[tuple[str, list[str]]]:
     total = side.values.total() + side.gaps.total()
     if side.colors:
         yield "colours", _shares(side.colors, total, side.is_complete)
+    elif has_ids and len(side.values) > _MOST_SHOWN:
+        background = _percent(side.values[0] / total)
+        yield "values", [f"0: {background}", f"and ids of objects up to {side.numbers[-1]}"]
     elif holds_scores(side):
         yield "values", [f"scores or greys from {side.numbers[0]:.4g} to {side.numbers[-1]:.4g}"]
     elif side.values:
