@@ -17,10 +17,10 @@ from segscore.support.errors import Remedy
 from tests.helpers.masks import save
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH, counted
-from tests.remedies import array_cases, file_cases, layer_and_grid_cases
+from tests.remedies import array_cases, file_cases, layer_and_grid_cases, object_cases
 from tests.remedies.following import remedies_in
 
-CASES = file_cases.CASES | layer_and_grid_cases.CASES
+CASES = file_cases.CASES | layer_and_grid_cases.CASES | object_cases.CASES
 
 
 @pytest.fixture(autouse=True)

@@ -125,3 +125,11 @@ def test_another_word_is_refused(folders):
 def test_on_a_cluster(folders, cluster):
     counts = segscore.evaluate(**folders(), **PLAIN, missing="empty", scheduler=cluster.scheduler_address)
     assert counts.missed.tolist() == [6, 4, 4]
+
+
+@pytest.mark.parametrize(("way", "words"), [("skip", "1 skipped"), ("empty", "1 scored as empty")])
+def test_a_comparison_states_it(folders, cli, way, words):
+    sides = folders()
+    save(sides["pred"] / "c.png", TRUTH % 255)
+    segscore.evaluate(**sides, **PLAIN, missing=way).save("run")
+    assert f"predictions: 1 missing ({words})" in cli("compare", "run", "run").out

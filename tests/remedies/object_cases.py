@@ -1,0 +1,35 @@
+"""Files of objects that are refused, and the right mIoU after each remedy of the message, in its order."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tests.helpers.object_files import save_coco, save_gtfine, save_results
+from tests.remedies.file_cases import CAR, HALF, Case, file, palette
+
+IDS = {"instances": True}
+SCORED = {"scores": "pq"}
+
+
+def panoptic(ids):
+    return lambda side: save_coco(Path(f"{side}.json"), [ids])
+
+
+CASES = {
+    "-1 among ids": Case(file("a.npy", [0, 4, 9, -1], np.int8), [0, 1, 2, 2], IDS, [1]),
+    "ids in a palette that has black second": Case(
+        palette("a.png", [0, 1, 1, 2], [CAR, 0, 200]), [0, 1, 1, 2], IDS, [1, 0.25]
+    ),
+    "ids of three classes": Case([0, 1, 2], [0, 1, 2], {**IDS, "classes": 3}, [1]),
+    "objects of two classes": Case([0, 0, 1, 1], [0, 0, 0, 1], {**SCORED, "classes": 2}, [HALF, HALF]),
+    "components of ids": Case([0, 1, 2], [0, 5, 7], {**IDS, "components": True}, [1]),
+    "one id in many parts": Case([1, 0, 1, 0, 1], [1, 0, 1, 0, 0], IDS, [2 / 3, 2 / 3]),
+    "one predicted id in many parts": Case([1, 0, 2, 0, 3], [1, 0, 1, 0, 1], IDS, [1, 1]),
+    "classes beside a panoptic JSON": Case(panoptic([11, 21]), panoptic([12, 22]), {"classes": 2}, [1]),
+    "Cityscapes' classes without ids": Case(
+        lambda side: Path(save_gtfine(Path(side), [np.uint16([[7, 26001]])])[0]),
+        lambda side: Path(save_results(Path(side), [np.uint8([[7, 26]])])[0]),
+        {**SCORED, "preset": "cityscapes", "pred_ids": "raw"},
+        [1],
+    ),
+}
