@@ -55,6 +55,7 @@ class StoredImage(NamedTuple):
     from_palette: bool = False  # Whether the values are the greys that a palette showed.
     pixdim: tuple[float, ...] = ()  # A volume's size of a voxel along x, y and z, in millimetres.
     objects: NDArray[Any] | None = None  # Of `shape`: the ids of objects, if it has those beside the classes.
+    segments: tuple[tuple[str, int], ...] = ()  # The name and the value of each of 3D Slicer's segments.
     spacing: Spacing | None = None  # Readers leave it out; `aligning` fills it in if a measure needs it.
 
     @property
