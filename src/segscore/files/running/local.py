@@ -43,9 +43,17 @@ _THREADS_PER_WARP = 4  # The same where they resample, and each holds several ti
 
 
 def count_locally(
-    options: FileOptions, tasks: Sequence[Task], cores: int, progress: Progress, count: Count = count_tasks
+    options: FileOptions,
+    tasks: Sequence[Task],
+    cores: int,
+    progress: Progress,
+    count: Count = count_tasks,
+    gil: int = 1,
 ) -> list[Any]:
-    """The counts of each worker, which together cover every task once. At most `cores` work at a time."""
+    """The counts of each worker, which together cover every task once. At most `cores` work at a time.
+
+    `count` holds the GIL `gil` times as long as `count_tasks` does.
+    """
     work: Worker = partial(_count_batches, count, options)
     samples = tasks[-1].sample + 1
     cores = min(
@@ -60,7 +68,7 @@ def count_locally(
     warm = sorted(timed[number] for number in timed if number)  # The first also loaded the kernels.
     seconds = warm[(len(warm) - 1) // 2]  # The median task's.
     is_tiff = rest[0].pair.truth.lower().endswith(FORMATS["TIFF"].extensions)
-    threads = min(cores, max(1, int(seconds / (_GIL_SECONDS_TIFF if is_tiff else _GIL_SECONDS))))
+    threads = min(cores, max(1, int(seconds / (_GIL_SECONDS_TIFF if is_tiff else gil * _GIL_SECONDS))))
     processes = min(cores, int(len(rest) * seconds / _PROCESS_SECONDS))
     size = max(1, int(_BATCH_SECONDS / seconds))
     batches = [rest[start : start + size] for start in range(0, len(rest), size)]

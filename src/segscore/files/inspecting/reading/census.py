@@ -37,6 +37,8 @@ _MOST_VALUES = 4096
 # So many windows from all over the run are kept, and a worker keeps so many more for their kind of file.
 _SPREAD, _MOST_KINDS = 24, 32
 _RANDOM_PIXELS = 8192
+# A worker makes the excerpts of its first few small windows last (bench/test_inspect.py).
+_MOST_WAITING, _WAITING_PIXELS = 8, 1 << 18
 # A worker looks for small objects in so many pixels of the truth (the volumes of bench/test_inspect.py).
 _SEARCHED_PIXELS = 1 << 27
 
@@ -98,7 +100,10 @@ def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None
     predicted = [task for task in tasks if not task.pair.is_missing] or tasks
     spread = frozenset(map(_name, predicted[:: len(predicted) // _SPREAD + 1]))
     with progress_bar("reading") as progress:
-        parts = count_locally(options, tasks, threads or get_num_threads(), progress, partial(_read, spread))
+        # Each side is counted apart, which takes twice the Python that a pair does.
+        parts = count_locally(
+            options, tasks, threads or get_num_threads(), progress, partial(_read, spread), gil=2
+        )
     total = Census({side: SideCensus() for side in SIDES}, [], set())
     with _NotingReader(options, total) as reader:  # The task of a window does not read the headers.
         for pair in dict.fromkeys(task.pair for task in tasks if task.part):
@@ -148,6 +153,8 @@ def _read(spread: Collection[Any], options: FileOptions, tasks: Iterable[Task]) 
     census = Census({side: SideCensus() for side in SIDES}, [], set())
     counters = {side: _SideCounter(side, options, census.sides[side]) for side in SIDES}
     searched = 0
+    # The first tasks are timed to choose the workers, and an excerpt takes longer than a small file does.
+    waiting: list[tuple[Pair, AlignedWindow]] = []
     with single_threaded(), _NotingReader(options, census) as reader:
         for task in tasks:
             is_spread = _name(task) in spread
@@ -157,12 +164,24 @@ def _read(spread: Collection[Any], options: FileOptions, tasks: Iterable[Task]) 
                 if "pred" in images and counters["pred"].had_data:
                     census.covered.add(task.pair.key)
                 # Of a stack, pages 0, 1, 2, 4, 8 and so on.
-                if new or (is_spread and number.bit_count() < 2):
+                if not (new or (is_spread and number.bit_count() < 2)):
+                    continue
+                if len(waiting) < _MOST_WAITING and images["truth"].values.size <= _WAITING_PIXELS:
+                    waiting.append((task.pair, window._replace(images=list(map(_copied, window.images)))))
+                else:
                     looked_at = new | ({"truth"} if searched < _SEARCHED_PIXELS else set())
                     searched += images["truth"].values.size
                     tallies = {side: counters[side].last_tally(images[side]) for side in sorted(looked_at)}
                     census.excerpts.append(Excerpt(task.pair, _excerpt(window, tallies)))
+    census.excerpts.extend(excerpt_of(*each) for each in waiting)
     return census
+
+
+def _copied(image: StoredImage) -> StoredImage:
+    """The image apart from the reader's buffers."""
+    return image._replace(
+        values=image.values.copy(), valid=None if image.valid is None else image.valid.copy()
+    )
 
 
 class _SideCounter:
@@ -229,7 +248,7 @@ class _SideCounter:
 
 
 def excerpt_of(pair: Pair, window: AlignedWindow) -> Excerpt:
-    """The excerpt of a window that no census has counted."""
+    """The excerpt of a window whose values are still to be found."""
     tallies = {side: tally(image) for side, image in zip(_sides_of(pair), window.images, strict=False)}
     return Excerpt(pair, _excerpt(window, tallies))
 

@@ -33,6 +33,7 @@ class QuickCounter:
         self._colors: list[Color] = []
         self._color_table: ColorTable | None = None
         self._buffer = Buffer()
+        self._has_seen_bytes = False
 
     def count(self, image: StoredImage) -> dict[Any, int] | None:
         """Pixels by value, or None for an image that needs a `tally`."""
@@ -45,6 +46,11 @@ class QuickCounter:
             values, all_known = self._color_table.apply(values, self._buffer)
             if not all_known:
                 return None
+        elif values.itemsize > 1 and not self._has_seen_bytes:
+            # The counter would refuse ids too, but takes a second to name thousands of them.
+            if values.max(initial=0) >= len(ANY_BYTE):
+                self._table = None
+                return None
         try:
             update = locate(values[None], values[None], None, UpdateOptions(samples=1, is_window=True))
             _, rows, _ = self._table.count(*update)
@@ -54,6 +60,7 @@ class QuickCounter:
         assert rows is not None
         counts = SampleCounts.split(rows[0], len(ANY_BYTE)).truth
         used = np.flatnonzero(counts).tolist()
+        self._has_seen_bytes |= len(used) > 1
         found = [self._colors[code] for code in used] if image.colors else used
         return dict(zip(found, counts[used].tolist(), strict=True))
 

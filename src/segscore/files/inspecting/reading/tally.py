@@ -112,14 +112,16 @@ def _numbers(flat: NDArray[Any], tolerance: float) -> NDArray[Any]:
 
 def _distinct(numbers: NDArray[Any], weights: NDArray[np.intp]) -> list[tuple[Any, int, int]]:
     """Each distinct number, the sum of its weights, and a place at which it stands."""
-    if numbers.dtype == np.uint8:  # No sorting is needed.
-        found, which = np.arange(256), numbers
+    if numbers.dtype.kind == "u" and numbers.itemsize <= 2:  # No sorting is needed.
+        found, which = np.arange(int(numbers.max(initial=0)) + 1), numbers
     else:
         found, which = np.unique(numbers, return_inverse=True)
     sums, place = np.bincount(which, weights, len(found)), np.zeros(len(found), np.intp)
     place[which] = np.arange(len(which))
     used = np.flatnonzero(sums)
-    values = ["nan" if value != value else value for value in whole_numbers(found[used].tolist())]
+    values = found[used].tolist()
+    if found.dtype.kind == "f":
+        values = ["nan" if value != value else value for value in whole_numbers(values)]
     return list(zip(values, sums[used].astype(np.int64).tolist(), place[used].tolist(), strict=True))
 
 
