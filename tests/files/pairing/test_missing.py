@@ -133,3 +133,12 @@ def test_a_comparison_states_it(folders, cli, way, words):
     save(sides["pred"] / "c.png", TRUTH % 255)
     segscore.evaluate(**sides, **PLAIN, missing=way).save("run")
     assert f"predictions: 1 missing ({words})" in cli("compare", "run", "run").out
+
+
+@pytest.mark.parametrize(("way", "hd95"), [("skip", [0]), ("empty", [99, 0, 99])])
+def test_distances_from_a_cluster_are_saved_with_what_was_missing(folders, cluster, tmp_path, way, hd95):
+    options = {"scores": "hd95", "penalty": 99, "scheduler": cluster.scheduler_address}
+    segscore.evaluate(**folders(), **PLAIN, missing=way, **options).save(tmp_path / "run")
+    counts = segscore.load(tmp_path / "run")
+    assert counts.sample_scores().hd95[:, 1].tolist() == hd95
+    assert sum(counts.scores().to_dict()["coverage"]["missing_predictions"].values()) == 2
