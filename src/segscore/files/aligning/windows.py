@@ -15,7 +15,14 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from segscore.backends.inputs.spacing import Spacing
-from segscore.files.aligning.overlay import are_alike, check_grids, check_shapes, laid_over, reshaped
+from segscore.files.aligning.overlay import (
+    are_alike,
+    check_grids,
+    check_shapes,
+    instead_of_resampling,
+    laid_over,
+    reshaped,
+)
 from segscore.files.aligning.spacing import needs_spacing, raster_spacing, sample_spacing, with_spacing
 from segscore.files.aligning.warping import on_grid_of, read_part
 from segscore.files.formats.image import Buffer, StoredImage
@@ -144,10 +151,7 @@ class WindowReader:
                         "only two georeferenced rasters, or two volumes with an affine, can be aligned",
                         [
                             Remedy(
-                                "to compare them pixel by pixel",
-                                {"align": None, "uncovered": None}
-                                if self._options.uncovered
-                                else {"align": None},
+                                "to compare them pixel by pixel", instead_of_resampling(self._options, None)
                             )
                         ],
                     )
