@@ -46,11 +46,10 @@ class QuickCounter:
             values, all_known = self._color_table.apply(values, self._buffer)
             if not all_known:
                 return None
-        elif values.itemsize > 1 and not self._has_seen_bytes:
+        elif values.itemsize > 1 and not self._has_seen_bytes and values.max(initial=0) >= len(ANY_BYTE):
             # The counter would refuse ids too, but takes a second to name thousands of them.
-            if values.max(initial=0) >= len(ANY_BYTE):
-                self._table = None
-                return None
+            self._table = None
+            return None
         try:
             update = locate(values[None], values[None], None, UpdateOptions(samples=1, is_window=True))
             _, rows, _ = self._table.count(*update)
