@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import segscore
 from segscore import Curves
-from segscore.backends.inputs.score_bins import SCORE_BINS, upper_edges
+from segscore.backends.score_bins import SCORE_BINS, upper_edges
 from segscore.integrations.exchange import summed
 from segscore.storage.accumulator import state_of
 from tests.helpers.needs import need

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from segscore.backends.inputs.form import BIN_COLUMNS, form_of
+from segscore.backends.form import BIN_COLUMNS, form_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.labels.scheme import Labels, as_labels
 from segscore.scoring.results.calibration_scores import CalibrationScores

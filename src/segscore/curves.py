@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from segscore.backends.inputs.form import form_of
+from segscore.backends.form import form_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.labels.channels import channel_labels
 from segscore.labels.scheme import ClassRefs, Labels, as_labels

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from segscore.backends.inputs.form import form_of
+from segscore.backends.form import form_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.sample import SampleCounts
 from segscore.class_accumulator import ClassAccumulator

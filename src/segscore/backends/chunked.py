@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from segscore.backends.form import MATRIX
 from segscore.backends.inputs import one_hot
-from segscore.backends.inputs.form import MATRIX
 from segscore.backends.inputs.instances import Instances, fitted
 from segscore.backends.inputs.layers import line_up
 from segscore.backends.inputs.lookup import Lookup

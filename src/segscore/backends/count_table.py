@@ -15,8 +15,8 @@ import numpy as np
 from segscore.backends import dispatcher
 from segscore.backends.engine import Engine, Read, Staged
 from segscore.backends.errors.overflow import LARGE_WEIGHT, check_total, whole_total
+from segscore.backends.form import MATRIX
 from segscore.backends.inputs import one_hot
-from segscore.backends.inputs.form import MATRIX
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.plan import Plan, make_plan

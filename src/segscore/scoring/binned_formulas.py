@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.score_bins import holds_one_value, upper_edges
+from segscore.backends.score_bins import holds_one_value, upper_edges
 
 _RECALL = 95  # In percent.
 

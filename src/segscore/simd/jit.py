@@ -30,7 +30,7 @@ _HELPERS = "simd/*.py", "backends/cpu/**/*.py", "support/rounding.py"
 _CONSTANTS = (
     "backends/errors/overflow.py",
     "backends/inputs/sort_keys.py",
-    "backends/inputs/score_bins.py",
+    "backends/score_bins.py",
     "support/hash_table.py",
 )
 

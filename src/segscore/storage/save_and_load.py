@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.form import MATRIX, Form, Kind, form_of
+from segscore.backends.form import MATRIX, Form, Kind, form_of
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.scheme import Labels, check_absent
 from segscore.storage.columns import COUNTS, Measure, kinds_of, name_of

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.count_table import CountTable
-from segscore.backends.inputs.form import MATRIX, Form, require_same_form
+from segscore.backends.form import MATRIX, Form, require_same_form
 from segscore.backends.inputs.lookup import Strays, lookup_of
 from segscore.backends.sample import SampleCounts
 from segscore.labels.scheme import PRESENTATION, Absent, ClassRefs, Labels, ignored_whites

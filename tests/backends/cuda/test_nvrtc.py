@@ -8,7 +8,7 @@ import pytest
 import segscore
 from segscore.backends.cuda.launch import plan_launch
 from segscore.backends.cuda.variant import Limits, source
-from segscore.backends.inputs.form import MATRIX, form_of
+from segscore.backends.form import MATRIX, form_of
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.plan import make_plan

@@ -11,7 +11,7 @@ from segscore.backends.cpu.counter import Way, commit_kernel, count_kernel
 from segscore.backends.cpu.job import Job
 from segscore.backends.cpu.private_table import LARGE_TABLE, SEGMENT, journal_bytes, table_bytes
 from segscore.backends.cpu.sources.chain import Sources
-from segscore.backends.inputs.form import MATRIX
+from segscore.backends.form import MATRIX
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.support.rounding import ceil_div, floor_power_of_two, round_up

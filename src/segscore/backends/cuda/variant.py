@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segscore.backends.inputs.plan import Operand, Plan, merge_axes
-from segscore.backends.inputs.score_bins import real_dtype
+from segscore.backends.score_bins import real_dtype
 from segscore.support.rounding import floor_power_of_two
 
 _KINDS = {"bool": "BOOL", "int": "SIGNED", "uint": "UNSIGNED", "float": "FLOAT", "bfloat": "BFLOAT"}

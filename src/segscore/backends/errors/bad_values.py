@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from segscore.backends.errors.readings import THRESHOLDS, Survey, likely_readings, stray_cause, whole_numbers
-from segscore.backends.inputs.form import MATRIX, Form
+from segscore.backends.form import MATRIX, Form
 from segscore.backends.inputs.views import PRED, WEIGHTS
 from segscore.labels.presets import dataset_of
 from segscore.labels.scheme import ONE_BASED, SIDES, Labels

@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.form import MATRIX, Form
+from segscore.backends.form import MATRIX, Form
 from segscore.labels.scheme import Labels
 from segscore.support.rounding import round_up
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segscore.backends.inputs.form import MATRIX
+from segscore.backends.form import MATRIX
 from segscore.backends.inputs.layers import Lined, line_up
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.one_hot import suspect_axes

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from segscore.backends.inputs.form import require_same_form
+from segscore.backends.form import require_same_form
 from segscore.labels.scheme import PRESENTATION
 from segscore.scoring.availability import settings_of
 from segscore.scoring.resampling.intervals import Resampler

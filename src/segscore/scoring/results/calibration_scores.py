@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.score_bins import confidence_sums
+from segscore.backends.score_bins import confidence_sums
 from segscore.report.text import amount, number
 from segscore.scoring.binned_formulas import Reliability
 from segscore.scoring.catalogue import OF_BINS

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.score_bins import upper_edges
+from segscore.backends.score_bins import upper_edges
 from segscore.labels.scheme import ClassRefs, Labels
 from segscore.report.text import amount, number
 from segscore.scoring import means

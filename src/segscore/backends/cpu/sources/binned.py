@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segscore.backends import score_bins
 from segscore.backends.cpu.sources.elements import step_back, storage
-from segscore.backends.inputs import score_bins
-from segscore.backends.inputs.score_bins import HALF, HUGE, INFINITE, ONE, TINY, WHOLE
 from segscore.backends.inputs.views import ITEMSIZE
+from segscore.backends.score_bins import HALF, HUGE, INFINITE, ONE, TINY, WHOLE
 from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, prefetch, read, unpack
 from segscore.simd.vectors import convert, load, multiply_add, reinterpret, splat, store, where

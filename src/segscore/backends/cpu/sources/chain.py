@@ -16,9 +16,9 @@ from segscore.backends.cpu.sources.elements import PADDING, Walk, Widen, element
 from segscore.backends.cpu.sources.stored import Stored, stored
 from segscore.backends.inputs.lookup import Coding, Lookup
 from segscore.backends.inputs.plan import ArgmaxRule, Operand, Plan, Resize, ResizedAxis, merge_axes
-from segscore.backends.inputs.score_bins import real_dtype
 from segscore.backends.inputs.sort_keys import sort_key_size
 from segscore.backends.inputs.views import ITEMSIZE
+from segscore.backends.score_bins import real_dtype
 from segscore.support.hash_table import hash_table
 from segscore.support.rounding import ceil_div, floor_power_of_two, round_up
 

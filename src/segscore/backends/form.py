@@ -1,11 +1,11 @@
 """The forms of a table of counts. Each is a stack of *layers*, and each layer a rectangle.
 
-| kind          | a layer for     | its rows                         | its columns
-| |---------------|-----------------|----------------------------------|--------------------------------------
----| | "matrix"      | everything      | the true classes, ignored, stray | the same, as predicted | |
-"channels"    | each channel    | 0, 1, ignored, stray             | the same, as predicted | | "curves" |
-each class      | the bins of the score, stray     | negatives, positives, and two moments | | "calibration" |
-everything      | the bins of confidence, stray    | wrong, right, and the confidence's sum |
+| kind        | a layer for  | its rows                         | its columns                            |
+|-------------|--------------|----------------------------------|----------------------------------------|
+| matrix      | everything   | the true classes, ignored, stray | the same, as predicted                 |
+| channels    | each channel | 0, 1, ignored, stray             | the same, as predicted                 |
+| curves      | each class   | the bins of the score, stray     | negatives, positives, and two moments  |
+| calibration | everything   | the bins of confidence, stray    | wrong, right, and the confidence's sum |
 
 The last two are *binned*. There a pixel adds 1 to one of the first two columns, and an amount to each of the
 others; score_bins.py says which. Ignored pixels add nothing.
@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from segscore.backends.inputs.score_bins import SCORE_BINS
+from segscore.backends.score_bins import SCORE_BINS
 from segscore.support.rounding import round_up
 
 Kind: TypeAlias = Literal["matrix", "channels", "curves", "calibration"]
