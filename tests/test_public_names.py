@@ -31,7 +31,9 @@ MODULES = [
     *(f"segscore.integrations.{name}" for name in ("distributed", "huggingface", "torchmetrics")),
 ]
 # Users get these from a function, and never make one.
-RESULTS = {"Array", "ClassChange", "ClassScores", "Comparison", "SampleScores", "Scores", "Table"}
+RESULTS = {"Array", "ClassChange", "Comparison", "Table"} | {
+    name for name in segscore.__all__ if name.endswith("Scores")
+}
 MEASURES = "".join(
     (Path(__file__).parents[1] / f"docs/{page}.md").read_text("utf-8") for page in ("measures", "objects")
 )

@@ -143,6 +143,7 @@ class ConfusionMatrix(ClassAccumulator):
         >>> cm.update(truth=[0, 1, 1], logits=[[2.0, 1.0], [0.0, 3.0], [1.0, 0.5]], weights=[1, 1, 4])
         >>> cm.matrix.tolist()
         [[1, 0], [4, 1]]
+        >>> import numpy as np
         >>> images = [np.zeros((2, 2)), np.zeros((1, 3))]
         >>> cm.update(truth=images, pred=images)
         >>> cm.matrix.tolist()

@@ -23,7 +23,7 @@ def snapshot(counts):
         saved.ids,
         rows,
         saved.complete,
-        saved.provenance,
+        saved.provenance._replace(origin=saved.provenance.origin._replace(readers=())),  # Those hold no data.
         saved.measures,
         columns,
     )

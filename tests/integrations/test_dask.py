@@ -57,7 +57,7 @@ def folders():
         Path(name).mkdir()
         for k, mask in enumerate(masks):
             Image.fromarray(mask).save(f"{name}/{k:02}.png")
-    return {"truth": "gt", "pred": "out", "classes": 19, "ignore": 255}
+    return {"truth": "gt/", "pred": "out/", "classes": 19, "ignore": 255}
 
 
 def same(counts, other):

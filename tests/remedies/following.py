@@ -1,6 +1,9 @@
 """Reading the remedies out of a message, as a user would."""
 
 import re
+import warnings
+
+import segscore
 
 _REMEDY = re.compile(r"(?:pass (?P<passed>.*?))?(?:(?: and )?leave out (?P<removed>.*))?$")
 
@@ -14,6 +17,20 @@ def remedies_in(message):
             removed = re.findall(r"\w[\w-]*", parts["removed"] or "")
             found.append((parts["passed"] or "", [name.replace("-", "_") for name in removed]))
     return found
+
+
+def python(function, arguments, placeholders=None):
+    """The scores of a call, or else the arguments after each remedy of its error or warning."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            return function(**arguments)
+    except (ValueError, UserWarning) as error:
+        names = {"segscore": segscore, **arguments, **(placeholders or {})}
+        return [
+            {k: v for k, v in arguments.items() if k not in removed} | eval(f"dict({passed})", names)
+            for passed, removed in remedies_in(str(error))
+        ]
 
 
 def mean_iou(truth, pred):

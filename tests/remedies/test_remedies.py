@@ -4,7 +4,6 @@ import ast
 import json
 import shlex
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,8 @@ from segscore.support.errors import Remedy
 from tests.helpers.masks import save
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH, counted
-from tests.remedies import array_cases, file_cases, layer_and_grid_cases, object_cases
-from tests.remedies.following import remedies_in
+from tests.remedies import array_cases, file_cases, layer_and_grid_cases, object_cases, soft_cases
+from tests.remedies.following import python, remedies_in
 
 CASES = file_cases.CASES | layer_and_grid_cases.CASES | object_cases.CASES
 
@@ -26,20 +25,6 @@ CASES = file_cases.CASES | layer_and_grid_cases.CASES | object_cases.CASES
 @pytest.fixture(autouse=True)
 def _empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def python(function, arguments, placeholders=None):
-    """The scores of a call, or else the arguments after each remedy of its error or warning."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            return function(**arguments)
-    except (ValueError, UserWarning) as error:
-        names = {"segscore": segscore, **arguments, **(placeholders or {})}
-        return [
-            {k: v for k, v in arguments.items() if k not in removed} | eval(f"dict({passed})", names)
-            for passed, removed in remedies_in(str(error))
-        ]
 
 
 def command(capsys, *words):
@@ -105,6 +90,7 @@ def follow_arrays():
 
 def test_arrays():
     follow_arrays()
+    soft_cases.follow()
 
 
 def follow_hints(capsys):
@@ -207,6 +193,7 @@ def test_no_remedy_with_options_goes_untried(monkeypatch, capsys, tmp_path):
         monkeypatch.chdir(tmp_path / str(number))
         follow_in_python(case)
     follow_arrays()
+    soft_cases.follow()
     follow_hints(capsys)
     follow_runs(capsys)
     test_drop_ins_and_adapters_use_their_own_words()

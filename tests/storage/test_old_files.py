@@ -107,3 +107,37 @@ def test_format_2(kind):
     assert (
         pickled["keras"].total_cm.tolist() == pickled["stream"].confusion_matrix.tolist() == [[1, 0], [1, 1]]
     )
+
+
+def opened(name, kind):
+    if kind == "saved":
+        return segscore.load(HERE / f"{name}.counts")
+    return pickle.loads((HERE / "forms.pickle").read_bytes())[name]
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_channels(kind):
+    counts = opened("channels", kind)
+    assert counts.matrix.tolist() == [[[2, 0], [1, 3]], [[2, 1], [0, 2]]]
+    np.testing.assert_equal(counts.sample_scores().pred_volume, [[4, 4], [2, 2]])
+    counts.update(truth=[[[1], [9]]], pred=[[[1], [1]]], ids=["c"], spacing=[2])
+    assert counts.scores().support.tolist() == [5, 2]
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_curves_and_calibration(kind):
+    curves, calibration = opened("curves", kind), opened("calibration", kind)
+    results = pickle.loads((HERE / "forms.pickle").read_bytes())["results"]
+    assert [curves.scores().to_dict(), calibration.scores().to_dict()] == [each.to_dict() for each in results]
+    assert (curves.scores().auroc, calibration.scores().ece) == pytest.approx((5 / 6, 0.3))
+    # A score falls into the bin that it fell into then, so it ties with the 0.9 that is there.
+    curves.update(truth=[0], logits=[0.9])
+    assert (curves.scores().auroc, curves.scores().auroc_error) == pytest.approx((2 / 3, 0))
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_objects(kind):
+    cells, panoptic = opened("objects", kind), opened("panoptic", kind)
+    assert cells.scores().objects["tp"][:, 1].tolist() == [1, 0]
+    assert (cells.sample_scores().aji[0, 1], cells.sample_scores().lesion_f1[0, 1]) == (0.5, 2 / 3)
+    assert (panoptic.scores().things_pq, panoptic.scores().mean_iiou) == pytest.approx((0.5, 3 / 8))

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _SCORES = OF_BINS["Curves"]
 _PER_CLASS = [score for score in _SCORES.values() if score.kind == "per class"]
 MOST_ERROR = 0.01
+# A float for one class, and otherwise of shape (classes,).
+ByClass = float | NDArray[np.float64]
 Curve = tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]
 
 
@@ -50,11 +52,11 @@ class CurveScores:
     (0.833, 0.8)
     """
 
-    auroc: Any
-    average_precision: Any
-    fpr95: Any
-    best_dice: Any
-    best_threshold: Any
+    auroc: ByClass
+    average_precision: ByClass
+    fpr95: ByClass
+    best_dice: ByClass
+    best_threshold: ByClass
     mean_auroc: float
     mean_average_precision: float
     mean_fpr95: float
@@ -74,14 +76,15 @@ class CurveScores:
             raise _too_crowded(self.names[worst], self._rankings[worst], self._errors[worst])
 
     @property
-    def auroc_error(self) -> Any:
+    def auroc_error(self) -> ByClass:
         """The most by which `auroc` can differ from the exact one. It is 0 where no bin holds two values."""
         return self._shaped(self._errors)
 
     @property
-    def support(self) -> Any:
+    def support(self) -> int | NDArray[np.int64]:
         """The positive pixels."""
-        return self._shaped([int(each.positives) for each in self._rankings])
+        pixels = [int(each.positives) for each in self._rankings]
+        return np.array(pixels) if len(pixels) > 1 else pixels[0]
 
     def roc(self, name: str | int | None = None) -> Curve:
         """The ROC curve of a class, with a point for each filled bin, from the highest scores down.
@@ -252,8 +255,8 @@ class CurveScores:
             score.name: np.array([score.formula(each) for each in self._rankings]) for score in _PER_CLASS
         }
 
-    def _shaped(self, by_class: Any) -> Any:
-        return np.array(by_class) if len(self.names) > 1 else np.asarray(by_class)[0].item()
+    def _shaped(self, by_class: Any) -> ByClass:
+        return np.array(by_class) if len(self.names) > 1 else float(by_class[0])
 
     def _ranking(self, name: str | int | None) -> Ranking:
         if name is None and len(self.names) > 1:
@@ -264,7 +267,7 @@ class CurveScores:
 def _attribute(name: str) -> property:
     score = _SCORES[name]
 
-    def get(scores: CurveScores) -> Any:
+    def get(scores: CurveScores) -> ByClass:
         values = scores._by_class[name.removeprefix("mean_")]
         return (
             scores._shaped(values)
