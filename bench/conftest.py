@@ -1,4 +1,4 @@
-"""The `race` fixture, and the Markdown table of ratios that ends a run."""
+"""The fixtures `race` and `note`, whose results reporter.py prints."""
 
 import math
 import operator
@@ -7,20 +7,10 @@ import time
 
 import pytest
 
-from bench.results import Result, markdown
+from bench.results import Result
 
-_RESULTS = []
 _ROUND_SECONDS = 0.004
 _RIVAL_SECONDS = 1.5
-
-
-def pytest_addoption(parser):
-    parser.addoption("--worst", type=int, default=0, help="print only this many rows, the worst first")
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    if _RESULTS:
-        terminalreporter.write_line("\n" + markdown(_RESULTS, config.getoption("--worst")))
 
 
 class _Runner:
@@ -58,7 +48,7 @@ class _Runner:
 
 
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, record_property):
     """Time `ours` against `rivals` (name: function) in alternating rounds, and record the ratios of medians.
 
     Before any timing, `agree(answer, rival's result)` must hold for each rival, where `answer` is the result
@@ -88,17 +78,19 @@ def race(benchmark):
         benchmark.pedantic(us.round, setup=rivals_then_settle, rounds=rounds)
         seconds = {rival: statistics.median(runner.times) for rival, runner in others.items()}
         benchmark.extra_info.update(calls_per_round=us.calls, rivals=seconds)
-        _RESULTS.append(Result(name, benchmark.stats.stats.median / us.calls, seconds, targets or {}))
-        return _RESULTS[-1]
+        result = Result(name, benchmark.stats.stats.median / us.calls, seconds, targets or {})
+        record_property("result", result)
+        return result
 
     return run
 
 
 @pytest.fixture
-def note():
+def note(record_property):
     """Record a figure that is not a race, such as memory: `note(name, value, unit, at_most=)`."""
 
     def record(name, value, unit, at_most=None):
-        _RESULTS.append(Result(name, value, {}, {} if at_most is None else {"at most": at_most}, unit))
+        targets = {} if at_most is None else {"at most": at_most}
+        record_property("result", Result(name, value, {}, targets, unit))
 
     return record

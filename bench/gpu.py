@@ -10,13 +10,16 @@ from pathlib import Path
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short"]
 # With no pools, every array is an allocation of its own, so the sanitizer sees each overrun.
 UNPOOLED = "import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(pytest.main(sys.argv[1:]))"
-KERNEL_TESTS = ["tests/kernels", "-q", "-m", "gpu", "--ignore=tests/kernels/test_nvrtc.py", "-k"]
+# These time or capture work, or start processes, and so have the device to themselves.
+ALONE = ["tests/backends/cuda/test_on_a_device.py", "tests/integrations/test_on_a_device.py"]
+APART = [f"--ignore={path}" for path in ALONE]
+SOFT = [f"tests/test_{name}.py" for name in ("multilabel", "curves", "calibration")]
+KERNEL_TESTS = ["tests/backends", *SOFT, "-q", "-m", "gpu", *APART, "-k"]
 
 
 def steps():
-    elsewhere = [f"--ignore=tests/{folder}" for folder in ("gpu", "integrations", "files")]
-    yield "tests", [*PYTEST, "tests", *elsewhere, "-m", "gpu", "-n", str(min(8, os.cpu_count()))]
-    yield "streams, graphs and loops", [*PYTEST, "tests/gpu"]
+    yield "tests", [*PYTEST, "tests", *APART, "-m", "gpu", "-n", str(min(8, os.cpu_count()))]
+    yield "streams, graphs and loops", [*PYTEST, *ALONE]
     if sanitizer := shutil.which("compute-sanitizer"):
         for tool, chosen in (("memcheck", "oracle or equals or strips"), ("racecheck", "one_hot or 300")):
             command = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kne=count"]

@@ -4,9 +4,10 @@ Each takes (truth, pred, classes), drops truth outside the classes, and returns 
 """
 
 import multiprocessing
+import runpy
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import numba
 import numpy as np
@@ -53,6 +54,25 @@ RIVALS = {
     "torchmetrics": torchmetrics_matrix,
     "scikit-learn": scikit_learn,
 }
+
+
+# The user's own kernels, which join every race of labels.
+ENTRANTS = {}
+
+
+def enter(kernel):
+    """Add an entrant, given as FILE:FUNCTION."""
+    path, _, name = kernel.rpartition(":")
+    function = runpy.run_path(path).get(name) if path else None
+    if not callable(function):
+        raise ValueError(f"{kernel} names no function; give it as in my_kernel.py:count")
+    ENTRANTS[name] = function
+
+
+def entrants(truth, pred, classes):
+    """Each entrant on these inputs, after a first call in which it may compile or return NotImplemented."""
+    calls = {name: partial(function, truth, pred, classes) for name, function in ENTRANTS.items()}
+    return {name: call for name, call in calls.items() if call() is not NotImplemented}
 
 
 @numba.njit(parallel=True)

@@ -7,7 +7,7 @@ import pytest
 
 import segscore
 from bench.cuda import ceiling, device_logits, device_masks, torch, wait
-from bench.rivals import torchmetrics_matrix
+from bench.rivals import entrants, torchmetrics_matrix
 from bench.workloads import updater
 from segscore.files.synthetic import void_for
 
@@ -38,6 +38,7 @@ def label_rivals(truth, pred, classes):
         "cupy.bincount": lambda: cupy.bincount(cupy.asarray(cells(truth, pred, classes)), minlength=size),
         "compiled index_add_": lambda: compiled(truth, pred, classes),
         "torchmetrics": lambda: torchmetrics_matrix(truth, pred, classes),
+        **entrants(truth, pred, classes),
     }
 
 

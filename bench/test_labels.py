@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from bench.ceiling import read_once
-from bench.rivals import RIVALS, agree, prange_rival
+from bench.rivals import RIVALS, agree, entrants, prange_rival
 from bench.workloads import typed_masks, updater
 
 DTYPES = {"narrow": (None, None), "int64": ("int64", "int64"), "mixed": (None, "int64")}
@@ -25,7 +25,9 @@ HEADLINES = {
 
 def rivals_for(truth, pred, classes, names):
     usable = [name for name in names if name != "cv2.calcHist" or pred.itemsize <= 2]
-    return {name: partial(RIVALS[name], truth, pred, classes) for name in usable}
+    return {name: partial(RIVALS[name], truth, pred, classes) for name in usable} | entrants(
+        truth, pred, classes
+    )
 
 
 def title(kind, classes, truth, pred, size):

@@ -77,6 +77,7 @@ def test_surfaces_of_images(race, shape, convention):
         ("scenes", (512, 512), 14, (2, 2)),
         ("noise", (1024, 2048), 46, (2, 2)),
     ],
+    ids=["scenes-2048x1024", "scenes-512x512", "noise-2048x1024"],
 )
 def test_bands(race, kind, shape, d, targets):
     truth, pred = masks(kind, 19, 1, shape)

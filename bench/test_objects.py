@@ -30,7 +30,9 @@ def of_ids(true_ids, pred_ids, threshold):
     return totals(Objects(threshold), 2, true_ids > 0, pred_ids > 0, true_ids, pred_ids)
 
 
-@pytest.mark.parametrize(("shape", "target"), [((1024, 2048), 10), ((480, 640), 2)])
+@pytest.mark.parametrize(
+    ("shape", "target"), [((1024, 2048), 10), ((480, 640), 2)], ids=["2048x1024", "640x480"]
+)
 def test_panoptic(race, shape, target):
     truth, pred, true_ids, pred_ids = street(shape=shape)
     classes = [
@@ -45,7 +47,9 @@ def test_panoptic(race, shape, target):
 
 
 @pytest.mark.parametrize(
-    ("shape", "count", "target"), [((2048, 2048), 5000, 100), ((256, 256), 60, 2), ((64, 256, 256), 1000, 2)]
+    ("shape", "count", "target"),
+    [((2048, 2048), 5000, 100), ((256, 256), 60, 2), ((64, 256, 256), 1000, 2)],
+    ids=["5000", "60", "volume"],
 )
 def test_cells(race, shape, count, target):
     given = *cells(shape, count), 0.6

@@ -31,7 +31,7 @@ def channels(shape, kind):
 
 @pytest.mark.parametrize("layout", ["first", "last"])
 @pytest.mark.parametrize("kind", ["blobs", "noise"])
-@pytest.mark.parametrize("shape", [(4, 4, 1024, 2048), (2, 100, 256, 1024)])
+@pytest.mark.parametrize("shape", [(4, 4, 1024, 2048), (2, 100, 256, 1024)], ids=["4", "100"])
 def test_channels(race, shape, kind, layout):
     monai = pytest.importorskip("monai.metrics")
     memory = torch.channels_last if layout == "last" else torch.contiguous_format
