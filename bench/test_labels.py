@@ -21,6 +21,8 @@ HEADLINES = {
     ("noise", 150, "narrow"): {"cv2.calcHist": 1.7},
     ("noise", 847, "narrow"): {"cv2.calcHist": 5},
 }
+# The share of the ceiling that each pair of dtypes should reach.
+WIDE = {("int64", "int64"): 0.9, ("uint8", "int64"): 0.9, ("int32", "int32"): 0.85, ("float32", "float32"): 0.85}
 
 
 def rivals_for(truth, pred, classes, names):
@@ -55,6 +57,27 @@ def test_headline(race, kind, classes, dtypes):
         }
         name, targets = title(kind, classes, truth, pred, "256 MB"), HEADLINES[kind, classes, dtypes]
         race(name, ours, rivals, targets=targets, expected=once, agree=agree, rounds=31, warm=False)
+
+
+@pytest.mark.parametrize(("truth_dtype", "pred_dtype"), WIDE)
+def test_wide_dtypes(race, truth_dtype, pred_dtype):
+    images = 128 // (np.dtype(truth_dtype).itemsize + np.dtype(pred_dtype).itemsize)
+    truth, pred = typed_masks("scenes", 19, images, (truth_dtype, pred_dtype))
+    ours, once = updater(19, truth=truth, pred=pred)
+    rivals = {"ceiling": read_once(truth, pred), **rivals_for(truth, pred, 19, ["np.bincount"])}
+    name, targets = title("scenes", 19, truth, pred, "256 MB"), {"ceiling": WIDE[truth_dtype, pred_dtype]}
+    race(name, ours, rivals, targets=targets, expected=once, agree=agree, rounds=31, warm=False)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int64"])
+@pytest.mark.parametrize("images", [1, 8])
+@pytest.mark.parametrize("classes", [600, 1000, 1500])
+def test_noise_in_many_classes(race, classes, images, dtype):
+    truth, pred = typed_masks("noise", classes, images, (dtype, dtype), (1000, 1500))
+    ours, once = updater(classes, truth=truth, pred=pred)
+    name = title("noise", classes, truth, pred, f"{truth.size / 1e6:g} Mpx")
+    rivals = rivals_for(truth, pred, classes, ["np.bincount"])
+    race(name, ours, rivals, targets={"np.bincount": 2.5}, expected=once, agree=agree)
 
 
 @pytest.mark.parametrize("kind", ["scenes", "noise"])

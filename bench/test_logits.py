@@ -11,12 +11,17 @@ from bench.workloads import masks, updater
 torch = pytest.importorskip("torch")
 
 # Images and rows, for about 320 MB of float32.
-SIZES = {2: (20, 1024), 19: (2, 1024), 150: (1, 256), 847: (1, 48)}
+SIZES = {2: (20, 1024), 3: (13, 1024), 4: (10, 1024), 7: (6, 1024), 19: (2, 1024), 150: (1, 256), 847: (1, 48)}
 FASTEST = {
     ("float32", "first", 19): 10,
     ("float32", "last", 19): 6,
     ("float32", "last", 150): 2.5,
     **{(dtype, layout, 19): 10 for dtype in ("bfloat16", "float16") for layout in ("first", "last")},
+}
+# The share of the ceiling that logits with their classes last, as in Keras, should reach.
+LAST = {
+    **{("float32", classes): 0.75 for classes in (2, 3, 4, 7)},
+    **{(dtype, classes): 0.6 if classes < 19 else 0.75 for dtype in ("bfloat16", "float16") for classes in (4, 19)},
 }
 
 
@@ -35,6 +40,8 @@ def run(race, kind, classes, dtype, layout, rounds):
     logits = logits.to(getattr(torch, dtype), memory_format=memory)
     ours, once = updater(classes, truth=truth, logits=logits)
     wanted = FASTEST.get((dtype, layout, classes))
+    share = LAST.get((dtype, classes)) if layout == "last" else None
+    share = share or (0.7 if wanted and not half else None)
     # The rivals only take the argmax. Counting it comes on top, and is not timed.
     rivals = {
         "ceiling": read_once(truth, (logits.view(torch.int16) if half else logits).numpy()),
@@ -48,7 +55,7 @@ def run(race, kind, classes, dtype, layout, rounds):
         f"{kind} logits {'x'.join(map(str, logits.shape))}, {dtype}, classes {layout}",
         ours,
         rivals,
-        targets={"fastest": wanted or 1} | ({"ceiling": 0.7} if wanted and not half else {}),
+        targets={"fastest": wanted or 1} | ({"ceiling": share} if share else {}),
         expected=once,
         agree=lambda ours, labels: agree(ours, recipe(truth, np.asarray(labels), classes)),
         rounds=rounds,
@@ -61,10 +68,15 @@ def test_headline_argmax(race, dtype, layout, classes):
     run(race, "noisy", classes, dtype, layout, 21)
 
 
+@pytest.mark.parametrize(("dtype", "classes"), LAST)
+def test_classes_last(race, dtype, classes):
+    run(race, "smooth", classes, dtype, "last", 21)
+
+
 @pytest.mark.parametrize("layout", ["first", "last"])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
 @pytest.mark.parametrize("kind", ["smooth", "noisy"])
-@pytest.mark.parametrize("classes", SIZES)
+@pytest.mark.parametrize("classes", [2, 19, 150, 847])
 def test_grid(race, classes, kind, dtype, layout):
     run(race, kind, classes, dtype, layout, 3)
 

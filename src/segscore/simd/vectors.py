@@ -187,6 +187,20 @@ def permute(_: Any, vector: Any, indices: Any) -> Any:
 
 
 @primitive
+def deinterleave(_: Any, vector: Any, ways: Any) -> Any:
+    """The tuple of `vector[k::ways]` for each k below `ways`, which is a constant."""
+    step = ways.literal_value
+    parts = types.UniTuple(Vector(vector.dtype, vector.lanes // step), step)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        places = ir.VectorType(_INDEX, parts.dtype.lanes)
+        masks = [ir.Constant(places, list(range(k, vector.lanes, step))) for k in range(step)]
+        return context.make_tuple(builder, parts, [builder.shuffle_vector(args[0], args[0], m) for m in masks])
+
+    return parts(vector, ways), emit
+
+
+@primitive
 def multiply_add(_: Any, first: Any, second: Any, third: Any) -> Any:
     """`first * second + third` for floats, in one step where the CPU has that.
 
@@ -223,6 +237,7 @@ def _reduction(name: str) -> Any:
 
 greatest = _reduction("smax")  # The greatest lane of signed integers.
 total = _reduction("add")  # The sum of any lanes.
+union = _reduction("or")  # The bits that are set in any lane of integers.
 
 
 @primitive

@@ -1,4 +1,4 @@
-"""The sources that turn each pixel's scores into a label by an `ArgmaxRule`. Both equal:
+"""The sources that turn each pixel's scores into a label by an `ArgmaxRule`. All equal:
 
     for i in range(count):
         best, label = floor, fallback
@@ -23,7 +23,7 @@ from segscore.backends.inputs.sort_keys import INFINITY, key_bias, key_range, so
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, choose, lowest_bit, prefetch, read, unpack
-from segscore.simd.vectors import bits, convert, greatest, load, splat, store, where
+from segscore.simd.vectors import bits, convert, deinterleave, greatest, load, splat, store, where
 from segscore.support.rounding import ceil_div
 
 PLANES = 4  # The most classes that `across_planes` reads in one pass.
@@ -33,7 +33,7 @@ _ceil_div = helper(ceil_div)
 
 
 class Argmax(NamedTuple):
-    """The spec of `across_planes` and of `along_pixel`."""
+    """The spec of each source here."""
 
     function: int  # The address of the source.
     inner: int  # The `Walk` of the first class. Its result has room for `PLANES` buffers.
@@ -66,6 +66,15 @@ def _sort_keys(raw: Any, sortable: Any, form: tuple[int, int, bool]) -> Any:
     return where(wide != 0, 1, wide) if is_bool else wide + bias
 
 
+@helper
+def _challenge(best: Any, label: Any, values: Any, own: int, stray: int, unique: bool) -> tuple[Any, Any]:
+    """The running maxima and their labels, after the sort keys of one more class, whose label is `own`."""
+    if unique:
+        label = where((values == best) & (label != own), stray, label)
+    wins = values > best
+    return where(wins, values, best), where(wins, own, label)
+
+
 @cache
 def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
     """The argmax source for any layout: vectors run along the pixels.
@@ -95,10 +104,7 @@ def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
                     scores = at((a, b, c, d)[plane], raw)
                     prefetch(scores, i + _PLANE_AHEAD // size)
                     values = _sort_keys(load(scores, i, lanes), sortable, form)
-                    if unique:
-                        label = where((values == best) & (label != s.first + k + plane), s.stray, label)
-                    wins = values > best
-                    best, label = where(wins, values, best), where(wins, s.first + k + plane, label)
+                    best, label = _challenge(best, label, values, s.first + k + plane, s.stray, unique)
                 if done + planes < s.scores:
                     store(bests, i, best)
                     store(labels, i, label)
@@ -107,6 +113,39 @@ def across_planes(dtype: str, key_dtype: str, planes: int, unique: bool) -> Any:
         return int(scratch + s.out)
 
     return callback(argmax_planes, dtype, key_dtype, planes, unique)
+
+
+@cache
+def interleaved(dtype: str, key_dtype: str, scores: int, unique: bool) -> Any:
+    """The argmax source for a few channels last: it sorts the scores of several pixels into planes.
+
+    Its `inner` walks all scores of all pixels, in the order of memory.
+    """
+    raw, sortable, form, top = _types(dtype)
+    key, size, lanes = storage(key_dtype), ITEMSIZE[dtype], 64 // sort_key_size(dtype)
+    width = lanes * scores
+
+    def argmax_interleaved(spec: int, base: int, start: int, count: int, scratch: int) -> int:
+        s = unpack(spec, Argmax)
+        given = at(read(s.inner, base, start * scores, count * scores, scratch), raw)
+        if count < lanes:  # The loads would pass the end of the user's array.
+            copy = at(scratch + s.maxima, raw)
+            for k in range(count * scores):
+                copy[k] = given[k]
+            given = copy
+        for index in range(0, count, lanes):
+            i = step_back(index, count, lanes)
+            for line in range(0, width, 64 // size):
+                prefetch(given, i * scores + line + _AHEAD // size)
+            planes = deinterleave(load(given, i * scores, width), scores)
+            best, label = splat(s.floor, sortable, lanes), splat(s.fallback, sortable, lanes)
+            for k in range(scores):
+                values = _sort_keys(planes[k], sortable, form)
+                best, label = _challenge(best, label, values, s.first + k, s.stray, unique)
+            store(at(scratch + s.out, key), i, where(best > top, s.stray, label))
+        return int(scratch + s.out)
+
+    return callback(argmax_interleaved, dtype, key_dtype, scores, unique)
 
 
 @cache

@@ -22,7 +22,7 @@ from segscore.backends.score_bins import real_dtype
 from segscore.support.hash_table import hash_table
 from segscore.support.rounding import ceil_div, floor_power_of_two, round_up
 
-_FEW_CHANNELS = 8  # With fewer channels than this, gathering planes beats reducing each pixel.
+_FEW_CHANNELS = 16  # With fewer channels than this, making planes beats reducing each pixel (bench logits).
 # Room for three inputs of 64 axes, and all else.
 _Specs = ctypes.c_int64 * 512
 
@@ -174,13 +174,14 @@ class Sources:
     def _key_buffer(self) -> int:
         return self._buffer(ITEMSIZE[self.key_dtype])
 
-    def _walk(self, operand: Operand, out: int | None = None) -> int:
+    def _walk(self, operand: Operand, out: int | None = None, channels: int = 1) -> int:
+        """The source of an input's elements as they are stored, with so many consecutive ones per pixel."""
         shape, strides = self._plan.shape, operand.strides
         if operand.resize:
             resized = operand.resize.axes
             shape = (*shape[: -len(resized)], *(axis.length for axis in resized))
             strides = (*strides[: -len(resized)], *(axis.stride for axis in resized))
-        axes = merge_axes(shape, strides)
+        axes = merge_axes((*shape, channels), (*strides, operand.itemsize))
         if len(axes) == 1:
             axes.append((1, 0))
         words = self.place([word for axis in axes for word in axis])
@@ -189,7 +190,11 @@ class Sources:
 
     def _argmax(self, operand: Operand, rule: ArgmaxRule) -> int:
         size = sort_key_size(operand.dtype)
-        if rule.stride == operand.itemsize and rule.scores >= _FEW_CHANNELS and not operand.swapped:
+        is_last, channels = rule.stride == operand.itemsize, 1
+        if is_last and 1 < rule.scores < _FEW_CHANNELS:
+            function = argmax.interleaved(operand.dtype, self.key_dtype, rule.scores, rule.unique)
+            channels = rule.scores
+        elif is_last and rule.scores >= _FEW_CHANNELS and not operand.swapped:
             lanes = min(floor_power_of_two(rule.scores), 64 // size)
             vectors = ceil_div(rule.scores, lanes)
             unrolled = vectors if vectors <= 4 else 0
@@ -197,7 +202,7 @@ class Sources:
         else:
             planes = min(rule.scores, argmax.PLANES)
             function = argmax.across_planes(operand.dtype, self.key_dtype, planes, rule.unique)
-        inner = self._walk(operand, self._buffer(size, argmax.PLANES))
+        inner = self._walk(operand, self._buffer(size, max(channels, argmax.PLANES)), channels)
         memory = {"maxima": self._buffer(size, 2), "out": self._key_buffer(), "step": self._step(size)}
         fields = {"floor": rule.floor, "fallback": rule.fallback, **self._rule_fields(rule)}
         return self.place(argmax.Argmax(function.address, inner, **memory, **fields))

@@ -13,9 +13,9 @@ import numpy as np
 from segscore.backends.cpu.sources.elements import step_back, storage
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.hash_table import look_up
-from segscore.simd.jit import callback
+from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, lowest_bit, prefetch, read, unpack
-from segscore.simd.vectors import bits, convert, load, store, where
+from segscore.simd.vectors import bits, convert, load, reinterpret, store, union, where
 
 
 class Stored(NamedTuple):
@@ -34,6 +34,18 @@ class Stored(NamedTuple):
     slots: int  # Its length; 0 if there are at most two far values.
 
 
+@helper
+def _keys(own: Any, near: Any, first: Any, second: Any, s: Stored) -> Any:
+    """Each lane's key: its `own` if it is near, that of the first or the second far value, or `otherwise`."""
+    return where(near, own, where(first, s.key0, where(second, s.key1, own * 0 + s.otherwise)))
+
+
+@helper
+def _as_short(value: int) -> int:
+    """A far value for comparing in 16 bits. If it does not fit, then 0, which stands for no far value."""
+    return value if -32768 <= value < 32768 else 0
+
+
 @cache
 def stored(dtype: str, key_dtype: str) -> Any:
     """The source of keys for labels of this dtype, which is not half precision or bool.
@@ -41,31 +53,42 @@ def stored(dtype: str, key_dtype: str) -> Any:
         for i, value in enumerate(inner[:count]):
             out[i] = value if value in range(last_near + 1) else far.get(value, otherwise)
 
-    A fraction or a NaN is in neither, and so gets `otherwise`.
+    A fraction or a NaN is in neither, and so gets `otherwise`. Wide values are compared in 16 bits where a
+    whole vector of them fits, which halves the work without AVX-512 (bench labels, wide dtypes).
     """
     number, key, size = storage(dtype), storage(key_dtype), ITEMSIZE[dtype]
-    lanes = max(16, 64 // max(size, ITEMSIZE[key_dtype]))
-    is_float, is_uint64 = dtype.startswith("float"), dtype == "uint64"
+    is_float, is_uint64, is_wide = dtype.startswith("float"), dtype == "uint64", size > 2
+    lanes, integer = 64 if size == 1 else 32, storage(f"int{8 * size}")
+    lowest = 0 if dtype.startswith("uint") else -256  # Values from here on, in 15 bits, fit.
+    # Adding this to a float rounds it to a whole number, and leaves that number in the low bits of the sum.
+    rounder = number(1.5 * 2 ** np.finfo(number).nmant if is_float else 0)
+    rounder_bits = rounder.view(integer)
 
     def translate(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Stored)
         values, out = at(read(s.inner, base, start, count, scratch), number), at(scratch + s.out, key)
+        last_short, short0, short1 = min(s.last_near, 32767), _as_short(s.far0), _as_short(s.far1)
         for index in range(0, count, lanes):
             i = step_back(index, count, lanes)
             for line in range(0, lanes, 64 // size):
                 prefetch(values, i + line + min(count, 1024))
             vector = load(values, i, lanes)
-            near = (vector >= 0) & (vector <= s.last_near)
             if is_float:
-                whole = convert(where(near, vector, 0), np.int32)
-                near = convert(whole, number) == vector
-                keys = convert(whole, key)
+                whole = reinterpret(vector + rounder, integer) - rounder_bits
+                lost = reinterpret(vector + rounder - rounder, integer) ^ reinterpret(vector, integer)
+                fits = union(lost | (whole - lowest) & -32768) == 0
             else:
-                keys = convert(vector, key)
-            first, second = vector == s.far0, vector == s.far1
-            keys = where(near, keys, where(first, s.key0, where(second, s.key1, keys * 0 + s.otherwise)))
-            store(out, i, keys)
-            unknown = bits((near | first | second) == 0) if s.slots else 0
+                whole = reinterpret(vector, integer)
+                fits = is_wide and union(whole - lowest) >> 15 == 0
+            if fits:
+                short = convert(whole, np.uint16)
+                store(out, i, _keys(short, short <= last_short, short == short0, short == short1, s))
+            else:
+                near = (vector >= 0) & (vector <= s.last_near)
+                if is_float:
+                    near = near & (vector + rounder - rounder == vector)
+                store(out, i, _keys(convert(whole, key), near, vector == s.far0, vector == s.far1, s))
+            unknown = bits(load(out, i, lanes) == s.otherwise) if s.slots else 0
             while unknown:
                 lane = i + lowest_bit(unknown)
                 unknown &= unknown - 1
