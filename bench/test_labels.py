@@ -22,7 +22,12 @@ HEADLINES = {
     ("noise", 847, "narrow"): {"cv2.calcHist": 5},
 }
 # The share of the ceiling that each pair of dtypes should reach.
-WIDE = {("int64", "int64"): 0.9, ("uint8", "int64"): 0.9, ("int32", "int32"): 0.85, ("float32", "float32"): 0.85}
+WIDE = {
+    ("int64", "int64"): 0.9,
+    ("uint8", "int64"): 0.9,
+    ("int32", "int32"): 0.85,
+    ("float32", "float32"): 0.85,
+}
 
 
 def rivals_for(truth, pred, classes, names):

@@ -11,7 +11,15 @@ from bench.workloads import masks, updater
 torch = pytest.importorskip("torch")
 
 # Images and rows, for about 320 MB of float32.
-SIZES = {2: (20, 1024), 3: (13, 1024), 4: (10, 1024), 7: (6, 1024), 19: (2, 1024), 150: (1, 256), 847: (1, 48)}
+SIZES = {
+    2: (20, 1024),
+    3: (13, 1024),
+    4: (10, 1024),
+    7: (6, 1024),
+    19: (2, 1024),
+    150: (1, 256),
+    847: (1, 48),
+}
 FASTEST = {
     ("float32", "first", 19): 10,
     ("float32", "last", 19): 6,
@@ -21,7 +29,11 @@ FASTEST = {
 # The share of the ceiling that logits with their classes last, as in Keras, should reach.
 LAST = {
     **{("float32", classes): 0.75 for classes in (2, 3, 4, 7)},
-    **{(dtype, classes): 0.6 if classes < 19 else 0.75 for dtype in ("bfloat16", "float16") for classes in (4, 19)},
+    **{
+        (dtype, classes): 0.6 if classes < 19 else 0.75
+        for dtype in ("bfloat16", "float16")
+        for classes in (4, 19)
+    },
 }
 
 

@@ -137,3 +137,20 @@ def test_many_classes_on_several_threads(pixels, weighted):
     for _ in range(3):
         counts.update(truth=truth, pred=pred, weights=weights)
     assert_same(table_of(counts), 3 * expected(counts.labels, truth, pred, weights))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint32", "uint64", "float32", "float64"])
+@pytest.mark.parametrize("void", [-1, -300, 40_000, 65_535, 65_537])
+def test_values_that_look_alike_in_16_bits_are_told_apart(dtype, void):
+    [void] = [*storable([void], np.dtype(dtype)).tolist(), 255][:1]
+    pred, counts = np.ones(100, dtype), segscore.ConfusionMatrix(3, ignore=int(void))
+    truth = np.where(np.arange(100) % 50 == 7, void, 1).astype(dtype)
+    truth[0] = -0.0
+    counts.update(truth=truth, pred=pred)
+    assert counts.matrix[:, 1].tolist() == [1, 97, 0]
+    alike = storable([int(void) - 2**16, int(void) + 2**16, 2 + 2**16, 2 - 2**16, 2**22], truth.dtype)
+    fractions = [1e-30, 1.0000002, 0.5, np.nan, np.inf, -1.5 * 2**23] if truth.dtype.kind == "f" else []
+    for value in {*alike.tolist(), *fractions} - {0, 1, 2}:
+        truth[40] = value
+        with pytest.raises(ValueError, match="truth holds"):
+            counts.update(truth=truth, pred=pred)

@@ -16,6 +16,7 @@ CASES = [
     *[("float32", classes) for classes in (1, 2, 3, 9, 19, 150)],
     *[("float64", 5), ("float64", 19), ("float16", 19), ("float16", 300), ("bfloat16", 2), ("bfloat16", 41)],
     *[("int8", 19), ("uint8", 3), ("uint16", 8), ("int64", 4)],
+    *[("float16", 15), ("int16", 16)],
 ]
 
 

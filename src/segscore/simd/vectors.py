@@ -195,7 +195,9 @@ def deinterleave(_: Any, vector: Any, ways: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         places = ir.VectorType(_INDEX, parts.dtype.lanes)
         masks = [ir.Constant(places, list(range(k, vector.lanes, step))) for k in range(step)]
-        return context.make_tuple(builder, parts, [builder.shuffle_vector(args[0], args[0], m) for m in masks])
+        return context.make_tuple(
+            builder, parts, [builder.shuffle_vector(args[0], args[0], m) for m in masks]
+        )
 
     return parts(vector, ways), emit
 

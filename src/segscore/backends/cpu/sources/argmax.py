@@ -23,12 +23,24 @@ from segscore.backends.inputs.sort_keys import INFINITY, key_bias, key_range, so
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, choose, lowest_bit, prefetch, read, unpack
-from segscore.simd.vectors import bits, convert, deinterleave, greatest, load, splat, store, where
+from segscore.simd.vectors import (
+    bits,
+    convert,
+    deinterleave,
+    greatest,
+    lane_numbers,
+    load,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
 from segscore.support.rounding import ceil_div
 
 PLANES = 4  # The most classes that `across_planes` reads in one pass.
 # How many bytes ahead to fetch, in one stream and in each of several (bench logits).
 _AHEAD, _PLANE_AHEAD = 8192, 2048
+_ROUND = 32  # The pixels whose finalists `tournament` lists before it compares them.
 _ceil_div = helper(ceil_div)
 
 
@@ -64,6 +76,11 @@ def _sort_keys(raw: Any, sortable: Any, form: tuple[int, int, bool]) -> Any:
     if infinity:
         return where(wide < 0, (wide ^ -1) + (infinity + 1), wide + bias)
     return where(wide != 0, 1, wide) if is_bool else wide + bias
+
+
+@helper
+def _greater(first: Any, second: Any) -> Any:
+    return where(first > second, first, second)
 
 
 @helper
@@ -173,7 +190,7 @@ def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int, unique: b
                 for k in range(vectors - 1):
                     prefetch(scores, k * lanes + _AHEAD // size)
                     values = _sort_keys(load(scores, k * lanes, lanes), sortable, form)
-                    best = where(values > best, values, best)
+                    best = _greater(values, best)
                 most = greatest(best)
                 first, equal = last, bits(final == most)
                 for k in range(vectors - 2, -1, -1):
@@ -193,3 +210,55 @@ def along_pixel(dtype: str, key_dtype: str, lanes: int, unrolled: int, unique: b
         return int(scratch + s.out)
 
     return callback(argmax_pixels, dtype, key_dtype, lanes, unrolled, unique)
+
+
+@helper
+def _greater_of_pairs(values: Any) -> Any:
+    """`maximum(values[::2], values[1::2])`."""
+    even, odd = deinterleave(values, 2)
+    return _greater(even, odd)
+
+
+@cache
+def tournament(dtype: str, key_dtype: str, unrolled: int) -> Any:
+    """`along_pixel` in one pass, for at least 16 scores whose sort keys have 16 bits, and which may tie.
+
+    An int32 holds a sort key above its place, inverted, so that the greatest one tells both the maximum and
+    its first place. One loop leaves eight such finalists for each pixel, and one compares those.
+    """
+    raw, sortable, form, top = _types(dtype)
+    key, size = storage(key_dtype), ITEMSIZE[dtype]
+
+    def argmax_tournament(spec: int, base: int, start: int, count: int, scratch: int) -> int:
+        s = unpack(spec, Argmax)
+        walk, finalists = unpack(s.inner, Walk), at(scratch + s.maxima, np.int32)
+        stride, vectors = at(walk.axes, np.int64)[1], unrolled if unrolled else _ceil_div(s.scores, 16)
+        done = 0
+        while done < count:
+            offset, left = locate(walk, start + done)
+            pixels = min(left, count - done, _ROUND)
+            for pixel in range(pixels):
+                scores = at(base + offset + pixel * stride, raw)
+                prefetch(scores, _AHEAD // size)
+                best = _sort_keys(load(scores, 0, 16), sortable, form)
+                places = lane_numbers(np.int16, 16) ^ -1
+                for k in range(1, vectors):
+                    first = min(16 * k, s.scores - 16)
+                    if k % 2 == 0:
+                        prefetch(scores, first + _AHEAD // size)
+                    values = _sort_keys(load(scores, first, 16), sortable, form)
+                    places = where(values > best, (lane_numbers(np.int16, 16) + first) ^ -1, places)
+                    best = _greater(values, best)
+                high, low = reinterpret(best, np.int32), reinterpret(places, np.int32)
+                even, odd = high << 16 | low & 0xFFFF, high & -65536 | low >> 16 & 0xFFFF
+                store(finalists, 8 * pixel, _greater(even, odd))
+            for pixel in range(0, pixels, 8):
+                fours = _greater_of_pairs(load(finalists, 8 * pixel, 64))
+                winners = _greater_of_pairs(_greater_of_pairs(fours))
+                most, label = winners >> 16, (winners ^ -1) & 0xFFFF
+                label = where(most > top, s.stray, where(most > s.floor, label, s.fallback))
+                store(at(scratch + s.out, key), done + pixel, label)
+            done += pixels
+        return int(scratch + s.out)
+
+    return callback(argmax_tournament, dtype, key_dtype, unrolled)

@@ -195,10 +195,14 @@ class Sources:
             function = argmax.interleaved(operand.dtype, self.key_dtype, rule.scores, rule.unique)
             channels = rule.scores
         elif is_last and rule.scores >= _FEW_CHANNELS and not operand.swapped:
-            lanes = min(floor_power_of_two(rule.scores), 64 // size)
+            is_short = size == 2 and not rule.unique
+            lanes = 16 if is_short else min(floor_power_of_two(rule.scores), 64 // size)
             vectors = ceil_div(rule.scores, lanes)
             unrolled = vectors if vectors <= 4 else 0
-            function = argmax.along_pixel(operand.dtype, self.key_dtype, lanes, unrolled, rule.unique)
+            if is_short:
+                function = argmax.tournament(operand.dtype, self.key_dtype, unrolled)
+            else:
+                function = argmax.along_pixel(operand.dtype, self.key_dtype, lanes, unrolled, rule.unique)
         else:
             planes = min(rule.scores, argmax.PLANES)
             function = argmax.across_planes(operand.dtype, self.key_dtype, planes, rule.unique)
