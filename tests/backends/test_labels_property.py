@@ -110,6 +110,18 @@ def test_large_inputs_on_several_threads(kernels, classes, length):
         assert_same(table_of(kernels.count(labels, truth=truth, pred=pred)).ravel(), wanted)
 
 
+@pytest.mark.parametrize("swapped", [(), (100, 101), (0, 599)])
+def test_noise_in_many_classes_with_a_map(swapped):
+    truth, pred = np.random.default_rng(0).integers(600, size=(2, 500_000), dtype=np.int16)
+    moved = {k: k for k in range(600)} | dict(zip(swapped, swapped[::-1], strict=True))
+    labels = segscore.Labels(600, ignore=[-1], pred_map=moved)
+    truth[::7] = -1
+    counts = segscore.ConfusionMatrix(labels)
+    for _ in range(2):
+        counts.update(truth=truth, pred=pred)
+    assert_same(table_of(counts), 2 * expected(labels, truth, pred))
+
+
 def test_one_byte_bins_carry():
     truth = np.tile(np.array([0, 299, 7], np.uint16), 400_000)
     counts = segscore.ConfusionMatrix(300)

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segscore.backends.cpu.job import Job
-from segscore.backends.cpu.private_table import PrivateTable, add, add_reserved, reserve
+from segscore.backends.cpu.private_table import PrivateTable, add, add_reserved, add_whole, reserve
 from segscore.backends.errors.overflow import LARGE_WEIGHT
 from segscore.simd.jit import helper
 from segscore.simd.memory import at, count_bits, lowest_bit, prefetch, rarely, variable
-from segscore.simd.vectors import bits, convert, lane_numbers, list_bits, load, store, total
+from segscore.simd.vectors import bits, convert, lane_numbers, list_bits, load, splat, store, total
 
 # Longer blocks ask for memory in bursts that stall; shorter ones mispredict more (bench labels, scenes).
 BLOCK = 2048
@@ -167,12 +167,20 @@ def flush_bins(keys: Keys, table: PrivateTable, bins: Bins) -> None:
             table[row_of[truth] + column_of[pred]] += bins[:, truth, pred].sum()
         bins[:] = 0
 
-    Vectors skip the empty ones.
+    Vectors skip the empty ones, and move at once those whose cells lie side by side.
     """
     for first in range(0, bins.size, 64):
         filled = 0
         for way in range(WAYS if bins.way else 1):
             filled |= bits(load(bins.counts, first + way * bins.way, 64) != 0)
+        if bins.carries and not bins.way and count_bits(filled) > 8:
+            truth, pred = divmod(first, bins.pitch)
+            if pred + 64 <= bins.pitch:
+                shifts = load(keys.column_of, pred, 64) - lane_numbers(np.int32, 64)
+                if not bits(shifts != keys.column_of[pred]):
+                    add_whole(table, keys.row_of[truth] + keys.column_of[pred], load(bins.counts, first, 64))
+                    store(bins.counts, first, splat(0, np.uint8, 64))
+                    continue
         while filled:
             place, amount = first + lowest_bit(filled), 0
             filled &= filled - 1

@@ -97,6 +97,14 @@ def add_reserved(table: PrivateTable, entry: int, cell: Any, amount: Any) -> Non
 
 
 @helper
+def add_whole(table: PrivateTable, first: int, amounts: Any) -> None:
+    """`table[first : first + 64] += amounts`, for a table of integers that has no journal."""
+    store(table.cells, first, load(table.cells, first, 64) + convert(amounts, np.int64))
+    store(table.flags, first >> _SHIFT, splat(_TOUCHED, np.uint8, 4))  # 64 cells lie in 4 or 5 segments.
+    table.flags[(first + 63) >> _SHIFT] = _TOUCHED
+
+
+@helper
 def _accumulate(table: PrivateTable, cells: Any, cell: Any, amount: Any) -> bool:
     """`cells[cell] += amount`, keeping what a float sum loses. Returns whether a loss was recorded.
 

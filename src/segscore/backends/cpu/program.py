@@ -101,12 +101,17 @@ def _job(plan: Plan, sources: Sources) -> Job:
     )
 
 
+def _least_pixels_per_cell(plan: Plan) -> int:
+    """With fewer pixels, bins do not pay, and a large table has a journal (bench labels, many classes)."""
+    return 1 if plan.lookup.cells >= LARGE_TABLE and not (plan.samples or plan.weights) else 2
+
+
 def _journal_entries(plan: Plan) -> int:
     """The room for a journal, where the table is large and the input is not; else 0.
 
     A sample's float row is summed from a journal without care for rounding, so such samples must be short.
     """
-    room = 2 * plan.lookup.cells
+    room = _least_pixels_per_cell(plan) * plan.lookup.cells
     long_float_samples = plan.fractional and plan.samples and plan.sample_pixels > 1 << 14
     is_large = plan.lookup.form == MATRIX and plan.lookup.cells >= LARGE_TABLE
     return room if is_large and plan.pixels <= room and not long_float_samples else 0
@@ -122,7 +127,9 @@ def _bin_layout(plan: Plan, sources: Sources) -> tuple[int, int, int]:
     pitch = 256 + 16 if sources.key_dtype == "uint8" else len(sources.pred_keys.codes)
     size = round_up(len(sources.truth_keys.codes) * pitch, 64)
     way = size + 256 + 64 if plan.lookup.width <= 16 else 0
-    least = max((size + WAYS * way) // 4, 2 * round_up(plan.lookup.layer_cells, 1024))
+    least = max(
+        (size + WAYS * way) // 4, _least_pixels_per_cell(plan) * round_up(plan.lookup.layer_cells, 1024)
+    )
     if sources.weight_dtype or plan.lookup.form.bins or plan.span_pixels <= least:
         return pitch, 0, 0
     return pitch, way, size
