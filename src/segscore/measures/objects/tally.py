@@ -27,6 +27,8 @@ _SLAB_PIXELS, _WORDS = 1 << 18, 64
 _FIRST_ROOM, _GROWTH, _SLOTS = 1 << 13, 4, 4
 # Pixels with more keys than this, and more than one in eight, are noise (all from bench/test_objects.py).
 _MANY_KEYS = 1 << 17
+# With more keys than this, a table leaves the cache, and is fetched so many keys ahead.
+_CACHED, _AHEAD = 1 << 14, 12
 # Odd numbers with well-mixed bits, as int64.
 _MULTIPLIERS = HASH - 2**64, 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D
 
@@ -38,6 +40,19 @@ class _Table(NamedTuple):
     slots: int  # The address of `_SLOTS` x room int32: the number of a row plus 1, or 0 if the slot is free.
     room: int  # A power of 2.
     used: int
+
+
+class _Arrays(NamedTuple):
+    """The address and the item size of each array of `Tally.add_pixels`."""
+
+    truth: int
+    truth_size: int
+    pred: int
+    pred_size: int
+    true_codes: int
+    true_code_size: int
+    pred_codes: int
+    pred_code_size: int
 
 
 class Tally:
@@ -139,11 +154,25 @@ def _add_slab(tally: Tally, ids: Sequence[NDArray[Any] | None], maps: NDArray[An
 
 
 @helper
+def _slot(table: _Table, first: int, second: int, third: int) -> int:
+    """Where the search for a key begins."""
+    mixed = first * _MULTIPLIERS[0] + second * _MULTIPLIERS[1] + third * _MULTIPLIERS[2]
+    return (mixed >> 32 & 0xFFFFFFFF) * table.room * _SLOTS >> 32
+
+
+@helper
+def _fetch(table: _Table, far: int, near: int) -> None:
+    """Start loading the slot of a key that is far ahead, and the row in the slot of a nearer one."""
+    slots = at(table.slots, np.int32)
+    prefetch(slots, far)
+    prefetch(at(table.rows, np.int64), 4 * (slots[near] - 1))
+
+
+@helper
 def _add(table: _Table, used: int, first: int, second: int, third: int, amount: int) -> int:
     """Add an amount, and return its key's number, which is `used` if the key is new."""
     rows, slots = at(table.rows, np.int64), at(table.slots, np.int32)
-    mixed = first * _MULTIPLIERS[0] + second * _MULTIPLIERS[1] + third * _MULTIPLIERS[2]
-    slot = (mixed >> 32 & 0xFFFFFFFF) * table.room * _SLOTS >> 32
+    slot = _slot(table, first, second, third)
     while slots[slot]:
         row = 4 * (slots[slot] - 1)
         if not (rows[row] ^ first | rows[row + 1] ^ second | rows[row + 2] ^ third):
@@ -169,6 +198,13 @@ def _adder() -> Callable[..., int]:
         )
         used, (i, j, k, n) = table.used, (places[1], places[3], places[5], places[7])
         while done < count and used < table.room:
+            if used > _CACHED and done + 2 * _AHEAD < count:
+                far, near = done + 2 * _AHEAD, done + _AHEAD
+                _fetch(
+                    table,
+                    _slot(table, a[far * i], b[far * j], c[far * k]),
+                    _slot(table, a[near * i], b[near * j], c[near * k]),
+                )
             number = _add(table, used, a[done * i], b[done * j], c[done * k], amounts[done * n])
             at(numbers, np.int64)[done] = number
             used, done = used + (number == used), done + 1
@@ -185,6 +221,13 @@ def _item(address: int, size: int, index: int) -> int:
 
 
 @helper
+def _key(a: _Arrays, pixel: int) -> tuple[int, int, int]:
+    """A pixel's key."""
+    codes = _item(a.true_codes, a.true_code_size, pixel) << 16 | _item(a.pred_codes, a.pred_code_size, pixel)
+    return _item(a.truth, a.truth_size, pixel), _item(a.pred, a.pred_size, pixel), codes
+
+
+@helper
 def _mark_ends(values: Any, size: int, first: int, words: int, masks: Any) -> None:
     for word in range(words):
         for line in range(size):
@@ -193,7 +236,7 @@ def _mark_ends(values: Any, size: int, first: int, words: int, masks: Any) -> No
 
 
 @helper
-def _list_ends(arrays: Any, first: int, count: int, masks: Any, ends: Any) -> int:
+def _list_ends(arrays: _Arrays, first: int, count: int, masks: Any, ends: Any) -> int:
     """List the last pixel of each run among `count` pixels, and return their number."""
     words, found = (count + 63) // 64, variable(0)
     for word in range(words):
@@ -224,15 +267,19 @@ def _pixel_adder() -> Callable[..., int]:
     """
 
     def add_pixels(address: int, arrays: int, done: int, count: int, scratch: int) -> int:
-        table, given = unpack(address, _Table), at(arrays, np.int64)
+        table, given = unpack(address, _Table), unpack(arrays, _Arrays)
         masks, ends = at(scratch, np.int64), at(scratch + 8 * _WORDS, np.int32)
-        truth, truth_size, pred, pred_size = given[0], given[1], given[2], given[3]
-        true_codes, code_size, pred_codes, used = given[4], given[5], given[6], table.used
+        used = table.used
         while done < count and used + 64 * _WORDS <= table.room:
-            for k in range(_list_ends(given, done, min(64 * _WORDS, count - done), masks, ends)):
+            runs = _list_ends(given, done, min(64 * _WORDS, count - done), masks, ends)
+            for k in range(runs):
+                if used > _CACHED and k + 2 * _AHEAD < runs:
+                    far, near = _key(given, ends[k + 2 * _AHEAD]), _key(given, ends[k + _AHEAD])
+                    _fetch(
+                        table, _slot(table, far[0], far[1], far[2]), _slot(table, near[0], near[1], near[2])
+                    )
                 last: Any = np.int64(ends[k])
-                codes = _item(true_codes, code_size, last) << 16 | _item(pred_codes, code_size, last)
-                true_id, pred_id = _item(truth, truth_size, last), _item(pred, pred_size, last)
+                true_id, pred_id, codes = _key(given, last)
                 used += _add(table, used, true_id, pred_id, codes, last + 1 - done) == used
                 done = last + 1
         at(address, np.int64)[3] = used
