@@ -3,7 +3,8 @@
     for i in range(count):
         table[row_of[truth[i]] + column_of[pred[i]]] += 1
 
-The counter tries `count_runs`, `count_binary` and `count_noise` in turn, and gives the rest to `count_each`.
+The counter tries `count_binary` for two classes, then `count_runs` and `count_noise`, and gives the rest to
+`count_each`.
 """
 
 from __future__ import annotations
@@ -136,20 +137,20 @@ def count_binary(keys: Keys, count: int, table: PrivateTable) -> int:
 
 
 @helper
-def count_noise(keys: Keys, start: int, count: int, table: PrivateTable, bins: Bins, scratch: int) -> int:
+def count_noise(keys: Keys, count: int, table: PrivateTable, bins: Bins, scratch: int) -> int:
     """Count whole vectors into the bins. Returns the first pixel left over.
 
-        for i in range(start, stop):
+        for i in range(stop):
             bins[i % WAYS * way + truth[i] * pitch + pred[i]] += 1
 
     One loop works out the places in vectors, and one increments.
     """
-    stop = count - (count - start) % 64
+    stop = count - count % 64
     places = at(scratch, np.uint32)
-    for i in range(start, stop, 64):
+    for i in range(0, stop, 64):
         truth, pred = convert(load(keys.truth, i, 64), np.uint32), convert(load(keys.pred, i, 64), np.uint32)
         store(places, i, truth * bins.pitch + pred + (lane_numbers(np.uint32, 64) & (WAYS - 1)) * bins.way)
-    for i in range(start, stop, 16):
+    for i in range(0, stop, 16):
         _fetch_ahead(keys, i)
         for k in range(16):
             place = np.int64(places[i + k])

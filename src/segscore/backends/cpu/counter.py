@@ -15,7 +15,7 @@ from segscore.backends.cpu.private_table import close_sample, flush, has_strays,
 from segscore.backends.cpu.sources.elements import step_back, storage
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import entry, helper
-from segscore.simd.memory import at, atomic_add, read, unpack
+from segscore.simd.memory import at, atomic_add, read, unpack, variable
 from segscore.simd.vectors import load, store, where
 
 MET_STRAY = -1
@@ -117,13 +117,15 @@ def count_kernel(
                 while left:
                     n = min(BLOCK - truth_at % 64 // size, left)  # The next block then begins a cache line.
                     keys = Keys(at(truth_at, key), at(pred_at, key), row_of, column_of)
-                    truth_at, pred_at, left = truth_at + n * size, pred_at + n * size, left - n
-                    if not blocks.count_runs(keys, n, layer, scratch + job.block_scratch):
-                        done = blocks.count_binary(keys, n, layer)
-                        if has_bins and job.bin_size and n - done >= 64:
-                            done = blocks.count_noise(keys, done, n, layer, bins, scratch + job.block_scratch)
+                    done = blocks.count_binary(keys, n, layer) if job.classes == 2 else variable(0)
+                    if done:
+                        n = done  # It costs the same for any runs. What it leaves is the next block.
+                    elif not blocks.count_runs(keys, n, layer, scratch + job.block_scratch):
+                        if has_bins and job.bin_size and n >= 64:
+                            done = blocks.count_noise(keys, n, layer, bins, scratch + job.block_scratch)
                             binned += n
                         blocks.count_each(keys, done, n, layer)
+                    truth_at, pred_at, left = truth_at + n * size, pred_at + n * size, left - n
         return MET_STRAY if has_strays(job, result) else large
 
     return entry(count, key_dtype, weight_dtype, row_dtype, journaled, way)
