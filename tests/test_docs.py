@@ -14,7 +14,7 @@ import pytest
 from tests.helpers.needs import need
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -26,6 +26,8 @@ def blocks(page, language):
 def examples(page):
     # tests/integrations checks the results of training.md. gpu.md needs a GPU.
     marks = {"training.md": None, "gpu.md": [pytest.mark.gpu]}.get(page.name, [])
+    if page.parent.name == "guides":  # test_guides.py makes their files.
+        return []
     return (
         [pytest.param(page, id=page.name, marks=marks)]
         if marks is not None and blocks(page, "python")
