@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import segscore
 from segscore import Curves
 from segscore.backends.score_bins import SCORE_BINS, upper_edges
-from segscore.integrations.exchange import summed
 from segscore.storage.accumulator import state_of
+from segscore.support.ranks import summed
 from tests.helpers.needs import need
 
 NAMES = "auroc", "average_precision", "fpr95", "best_dice"

@@ -26,6 +26,7 @@ MODULES = [
         "segscore.measures",
         "segscore.compat",
         "segscore.compat.keras",
+        "segscore.compat.monai",
         "segscore.compat.paddleseg",
     ),
     *(f"segscore.integrations.{name}" for name in ("distributed", "huggingface", "torchmetrics")),

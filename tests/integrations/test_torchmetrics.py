@@ -4,6 +4,7 @@ import inspect
 import io
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ def test_a_bad_batch_loses_nothing(metric, call):
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
-        ({"score": "jaccard"}, "score must be one of 'miou'"),
+        ({"score": "jaccard"}, "no score named 'jaccard'.*miou.*auroc"),
         ({"absent": "drop"}, "absent must be"),
         ({"mean_over": "car"}, "no class is named"),
         ({"resize": "cubic"}, "resize must be"),
@@ -317,7 +318,8 @@ def test_sync_and_unsync_by_hand():
 
 
 def test_no_private_name_of_the_base_class_is_used():
-    source = ast.parse(inspect.getsource(inspect.getmodule(SegmentationScore)))
+    files = Path(inspect.getfile(SegmentationScore)).parent.glob("*.py")
+    source = ast.Module([ast.parse(file.read_text(encoding="utf-8")) for file in files], [])
     # The names of attributes and of functions, and the strings.
     words = {getattr(node, field, None) for node in ast.walk(source) for field in ("attr", "name", "value")}
     private = {name for name in dir(torchmetrics.SumMetric()) if name[0] == "_" and name[-1] != "_"}

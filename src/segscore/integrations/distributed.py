@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from segscore.integrations.exchange import announce, exchange, summed
 from segscore.storage.accumulator import Accumulator, Subclass
 from segscore.support.optional import require
+from segscore.support.ranks import announce, exchange, gather_in, place, summed
 
 __all__ = ["ShardSampler", "merge", "raise_together"]
 
@@ -55,7 +55,7 @@ def merge(counts: Subclass, *, group: Any = None) -> Subclass:
             )
         return counts
 
-    return summed(local, partial(_gather, group))
+    return summed(local, partial(gather_in, group))
 
 
 @contextmanager
@@ -88,7 +88,7 @@ def raise_together(*, group: Any = None) -> Iterator[None]:
     >>> with raise_together():
     ...     cm.update(truth=[0, 1], pred=[0, 1])
     """
-    gather = partial(_gather, group)
+    gather = partial(gather_in, group)
     try:
         yield
     except Exception as error:
@@ -147,7 +147,7 @@ class ShardSampler(torch.utils.data.DistributedSampler):  # type: ignore[misc,na
         >>> ShardSampler("abc").rank
         0
         """
-        return _place(self._group)[0]
+        return place(self._group)[0]
 
     @property
     def num_replicas(self) -> int:
@@ -168,7 +168,7 @@ class ShardSampler(torch.utils.data.DistributedSampler):  # type: ignore[misc,na
         >>> ShardSampler("abc").num_replicas
         1
         """
-        return _place(self._group)[1]
+        return place(self._group)[1]
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._indices())
@@ -178,30 +178,6 @@ class ShardSampler(torch.utils.data.DistributedSampler):  # type: ignore[misc,na
 
     def _indices(self) -> range:
         """This rank's stretch of the dataset. The first ranks take one more of what does not divide."""
-        rank, ranks = _place(self._group)
+        rank, ranks = place(self._group)
         each, extra = divmod(len(self.dataset), ranks)
         return range(rank * each + min(rank, extra), (rank + 1) * each + min(rank + 1, extra))
-
-
-def _place(group: Any) -> tuple[int, int]:
-    """This process's rank, and the number of ranks."""
-    if not _in_job():
-        return 0, 1
-    rank = torch.distributed.get_rank(group)
-    if rank < 0:
-        raise ValueError(f"rank {torch.distributed.get_rank()} is not a member of the given process group")
-    return rank, torch.distributed.get_world_size(group)
-
-
-def _in_job() -> bool:
-    """Whether this process has joined a process group."""
-    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
-
-
-def _gather(group: Any, message: bytes) -> list[bytes]:
-    """Every rank's message, in their order."""
-    messages = [message] * _place(group)[1]
-    if _in_job():
-        with torch.inference_mode(False):  # Gloo's own thread may not write to inference tensors.
-            torch.distributed.all_gather_object(messages, message, group)
-    return messages

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from segscore.backends.errors.vocabulary import Vocabulary
-from segscore.backends.inputs.options import UpdateOptions
+from segscore.backends.inputs.options import LINEAR, UpdateOptions
 from segscore.backends.inputs.views import countable, view
 from segscore.confusion import ConfusionMatrix
 from segscore.labels.presets import dataset_of
@@ -44,6 +44,9 @@ class ComputeMetrics:
         by the nearest-neighbour modes.
     align_corners : bool
         For bilinear resizing, as in `torch.nn.functional.interpolate`.
+    by_name : bool
+        Whether to give each class its own keys, such as "iou_road" and "accuracy_road", in place of the two
+        lists. Every value is then a float, which any logger and `metric_for_best_model` take.
 
     Attributes
     ----------
@@ -62,7 +65,11 @@ class ComputeMetrics:
     >>> logits, labels = np.array([[[[6.0, 0.0]], [[0.0, 1.0]]]]), np.array([[[0, 0, 1, 1]]])
     >>> compute_metrics((logits, labels))["per_category_accuracy"]
     [1.0, 0.5]
+    >>> ComputeMetrics(["road", "car"], by_name=True)((logits, labels))["accuracy_car"]
+    0.5
     """
+
+    _by_name = False  # For the pickles of 0.1.0.
 
     def __init__(
         self,
@@ -74,6 +81,7 @@ class ComputeMetrics:
         threshold: float | None = None,
         resize: str | None = "bilinear",
         align_corners: bool = False,
+        by_name: bool = False,
     ) -> None:
         labels = as_labels(classes, ignore)
         dataset = dataset_of(labels)
@@ -82,7 +90,7 @@ class ComputeMetrics:
             mean_over=labels.mean_over if mean_over is None else mean_over,
         )
         mean_classes(labels, None)
-        self.counts = ConfusionMatrix(labels)
+        self.counts, self._by_name = ConfusionMatrix(labels), by_name
         self._reading = dict[str, Any](threshold=threshold, resize=resize, align_corners=align_corners)
         UpdateOptions(logits=True, **self._reading).check(len(self.counts.labels))
         self._unfinished: tuple[object, ConfusionMatrix] | None = None
@@ -105,7 +113,7 @@ class ComputeMetrics:
         -------
         dict
             The floats "mean_iou", "mean_accuracy" and "overall_accuracy", and the lists "per_category_iou"
-            and "per_category_accuracy". Empty without `compute_result`.
+            and "per_category_accuracy", or with `by_name` their items. Empty without `compute_result`.
 
         Raises
         ------
@@ -136,13 +144,17 @@ class ComputeMetrics:
                 self._unfinished = (_ENDED if is_last_batch else this_pass, counts)
                 return {}
             scores, self.counts = counts.scores(), counts
-        return {
+        results: dict[str, Any] = {
             "mean_iou": scores.miou,
             "mean_accuracy": scores.mean_accuracy,
             "overall_accuracy": scores.pixel_accuracy,
-            "per_category_iou": scores.iou.tolist(),
-            "per_category_accuracy": scores.recall.tolist(),
         }
+        for key, values in (("iou", scores.iou.tolist()), ("accuracy", scores.recall.tolist())):
+            if self._by_name:
+                results |= {f"{key}_{name}": value for name, value in zip(scores.names, values, strict=True)}
+            else:
+                results[f"per_category_{key}"] = values
+        return results
 
     def __getstate__(self) -> dict[str, Any]:
         """What is pickled: all but the counts of a pass that is under way, which cannot go on elsewhere."""
@@ -157,7 +169,7 @@ class ComputeMetrics:
         if "float" in view("logits", predicted).layout[0]:
             counts.update(truth=countable(truth), logits=predicted, **self._reading)
         else:
-            resize = None if self._reading["resize"] == "bilinear" else self._reading["resize"]
+            resize = None if self._reading["resize"] in LINEAR else self._reading["resize"]
             counts.update(truth=countable(truth), pred=predicted, resize=resize)
 
 

@@ -32,6 +32,10 @@ class RepeatedIdsError(InputError):
         self.ids = ids
 
 
+class _Nameless(list[SampleId]):
+    """What `nameless_ids` returns. The package may pass it as `ids=`, where users may not pass None."""
+
+
 def shown_ids(ids: Iterable[SampleId]) -> list[str | int]:
     """The ids as outputs show them. A nameless sample goes by its place, from #0."""
     return [f"#{place}" if each is None else each for place, each in enumerate(ids)]
@@ -39,6 +43,8 @@ def shown_ids(ids: Iterable[SampleId]) -> list[str | int]:
 
 def sample_ids(given: Iterable[Any]) -> list[SampleId]:
     """Ids as plain `str` and `int`, so that they compare by value."""
+    if type(given) is _Nameless:
+        return given
     listed = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1
     if not listed or isinstance(given, str | bytes | set | frozenset):
         raise TypeError(f"ids must be a list with one id per sample, not {given!r}")
@@ -52,7 +58,7 @@ def sample_ids(given: Iterable[Any]) -> list[SampleId]:
 def nameless_ids(truth: Any) -> list[SampleId]:
     """The ids of an update that has measures but no `ids`: one for each entry of axis 0."""
     try:
-        return [None] * (truth.shape[0] if hasattr(truth, "shape") else len(truth))
+        return _Nameless([None] * (truth.shape[0] if hasattr(truth, "shape") else len(truth)))
     except (IndexError, TypeError):
         raise ValueError("with measures, axis 0 of the truth holds the samples, but it has no axis") from None
 

@@ -78,7 +78,7 @@ def _manifest_of(saved: Snapshot) -> dict[str, Any]:
     known = saved.provenance
     manifest: dict[str, Any] = {
         "format": FORMAT,
-        "version": 2 if saved.measures or saved.form != MATRIX else 1,
+        "version": 2 if saved.measures or saved.form != MATRIX or None in saved.ids else 1,
         "labels": _labels_to_json(saved.labels),
         "samples": {"complete": saved.complete, "ids": saved.ids},
     }
@@ -156,7 +156,7 @@ def _snapshot(
     ids, complete = manifest["samples"]["ids"], manifest["samples"]["complete"]
     if type(ids) is not list or type(complete) is not bool:
         raise ValueError("its list of samples is malformed")
-    named = [each for each in ids if each is not None] if measures else ids
+    named = [each for each in ids if each is not None] if manifest["version"] > 1 else ids
     if not set(map(type, named)) <= {str, int}:
         raise ValueError("its list of samples is malformed")
     if len(set(named)) < len(named):

@@ -34,6 +34,7 @@ def surface_sums(
     regions: Sequence[Region],
     tolerances: Sequence[float],
     convention: str,
+    percentile: float = 95,
 ) -> Found:
     """Of some regions of a sample."""
     if not (math.prod(geometry.shape) and regions):
@@ -41,7 +42,9 @@ def surface_sums(
         return dict.fromkeys(SUMS, np.zeros((len(regions), 2))), nowhere, nowhere
     members, member_starts, wanted = _members(tuple(regions), sample.ignored)
     truth, pred = runs_of(sample, geometry.shape, wanted)
-    return sums_of_runs(truth, pred, members, member_starts, geometry, np.array(tolerances), convention)
+    return sums_of_runs(
+        truth, pred, members, member_starts, geometry, np.array(tolerances), convention, percentile
+    )
 
 
 def sums_of_runs(
@@ -52,6 +55,7 @@ def sums_of_runs(
     geometry: Geometry,
     tolerances: NDArray[np.float64],
     convention: str,
+    percentile: float = 95,
 ) -> Found:
     """Region k has the classes `members[member_starts[k] : member_starts[k + 1]]`, and at least one."""
     sums, needs = np.zeros((len(tolerances), 2, len(SUMS))), np.zeros(len(tolerances), np.int64)
@@ -60,7 +64,7 @@ def sums_of_runs(
         np.add.reduceat(np.diff(side.starts)[members], member_starts[:-1]) for side in (truth, pred)
     )
     areas = corner_areas(geometry.steps) if convention == "deepmind" else np.ones(256)
-    settings = tolerances, np.array(geometry.steps), areas
+    settings = tolerances, np.array([percentile / 100]), np.array(geometry.steps), areas
     arrays = *truth, *pred, members, member_starts, *settings, sums, needs
     job = np.array(Job(CONVENTIONS.index(convention), *(each.ctypes.data for each in arrays)))
 

@@ -12,13 +12,13 @@ import numpy as np
 from segscore.measures.runs import field
 from segscore.measures.surface.elements import Planes, list_elements
 from segscore.measures.surface.nearest import LANES, Columns, Scratch, squared_distances
-from segscore.measures.surface.percentile import percentile_95
+from segscore.measures.surface.percentile import percentile
 from segscore.measures.surface.room import Room
 from segscore.simd.jit import entry, helper, outer_helper
 from segscore.simd.memory import at, atomic_add, shifted, unpack
 
 # What is summed for each direction, from the truth and from the prediction: the weight of its elements, their
-# weighted distance, the largest distance, the weight within the tolerance, and the 95th percentile.
+# weighted distance, the largest distance, the weight within the tolerance, and a percentile.
 SUMS = "size", "distance", "farthest", "near", "percentile"
 _SIZE, _DISTANCE, _FARTHEST, _NEAR, _PERCENTILE = range(len(SUMS))
 CONVENTIONS = "deepmind", "monai", "medpy"
@@ -37,6 +37,7 @@ class Job(NamedTuple):
     members: int  # The classes of all regions, end to end.
     member_starts: int
     tolerances: int  # One for each region.
+    fraction: int  # Which percentile, such as 0.95.
     steps: int
     areas: int  # The weight of an element with each code.
     sums: int  # The result: regions by directions by `SUMS`.
@@ -52,7 +53,7 @@ def surface_kernel() -> Callable[..., int]:
         for side in (0, 1):
             d = sqrt(squared_distances(surfaces[side], surfaces[1 - side]))
             w = areas[codes of surfaces[side]]
-            sums[region, side] = sum(w), sum(w * d), max(d), sum(w[d <= tolerance]), percentile_95(d, w)
+            sums[region, side] = sum(w), sum(w * d), max(d), sum(w[d <= tolerance]), percentile(d, w)
     """
 
     def measure_surfaces(job_address: int, room_address: int, queue: int, regions: int, taken: int) -> int:
@@ -84,9 +85,9 @@ def surface_kernel() -> Callable[..., int]:
                 apart, at_zero = _add_up(job, region, queries, count, own, shifted(codes, kept), sums)
                 kept, weight, touching = kept + apart, weight + sums[_SIZE], touching + at_zero
                 if side or job.convention != _MEDPY:
-                    by_area = job.convention == _DEEPMIND
-                    sums[_PERCENTILE] = percentile_95(
-                        distances, codes, areas, kept, weight, touching, by_area
+                    fraction, by_area = at(job.fraction, np.float64)[0], job.convention == _DEEPMIND
+                    sums[_PERCENTILE] = percentile(
+                        fraction, distances, codes, areas, kept, weight, touching, by_area
                     )
 
     return entry(measure_surfaces)

@@ -4,16 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
 from segscore.labels.scheme import Labels
-from segscore.measures.surface.geometry import geometry_of
+from segscore.measures.surface.geometry import Geometry, geometry_of
 from segscore.storage.columns import ColumnKind, Measure, Region, regions_of
 from segscore.support.errors import abridge
+
+if TYPE_CHECKING:
+    from segscore.measures.surface.distances import Found
 
 Convention = Literal["deepmind", "monai", "medpy"]
 _DISTANCES = "hd", "hd95", "assd", "masd"
@@ -78,17 +81,15 @@ class Surface(Measure):
         object.__setattr__(self, "tolerance", _hashable(self.tolerance))
 
     def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[np.float64]]:
-        from segscore.measures.surface.distances import surface_sums  # Loads Numba.
-
-        geometry, tolerances = geometry_of(sample), self._tolerances(regions)
-        sums, has_truth, has_pred = surface_sums(sample, geometry, regions, tolerances, self.convention)
+        geometry = geometry_of(sample)
+        sums, has_truth, has_pred = self._sums(sample, geometry, regions)
         with np.errstate(invalid="ignore"):
             size = sums["size"].sum(axis=1)
             scores = {
                 "hd": sums["farthest"].max(axis=1),
                 "hd95": sums["percentile"].max(axis=1),
                 "assd": sums["distance"].sum(axis=1) / size,
-                "masd": (sums["distance"] / sums["size"]).sum(axis=1) / 2,
+                "masd": (sums["distance"] / sums["size"]).sum(axis=1) / sums["size"].shape[1],
                 "nsd": sums["near"].sum(axis=1) / size,
             }
         penalty = geometry.diagonal if self.penalty == "diagonal" else self.penalty
@@ -97,6 +98,15 @@ class Surface(Measure):
             values[has_truth != has_pred] = one_side[name]
             values[~(has_truth | has_pred)] = math.nan
         return scores if self.tolerance is not None else {name: scores[name] for name in _DISTANCES}
+
+    def _sums(self, sample: Sample, geometry: Geometry, regions: Sequence[Region]) -> "Found":
+        from segscore.measures.surface.distances import surface_sums  # Loads Numba.
+
+        tolerances = self._tolerances(regions)
+        return surface_sums(sample, geometry, regions, tolerances, self.convention, self._percentile())
+
+    def _percentile(self) -> float:
+        return 95
 
     def _tolerances(self, regions: Sequence[Region]) -> list[float]:
         if isinstance(self.tolerance, tuple):

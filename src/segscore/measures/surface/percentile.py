@@ -1,4 +1,4 @@
-"""The 95th percentile of some distances, without sorting them."""
+"""A percentile of some distances, without sorting them."""
 
 from __future__ import annotations
 
@@ -10,17 +10,24 @@ from segscore.simd.jit import helper
 
 
 @helper
-def percentile_95(
-    distances: Any, codes: Any, areas: Any, count: int, weight: float, touching: float, by_area: bool
+def percentile(
+    fraction: float,
+    distances: Any,
+    codes: Any,
+    areas: Any,
+    count: int,
+    weight: float,
+    touching: float,
+    by_area: bool,
 ) -> float:
     """The distances are those above 0, and `touching` is the weight of the others. All have `weight`.
 
-    By area, it is the least distance up to which there is 95% of the weight. Otherwise every weight is 1,
-    and it is NumPy's, which lies between two ranks.
+    By area, it is the least distance up to which there is that `fraction` of the weight. Otherwise every
+    weight is 1, and it is NumPy's, which lies between two ranks.
     """
-    rank = 0.95 * (weight - 1)
+    rank = fraction * (weight - 1)
     below = np.floor(rank)
-    wanted, share = (weight * (0.95 - 1e-12), 0.0) if by_area else (below + 1, rank - below)
+    wanted, share = (weight * (fraction - 1e-12), 0.0) if by_area else (below + 1, rank - below)
     lower = upper = _least_with_weight(distances, codes, areas, count, wanted - touching)
     if share > 0:
         within, upper = touching, np.inf

@@ -6,15 +6,15 @@ in place of the counts, and is raised on every rank afterwards.
 
 from __future__ import annotations
 
+import operator
 import pickle
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from segscore.storage.accumulator import Accumulator, Subclass
-
-__all__ = ["Gather", "announce", "exchange", "summed"]
+_Counts = TypeVar("_Counts")
 
 Gather: TypeAlias = Callable[[bytes], Sequence[bytes]]
 """Sends one rank's message, and returns those of all ranks in their order."""
@@ -81,37 +81,36 @@ def announce(error: Exception, gather: Gather) -> None:
     gather(_packed(kind(f"{type(error).__name__}: {error}")))  # Not every exception survives pickling.
 
 
-def summed(produce: Callable[[], Subclass], gather: Gather) -> Subclass:
-    """The sum of all ranks' counts, on the host. One order of addition gives each rank the same floats.
+def summed(produce: Callable[[], _Counts], gather: Gather) -> _Counts:
+    """The sum of what `produce` returned on each rank. One order of addition gives each rank the same floats."""
+    total: _Counts = reduce(operator.iadd, exchange(produce, gather))
+    return total
 
-    Parameters
-    ----------
-    produce : callable
-        Returns this rank's accumulator.
-    gather : callable
-        Sends this rank's message, and returns those of all ranks in their order.
 
-    Returns
-    -------
-    accumulator
-        New counts, of NumPy arrays.
+def place(group: Any = None) -> tuple[int, int]:
+    """This process's rank in a group of `torch.distributed`, and the number of ranks."""
+    if not in_job():
+        return 0, 1
+    distributed = sys.modules["torch"].distributed
+    rank = distributed.get_rank(group)
+    if rank < 0:
+        raise ValueError(f"rank {distributed.get_rank()} is not a member of the given process group")
+    return rank, distributed.get_world_size(group)
 
-    Raises
-    ------
-    ValueError
-        If the ranks' labels differ, or a sample id repeats.
-    Exception
-        As `exchange` does, if `produce` raised on any rank.
 
-    Examples
-    --------
-    >>> from segscore import ConfusionMatrix
-    >>> cm = ConfusionMatrix(1)
-    >>> cm.update(truth=[0], pred=[0])
-    >>> summed(lambda: cm, gather=lambda message: [message, message]).matrix.tolist()
-    [[2]]
-    """
-    return reduce(Accumulator.__iadd__, exchange(produce, gather))  # type: ignore[no-any-return]
+def in_job() -> bool:
+    """Whether this process has joined a process group. The caller has imported torch."""
+    distributed = sys.modules["torch"].distributed
+    return bool(distributed.is_available() and distributed.is_initialized())
+
+
+def gather_in(group: Any, message: bytes) -> list[bytes]:
+    """With its group given, the `Gather` of `torch.distributed`."""
+    torch, messages = sys.modules["torch"], [message] * place(group)[1]
+    if in_job():
+        with torch.inference_mode(False):  # Gloo's own thread may not write to inference tensors.
+            torch.distributed.all_gather_object(messages, message, group)
+    return messages
 
 
 def _packed(value: Any) -> bytes:
