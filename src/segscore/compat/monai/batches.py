@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
 from torch import Tensor
 
+from segscore.backends.errors.bad_values import LabelError
 from segscore.backends.inputs.lists import LISTS, split_spacing
 from segscore.backends.inputs.views import has_back_end
+from segscore.support.errors import InputError, Remedy, abridge
 
 
 def batches_of(y_pred: Any, y: Any, spacing: Any) -> tuple[list[tuple[Tensor, Tensor, Any]], Any]:
@@ -62,6 +66,25 @@ def scored_pixels(y: Tensor, ignore_index: int | None) -> Tensor | None:
     if 0 <= ignore_index < y.shape[1]:
         return y[:, ignore_index, None] == 0
     return y.any(dim=1, keepdim=True).bool()
+
+
+@contextmanager
+def naming_bad_values(classes: int | None = None) -> Iterator[None]:
+    """Puts the error for a value that is no class in MONAI's words. Without `classes`, the inputs are masks."""
+    try:
+        yield
+    except LabelError as error:
+        name = "y" if error.side == "truth" else "y_pred"
+        if classes is None:
+            allowed = "0 and 1"
+            remedies = [Remedy("make a mask for each class, as AsDiscrete does")]
+            if all(isinstance(value, int) and value > 1 for value in error.values):
+                remedies.append(Remedy("only DiceMetric takes maps of labels, with its num_classes"))
+        else:
+            allowed = f"the labels 0 to {classes - 1}"
+            remedies = [Remedy("num_classes counts the background too, and a void value is an ignore_index")]
+        cause = f"{name} must hold only {allowed}, but holds {abridge(error.values)}"
+        raise InputError(cause, remedies) from None
 
 
 def _plain(name: str, given: Any) -> Tensor:

@@ -16,13 +16,12 @@ from segscore.backends.form import MATRIX, form_of
 from segscore.backends.inputs.lookup import Lookup, lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.sample import SampleCounts
-from segscore.compat.monai.batches import first_channel, require_same_channels, scored_pixels
+from segscore.compat.monai.batches import first_channel, naming_bad_values, require_same_channels, scored_pixels
 from segscore.compat.monai.cumulative import CumulativeMetric, refuse_per_component
 from segscore.labels.scheme import Labels
 from segscore.scoring import formulas
 from segscore.scoring.counts import Counts
 from segscore.support.arrays import AnyArray, namespace
-from segscore.support.errors import InputError
 
 
 class _OverlapMetric(CumulativeMetric):
@@ -40,8 +39,9 @@ class _OverlapMetric(CumulativeMetric):
         return {**vars(self), "_batches": self._local(), "_tables": {}}
 
     def _local(self) -> list[Tensor]:
-        for table in self._tables.values():
-            table.wait()
+        for (classes, are_masks, _), table in self._tables.items():
+            with naming_bad_values(None if are_masks else classes):
+                table.wait()
         return super()._local()
 
     def _score(self, y_pred: Tensor, y: Tensor, spacing: Any) -> Any:
@@ -67,7 +67,8 @@ class _OverlapMetric(CumulativeMetric):
         device, views, options = locate(y, y_pred, scored, _options(y.shape[0]))
         if (table := self._tables.get(key := (classes, are_masks, device))) is None:
             table = self._tables[key] = CountTable(_lookup(classes, are_masks))
-        rows = table.count(device, views, options)[1]
+        with naming_bad_values(None if are_masks else classes):
+            rows = table.count(device, views, options)[1]
         hits, truth, pred, _ = SampleCounts.split(
             rows.astype(np.float64) if device == "cpu" else rows.double(), classes
         )
@@ -135,11 +136,7 @@ class DiceMetric(_OverlapMetric):
         channels = y_pred.shape[1], y.shape[1]
         classes = channels[0] if self.num_classes is None else self.num_classes
         if channels == (classes, classes):
-            try:
-                return super()._count(y_pred, y, scored)
-            except InputError as error:
-                error.cause += ". For maps of labels, give DiceMetric its num_classes" * (classes == 1)
-                raise
+            return super()._count(y_pred, y, scored)
         if classes < 2 or any(1 < each < classes for each in channels):
             raise ValueError(
                 f"y_pred has {channels[0]} channels and y has {channels[1]}, with num_classes={self.num_classes}; "
@@ -148,6 +145,9 @@ class DiceMetric(_OverlapMetric):
         first = first_channel(self.include_background, classes)
         if channels == (1, 1):
             return self._counts_per_case(y_pred, y, scored, classes, are_masks=False, first=first)
+        if 1 in channels:  # A label that is no class would be in no mask, and go unnoticed.
+            pred, truth = (each if each.shape[1] == 1 else _background(each) for each in (y_pred, y))
+            self._counts_per_case(pred, truth, scored, max(classes, *channels), are_masks=False)
         y_pred, y = _masks(y_pred, first, classes), _masks(y, first, classes)
         return self._counts_per_case(y_pred, y, scored, classes - first, are_masks=True)
 
@@ -212,6 +212,11 @@ def _masks(given: Tensor, first: int, classes: int) -> Tensor:
         return given[:, first:classes]
     indices = torch.arange(first, classes, device=given.device)
     return given == indices.reshape(-1, *[1] * (given.ndim - 2))
+
+
+def _background(like: Tensor) -> Tensor:
+    """A map of labels that are all 0, which takes no memory."""
+    return like.new_zeros((), dtype=torch.uint8).expand_as(like[:, :1])
 
 
 @lru_cache(maxsize=64)

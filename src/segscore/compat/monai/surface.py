@@ -13,7 +13,7 @@ import torch  # noqa: F401  The examples use it.
 from numpy.typing import NDArray
 from torch import Tensor
 
-from segscore.compat.monai.batches import first_channel, require_same_channels, scored_pixels
+from segscore.compat.monai.batches import first_channel, naming_bad_values, require_same_channels, scored_pixels
 from segscore.compat.monai.cumulative import CumulativeMetric, refuse_per_component
 from segscore.labels.scheme import Labels
 from segscore.measures.surface.variant import SurfaceVariant
@@ -55,7 +55,8 @@ class _SurfaceMetric(CumulativeMetric):
         if not y.shape[0]:
             return np.zeros((0, channels - first))
         counts = MultiLabel(_labels(channels - first), measures=[measure])
-        counts.update(truth=y[:, first:], pred=y_pred[:, first:], weights=scored, spacing=spacing)
+        with naming_bad_values():
+            counts.update(truth=y[:, first:], pred=y_pred[:, first:], weights=scored, spacing=spacing)
         return np.array(joined(state_of(counts).snapshot().blocks)[column])
 
 

@@ -72,7 +72,8 @@ class CountingMetric(torchmetrics.Metric):  # type: ignore[misc]
         Returns
         -------
         torch.Tensor or dict
-            The batch's score, shaped like that of `compute`. It is NaN if the batch has no scored pixel.
+            The batch's score, shaped like that of `compute`. It is NaN if the batch has no scored pixel, or
+            its scores are too crowded for a curve; `compute` raises if that is so of all batches together.
 
         Raises
         ------
@@ -297,6 +298,13 @@ class CountingMetric(torchmetrics.Metric):  # type: ignore[misc]
         own = self._on(part.device)
         own.counts += part.counts
         own.ids |= part.ids
+
+    def _settle_last_samples(self) -> None:
+        """Stop keeping samples apart, since another follows them."""
+        self.pixel_counts = without_padding(self.pixel_counts)
+        for last in [part for part in self.pixel_counts if part.is_last]:
+            self._settle(last)
+            self.pixel_counts = [part for part in self.pixel_counts if part is not last]
 
     def _follow(self, earlier: list[Part], is_same_rank: bool) -> None:
         """Put some parts before those of the state. They stay as they are."""

@@ -186,9 +186,10 @@ class SegmentationScore(CountingMetric):
         ids : list of str or int, optional
             A name for each sample. One that a `DistributedSampler` repeats to fill a rank then counts once.
         spacing : list of float, optional
-            For measures: the size of a pixel, as in `ConfusionMatrix.update`.
+            The size of a pixel, as in `ConfusionMatrix.update`.
         target_instances, pred_instances : torch.Tensor, optional
-            For the measures of objects: whole numbers that tell apart the objects of a class.
+            Whole numbers that tell apart the objects of a class. These and `spacing` are read only by the
+            measures that depend on them, so one call suits all members of a `MetricCollection`.
 
         Raises
         ------
@@ -291,20 +292,15 @@ class SegmentationScore(CountingMetric):
     def _count_named(self, batch: Batch) -> None:
         """Count a batch that has ids, and keep its last sample apart in place of the one before."""
         require_new(batch.ids or (), self.pixel_counts)
-        head, last = batch.split_off_last()
+        head, last = self._reader.split_off_last(batch)
         newest = Part(self._blank(), batch.device, last.ids or (), is_last=True)
         self._reader.count(newest.counts, last)
-        parts = [newest]
+        self._settle_last_samples()
         if head:
-            parts.insert(0, Part(self._blank(), batch.device, head.ids or ()))
-            self._reader.count(parts[0].counts, head)
-        before = self.pixel_counts
-        try:
-            self.pixel_counts = parts
-            self._follow(before, is_same_rank=True)
-        except BaseException:
-            self.pixel_counts = before
-            raise
+            own = self._on(batch.device)
+            self._reader.count(own.counts, head)
+            own.ids |= set(head.ids or ())
+        self.pixel_counts = [*self.pixel_counts, newest]
 
     def _step_score(self) -> Tensor | dict[str, Tensor]:
         with self._reader.words:

@@ -23,6 +23,7 @@ from segscore.scoring.resampling.summed_score import SummedScore
 from segscore.storage.accumulator import state_of
 from segscore.storage.columns import Measure
 from segscore.storage.state import NOTHING_SCORED
+from segscore.support.errors import InputError
 
 
 def find_score(name: str) -> tuple[Score, str | None]:
@@ -91,16 +92,18 @@ class NamedScore:
         return getattr(scores.groups if summed.name.of_groups else scores, self.row.name)
 
     def of_batch(self, parts: Sequence[Any], on_host: Callable[[], Any]) -> Any:
-        """The score of one batch, which is NaN if no pixel was scored.
+        """The score of one batch, which is NaN if no pixel was scored, or its scores are too crowded to rank.
 
         `parts` are its accumulators, on one device, and `on_host()` is their sum.
         """
         if self._needs_only_counts:
             return self._unchecked(parts)
+        counts = on_host()
         try:
-            return self.of(on_host())
+            return self.of(counts)
         except ValueError as error:
-            if str(error) != NOTHING_SCORED:
+            is_crowded = self.name in OF_BINS["Curves"] and isinstance(error, InputError)
+            if not (is_crowded or str(error) == NOTHING_SCORED):
                 raise
             return np.full(self.shape, np.nan)
 

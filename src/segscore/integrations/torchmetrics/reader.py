@@ -68,24 +68,6 @@ class Batch(NamedTuple):
     def device(self) -> Any:
         return _first(self.target).device
 
-    def split_off_last(self) -> tuple[Batch | None, Batch]:
-        """Its samples but the last, if it has several, and the last. Nothing is copied."""
-        count = len(self.ids or ())
-        for name, given in zip(self._fields[:5], self, strict=False):
-            length = _length(given)
-            if length != count and given is not None and not (name == "weights" and length in (None, 1)):
-                raise ValueError(
-                    f"there are {count} ids, but {name} has {length or 'no'} samples along axis 0"
-                )
-        if count == 1:
-            return None, self
-        whole = self._replace(spacing=None if self.spacing is None else split_spacing(self.spacing, count))
-        head, last = (
-            Batch._make(each[samples] if _length(each) == count else each for each in whole)
-            for samples in (slice(-1), slice(-1, None))
-        )
-        return head, last
-
 
 class Reader:
     """Makes accumulators of one kind, and counts batches into them. Making one checks the options."""
@@ -108,7 +90,8 @@ class Reader:
         self._source, self._axis, self._resize, self._probabilities = source, axis, resize, probabilities
         self._of_logits = {"threshold": threshold, "align_corners": align_corners}
         self._has_masks = channel_ignore is not None
-        self.words = _words(axis, self._has_masks)
+        self._reads_instances = not self._has_masks and any(each._USES_IDS for each in measures)
+        self.words = _words(axis, self._has_masks, source)
         self._template: Any
         if source == "Curves":
             self._template = Curves(labels, ignore=channel_ignore, multilabel=self._has_masks)
@@ -128,28 +111,46 @@ class Reader:
         like = state_of(self._template)
         return holding(type(self._template), State(like.labels, like.measures, form=like.form))
 
+    def split_off_last(self, batch: Batch) -> tuple[Batch | None, Batch]:
+        """The samples of a batch with ids but the last, if it has several, and the last. Nothing is copied."""
+        count, preds = len(batch.ids or ()), batch.preds
+        if self._axis == 0 and (self._has_masks or _are_floats(preds)):
+            raise ValueError("with ids, axis 0 holds the samples, and so cannot be the class axis")
+        for name, given in zip(batch._fields[:5], batch, strict=False):
+            length = _length(given)
+            if length != count and given is not None and not (name == "weights" and length in (None, 1)):
+                raise ValueError(
+                    f"there are {count} ids, but {name} has {length or 'no'} samples along axis 0"
+                )
+        if count == 1:
+            return None, batch
+        is_spaced = batch.spacing is not None and self._template.measures
+        whole = batch._replace(spacing=split_spacing(batch.spacing, count) if is_spaced else None)
+        head, last = (
+            Batch._make(each[samples] if _length(each) == count else each for each in whole)
+            for samples in (slice(-1), slice(-1, None))
+        )
+        return head, last
+
     def count(self, counts: Any, batch: Batch) -> None:
         """Add a batch to an accumulator, whole or not at all."""
         arguments = {"truth": batch.target, "weights": batch.weights}
         arguments |= self._of_bins(batch) if self._source else self._of_classes(batch)
-        if batch.target_instances is not None or batch.pred_instances is not None:
-            if not isinstance(counts, ConfusionMatrix):
-                raise ValueError("instances are for the measures of objects, with one class per pixel")
+        if self._reads_instances:
             arguments |= {"truth_instances": batch.target_instances, "pred_instances": batch.pred_instances}
         with self.words:
             counts.update(**arguments)
 
     def _of_classes(self, batch: Batch) -> dict[str, Any]:
         """The arguments that `ConfusionMatrix.update` and `MultiLabel.update` share."""
-        shared = {"ids": batch.ids, "spacing": batch.spacing, "resize": self._resize}
+        spacing = batch.spacing if self._template.measures else None
+        shared = {"ids": batch.ids, "spacing": spacing, "resize": self._resize}
         if _are_floats(batch.preds):
             return {**shared, "logits": batch.preds, "axis": self._axis, **self._of_logits}
         return {**shared, "pred": batch.preds, "axis": self._axis if self._has_masks else 1}
 
     def _of_bins(self, batch: Batch) -> dict[str, Any]:
         """Those of `Curves.update` and `Calibration.update`."""
-        if batch.spacing is not None:
-            raise ValueError("spacing= is for measures, and there are none")
         if self._source == "Calibration" and not _are_floats(batch.preds):
             raise ValueError(
                 "a calibration needs floating-point logits or probabilities, and preds holds labels"
@@ -178,12 +179,10 @@ def _length(given: Any) -> int | None:
 
 
 @lru_cache(maxsize=8)
-def _words(axis: int, has_masks: bool) -> Vocabulary:
+def _words(axis: int, has_masks: bool, source: str | None) -> Vocabulary:
     """The adapter's names for the options of an accumulator's `update`, for the remedies in errors."""
-    words: dict[str, Any] = {
-        name: name
-        for name in ("classes", "ignore", "axis", "threshold", "resize", "align_corners", "mean_over")
-    }
-    if not has_masks:
+    words: dict[str, Any] = {name: name for name in ("classes", "ignore", "axis", *_OPTIONS[source])}
+    words["logits"] = "preds" if source else {"preds": Code("{}.float()")}
+    if not (has_masks or source):
         words["one_hot_truth"] = {"target": Code(f"{{}}.argmax({axis})")}
-    return Vocabulary(truth="target", pred="preds", logits={"preds": Code("{}.float()")}, **words)
+    return Vocabulary(truth="target", pred="preds", **words)
