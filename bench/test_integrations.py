@@ -1,7 +1,8 @@
-"""The torchmetrics adapter against the library's own metric, and a Dask cluster against local threads."""
+"""The torchmetrics adapter and the drop-ins for MONAI against the originals, and Dask against local threads."""
 
 import math
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -35,6 +36,45 @@ def test_adapter(race, shape, call):
         # Repeating a batch leaves its score as it is.
         agree=lambda a, b: math.isclose(a.compute(), b.compute(), rel_tol=1e-5),
         rounds=7,
+    )
+
+
+# By name: a metric's options, and how many times as fast as MONAI's it should be on large masks.
+MONAI_METRICS = {
+    "DiceMetric": ({}, 10),
+    "MeanIoU": ({}, 1),  # On floats, MONAI too takes only a few passes over the memory.
+    "HausdorffDistanceMetric": ({"percentile": 95}, 10),
+    "SurfaceDistanceMetric": ({"symmetric": True}, 10),
+    "SurfaceDiceMetric": ({"class_thresholds": [2.0] * 4}, 10),
+}
+
+
+@pytest.mark.filterwarnings("ignore:::monai.*", "ignore::FutureWarning")
+@pytest.mark.parametrize("name", MONAI_METRICS)
+@pytest.mark.parametrize("space", [(96, 160, 160), (32, 32)], ids=["volumes", "overhead"])
+def test_monai_drop_in(race, space, name):
+    """A step of a validation loop: two cases of five classes, as `AsDiscrete` leaves them."""
+    torch, monai = need("torch"), need("monai")
+    from segscore.compat import monai as drop_ins
+
+    def cases(shift):
+        """Nested ellipsoids, whose centre differs between the cases and the sides."""
+        axes = torch.meshgrid(*(torch.linspace(-1, 1, length) for length in space), indexing="ij")
+        radii = [sum((axis - shift - k / 20) ** 2 for axis in axes).sqrt() for k in range(2)]
+        labels = [(5 - 6 * radius).clamp(0, 4).long()[None] for radius in radii]
+        return [monai.transforms.AsDiscrete(to_onehot=5)(monai.data.MetaTensor(each)) for each in labels]
+
+    (options, target), y_pred, y = MONAI_METRICS[name], cases(0.04), cases(0)
+    ours, theirs = (
+        getattr(module, name)(include_background=False, **options) for module in (drop_ins, monai.metrics)
+    )
+    race(
+        f"`{name}`, 2 one-hot `MetaTensor`s of 5x{'x'.join(map(str, space))}",
+        lambda: ours(y_pred=y_pred, y=y),
+        {"MONAI": lambda: theirs(y_pred=y_pred, y=y)},
+        targets={"MONAI": target if len(space) == 3 else 1},
+        agree=partial(torch.allclose, rtol=1e-5),
+        rounds=5,
     )
 
 

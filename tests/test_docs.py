@@ -15,6 +15,7 @@ from tests.helpers.needs import need
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+LIBRARIES = {"torch", "matplotlib", "jax", "torchmetrics", "lightning", "transformers", "dask", "zarr"}
 
 
 def blocks(page, language):
@@ -24,13 +25,10 @@ def blocks(page, language):
 
 
 def examples(page):
-    # tests/integrations checks the results of training.md. gpu.md needs a GPU.
-    marks = {"training.md": None, "gpu.md": [pytest.mark.gpu]}.get(page.name, [])
-    return (
-        [pytest.param(page, id=page.name, marks=marks)]
-        if marks is not None and blocks(page, "python")
-        else []
-    )
+    # The trainers advise on workers, pinned memory and their own deprecations.
+    advice = pytest.mark.filterwarnings("ignore:::(lightning|transformers|accelerate|torch).*")
+    marks = {"training.md": [advice], "gpu.md": [pytest.mark.gpu]}.get(page.name, [])
+    return [pytest.param(page, id=page.name, marks=marks)] if blocks(page, "python") else []
 
 
 def shell(command):
@@ -48,7 +46,7 @@ def shell(command):
 @pytest.mark.parametrize("page", [example for page in PAGES for example in examples(page)])
 def test_python_examples(page, tmp_path, monkeypatch):
     code = "\n".join(blocks(page, "python"))
-    for library in {"torch", "matplotlib"} & set(re.findall(r"\w+", code.replace(".plot(", " matplotlib "))):
+    for library in LIBRARIES & set(re.findall(r"\w+", code.replace(".plot(", " matplotlib "))):
         need(library)
     monkeypatch.chdir(tmp_path)
     if "demo/" in code:

@@ -75,7 +75,12 @@ def test_label_maps_need_their_number_of_classes():
 
 @pytest.mark.parametrize(
     ("y_pred", "y", "side"),
-    [(LABELS, LABELS + 1, "y"), (ONES, LABELS + 1, "y"), (LABELS + 1, LABELS, "y_pred"), (LABELS + 1, ONES, "y_pred")],
+    [
+        (LABELS, LABELS + 1, "y"),
+        (ONES, LABELS + 1, "y"),
+        (LABELS + 1, LABELS, "y_pred"),
+        (LABELS + 1, ONES, "y_pred"),
+    ],
 )
 def test_a_label_that_is_no_class(y_pred, y, side):
     with pytest.raises(ValueError, match=f"^{side} must hold only the labels 0 to 2.* 3"):

@@ -19,12 +19,13 @@ from torch.utils.data import DataLoader, DistributedSampler
 from torchmetrics import MetricCollection
 
 from segscore import ConfusionMatrix
+from segscore.compat.monai import DiceMetric, HausdorffDistanceMetric
 from segscore.integrations.distributed import ShardSampler, merge, raise_together
 from segscore.integrations.torchmetrics import SegmentationScore
 from segscore.measures import Boundary, Surface, Volume
 from tests.integrations import recipes
 
-PAGE = recipes.run("Several ranks", "torchmetrics and Lightning", without="Trainer(")
+PAGE = recipes.run_logging_by_name()
 TRUTH, PRED = PAGE["masks"], PAGE["images"].argmax(1)
 EARLY_SAMPLER = ShardSampler(TRUTH)
 
@@ -161,16 +162,48 @@ def adapter_unreadable():
     return metric.compute()
 
 
-def lightning_fit():
-    class Trained(PAGE["Segmenter"]):
-        def training_step(self, batch):
-            return self.model(batch[0]).square().mean()
+def every_kind():
+    """Under a `DistributedSampler`, which pads 7 samples to 8 or 9, and 1 sample to one for each rank."""
+    logits, masks = PAGE["images"], torch.stack([TRUTH == k for k in range(3)], 1)
+    results = {}
+    for score, classes, target, options in (
+        ("miou", 5, TRUTH, {}),
+        ("hd95", 5, TRUTH, {}),
+        ("sample_dice", 3, masks, {"multilabel": True, "threshold": 0}),
+        ("auroc", 1, masks[:, 0], {}),
+        ("ece", 3, masks.byte().argmax(1), {}),
+    ):
+        preds = PRED if classes == 5 else logits[:, 0] if classes == 1 else logits
+        for size in (7, 1):
+            metric = SegmentationScore(classes, score, ignore=255, **options)
+            for ids in DataLoader(range(size), batch_size=2, sampler=DistributedSampler(range(size))):
+                metric(preds[ids], target[ids], ids=ids)
+            results[score, size] = metric.compute().numpy()
+    return results
 
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), lr=0.1)
 
-    module = Trained(pickle.loads(pickle.dumps(PAGE["model"])).train())
-    trainer = lightning.Trainer(
+def repeats_that_are_no_padding():
+    metric = SegmentationScore(5, ignore=255)
+    metric.update(PRED[:2], TRUTH[:2], ids=["same", dist.get_rank()])
+    return metric.compute().item()
+
+
+def monai_drop_ins():
+    """With uneven shards; and then with cases on the last rank alone."""
+    y_pred, y = (torch.stack([side == k for k in range(3)], 1) for side in (PRED, TRUTH))
+    results = []
+    for metric in (DiceMetric(reduction="mean_batch"), HausdorffDistanceMetric(percentile=95)):
+        for cases in (ShardSampler(TRUTH), range(7) if last() else []):
+            metric.reset()
+            for k in cases:
+                metric(y_pred=[y_pred[k]], y=[y[k]])
+            with torch.inference_mode():
+                results.append((metric.aggregate().numpy(), metric.get_buffer().numpy()))
+    return results
+
+
+def ddp_trainer():
+    return lightning.Trainer(
         accelerator="cpu",
         devices=dist.get_world_size(),
         strategy="ddp",
@@ -180,6 +213,27 @@ def lightning_fit():
         enable_checkpointing=False,
         enable_progress_bar=False,
     )
+
+
+def lightning_by_name():
+    """With the `DistributedSampler` that Lightning adds."""
+    model = pickle.loads(pickle.dumps(PAGE["model"]))
+    (logged,) = ddp_trainer().validate(
+        PAGE["CaseSegmenter"](model), DataLoader(PAGE["cases"], 2), verbose=False
+    )
+    return logged, recipes.logged_by_name(PAGE, model)
+
+
+def lightning_fit():
+    class Trained(PAGE["Segmenter"]):
+        def training_step(self, batch):
+            return self.model(batch[0]).square().mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.1)
+
+    module = Trained(pickle.loads(pickle.dumps(PAGE["model"])).train())
+    trainer = ddp_trainer()
     trainer.fit(module, DataLoader(PAGE["dataset"], batch_size=2))
     return float(trainer.callback_metrics["val_miou"]), recipes.plain_model_matrix(
         PAGE | {"model": module.model}
@@ -210,6 +264,10 @@ SCENARIOS = (
         adapter,
         adapter_options,
         adapter_unreadable,
+        every_kind,
+        repeats_that_are_no_padding,
+        monai_drop_ins,
+        lightning_by_name,
         lightning_fit,
         uncaught,
     ),

@@ -27,6 +27,30 @@ def run(*headings, without=None):
     return names
 
 
+def run_logging_by_name():
+    """The page up to its `CaseSegmenter`, with no `Trainer` and no file written."""
+    names = run("Several ranks", "torchmetrics and Lightning", without="Trainer(")
+    exec(blocks("From a loop to a logged table")[0], names)
+    exec(blocks("Logging each class by name")[0].partition("(by_name,)")[0], names)
+    return names
+
+
+def logged_by_name(names, model):
+    """What a `CaseSegmenter` must log, from one update of an accumulator with upsampled labels."""
+    import torch
+
+    import segscore
+
+    logits = torch.nn.functional.interpolate(model.eval()(names["images"]), (32, 32), mode="bilinear")
+    counts = segscore.ConfusionMatrix(names["labels"], measures=[names["Surface"](penalty="diagonal")])
+    counts.update(truth=names["masks"], pred=logits.argmax(1), spacing=(0.8, 0.8))
+    dice = np.mean(
+        [plain_dice(plain_matrix(*pair)) for pair in zip(names["masks"], logits.argmax(1), strict=True)], 0
+    )
+    logged = {f"val_sample_dice_{name}": value for name, value in zip(names["organs"], dice[1:], strict=True)}
+    return logged | {"val_hd95": counts.sample_scores().mean("hd95", first="classes")}
+
+
 def names_in_pickle(value):
     """The full names of the classes and functions that a pickle of `value` needs."""
     names = set()
@@ -61,3 +85,7 @@ def plain_model_matrix(names):
 
 def plain_iou(matrix):
     return matrix.diagonal() / (matrix.sum(0) + matrix.sum(1) - matrix.diagonal())
+
+
+def plain_dice(matrix):
+    return 2 * matrix.diagonal() / (matrix.sum(0) + matrix.sum(1))

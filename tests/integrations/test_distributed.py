@@ -87,7 +87,12 @@ def test_ids_and_float_weights_on_one_rank(seen, matrix):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "phrase"), [("padded", "ShardSampler"), ("other_labels", "different labels")]
+    ("scenario", "phrase"),
+    [
+        ("padded", "ShardSampler"),
+        ("other_labels", "different labels"),
+        ("repeats_that_are_no_padding", "'same'"),
+    ],
 )
 def test_counts_that_do_not_add_up_are_refused_on_every_rank(jobs, scenario, phrase):
     for outcomes in jobs[2] + jobs[3]:
@@ -155,6 +160,19 @@ def test_the_adapter_with_idle_ranks_and_other_sync_settings(seen, matrix):
         assert [idle, step] == pytest.approx([plain_iou(matrix()).mean()] * 2, rel=1e-12)
         assert local.matrix.tolist() == matrix(shard).tolist()
         assert stepwise.matrix.tolist() == matrix().tolist()
+
+
+@pytest.mark.parametrize("scenario", ["every_kind", "monai_drop_ins"])
+def test_several_ranks_give_the_scores_of_one(jobs, scenario):
+    alone, *others = (outcomes[scenario] for ranks in jobs.values() for outcomes in ranks)
+    assert not isinstance(alone, str), alone
+    for found in others:
+        need("torch").testing.assert_close(found, alone, rtol=1e-12, atol=0, equal_nan=True)
+
+
+def test_lightning_logs_by_name_with_its_own_sampler(seen):
+    for logged, expected in seen("lightning_by_name"):
+        assert logged == pytest.approx(expected, rel=1e-6)
 
 
 def test_lightning_counts_each_sample_once_under_ddp(seen):

@@ -82,9 +82,12 @@ def names_and_values(row, counts):
     """Each name that a per-class score goes by, with its value from the accumulator's own results."""
     mean = class_mean(row).name
     for prefix in ("", "group_") if counts.labels.groups else ("",):
-        pooled, cases = (each.groups if prefix else each for each in (counts.scores(), counts.sample_scores()))
-        by_class = np.ma.array(getattr(cases, row.name), mask=np.isnan(getattr(cases, row.name)))
-        by_class = by_class.sum(0).filled(np.nan) / by_class.count(0)
+        pooled, cases = (
+            each.groups if prefix else each for each in (counts.scores(), counts.sample_scores())
+        )
+        values = np.asarray(getattr(cases, row.name))
+        with np.errstate(invalid="ignore"):
+            by_class = np.nansum(values, axis=0) / (values == values).sum(axis=0)
         by_sample = cases.mean(row.name, first="classes")
         yield f"{prefix}sample_{row.name}", by_class
         yield f"{prefix}sample_{mean}", by_sample
@@ -113,7 +116,9 @@ def test_channels(score):
     row = PER_CLASS[score]
     first = dict(names_and_values(row, counted(row.measure, 2, True)))
     for name, expected in names_and_values(row, counted(row.measure, 5, True)):
-        metric = SegmentationScore(NAMES, name, multilabel=True, threshold=0, measures=MEASURES.get(row.measure))
+        metric = SegmentationScore(
+            NAMES, name, multilabel=True, threshold=0, measures=MEASURES.get(row.measure)
+        )
         close(metric(**arguments(BATCHES[0], MASKS)), first[name])
         close(fed(metric, BATCHES[1:], target=MASKS).compute(), expected)
 
@@ -183,7 +188,9 @@ def test_by_name_has_the_classes_that_can_have_a_value():
     groups = fed(SegmentationScore(LABELS, "group_iou", by_name=True)).compute()
     assert float(groups["group_iou_organ"]) == counted().scores().groups.iou[0]
     distances = fed(SegmentationScore(LABELS, "hd95", mean_over=["liver"], by_name=True)).compute()
-    assert distances == {"hd95_liver": pytest.approx(np.nanmean(counted("Surface").sample_scores().hd95[:, 1]))}
+    assert distances == {
+        "hd95_liver": pytest.approx(np.nanmean(counted("Surface").sample_scores().hd95[:, 1]))
+    }
 
 
 def test_lists_of_samples_of_different_sizes():
@@ -231,6 +238,7 @@ def test_one_call_feeds_a_collection_of_every_kind(groups):
         ({"target": torch.stack([TRUTH[0] + 7, TRUTH[0]])}, "truth holds the value"),
         ({"target": torch.stack([TRUTH[0], TRUTH[0] + 7])}, "truth holds the value"),
         ({"spacing": None}, "give all of them a spacing"),
+        (arguments([3]) | {"spacing": None}, "give all of them a spacing"),
     ],
 )
 def test_a_bad_batch_loses_nothing(call, changes, phrase):

@@ -1,9 +1,11 @@
 """The recipes for one process, in the real libraries' loops."""
 
+import csv
 import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +43,15 @@ def test_importing_segscore_loads_no_engine():
         "jax",
     }
     assert not engines & set(loaded)
+
+
+def test_the_recipe_from_a_loop_to_a_logged_table():
+    page = recipes.run("From a loop to a logged table")
+    matrix, (first, second) = plain_model_matrix(page), page["history"]
+    assert first == second == json.loads(json.dumps(first))
+    assert first["miou"] == pytest.approx(plain_iou(matrix)[1:].mean(), rel=1e-12)
+    assert first["dice_tumour"] == pytest.approx(recipes.plain_dice(matrix)[4], rel=1e-12)
+    assert segscore.load("val.counts").sample_scores().ids == [f"case{k}" for k in range(7)]
 
 
 def test_the_pytorch_recipe():
@@ -126,6 +137,40 @@ def test_lightning_fit_with_a_sanity_check_and_scores_per_step(lightning_page):
     assert logged["train_miou_epoch"] == pytest.approx(plain_iou(sum(steps[4:])).mean(), rel=1e-6)
 
 
+def test_lightning_logs_each_class_by_name_and_resumes_from_a_checkpoint():
+    lightning, page = need("lightning"), recipes.run_logging_by_name()
+
+    class Trained(page["CaseSegmenter"]):
+        def __init__(self):
+            super().__init__(page["model"].train())
+            self.train_dice = page["SegmentationScore"](page["labels"], "sample_mean_dice", resize="bilinear")
+            self.scores.persistent(True)
+            self.train_dice.persistent(True)
+
+        def training_step(self, batch):
+            logits = self.model(batch["image"])
+            self.train_dice(logits, batch["mask"], ids=batch["id"])
+            self.log("train_dice", self.train_dice, on_epoch=True)
+            return logits.square().mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.5)
+
+    loader, checkpoint = page["DataLoader"](page["cases"], batch_size=2), None
+    for epochs in (2, 3):
+        best = lightning.pytorch.callbacks.ModelCheckpoint(
+            monitor="val_sample_dice_liver", save_top_k=-1, save_last=True
+        )
+        logger = lightning.pytorch.loggers.CSVLogger(".", version=epochs)
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=epochs, logger=logger, callbacks=[best])
+        trainer.fit(Trained(), loader, loader, ckpt_path=checkpoint)
+        checkpoint, expected = best.last_model_path, recipes.logged_by_name(page, page["model"])
+        with Path(logger.log_dir, "metrics.csv").open() as file:
+            row = [each for each in csv.DictReader(file) if each["val_hd95"]][-1]
+        assert {name: float(row[name]) for name in expected} == pytest.approx(expected, rel=1e-6)
+        assert 0 < trainer.callback_metrics["train_dice_epoch"] < 1
+
+
 @pytest.fixture
 def hf_page():
     need("transformers"), need("accelerate")
@@ -148,6 +193,17 @@ def test_the_hugging_face_recipe(hf_page):
         "per_category_accuracy": accuracy,
     }.items():
         assert json.loads(json.dumps(results))[f"eval_{key}"] == pytest.approx(expected, rel=1e-12)
+
+
+def test_flat_keys_by_name_in_the_trainer(hf_page):
+    trainer, matrix = hf_page["trainer"], hf_page["expected"]
+    trainer.compute_metrics = ComputeMetrics(list("abcde"), ignore=255, by_name=True)
+    results = trainer.evaluate()
+    trainer.log_metrics("eval", results)
+    assert {type(value) for value in results.values()} <= {float, int}
+    assert [results[f"eval_iou_{name}"] for name in "abcde"] == pytest.approx(plain_iou(matrix), rel=1e-12)
+    assert results["eval_accuracy_e"] == pytest.approx(matrix[4, 4] / matrix[4].sum(), rel=1e-12)
+    assert results["eval_mean_iou"] == hf_page["results"]["eval_mean_iou"]
 
 
 def test_the_trainers_other_ways_to_hand_over_outputs(hf_page):

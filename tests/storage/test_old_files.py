@@ -141,3 +141,21 @@ def test_objects(kind):
     assert cells.scores().objects["tp"][:, 1].tolist() == [1, 0]
     assert (cells.sample_scores().aji[0, 1], cells.sample_scores().lesion_f1[0, 1]) == (0.5, 2 / 3)
     assert (panoptic.scores().things_pq, panoptic.scores().mean_iiou) == pytest.approx((0.5, 3 / 8))
+
+
+@pytest.mark.parametrize("kind", ["saved", "pickled"])
+def test_the_adapter_with_samples_channels_and_bins(kind):
+    torch, _ = need("torch"), need("segscore.integrations.torchmetrics")
+    metrics = pickle.loads((HERE / "every-kind-metrics.pickle").read_bytes())
+    if kind == "saved":
+        for metric in metrics.values():
+            metric.reset()
+        metrics.load_state_dict(torch.load(HERE / "every-kind-state-dict.pt", weights_only=True))
+    assert metrics["distance"].compute() == {"hd_liver": 1.5}
+    assert metrics["distance"].counts().sample_scores().ids == ["a", 7]
+    assert metrics["nameless"].compute().tolist() == pytest.approx([5 / 6, 1 / 2])
+    assert metrics["channels"].compute().tolist() == pytest.approx([4 / 5, 2 / 3])
+    assert metrics["curve"].compute().item() == pytest.approx(11 / 15)
+    assert metrics["calibration"].compute().item() == pytest.approx(1 / 8)
+    with pytest.raises(ValueError, match="occur twice: 7"):
+        metrics["curve"].update(torch.ones(1, 1), torch.ones(1, 1), ids=[7])

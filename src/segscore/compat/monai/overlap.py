@@ -16,7 +16,12 @@ from segscore.backends.form import MATRIX, form_of
 from segscore.backends.inputs.lookup import Lookup, lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.sample import SampleCounts
-from segscore.compat.monai.batches import first_channel, naming_bad_values, require_same_channels, scored_pixels
+from segscore.compat.monai.batches import (
+    first_channel,
+    naming_bad_values,
+    require_same_channels,
+    scored_pixels,
+)
 from segscore.compat.monai.cumulative import CumulativeMetric, refuse_per_component
 from segscore.labels.scheme import Labels
 from segscore.scoring import formulas

@@ -13,7 +13,12 @@ import torch  # noqa: F401  The examples use it.
 from numpy.typing import NDArray
 from torch import Tensor
 
-from segscore.compat.monai.batches import first_channel, naming_bad_values, require_same_channels, scored_pixels
+from segscore.compat.monai.batches import (
+    first_channel,
+    naming_bad_values,
+    require_same_channels,
+    scored_pixels,
+)
 from segscore.compat.monai.cumulative import CumulativeMetric, refuse_per_component
 from segscore.labels.scheme import Labels
 from segscore.measures.surface.variant import SurfaceVariant

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from segscore.integrations.torchmetrics.base import CountingMetric, uncompiled
 from segscore.integrations.torchmetrics.named_score import NamedScore, default_measures, find_score
-from segscore.integrations.torchmetrics.parts import Part, require_new
+from segscore.integrations.torchmetrics.parts import Part, require_new, require_same_unit
 from segscore.integrations.torchmetrics.reader import Batch, Reader, require_options
 from segscore.labels.channels import Ignored, channel_labels
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels
@@ -295,6 +295,7 @@ class SegmentationScore(CountingMetric):
         head, last = self._reader.split_off_last(batch)
         newest = Part(self._blank(), batch.device, last.ids or (), is_last=True)
         self._reader.count(newest.counts, last)
+        require_same_unit(newest, self.pixel_counts)
         self._settle_last_samples()
         if head:
             own = self._on(batch.device)

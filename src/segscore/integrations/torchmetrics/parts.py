@@ -97,6 +97,13 @@ def require_new(ids: Sequence[SampleId], parts: Iterable[Part]) -> None:
         raise RepeatedIdsError(sorted(set(repeated), key=str), _REPEATS)
 
 
+def require_same_unit(new: Part, parts: Iterable[Part]) -> None:
+    """Raise now what adding a part to the others would raise later, if they are measured in another unit."""
+    if measured := state_of(new.counts).provenance.measured:
+        for part in parts:
+            measured.plus(state_of(part.counts).provenance.measured)
+
+
 def without_padding(parts: Collection[Part]) -> list[Part]:
     """The parts, less each last sample that another part has. Raises if any other sample repeats."""
     if len(parts) < 2 or not any(part.ids for part in parts):
