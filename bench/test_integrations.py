@@ -1,4 +1,4 @@
-"""The torchmetrics adapter and the drop-ins for MONAI against the originals, and Dask against local threads."""
+"""The torchmetrics adapter and MONAI's drop-ins against the originals, and Dask against local threads."""
 
 import math
 import os

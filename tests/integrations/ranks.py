@@ -164,7 +164,7 @@ def adapter_unreadable():
 
 def every_kind():
     """Under a `DistributedSampler`, which pads 7 samples to 8 or 9, and 1 sample to one for each rank."""
-    logits, masks = PAGE["images"], torch.stack([TRUTH == k for k in range(3)], 1)
+    logits, masks = PAGE["images"], torch.stack([TRUTH.eq(k) for k in range(3)], 1)
     results = {}
     for score, classes, target, options in (
         ("miou", 5, TRUTH, {}),

@@ -46,7 +46,7 @@ def arguments(samples, target=TRUTH, named=True):
         "target": target[samples],
         "ids": [IDS[k] for k in samples] if named else None,
         "spacing": SPACING[samples],
-        "target_instances": INSTANCES[samples],
+        "truth_instances": INSTANCES[samples],
         "pred_instances": INSTANCES[samples],
     }
 
@@ -85,7 +85,8 @@ def names_and_values(row, counts):
         pooled, cases = (
             each.groups if prefix else each for each in (counts.scores(), counts.sample_scores())
         )
-        values = np.asarray(getattr(cases, row.name))
+        is_case = row.keeps_absent | ~np.isnan(np.asarray(cases.dice))  # A class in neither input is no case.
+        values = np.where(is_case, getattr(cases, row.name), np.nan)
         with np.errstate(invalid="ignore"):
             by_class = np.nansum(values, axis=0) / (values == values).sum(axis=0)
         by_sample = cases.mean(row.name, first="classes")

@@ -145,7 +145,6 @@ def test_lightning_logs_each_class_by_name_and_resumes_from_a_checkpoint():
             super().__init__(page["model"].train())
             self.train_dice = page["SegmentationScore"](page["labels"], "sample_mean_dice", resize="bilinear")
             self.scores.persistent(True)
-            self.train_dice.persistent(True)
 
         def training_step(self, batch):
             logits = self.model(batch["image"])

@@ -90,6 +90,30 @@ def test_the_adapter_keeps_its_counts_through_moves_and_copies():
         assert not twin.compute().is_cuda
 
 
+@pytest.mark.parametrize("score", ["miou", "sample_dice", "hd95", "auroc", "ece"])
+def test_the_adapter_with_ids_gives_the_scores_of_the_host(score):
+    on_host, on_gpu = SegmentationScore(5, score), SegmentationScore(5, score).cuda()
+    for ids in ("ab", "cd"):
+        step = on_gpu(LOGITS.cuda(), TRUTH.cuda(), ids=list(ids))
+        torch.testing.assert_close(step, on_host(LOGITS, TRUTH, ids=list(ids)).cuda(), rtol=1e-5, atol=0)
+    torch.testing.assert_close(on_gpu.compute(), on_host.compute().cuda(), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("name", ["DiceMetric", "MeanIoU", "HausdorffDistanceMetric"])
+def test_the_drop_ins_for_monai_give_the_scores_of_the_host(name):
+    kind, y_pred = getattr(need("segscore.compat.monai"), name), (LOGITS > 0).float()
+    on_host, on_gpu, y = kind(), kind(), y_pred.roll(1, -1)
+    torch.testing.assert_close(on_gpu(y_pred.cuda(), y.cuda()), on_host(y_pred, y).cuda())
+    torch.testing.assert_close(on_gpu.aggregate(), on_host.aggregate().cuda())
+
+    def score_a_bad_mask():
+        on_gpu(y_pred.cuda(), 2 * y.cuda())
+        on_gpu.aggregate()
+
+    with pytest.raises(ValueError, match="y must hold only 0 and 1"):
+        score_a_bad_mask()
+
+
 def test_the_lightning_and_hugging_face_recipes(tmp_path, monkeypatch):
     need("lightning"), need("transformers"), need("accelerate")
     monkeypatch.chdir(tmp_path)

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -252,3 +251,5 @@ def test_in_monais_handler_for_ignite():
 def test_a_list_may_have_a_spacing_for_each_case(name):
     (mine, theirs), (y_pred, y), spacing = make(name), masks(8), [[1.0, 2.0], [0.5, 3.0]]
     same(mine(list(y_pred), list(y), spacing=spacing), theirs(y_pred, y, spacing=spacing))
+    for shared in (spacing[0], spacing[:1], 2):
+        agree((mine, theirs), list(y_pred), list(y), spacing=shared)

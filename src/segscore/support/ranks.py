@@ -82,7 +82,7 @@ def announce(error: Exception, gather: Gather) -> None:
 
 
 def summed(produce: Callable[[], _Counts], gather: Gather) -> _Counts:
-    """The sum of what `produce` returned on each rank. One order of addition gives each rank the same floats."""
+    """The sum of what `produce` returned on each rank. One order of addition gives all the same floats."""
     total: _Counts = reduce(operator.iadd, exchange(produce, gather))
     return total
 

@@ -23,7 +23,9 @@ def batches_of(y_pred: Any, y: Any, spacing: Any) -> tuple[list[tuple[Tensor, Te
         preds, truths = _cases("y_pred", y_pred), _cases("y", y)
         if len(preds) != len(truths) or not preds:
             raise ValueError(f"y_pred has {len(preds)} cases and y has {len(truths)}; give as many, and some")
-        spacings = [spacing] * len(preds) if isinstance(spacing, Real) else split_spacing(spacing, len(preds))
+        # MONAI gives each case the whole spacing, so there one list in a list stands for all cases.
+        is_shared = spacing is None or isinstance(spacing, Real) or len(spacing) == 1
+        spacings = [spacing] * len(preds) if is_shared else split_spacing(spacing, len(preds))
         batches = list(zip(preds, truths, spacings, strict=True))
     for pred, truth, _ in batches:
         pred_shape, true_shape = pred.shape, truth.shape
@@ -70,7 +72,7 @@ def scored_pixels(y: Tensor, ignore_index: int | None) -> Tensor | None:
 
 @contextmanager
 def naming_bad_values(classes: int | None = None) -> Iterator[None]:
-    """Puts the error for a value that is no class in MONAI's words. Without `classes`, the inputs are masks."""
+    """Puts the error for a bad value in MONAI's words. Without `classes`, the inputs are masks."""
     try:
         yield
     except LabelError as error:

@@ -27,6 +27,9 @@ _WORDS = Vocabulary()  # MONAI has none of the options that our remedies name.
 class CumulativeMetric(ABC):
     """A subclass adds `_score`."""
 
+    # As in MONAI, it is kept until the next batch, so that one rank alone may read the buffer again.
+    _gathered: list[Tensor] | None
+
     def __init__(
         self, include_background: bool, reduction: Any, get_not_nans: bool, ignore_index: int | None
     ) -> None:
@@ -208,8 +211,7 @@ class CumulativeMetric(ABC):
 
     def _forget(self) -> None:
         self._batches: list[Tensor] = []
-        # As in MONAI, it is kept until the next batch, so that one rank alone may read the buffer again.
-        self._gathered: list[Tensor] | None = None
+        self._gathered = None
 
     def __len__(self) -> int:
         buffer = self._of_all_ranks()

@@ -73,7 +73,7 @@ class _OverlapMetric(CumulativeMetric):
         if (table := self._tables.get(key := (classes, are_masks, device))) is None:
             table = self._tables[key] = CountTable(_lookup(classes, are_masks))
         with naming_bad_values(None if are_masks else classes):
-            rows = table.count(device, views, options)[1]
+            rows: Any = table.count(device, views, options)[1]
         hits, truth, pred, _ = SampleCounts.split(
             rows.astype(np.float64) if device == "cpu" else rows.double(), classes
         )
@@ -144,8 +144,9 @@ class DiceMetric(_OverlapMetric):
             return super()._count(y_pred, y, scored)
         if classes < 2 or any(1 < each < classes for each in channels):
             raise ValueError(
-                f"y_pred has {channels[0]} channels and y has {channels[1]}, with num_classes={self.num_classes}; "
-                "each needs a channel for every class, or one channel of labels and num_classes"
+                f"y_pred has {channels[0]} channels and y has {channels[1]}, with "
+                f"num_classes={self.num_classes}; each needs a channel for every class, or one channel of "
+                "labels and num_classes"
             )
         first = first_channel(self.include_background, classes)
         if channels == (1, 1):

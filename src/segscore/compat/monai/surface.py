@@ -51,7 +51,8 @@ class _SurfaceMetric(CumulativeMetric):
         first = first_channel(self.include_background, channels)
         if isinstance(measure.tolerance, tuple) and len(measure.tolerance) != channels - first:
             raise ValueError(
-                f"there are {len(measure.tolerance)} class_thresholds, but {channels - first} classes are scored"
+                f"there are {len(measure.tolerance)} class_thresholds, "
+                f"but {channels - first} classes are scored"
             )
         if spacing is None or isinstance(spacing, Real):  # A step for each axis makes (1, H, W) a volume.
             spacing = [1.0 if spacing is None else spacing] * (y.ndim - 2)
@@ -243,7 +244,8 @@ class SurfaceDiceMetric(_SurfaceMetric):
             or not (np.isfinite(thresholds) & (thresholds >= 0)).all()
         ):
             raise ValueError(
-                f"class_thresholds is a list of finite numbers that are not negative, not {self.class_thresholds!r}"
+                "class_thresholds is a list of finite numbers that are not negative, "
+                f"not {self.class_thresholds!r}"
             )
         if not self.use_subvoxels:
             return SurfaceVariant(thresholds.tolist(), "monai")

@@ -25,6 +25,7 @@ from segscore.integrations.torchmetrics.parts import (
     as_tensor,
     from_tensor,
     require_new,
+    require_same_unit,
     total,
     without_padding,
 )
@@ -313,6 +314,8 @@ class CountingMetric(torchmetrics.Metric):  # type: ignore[misc]
                 self._settle(part)
             return
         later, self.pixel_counts = self.pixel_counts, []
+        for part in later:
+            require_same_unit(part, earlier)
         if is_same_rank:
             require_new([each for part in later for each in part.ids], earlier)
             earlier = [Part(part.counts, part.device, part.ids) for part in without_padding(earlier)]
@@ -339,7 +342,7 @@ class CountingMetric(torchmetrics.Metric):  # type: ignore[misc]
         return total(self.pixel_counts, self._blank())
 
     def _to_send(self) -> list[tuple[Any, ...]]:
-        """The arguments of each part on another rank. Its own pickle may lack the labels, which must agree."""
+        """The arguments of each part, for other ranks. Its pickle may lack the labels, which must agree."""
         parts = self.pixel_counts or [Part(self._blank())]
         return [(part.counts.to_host(), None, part.ids, part.is_last) for part in parts]
 

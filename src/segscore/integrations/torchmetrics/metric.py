@@ -165,7 +165,7 @@ class SegmentationScore(CountingMetric):
         *,
         ids: Iterable[str | int] | None = None,
         spacing: Sequence[float] | Tensor | None = None,
-        target_instances: Tensor | Sequence[Tensor] | None = None,
+        truth_instances: Tensor | Sequence[Tensor] | None = None,
         pred_instances: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
         """Count one batch where it lies, or on the host if that device has no back end.
@@ -187,7 +187,7 @@ class SegmentationScore(CountingMetric):
             A name for each sample. One that a `DistributedSampler` repeats to fill a rank then counts once.
         spacing : list of float, optional
             The size of a pixel, as in `ConfusionMatrix.update`.
-        target_instances, pred_instances : torch.Tensor, optional
+        truth_instances, pred_instances : torch.Tensor, optional
             Whole numbers that tell apart the objects of a class. These and `spacing` are read only by the
             measures that depend on them, so one call suits all members of a `MetricCollection`.
 
@@ -206,7 +206,7 @@ class SegmentationScore(CountingMetric):
         >>> metric.counts().matrix.tolist()
         [[1, 1], [0, 0]]
         """
-        batch = Batch(preds, target, weights, target_instances, pred_instances, spacing).countable()
+        batch = Batch(preds, target, weights, truth_instances, pred_instances, spacing).countable()
         if ids is not None and (names := sample_ids(ids)):
             self._count_named(batch._replace(ids=names))
             return

@@ -30,8 +30,8 @@ from segscore.support.errors import Remedy
 _REPEATS = (
     Remedy("give each sample an id of its own, and reset the metric after each pass"),
     Remedy(
-        "only the last sample of a rank may repeat that of another, as under a DistributedSampler; in place of "
-        "a sampler that pads with more, use segscore.integrations.distributed.ShardSampler"
+        "only the last sample of a rank may repeat that of another, as under a DistributedSampler; in place "
+        "of a sampler that pads with more, use segscore.integrations.distributed.ShardSampler"
     ),
 )
 

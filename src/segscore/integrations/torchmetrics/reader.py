@@ -45,7 +45,7 @@ class Batch(NamedTuple):
     preds: Any
     target: Any
     weights: Any = None
-    target_instances: Any = None
+    truth_instances: Any = None
     pred_instances: Any = None
     spacing: Any = None
     ids: Sequence[SampleId] | None = None
@@ -112,7 +112,7 @@ class Reader:
         return holding(type(self._template), State(like.labels, like.measures, form=like.form))
 
     def split_off_last(self, batch: Batch) -> tuple[Batch | None, Batch]:
-        """The samples of a batch with ids but the last, if it has several, and the last. Nothing is copied."""
+        """Of a batch with ids: views of all samples but the last, if it has several, and of the last."""
         count, preds = len(batch.ids or ()), batch.preds
         if self._axis == 0 and (self._has_masks or _are_floats(preds)):
             raise ValueError("with ids, axis 0 holds the samples, and so cannot be the class axis")
@@ -125,7 +125,9 @@ class Reader:
         if count == 1:
             return None, batch
         is_spaced = batch.spacing is not None and self._template.measures
-        whole = batch._replace(spacing=split_spacing(batch.spacing, count) if is_spaced else None)
+        whole: Sequence[Any] = batch._replace(
+            spacing=split_spacing(batch.spacing, count) if is_spaced else None
+        )
         head, last = (
             Batch._make(each[samples] if _length(each) == count else each for each in whole)
             for samples in (slice(-1), slice(-1, None))
@@ -137,7 +139,7 @@ class Reader:
         arguments = {"truth": batch.target, "weights": batch.weights}
         arguments |= self._of_bins(batch) if self._source else self._of_classes(batch)
         if self._reads_instances:
-            arguments |= {"truth_instances": batch.target_instances, "pred_instances": batch.pred_instances}
+            arguments |= {"truth_instances": batch.truth_instances, "pred_instances": batch.pred_instances}
         with self.words:
             counts.update(**arguments)
 
@@ -175,7 +177,7 @@ def _are_floats(preds: Any) -> bool:
 
 def _length(given: Any) -> int | None:
     """That of a list or of an array's axis 0, and None for anything else."""
-    return len(given) if isinstance(given, LISTS) or getattr(given, "ndim", 0) else None
+    return len(given) if isinstance(given, LISTS) or getattr(given, "ndim", None) else None
 
 
 @lru_cache(maxsize=8)
