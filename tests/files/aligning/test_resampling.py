@@ -200,6 +200,45 @@ def test_volumes_equal_itks_resampler(tmp_path, name, extension):
     assert coverage(counts)["pixels_uncovered"]["missed"] == right[:, 3].sum() > 0
 
 
+@pytest.mark.parametrize("extension", [".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize(("factor", "shift"), [(2, 0), (2, 2), (0.5, -0.25)])
+@pytest.mark.parametrize("origin", [(10, 20, 30), (-101.3, 57.7, 0.1)])
+def test_centres_between_two_voxels_go_as_in_itk(tmp_path, extension, factor, shift, origin):
+    values, affine, scaled = noise(24, 20, 16), np.diag([-0.7, 0.9, 1.2, 1]), np.diag([*[factor] * 3, 1.0])
+    affine[:3, 3], scaled[:3, 3] = origin, shift
+    truth = save(tmp_path / f"a{extension}", values, affine=affine)
+    shape = [int(length / factor) for length in values.shape]
+    pred = save(tmp_path / f"b{extension}", noise(*shape), affine=affine @ scaled)
+    by_itk = itk.Resample(
+        itk.ReadImage(pred), itk.ReadImage(truth), itk.Transform(), itk.sitkNearestNeighbor, 3
+    )
+    right = np.bincount((values * 4 + itk.GetArrayFromImage(by_itk).T).ravel(), minlength=12).reshape(3, 4)
+    assert np.array_equal(table(aligned(truth, pred)), right)
+
+
+@pytest.mark.parametrize(
+    ("crs", "west", "north", "size", "factor", "shift"),
+    [("EPSG:32633", 300000, 5000000, 0.1, 2, 0.5), ("EPSG:4326", 12.46, 45.13, 1e-4, 0.5, 0)],
+)
+def test_centres_between_two_cells_go_as_in_gdal(
+    tmp_path, monkeypatch, crs, west, north, size, factor, shift
+):
+    truth = save(
+        tmp_path / "a.tif",
+        noise(140, 150),
+        crs=crs,
+        transform=(size, 0, west, 0, -size, north),
+        **TILED,
+        nodata=9,
+    )
+    scaled = size * factor, 0, west - shift * size, 0, -size * factor, north + shift * size
+    pred = save(
+        tmp_path / "b.tif", noise(int(140 / factor), int(150 / factor)), crs=crs, transform=scaled, nodata=9
+    )
+    monkeypatch.setattr(rasters, "_WINDOW_BYTES", 1 << 14)
+    assert np.array_equal(table(aligned(truth, pred)), after_rio_warp(truth, pred, tmp_path))
+
+
 def test_the_refusal_is_short_and_names_the_option(tmp_path):
     truth = save(tmp_path / "a.tif", noise(4, 5), **at())
     pred = save(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,23 +11,26 @@ from numpy.typing import NDArray
 
 from segscore.files.formats.image import Shape, StoredImage, both
 
-# A centre on the edge between two cells takes the later one, as in GDAL and ITK. This share of a cell is far
-# above the rounding of world coordinates, which would otherwise decide.
+# A centre on the edge between two cells takes the later one, unless `ties` knows better. This share of a cell
+# is far above the rounding of world coordinates, which would otherwise decide.
 _ON_THE_EDGE = 1e-7
 # How many pixels' indices are held at once, where the grids are turned against each other.
 _AT_ONCE = 1 << 16
 
 
-def resampled(image: StoredImage, to_image: NDArray[Any], shape: Shape) -> StoredImage:
+def resampled(
+    image: StoredImage, to_image: NDArray[Any], shape: Shape, cells: Sequence[NDArray[Any]] | None = None
+) -> StoredImage:
     """The image on a grid of `shape`, and not `valid` where it does not reach. Later axes stay.
 
-    `to_image` is the affine from the indices of that grid's corners to those of the image.
+    `to_image` is the affine from the indices of that grid's corners to those of the image. Where their
+    axes are parallel, `cells` may give the image's index for each index along each axis of the grid.
     """
     steps = to_image[:-1, :-1]
     centre = to_image[:-1, -1] + steps.sum(axis=1) / 2 + _ON_THE_EDGE  # Of the first pixel.
     drifts = np.abs(steps) * shape > _ON_THE_EDGE / 10
     is_parallel = (drifts.sum(axis=0) == 1).all() and (drifts.sum(axis=1) == 1).all()
-    sample = _along_axes if is_parallel else _obliquely
+    sample = partial(_along_axes, given=cells) if is_parallel else _obliquely
     values, inside = sample(image.values, steps, centre, shape)
     valid = None if image.valid is None else sample(image.valid, steps, centre, shape)[0]
     if inside is not None:
@@ -37,14 +42,20 @@ def resampled(image: StoredImage, to_image: NDArray[Any], shape: Shape) -> Store
 
 
 def _along_axes(
-    array: NDArray[Any], steps: NDArray[Any], centre: NDArray[Any], shape: Shape
+    array: NDArray[Any],
+    steps: NDArray[Any],
+    centre: NDArray[Any],
+    shape: Shape,
+    given: Sequence[NDArray[Any]] | None,
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """For parallel axes: the values, and where they lie inside the array, or None for everywhere."""
     order = np.abs(steps).argmax(axis=0).tolist()
     array = array.transpose(*order, *range(len(order), array.ndim))
     outside = []
     for axis, source in enumerate(order):
-        cells = np.floor(centre[source] + steps[source, axis] * np.arange(shape[axis]))
+        cells = (
+            given[axis] if given else np.floor(centre[source] + steps[source, axis] * np.arange(shape[axis]))
+        )
         taken = cells.clip(0, array.shape[axis] - 1).astype(np.intp)
         outside.append(cells != taken)
         if (np.diff(taken) == 1).all():

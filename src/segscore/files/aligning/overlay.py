@@ -17,6 +17,7 @@ from segscore.files.aligning.grids import (
     placement,
 )
 from segscore.files.aligning.nearest import resampled
+from segscore.files.aligning.ties import cells_as_in_itk
 from segscore.files.formats.image import Grid, Shape, StoredImage
 from segscore.files.formats.layers import argmax_remedy, class_axes
 from segscore.files.options import NIFTI_AXES, FileOptions
@@ -154,7 +155,8 @@ def _onto_grid(
                     Remedy(f"otherwise resample the {noun} onto the truth's grid first"),
                 ],
             )
-        image = resampled(other, placement(mine, theirs), mine.shape)
+        to_other = placement(mine, theirs)
+        image = resampled(other, to_other, mine.shape, cells_as_in_itk(mine, theirs, to_other))
         return image._replace(grid=mine, pixdim=truth.pixdim, spacing=None)
     if not turns and options.resamples:
         raise InputError("a raster with a page per class cannot be resampled; save its scores as bands")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from segscore.files.aligning.grids import matching_turns, placement, same_crs
 from segscore.files.aligning.nearest import resampled
 from segscore.files.aligning.projecting import Box, around, chunks, projected, reprojected
+from segscore.files.aligning.ties import cells_as_in_gdal
 from segscore.files.formats.image import FITTED, Grid, StoredImage
 from segscore.files.formats.tiff.pixels import TiffWindow
 from segscore.files.formats.tiff.rasters import Session, Tiff, read_window
@@ -124,4 +125,4 @@ def _resampled(warp: Warp, image: StoredImage, source: Box | None, target: Box, 
         return reprojected(image, source, warp.own, target, chunk, warp.truth)
     to_source = warp.to_own.copy()
     to_source[:2, 2] = warp.to_own[:2] @ [target.top, target.left, 1] - source[:2]
-    return resampled(image, to_source, target[2:])
+    return resampled(image, to_source, target[2:], cells_as_in_gdal(warp.truth, warp.own, target, source))
