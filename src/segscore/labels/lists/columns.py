@@ -50,7 +50,10 @@ def find_columns(header: Sequence[str], columns: Sequence[Sequence[str]]) -> Col
     ids = [place for place in ids if place in numbers] or ids
     words = [p for p, column in enumerate(columns) if any(column) and p not in (*numbers, *colors)]
     if not (ids or color):
-        return _by_cells(words, numbers, colors)
+        found = _by_cells(words, numbers, colors)
+        if header:
+            _check_unknown_headings(header, columns, found)
+        return found
     if len({columns[place] for place in ids}) > 1:
         raise ValueError(
             f"the columns {abridge(header[place] for place in ids)} hold different ids; keep the one that "
@@ -58,15 +61,36 @@ def find_columns(header: Sequence[str], columns: Sequence[Sequence[str]]) -> Col
         )
     for place in () if ids else set(numbers).difference(color):
         if _may_be_other_ids(columns[place]):
-            raise ValueError(
-                f"column {place + 1}, {header[place]!r}, may hold the ids; "
-                "head it 'id' if so, or else remove it"
-            )
+            raise _perhaps_ids(header, place)
     words = [place for place in words if place not in (*ids, *color)]
     names = headed(_NAME) or [place for place in headed(_NAME_OR_ID) if place in words]
     if not names and len(words) != 1:
         raise ValueError(f"none of the columns {abridge(header)} is known to hold the names; head it 'name'")
     return Columns((names or words)[0], ids[0] if ids else None, color or colors[:1])
+
+
+def _perhaps_ids(header: Sequence[str], place: int) -> ValueError:
+    return ValueError(
+        f"column {place + 1}, {header[place]!r}, may hold the ids; head it 'id' if so, or else remove it"
+    )
+
+
+def _check_unknown_headings(header: Sequence[str], columns: Sequence[Sequence[str]], found: Columns) -> None:
+    """Refuse numbers that may be anything, such as counts of pixels, whose heading says neither.
+
+    A header in another language says nothing, so there ids are those that rise, and come before the names.
+    """
+    is_english = is_heading(header[found.name])
+    if is_english and len(found.color) == 3:
+        headings = abridge(header[place] for place in found.color)
+        raise ValueError(
+            f"the columns {headings} may hold a colour; head them 'r,g,b' if so, or else remove them"
+        )
+    if found.id is not None:
+        values = [as_id(cell) for cell in columns[found.id] if is_whole(cell)]
+        look_like_ids = not is_english and found.id < found.name and values == sorted(values)
+        if values != list(range(len(values))) and not look_like_ids:
+            raise _perhaps_ids(header, found.id)
 
 
 def _by_cells(words: list[int], numbers: list[int], colors: list[int]) -> Columns:
