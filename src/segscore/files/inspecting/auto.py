@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from segscore.backends.errors.readings import (
     THRESHOLDS,
     are_grey_codes,
-    count_pairs,
     holds,
     likely_void,
     marks_void,
 )
-from segscore.files.inspecting.agreement import Agreement
 from segscore.files.inspecting.numberings import why_no_classes
 from segscore.files.inspecting.objects import likely_ids
 from segscore.files.inspecting.reading.census import Census
 from segscore.files.inspecting.reading.quick_count import ANY_BYTE
+from segscore.files.inspecting.renumbering import StoredNumbers
 from segscore.files.options import FileOptions, check_options
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
 from segscore.measures import MEASURES
@@ -61,7 +59,7 @@ def found_classes(options: FileOptions, census: Census) -> Labels:
         raise InputError(cause, [*_for_void(options, held, void), SEE_INSPECT])
     if not values:
         raise ValueError("the files hold no value that is not ignored, so there are no classes")
-    _refuse_other_numbers(census, held)
+    _refuse_other_numbers(options, census, held)
     if values == list(range(len(values))):
         return Labels(len(values))
     index = {value: number for number, value in enumerate(values)}
@@ -94,7 +92,7 @@ def _for_void(options: FileOptions, held: Mapping[str, Collection[int]], void: l
     return remedies
 
 
-def _refuse_other_numbers(census: Census, held: Mapping[str, Collection[int]]) -> None:
+def _refuse_other_numbers(options: FileOptions, census: Census, held: Mapping[str, Collection[int]]) -> None:
     """Refuse sides that hold the same classes under different values, which would all count as wrong."""
     truth, pred = (set(held[side]) for side in SIDES)
     by_greys = [side for side in SIDES if "palette greys" in census.sides[side].traits]
@@ -103,12 +101,7 @@ def _refuse_other_numbers(census: Census, held: Mapping[str, Collection[int]]) -
         raise InputError(
             f"the {NOUNS[by_greys[0]]} has a palette of greys that the other side lacks", [remedy]
         )
-    if by_greys or truth <= pred or pred <= truth:
-        return
-    cells: Counter[tuple[Any, Any]] = Counter()
-    for pair, window in census.excerpts:
-        if not pair.is_missing:
-            cells += count_pairs(window.images[0].first_channel[0], window.images[1].first_channel[0], ())
-    agreement = Agreement.of({(t, p): n for (t, p), n in cells.items() if t in truth and p in pred})
-    if agreement.is_refuted:
-        raise InputError(f"the sides number their classes differently: {agreement.examples()}", [SEE_INSPECT])
+    void = {value for side in SIDES for value in census.sides[side].values} - truth - pred
+    if renumbering := StoredNumbers(census, {*void, *options.labels.ignore}).renumbering():
+        as_errors = Remedy("if those are errors of the model", {"classes": max(truth | pred) + 1})
+        raise InputError(renumbering.cause, [as_errors, SEE_INSPECT])

@@ -12,7 +12,7 @@ from pathlib import Path
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.reading.census import Census, SideCensus
 from segscore.files.pairing.listing import Tree
-from segscore.labels.dataset import ENCODINGS, Dataset, read_dataset
+from segscore.labels.dataset import ENCODINGS, INDEX_VOID, Dataset, read_dataset
 from segscore.labels.presets import built_in, preset_names
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
 
@@ -75,7 +75,7 @@ def presets_by_name(root: str, truth: Tree | None) -> list[str]:
 def encodings(base: Guess, dataset: Dataset, census: Census) -> Iterator[Guess]:
     """The guesses at each side's ids under which the dataset knows all their values."""
     usual = {"truth": "raw", "pred": dataset.pred_ids}
-    known = ENCODINGS if dataset.raw.preset else (*ENCODINGS, ONE_BASED)
+    known = (*ENCODINGS, ONE_BASED)
     choices: list[list[tuple[str, dict[str, str], bool]]] = []
     for side in SIDES:
         found, given = census.sides[side], base.options.get(f"{side}_ids")
@@ -92,6 +92,12 @@ def encodings(base: Guess, dataset: Dataset, census: Census) -> Iterator[Guess]:
         fitting = [
             ids for ids in ([given] if given else known) if _knows(dataset.labels(ids, ids), side, found)
         ]
+        if (
+            dataset.raw.preset
+            and {"raw", ONE_BASED} <= set(fitting)
+            and _are_one_based(dataset.raw, side, found)
+        ):
+            fitting.remove(ONE_BASED)
         fitting = fitting or [given or usual[side] or "index"]
         if not found.values:  # There is no prediction to tell by.
             fitting = [usual[side]] if usual[side] else list(ENCODINGS)
@@ -99,14 +105,32 @@ def encodings(base: Guess, dataset: Dataset, census: Census) -> Iterator[Guess]:
         for ids in fitting:
             # Greys that were saved as RGB go through the colour table unless the ids are named.
             is_silent = ids == usual[side] and "colors" not in found.traits
-            is_unusual = ids != usual[side] and (
-                usual[side] in fitting or (ids == ONE_BASED and len(fitting) > 1)
-            )
+            is_unusual = ids != usual[side] and usual[side] in fitting
+            if ids == ONE_BASED and not given:
+                is_unusual = not _ends_at_last_class(dataset.raw, side, found) and (
+                    len(fitting) > 1 or bool(dataset.raw.preset)
+                )
             words = "" if is_silent or given else f"if the {NOUNS[side]} holds {ids} ids"
             own.append((words, {} if is_silent else {f"{side}_ids": ids}, is_unusual))
         choices.append(own)
     for truth, pred in itertools.product(*choices):
         yield base.then(*truth).then(*pred)
+
+
+def _are_one_based(labels: Labels, side: str, found: SideCensus) -> bool:
+    """Whether a side's raw ids are the indices plus one anyway."""
+    raw = getattr(labels, f"{side}_map") or {}
+    return all(raw.get(value) == (value - 1 if 0 < value <= len(labels) else None) for value in found.values)
+
+
+def _ends_at_last_class(labels: Labels, side: str, found: SideCensus) -> bool:
+    """Whether values end just where one-based ids would, though a preset's raw ids go on much further."""
+    last = max(
+        (value for value, index in (getattr(labels, f"{side}_map") or {}).items() if index is not None),
+        default=0,
+    )
+    top = max(set(found.numbers) - {INDEX_VOID}, default=0)
+    return bool(labels.preset) and top == len(labels) and last > 1.5 * top
 
 
 def _knows(labels: Labels, side: str, found: SideCensus) -> bool:

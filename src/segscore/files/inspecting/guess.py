@@ -16,19 +16,27 @@ class Guess(NamedTuple):
     # Whether it is too unusual to offer, unless the two sides agree under it far better than otherwise.
     needs_proof: bool = False
 
-    # The errors that it gets round, which its conditions may refer to.
+    # The errors that it gets round, which its conditions may refer to, and what else to know about it.
     causes: tuple[str, ...] = ()
+    # Whether it drops pixels that may be a class, which hides errors. It is then only one reading of several.
+    needs_company: bool = False
 
     def then(self, words: str, options: Changes, needs_proof: bool = False) -> Guess:
         """The guess with more options. One that is None is taken away."""
         merged: dict[str, Any] = {k: v for k, v in {**self.options, **options}.items() if v is not None}
         conditions = (*self.conditions, words) if words else self.conditions
-        return Guess(merged, conditions, self.needs_proof or needs_proof, self.causes)
+        return self._replace(
+            options=merged, conditions=conditions, needs_proof=self.needs_proof or needs_proof
+        )
+
+    def noting(self, cause: str) -> Guess:
+        """The guess with one more sentence above its command."""
+        return self._replace(causes=(*self.causes, cause))
 
     def following(self, remedy: Remedy, error: Exception) -> Guess:
         """The guess after a remedy of the error that it led to."""
         cause = str(getattr(error, "cause", error)).partition(":\n")[0]
-        return self.then(remedy.words, remedy.options)._replace(causes=(*self.causes, cause))
+        return self.then(remedy.words, remedy.options).noting(cause)
 
 
 def ways_out(error: Exception, options: Collection[str]) -> list[Remedy]:

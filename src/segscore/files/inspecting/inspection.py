@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from segscore.files.inspecting import datasets
+from segscore.files.inspecting.agreement import examples
+from segscore.files.inspecting.arranging.layouts import Layout, find_layouts
+from segscore.files.inspecting.arranging.lining_up import Censuses, reading_of
 from segscore.files.inspecting.guess import Guess
-from segscore.files.inspecting.layouts import Layout, find_layouts, paired
-from segscore.files.inspecting.lining_up import Censuses, reading_of
 from segscore.files.inspecting.numberings import plain_guesses, why_no_classes
 from segscore.files.inspecting.objects import likely_ids
 from segscore.files.inspecting.panoptic import JsonFiles, json_files
 from segscore.files.inspecting.reading.census import Census
+from segscore.files.inspecting.renumbering import Renumbering, StoredNumbers
 from segscore.files.inspecting.trials import Trial, best, trials
 from segscore.files.options import AUTO, FileOptions, check_options
 from segscore.files.pairing.listing import Tree
 from segscore.files.pairing.pairs import Pairing
-from segscore.labels.scheme import NOUNS, SIDES
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES
 from segscore.support.errors import InputError, Remedy
 
 # Stands in for the classes while files are paired and read, which are the same under any number.
@@ -104,49 +107,69 @@ class _Search:
             if not isinstance(census, Census):
                 errors.append(census)
                 continue
-            results = [
-                each
-                for g in self._guesses(guess, census, layout)
-                for each in trials(g, census, layout.pairing)
-            ]
+            guesses, renumbering = self._guesses(guess, census, layout)
+            results = [each for one in guesses for each in trials(one, census, layout.pairing)]
             found |= {id(each): (each, census) for each in results if isinstance(each, Trial)}
-            errors.append(_why_not(census, results))
+            errors.append(_why_not(census, results, renumbering))
         chosen = best([trial for trial, _ in found.values()])
         for trial in chosen:
             if not findings.guesses:
                 findings.census = found[id(trial)][1]
             if (outcome := (trial.outcome, tuple(layout.pairing.pairs))) not in self._outcomes:
                 self._outcomes.add(outcome)
-                each_way = [trial.guess.then(way.conditions[0], way.options) for way in layout.ways]
-                findings.guesses += each_way or [trial.guess]
+                guess = trial.guess
+                if trial.confusions and len(chosen) == 1:
+                    guess = guess.noting(
+                        f"{examples(trial.confusions)}, which is taken for the model's error"
+                    )
+                findings.guesses += [guess.then(way.conditions[0], way.options) for way in layout.ways] or [
+                    guess
+                ]
         return None if chosen else errors[0]
 
-    def _guesses(self, base: Guess, census: Census, layout: Layout) -> Iterator[Guess]:
-        """What the values could mean."""
-        options = check_options(**base.options)
+    def _guesses(self, base: Guess, census: Census, layout: Layout) -> tuple[list[Guess], Renumbering | None]:
+        """What the values could mean; and without a dataset, how each side has numbers of its own."""
+        options, stored = check_options(**base.options), StoredNumbers(census)
+        renumbering = stored.renumbering()
         if options.dataset:
             guesses = list(datasets.encodings(base, options.dataset, census))
         else:
             ids = likely_ids(options, census.excerpts)
             guesses = list(ids.guesses(base)) if ids else []
             if not (ids and ids.is_sure):
-                guesses += [*plain_guesses(base, census), *datasets.by_values(base, census)]
-        yield from (guess for guess in guesses if self._reads_alike(guess, options, layout.pairing))
+                guesses += [*plain_guesses(base, census, renumbering), *datasets.by_values(base, census)]
+        checked = []
+        for guess in guesses:
+            one_based = [side for side in SIDES if guess.options.get(f"{side}_ids") == ONE_BASED]
+            if one_based and stored.share_a_background:
+                continue
+            if "truth" in one_based and stored.is_mostly_zero and not (renumbering and renumbering.step < 0):
+                # Where a preset's own 0 is void, so much of it is no surprise.
+                is_void = options.dataset and (options.dataset.raw.truth_map or {}).get(0, 0) is None
+                guess = guess._replace(needs_company=not is_void)
+            checked.append(self._reading_alike(guess, options, layout.pairing))
+        return list(filter(None, checked)), None if options.dataset else renumbering
 
-    def _reads_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> bool:
-        """Whether a guess leaves the pairs, and what is read of their files, as they were for the census."""
+    def _reading_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> Guess | None:
+        """The guess, if it leaves the pairs and what is read of their files as they were for the census.
+
+        Other ids may lose the dataset's names for files, and the guess then gets options for those.
+        """
         if guess.options.get("classes") == AUTO:
-            return not before.choices["pred"].scores
-        try:
+            return None if before.choices["pred"].scores else guess
+        with suppress(ValueError):
             now = check_options(**guess.options)
             if reading_of(now) != reading_of(before):
-                return False
-            return (
-                all(now.naming(s) == before.naming(s) for s in SIDES)
-                or paired(self._roots, guess).pairs == pairing.pairs
-            )
-        except ValueError:
-            return False
+                return None
+            if all(now.naming(side) == before.naming(side) for side in SIDES):
+                return guess
+            for layout in find_layouts(self._roots, guess, self._tree):
+                options = layout.guess.options
+                if layout.pairing.pairs == pairing.pairs and all(
+                    options.get(k) == v for k, v in guess.options.items()
+                ):
+                    return guess.then("", options)
+        return None
 
     def look_at_each_side(self) -> None:
         """Take the census of each side alone, for files that do not pair or do not line up."""
@@ -162,11 +185,16 @@ class _Search:
         self.findings.census = Census(sides, [], set()) if sides else None
 
 
-def _why_not(census: Census, results: list[Trial | ValueError]) -> Exception:
+def _why_not(census: Census, results: list[Trial | ValueError], renumbering: Renumbering | None) -> Exception:
     """The reason to give if none of these results of a census is offered."""
-    if refuted := [each for each in results if isinstance(each, Trial) and each.agreement.is_refuted]:
-        cause = f"the sides number their classes differently: {refuted[0].agreement.examples()}"
-        return InputError(cause, [Remedy("a labels file can give each side its own ids")])
+    tried = [each for each in results if isinstance(each, Trial)]
+    if not renumbering and (refuted := [each for each in tried if each.agreement.is_refuted]):
+        renumbering = Renumbering(refuted[0].confusions)
+    if renumbering and not why_no_classes(census):
+        own_ids = Remedy("a labels file can give each side its own ids")
+        return InputError(
+            renumbering.cause, [own_ids, Remedy("if the model is at fault, give eval the classes")]
+        )
     if why := why_no_classes(census):
         return ValueError(why)
     if errors := [each for each in results if isinstance(each, ValueError)]:

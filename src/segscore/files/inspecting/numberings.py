@@ -6,8 +6,11 @@ To know another kind of data, add its guess to `plain_guesses`, or its cause to
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from segscore.backends.errors.readings import (
     MOST_LEVELS,
@@ -19,6 +22,8 @@ from segscore.backends.errors.readings import (
 )
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.reading.census import Census, SideCensus
+from segscore.files.inspecting.reading.tally import has_data
+from segscore.files.inspecting.renumbering import Renumbering
 from segscore.files.options import AUTO
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, WHITES
 
@@ -57,17 +62,17 @@ def holds_scores(found: SideCensus) -> bool:
     return black + white > between and (is_rim or not likely_void(values))
 
 
-def plain_guesses(base: Guess, census: Census) -> Iterator[Guess]:
+def plain_guesses(base: Guess, census: Census, renumbering: Renumbering | None) -> Iterator[Guess]:
     """The guesses that need no preset and no label list, the simplest first."""
     if any(found.colors for found in census.sides.values()):
         return
     values = {side: census.sides[side].numbers for side in SIDES}
     is_soft = _has_many_more_levels(values["pred"], values["truth"])
     if not why_no_classes(census) and not (is_soft and values["pred"][-1] > 127):
-        yield from _numbered(base, census, values["truth"], values["pred"])
+        yield from _numbered(base, census, values["truth"], values["pred"], renumbering)
     if not {"one-hot", "photograph"} & census.sides["truth"].traits:
         yield from _two_classes(base, census, values)
-        yield from _two_levels(base, values)
+        yield from _two_levels(base, census, values)
         yield from _mixed_foregrounds(base, census)
 
 
@@ -106,16 +111,33 @@ def _two_classes(base: Guess, census: Census, values: Mapping[str, list[Any]]) -
     )
 
 
-def _two_levels(base: Guess, values: Mapping[str, list[Any]]) -> Iterator[Guess]:
-    """Two other values on each side, such as 0 and 2 against 1 and 2, or -1 and 1."""
+def _two_levels(base: Guess, census: Census, values: Mapping[str, list[Any]]) -> Iterator[Guess]:
+    """Two other values on each side, such as 0 and 2 against 1 and 2, or -1 and 1.
+
+    Files from several sources may each have a background of their own.
+    """
     truth, pred = (values[side] for side in SIDES)
-    if len(truth) == len(pred) == 2 and (truth[0] or pred[0]) and (truth != pred or truth[0] < 0):
+    if not all(_has_two_levels(census, side) for side in SIDES) or not (truth[-2] or pred[-2]):
+        return
+    if truth != pred or truth[0] < 0:
         options = {"classes": None, "binary": True} | {
-            THRESHOLDS[side]: max(values[side][0], 0) for side in SIDES
+            THRESHOLDS[side]: max(values[side][-2], 0) for side in SIDES
         }
         yield base.then(
-            "if the higher of each side's two values is the foreground", options, needs_proof=True
+            "if the higher of each file's two values is the foreground", options, needs_proof=True
         )
+
+
+def _has_two_levels(census: Census, side: str) -> bool:
+    """Whether a side has two values, or else each of its files has the highest and one of two others."""
+    values = census.sides[side].numbers
+    if len(values) != 3:
+        return len(values) == 2
+    held: dict[str, set[Any]] = defaultdict(set)
+    for pair, window in census.excerpts:
+        image = window.images[SIDES.index(side)]
+        held[pair.key].update(np.unique(image.first_channel[has_data(image)]).tolist())
+    return all(len(each) == 2 and values[-1] in each for each in held.values())
 
 
 def _mixed_foregrounds(base: Guess, census: Census) -> Iterator[Guess]:
@@ -137,7 +159,9 @@ def _is_black_and_grey(values: list[int]) -> bool:
     return len(values) == 2 and values[0] == 0 and are_grey_codes(values)
 
 
-def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) -> Iterator[Guess]:
+def _numbered(
+    base: Guess, census: Census, truth: list[int], pred: list[int], renumbering: Renumbering | None
+) -> Iterator[Guess]:
     """Each value is a class, or void, on both sides alike or with one of them counted from 1."""
     both = sorted({*truth, *pred})
     void = likely_void(both)
@@ -160,8 +184,12 @@ def _numbered(base: Guess, census: Census, truth: list[int], pred: list[int]) ->
     # Void beside one class, or several negative numbers that are predicted, are no void.
     if len(truth) > bool(void) and sum(value < 0 for value in census.sides["pred"].values) < 2:
         base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
-        yield from _alike(base, census.sides["truth"], truth, pred)
-        yield from _one_based(base, truth, pred)
+        # Ranges such as 1 to 8 and 0 to 7 get both readings, unless the pixels decide.
+        are_shifted = bool(pred) and truth[0] != pred[0]
+        if not renumbering or (are_shifted and not renumbering.is_shown):
+            yield from _alike(base, census.sides["truth"], truth, pred)
+        if not renumbering or are_shifted or renumbering.is_shown:
+            yield from _one_based(base, truth, pred)
 
 
 def _alike(base: Guess, found: SideCensus, truth: list[int], pred: list[int]) -> Iterator[Guess]:
@@ -182,7 +210,8 @@ def _alike(base: Guess, found: SideCensus, truth: list[int], pred: list[int]) ->
     for value in doubted:
         fewer = top if value == top and not is_sparse else classes
         ignore = sorted([*base.options.get("ignore", ()), value])
-        yield base.then(f"if {marks_void([value])}", {"classes": fewer, "ignore": ignore})
+        dropping = base.then(f"if {marks_void([value])}", {"classes": fewer, "ignore": ignore})
+        yield dropping._replace(needs_company=True)
 
 
 def _one_based(base: Guess, truth: list[int], pred: list[int]) -> Iterator[Guess]:

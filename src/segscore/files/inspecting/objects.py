@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 
 from segscore.backends.errors.readings import count_pairs, likely_void, marks_void
 from segscore.files.aligning.windows import AlignedWindow, WindowReader, plan_tasks
-from segscore.files.formats.image import StoredImage
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.reading.census import Excerpt
-from segscore.files.inspecting.reading.tally import tally
+from segscore.files.inspecting.reading.tally import numbers_of, tally
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import NOUNS, SIDES
@@ -70,7 +69,7 @@ def likely_ids(options: FileOptions, excerpts: Sequence[Excerpt]) -> LikelyIds |
     pairs = {each.pair.key: each.pair for each in excerpts}
     cells: dict[str, Counter[tuple[Any, Any]]] = defaultdict(Counter)
     for pair, window in excerpts:
-        truth, pred = (_numbers(image).ravel() for image in window.images[:2])
+        truth, pred = (numbers_of(image).ravel() for image in window.images[:2])
         cells[pair.key].update(count_pairs(truth, np.zeros_like(truth) if pair.is_missing else pred, ()))
     seen = [{cell[k] for own in cells.values() for cell in own} - {0} for k in range(2)]
     if any(isinstance(value, float) for value in seen[0] | seen[1]):
@@ -87,16 +86,6 @@ def likely_ids(options: FileOptions, excerpts: Sequence[Excerpt]) -> LikelyIds |
     if is_sure is None or not _are_blobs(options, fullest, which):
         return None
     return LikelyIds(SIDES[which], is_sure, is_alone, void[which])
-
-
-def _numbers(image: StoredImage) -> NDArray[Any]:
-    """A number for each pixel, which is 0 where there is no data. A grey is its level."""
-    values = image.first_channel
-    if image.colors:
-        red, green, blue = (np.nan_to_num(image.values[..., k]).astype(np.int64) for k in range(3))
-        values = red | (green ^ red) << 16 | (blue ^ red) << 32
-    has_data = (values == values) & (values != image.nodata) & (True if image.valid is None else image.valid)
-    return np.where(has_data, values, 0)
 
 
 def _matches(cells: Counter[tuple[Any, Any]]) -> dict[int, int]:
@@ -153,7 +142,7 @@ def _are_blobs(options: FileOptions, pairs: Sequence[Pair], which: int) -> bool:
     with closing(_windows(options, pairs)) as windows:
         for window in itertools.islice(windows, _WINDOWS):
             image = window.images[which]
-            numbers = np.atleast_1d(_numbers(image))
+            numbers = np.atleast_1d(numbers_of(image))
             values = np.setdiff1d(numbers[tally(image).each_value], [0])
             found += (_is_a_blob(numbers == value) for value in values[:: len(values) // _BLOBS + 1])
             if len(found) >= _BLOBS:

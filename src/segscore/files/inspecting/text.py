@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import os
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from segscore.backends.errors.readings import likely_void
+from segscore.files.inspecting.color_table import UNKNOWN_ID, color_table
 from segscore.files.inspecting.datasets import presets_by_value
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.inspection import Findings
@@ -237,14 +237,12 @@ def _no_command(found: Findings) -> str:
         "No command is sure to score these files:",
         *(f"  {printable(line)}" for line in text.split("\n  ")),
     ]
-    colors: Counter[tuple[int, ...]] = Counter()
-    for side in found.census.sides.values() if found.census else ():
-        colors.update(side.colors if side.is_complete else {})
-    if 0 < len(colors) <= _MOST_SHOWN:
+    if table := color_table(found.census) if found.census else []:
+        has_blanks = any(row.startswith(UNKNOWN_ID) for row in table)
+        wanted = f"your names, and an id for each {UNKNOWN_ID}," if has_blanks else "your names"
         lines += [
             "",
-            "Put your names in this table, save it as class_dict.csv beside the truth, and inspect again:",
+            f"Put {wanted} in this table, save it as class_dict.csv beside the truth, and inspect again:",
+            *(f"  {row}" for row in table),
         ]
-        rows = (f"  class {k},{','.join(map(str, color))}" for k, color in enumerate(sorted(colors)))
-        lines += ["  name,r,g,b", *rows]
     return "\n".join(lines)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from segscore.files.aligning.windows import Task
-from segscore.files.inspecting.agreement import Agreement
+from segscore.files.inspecting.agreement import Agreement, Overlaps
 from segscore.files.inspecting.auto import found_classes, reading_options
 from segscore.files.inspecting.guess import Guess, ways_out
 from segscore.files.inspecting.reading.census import Census
@@ -17,6 +17,7 @@ from segscore.files.pairing.pairs import Pairing
 from segscore.files.running.counting import StrayError, count_windows
 from segscore.files.running.merging import merge
 from segscore.files.running.survey import explained_by
+from segscore.labels.scheme import SIDES
 from segscore.scoring.means import mean_classes
 
 # The options of remedies that are followed, and how many in a row. Others are among the guesses already.
@@ -40,6 +41,7 @@ class Trial(NamedTuple):
     agreement: Agreement
     pixels: int  # How many of the kept pixels it scores.
     outcome: Hashable  # Equal for two guesses that give the same means.
+    confusions: dict[Any, Any]  # Those of `agreement`, with each class as the user knows it.
 
 
 def trials(
@@ -55,7 +57,12 @@ def trials(
     except ValueError as error:
         remedies = ways_out(error, _FOLLOWED) if steps else []
         for remedy in sorted(remedies, key=lambda each: each.options.get("nodata") == "none"):  # Tags first.
-            yield from trials(guess.following(remedy, error), census, pairing, steps - 1)
+            further = guess.following(remedy, error)
+            # A value that one file is tagged with may be a class in another.
+            ignored = set(remedy.options.get("ignore") or ()) - set(guess.options.get("ignore", ()))
+            if any(value in census.sides["truth"].values for value in ignored):
+                further = further._replace(needs_company=True)
+            yield from trials(further, census, pairing, steps - 1)
         yield error
 
 
@@ -82,16 +89,26 @@ def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
     matrix, truth = counts[:classes, :classes], counts[:classes, : classes + 1].sum(axis=1)
     if not truth.any():
         raise ValueError("no pixel of the truth is of any class")
-    names = labels.names
-    cells = {(names[t], names[p]): int(matrix[t, p]) for t, p in np.argwhere(matrix).tolist()}
+    cells = {(t, p): int(matrix[t, p]) for t, p in np.argwhere(matrix).tolist()}
+    agreement = Agreement.of(Overlaps(cells, len(pairs)))
     columns = np.column_stack([matrix.diagonal(), truth, matrix.sum(axis=0)])
     in_means = [tuple(row) for row in columns[sorted(mean_classes(labels, None))].tolist()]
     scored = tuple(sorted(row for row in in_means if any(row) or labels.absent != "skip"))
     # With no prediction to go by, its numbering shows only in the options.
     unseen = None if census.sides["pred"].values else (labels.pred_ids, labels.truth_ids)
-    return Trial(
-        guess, Agreement.of(cells), int(truth.sum()), (scored, labels.absent, unseen, options.uncovered)
-    )
+    outcome = scored, labels.absent, unseen, options.uncovered, guess.options.get("no_background")
+    confusions = {
+        _spelled(options, "truth", t): _spelled(options, "pred", p) for t, p in agreement.confusions.items()
+    }
+    return Trial(guess, agreement, int(truth.sum()), outcome, confusions)
+
+
+def _spelled(options: FileOptions, side: str, index: int) -> str:
+    """A class by its name if it has one, and otherwise by the value that a side stores."""
+    if options.source != "classes":
+        return repr(options.labels.names[index])
+    stored = getattr(options.labels, f"{side}_map") or {}
+    return str(next((value for value, each in stored.items() if each == index), index))
 
 
 def best(found: Sequence[Trial]) -> list[Trial]:
@@ -104,15 +121,24 @@ def best(found: Sequence[Trial]) -> list[Trial]:
     rivals = [each for each in standing if each in usual or each.agreement.found > 2]
     kept: dict[Hashable, Trial] = {}
     for trial in standing:
-        if not any(each.agreement.outdoes(trial.agreement) for each in rivals):
+        if not any(_outdoes(each, trial) for each in rivals):
             kept.setdefault(trial.outcome, trial)
-    return list(kept.values())
+    return [] if all(each.guess.needs_company for each in kept.values()) else list(kept.values())
+
+
+def _outdoes(trial: Trial, other: Trial) -> bool:
+    """A layer that has no error at all may be a copy of the other side, and so rules out no other layer."""
+    layers = [[each.guess.options.get(f"{side}_layer") for side in SIDES] for each in (trial, other)]
+    return trial.agreement.outdoes(other.agreement) and (trial.agreement.recall < 1 or layers[0] == layers[1])
 
 
 def _is_proved(trial: Trial, usual: Sequence[Trial]) -> bool:
     """Whether an unusual guess fits clearly better than the usual ones."""
-    # One that takes a class for void has lost the errors there, so it is no rival if another keeps them.
-    rivals = [each for each in usual if each.pixels >= trial.pixels] or usual
     own = trial.agreement
+    if own.kept > max(2, own.classes / 2) and all(each.agreement.is_refuted for each in usual):
+        return own.is_consistent
+    # One that takes a class for void has lost the errors there, so it is no rival if another keeps them.
+    rivals = [each for each in usual if each.pixels >= trial.pixels]
+    rivals = rivals or [each for each in usual if not each.guess.needs_company]
     is_better = all(own.is_far_above(each.agreement) for each in rivals) if rivals else own.found >= 2
     return is_better and own.is_consistent

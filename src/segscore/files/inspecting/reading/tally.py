@@ -125,6 +125,28 @@ def _distinct(numbers: NDArray[Any], weights: NDArray[np.intp]) -> list[tuple[An
     return list(zip(values, sums[used].astype(np.int64).tolist(), place[used].tolist(), strict=True))
 
 
+def has_data(image: StoredImage) -> NDArray[np.bool_]:
+    """Where a file says nothing of a gap."""
+    values = image.first_channel
+    is_tagged = False if image.colors else values == image.nodata
+    return np.asarray(
+        (values == values) & ~np.asarray(is_tagged) & (True if image.valid is None else image.valid)
+    )
+
+
+def numbers_of(image: StoredImage) -> NDArray[Any]:
+    """A number for each pixel, which is 0 where there is no data."""
+    values = image.first_channel
+    if image.colors:
+        values = color_number(*(np.nan_to_num(image.values[..., k]).astype(np.int64) for k in range(3)))
+    return np.where(has_data(image), values, 0)
+
+
+def color_number(red: Any, green: Any, blue: Any) -> Any:
+    """One number for a colour, or for each of many. A grey is its level."""
+    return red | (green ^ red) << 16 | (blue ^ red) << 32
+
+
 def looks_like_a_photograph(image: StoredImage) -> bool:
     """Whether many pixels are neither dark nor light, and differ from their neighbours."""
     flat = image.first_channel.ravel(order="K")

@@ -10,14 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from segscore.files.inspecting.arranging.one_folder import namings as namings_in_one_folder
 from segscore.files.inspecting.guess import Guess
-from segscore.files.inspecting.reading.peeking import has_photographs
+from segscore.files.inspecting.reading.peeking import has_photographs, layers_of
 from segscore.files.options import check_options
 from segscore.files.pairing.listing import Found, Tree
 from segscore.files.pairing.names import extension, stem
 from segscore.files.pairing.pairs import Pair, Pairing, find_pairs
 from segscore.files.pairing.patterns import ID
+from segscore.files.pairing.remedies import MISSING_WAYS
 from segscore.labels.dataset import read_text
+from segscore.labels.presets import built_in
 from segscore.support.errors import InputError
 
 _MOST_FAMILIES = 12
@@ -45,6 +48,10 @@ def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> l
     except InputError as error:
         failure = error
         remedies = [each for each in error.remedies if each.options and "list" not in each.options]
+    if truth and _share_a_folder(roots) and (failure or is_self_paired(layouts[0].pairing)):
+        has_layers = not failure and len(layers_of(layouts[0].pairing.pairs[0].truth)) > 1
+        if apart := _in_one_folder(roots, base, truth):
+            layouts, remedies = layouts * has_layers + apart, []
     # A dataset's own suffix tells the ids too, and its files go before any others beside them.
     remedies = [each for each in remedies if "truth_ids" in each.options] or remedies
     # By the options that name the files: the ways with missing predictions, if some are.
@@ -63,8 +70,45 @@ def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> l
     if not layouts:
         raise failure or ValueError(f"the files of {roots['truth']} cannot be told apart by their names")
     if len(layouts) > 1:
+        layouts = [each for each in layouts if not _is_of_objects(each)] or layouts
         layouts = [each for each in layouts if not has_photographs(first_pair(each.pairing))] or layouts[:1]
     return [_named(each) for each in layouts] if len(layouts) > 1 else layouts
+
+
+def is_self_paired(pairing: Pairing) -> bool:
+    """Whether each prediction is the very file of its truth."""
+    predicted = [pair for pair in pairing.pairs if not pair.is_missing]
+    return bool(predicted) and all(
+        os.path.realpath(pair.truth) == os.path.realpath(pair.pred) for pair in predicted
+    )
+
+
+def _share_a_folder(roots: Mapping[str, str]) -> bool:
+    return "pred" in roots and os.path.realpath(roots["truth"]) == os.path.realpath(roots["pred"])
+
+
+def _in_one_folder(roots: Mapping[str, str], base: Guess, tree: Tree) -> list[Layout]:
+    """Each way to take two kinds of a folder's files for the two sides."""
+    layouts = []
+    for choices in namings_in_one_folder(tree.masks):
+        for naming in choices:
+            with suppress(ValueError):
+                guess = base.then("", naming)
+                pairing = paired(roots, guess.then("", {"missing": "empty"}))
+                if not is_self_paired(pairing):
+                    lacks_some = any(pair.is_missing for pair in pairing.pairs)
+                    ways = [Guess({"missing": way}, (words,)) for way, words in MISSING_WAYS.items()]
+                    layouts.append(
+                        _with_missing(roots, guess, ways) if lacks_some else Layout(guess, pairing)
+                    )
+                    break
+    return layouts
+
+
+def _is_of_objects(layout: Layout) -> bool:
+    """Whether a side lies where VOC, and exports in its layout, keep what is no mask of classes."""
+    folders = {name for path in first_pair(layout.pairing).paths for name in Path(path).parts[-3:-1]}
+    return not folders.isdisjoint(built_in("voc").naming["truth", "raw"].skipped_folders)
 
 
 def first_pair(pairing: Pairing) -> Pair:

@@ -1,0 +1,1 @@
+"""Which files are the two sides, and the options under which they can be read and laid over each other."""
