@@ -16,10 +16,17 @@ from segscore.support.errors import Remedy
 from tests.helpers.masks import save
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH, counted
-from tests.remedies import array_cases, file_cases, layer_and_grid_cases, object_cases, soft_cases
+from tests.remedies import (
+    array_cases,
+    file_cases,
+    layer_and_grid_cases,
+    numbering_cases,
+    object_cases,
+    soft_cases,
+)
 from tests.remedies.following import python, remedies_in
 
-CASES = file_cases.CASES | layer_and_grid_cases.CASES | object_cases.CASES
+CASES = file_cases.CASES | layer_and_grid_cases.CASES | numbering_cases.CASES | object_cases.CASES
 
 
 @pytest.fixture(autouse=True)

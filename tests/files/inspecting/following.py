@@ -2,8 +2,11 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
+
+from tests.helpers.masks import save
 
 
 def commands(cli, *roots):
@@ -46,6 +49,13 @@ def with_void(truth, value=255):
     scored = np.ones(truth.shape, bool)
     scored[..., :2] = False
     return np.where(scored, truth, np.uint8(value) if value >= 0 else np.int16(value)), scored
+
+
+def write(truth, pred, ends=(".png", ".png"), **options):
+    for side, stack, end in zip(("gt", "out"), (truth, pred), ends, strict=True):
+        for k, values in enumerate(stack):
+            save(Path(side, f"{k}{end}"), values, **options)
+    return "gt", "out"
 
 
 def miou(truth, pred, over=None):

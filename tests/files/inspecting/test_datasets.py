@@ -130,6 +130,30 @@ def test_cityscapes_ids_under_other_names(cli):
     assert mious(cli, "gt", "raw") == pytest.approx([miou(ids, LABEL_IDS[pred]), right])
 
 
+@pytest.mark.parametrize("right", [0.85, 0.3])
+@pytest.mark.parametrize("side", ["truth", "pred"])
+def test_cityscapes_from_one(cli, side, right):
+    truth, pred = masks(19, right=right)
+    ids, scored = with_void(truth + 1, 0) if side == "truth" else with_void(LABEL_IDS[truth], 4)
+    for k in range(4):
+        save(Path(f"gt/ulm_{k}_gtFine_labelIds.png"), ids[k])
+        save(Path(f"gt/ulm_{k}_gtFine_color.png"), colors_of("cityscapes")[truth[k]])
+        save(Path(f"out/ulm_{k}_leftImg8bit.png"), pred[k] + (side == "pred"))
+    found = mious(cli, "gt", "out")
+    assert found[-1] == pytest.approx(miou(truth[scored], pred[scored]))
+    assert len(found) == 1 or right < 0.5
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_nuscenes_with_truth_that_was_mapped(cli, first):
+    truth, pred = masks(16)
+    stored, scored = with_void(truth + 1, 0)
+    for k in range(4):
+        save(Path(f"lidarseg/v1.0-mini/{k}ab_lidarseg.bin"), stored[k].ravel())
+        save(Path(f"out/{k}ab_lidarseg.bin"), pred[k].ravel() + first)
+    assert mious(cli, "lidarseg", "out") == pytest.approx([miou(truth[scored], pred[scored])])
+
+
 def test_cityscapes_with_a_stray_is_never_scored_as_plain_numbers(cli):
     truth, _ = masks(19)
     save(Path("gt/u_1_gtFine_labelIds.png"), with_void(LABEL_IDS[truth[0]], 77)[0])
@@ -191,6 +215,22 @@ def test_cvat(cli):
     Path("task/labelmap.txt").write_text("\n".join(["# label:color_rgb:parts:actions", *lines]))
     [result] = scores(cli, "task", "out")
     assert (result["miou"], result["classes"]) == (pytest.approx(miou(truth, pred)), ["background", "a", "b"])
+
+
+@pytest.mark.parametrize("pred", [["out"], []])
+def test_an_export_without_its_list_is_described_by_its_classes(cli, pred):
+    truth, predicted = masks(3)
+    colors = np.uint8([(0, 0, 0), (250, 50, 83), (51, 221, 255)])
+    for k in range(4):
+        save(Path(f"task/SegmentationClass/{k}.png"), colors[truth[k]])
+        save(Path(f"task/SegmentationObject/{k}.png"), colors_of("voc")[truth[k]])
+        save(Path(f"out/{k}.png"), predicted[k])
+    result = cli("inspect", "task", *pred)
+    assert (result.code, "(250, 50, 83)" in result.out, "SegmentationObject" in result.out) == (
+        1,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize("right", [0.85, 0])

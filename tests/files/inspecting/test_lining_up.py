@@ -1,11 +1,12 @@
 """Files that need a layer, an argmax, another order of axes or another grid before they can be scored."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.files.inspecting.following import commands, masks, miou, mious, photograph, scores
+from tests.files.inspecting.following import commands, masks, miou, mious, photograph, scores, write
 from tests.helpers.masks import UTM, save
 from tests.helpers.needs import need, real_data
 
@@ -52,6 +53,64 @@ def test_scores_per_class(cli, form, classes):
                 values.transpose(2, 0, 1) if form == "first" else values,
             )
     assert mious(cli, "gt", "out") == pytest.approx([miou(truth, pred)])
+
+
+@pytest.mark.parametrize("end", [".nrrd", ".mha"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_scores_as_the_components_of_voxels(cli, end, classes):
+    truth, pred = masks(classes, samples=2, shape=(8, 10, 12))
+    assert mious(cli, *write(truth, probabilities(pred, classes), [end] * 2)) == pytest.approx(
+        [miou(truth, pred)]
+    )
+
+
+@pytest.mark.parametrize("has_list", [True, False])
+@pytest.mark.parametrize("regions", [([1, 2, 3], [2, 3], [3]), ([1], [2], [3])])
+def test_probabilities_of_regions_are_not_those_of_classes(cli, regions, has_list):
+    truth, pred = masks(4, samples=2, shape=(8, 10, 12))
+    Path("out").mkdir()
+    for k in range(2):
+        save(Path(f"gt/{k}.nii.gz"), truth[k])
+        inside = np.stack([np.isin(pred[k].T, each) for each in regions])
+        noise = np.random.default_rng(k).random(inside.shape)
+        np.savez(f"out/{k}.npz", probabilities=np.float32(0.9 * inside + 0.1 * noise))
+    if has_list:
+        labels = {"background": 0, **dict(zip("abc", regions, strict=True))}
+        Path("dataset.json").write_text(json.dumps({"labels": labels}))
+    assert commands(cli, "gt", "out") == []
+    assert "3 probabilities along axis 0 that overlap or leave out the" in cli("inspect", "gt", "out").out
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_scores_at_a_lower_resolution(cli, axis):
+    scores = np.moveaxis(probabilities(PRED[:, ::2, ::2], 5), -1, axis + 1)
+    assert mious(cli, *write(TRUTH, scores, [".png", ".npy"])) == pytest.approx([RIGHT])
+
+
+def test_no_number_of_classes_is_made_up(cli):
+    result = cli("inspect", *write(TRUTH, np.ones((4, 3, 5, 6, 8), np.float32), [".png", ".npy"]))
+    assert (result.code, "an axis with one for each class," in result.out) == (1, True)
+
+
+def test_a_segmentation_that_slicer_cropped(cli):
+    truth, pred = (np.pad(each[0], 4) for each in masks(3, shape=(8, 10, 12)))
+    truth[0, 0, 0] = 1
+    at_crop = np.eye(4)
+    at_crop[:3, 3] = 4
+    files = save(Path("a.nii.gz"), truth), save(Path("b.seg.nrrd"), pred[4:-4, 4:-4, 4:-4], affine=at_crop)
+    assert mious(cli, *files)[0] == pytest.approx(miou(truth, pred, [1, 2]))
+    assert [words[words.index("--uncovered") + 1] for words in commands(cli, *files)] == [
+        "miss",
+        "miss",
+        "drop",
+    ]
+
+
+def test_a_raster_that_covers_a_part_of_the_truth(cli):
+    files = save(Path("a.tif"), TRUTH[0], **UTM), save(Path("b.tif"), PRED[0, :, 4:], **shifted(4))
+    missed = np.hstack([np.full((24, 4), -1), PRED[0, :, 4:]])
+    assert mious(cli, *files) == pytest.approx([miou(TRUTH[0], missed)])
+    assert "--uncovered drop" in cli("inspect", *files).out
 
 
 def test_the_array_that_agrees_is_chosen(cli):

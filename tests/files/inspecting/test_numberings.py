@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.files.inspecting.following import commands, masks, miou, mious, photograph, scores, with_void
+from tests.files.inspecting.following import (
+    commands,
+    masks,
+    miou,
+    mious,
+    photograph,
+    scores,
+    with_void,
+    write,
+)
 from tests.helpers.masks import UTM, optimised, save, with_palette
 
 TRUTH, PRED = masks(5)
@@ -22,13 +31,6 @@ NOISE = np.random.default_rng(0).random(FOUND.shape)
 SOFT = (FOUND + NOISE * 0.98 + 0.01) / 2
 POOR = masks(5, right=0)[1]
 GREYS = np.uint8([0, 60, 120, 180, 255])
-
-
-def write(truth, pred, ends=(".png", ".png"), **options):
-    for side, stack, end in zip(("gt", "out"), (truth, pred), ends, strict=True):
-        for k, values in enumerate(stack):
-            save(Path(side, f"{k}{end}"), values, **options)
-    return "gt", "out"
 
 
 CASES = {

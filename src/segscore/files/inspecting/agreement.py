@@ -107,7 +107,7 @@ class Agreement(NamedTuple):
         """
         return (
             len(self.renumbered) >= max(2, self.found)
-            or len(self.moved) >= max(3, self.kept, self.classes / 2)
+            or len(self.moved) >= max(3, self.kept, 0.75 * self.classes)
             or (bool(self.swapped) and not self.is_consistent)
         )
 
@@ -124,6 +124,10 @@ class Agreement(NamedTuple):
     def is_far_above(self, other: Agreement) -> bool:
         """Whether its recall is higher by more than chance, or one class of three, could make it."""
         return self.recall > max(1.6 * other.recall, other.recall + 0.15)
+
+    def mends(self, other: Agreement) -> bool:
+        """Whether it gains by putting right a confusion, which could also be the model's."""
+        return bool(other.renumbered) and not other.is_refuted and self.recall > other.recall + 0.15
 
     def outdoes(self, other: Agreement) -> bool:
         """Whether this reading is clearly the better one.

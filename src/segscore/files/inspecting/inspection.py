@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from segscore.files.inspecting import datasets
 from segscore.files.inspecting.agreement import examples
-from segscore.files.inspecting.arranging.layouts import Layout, find_layouts
+from segscore.files.inspecting.arranging.layouts import Layout, find_layouts, with_same_pairs
 from segscore.files.inspecting.arranging.lining_up import Censuses, reading_of
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.numberings import plain_guesses, why_no_classes
@@ -151,25 +150,17 @@ class _Search:
         return list(filter(None, checked)), None if options.dataset else renumbering
 
     def _reading_alike(self, guess: Guess, before: FileOptions, pairing: Pairing) -> Guess | None:
-        """The guess, if it leaves the pairs and what is read of their files as they were for the census.
-
-        Other ids may lose the dataset's names for files, and the guess then gets options for those.
-        """
+        """The guess, if it can leave the pairs and what is read of them as they were for the census."""
         if guess.options.get("classes") == AUTO:
             return None if before.choices["pred"].scores else guess
-        with suppress(ValueError):
+        try:
             now = check_options(**guess.options)
-            if reading_of(now) != reading_of(before):
-                return None
-            if all(now.naming(side) == before.naming(side) for side in SIDES):
-                return guess
-            for layout in find_layouts(self._roots, guess, self._tree):
-                options = layout.guess.options
-                if layout.pairing.pairs == pairing.pairs and all(
-                    options.get(k) == v for k, v in guess.options.items()
-                ):
-                    return guess.then("", options)
-        return None
+        except ValueError:
+            return None
+        if reading_of(now) != reading_of(before):
+            return None
+        lost = {side: before.naming(side) for side in SIDES if now.naming(side) != before.naming(side)}
+        return with_same_pairs(self._roots, guess, lost, pairing) if lost else guess
 
     def look_at_each_side(self) -> None:
         """Take the census of each side alone, for files that do not pair or do not line up."""

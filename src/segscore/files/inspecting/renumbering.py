@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -76,18 +77,19 @@ class StoredNumbers:
         agreement = Agreement.of(overlaps)
         moved = agreement.moved
         for step in (-1, 1):
-            shifted = {t: p for t, p in overlaps.partners.items() if p == t + step}
-            if len(shifted.keys() & moved) > 1 and 3 * len(shifted) >= 2 * len(overlaps.partners):
+            if shifted := self._shifted(step):
                 return Renumbering(shifted, step=step)
         # Among a few pixels, any two values may lie on each other by chance.
         are_nested = set(truth) <= set(pred) or set(pred) <= set(truth)
         if agreement.is_refuted and (moved or not are_nested):
             return Renumbering(agreement.confusions)
         # Tools that want 0 to N-1 close the gaps between a dataset's ids, or that of a class they leave out.
-        if any(
-            (_is_a_row(pred) and t not in pred) or (_is_a_row(truth) and p not in truth)
+        closes_a_gap = (
+            (_is_a_row(pred) and t not in pred and overlaps.correlation(p, p) < overlaps.chance / 2)
+            or (_is_a_row(truth) and p not in truth and overlaps.correlation(t, t) < overlaps.chance / 2)
             for t, p in moved.items()
-        ):
+        )
+        if any(closes_a_gap):
             return Renumbering(moved)
         if overlaps.cells and len(truth) == len(pred) and _is_a_row(truth) != _is_a_row(pred):
             ranked = {t: p for t, p in zip(truth, pred, strict=True) if t != p}
@@ -97,6 +99,21 @@ class StoredNumbers:
             ):
                 return Renumbering(ranked, is_shown=False)
         return None
+
+    def _shifted(self, step: int) -> dict[Any, Any]:
+        """The values that the prediction has with this added, if it has most of them so."""
+        overlaps, truth, pred = self._overlaps, self._truth, self._pred
+        shifted = {t: p for t, p in sorted(overlaps.partners.items()) if p == t + step}
+        if len(shifted.keys() & overlaps.moved()) > 1 and 3 * len(shifted) >= 2 * len(overlaps.partners):
+            return shifted
+        # Where the ranges speak for it too, all classes together may show what none does alone.
+        is_contradicted = len(overlaps.partners) >= max(2 * len(shifted), 2) or overlaps.partners.get(0) == 0
+        shifted = {value: value + step for value in truth if value + step in pred}
+        if is_contradicted or len(shifted) < 3 or truth[-1] + step != pred[-1]:
+            return {}
+        together = sum(overlaps.correlation(*each) for each in shifted.items())
+        as_stored = sum(overlaps.correlation(value, value) for value in truth)
+        return shifted if together > max(overlaps.chance * math.sqrt(len(shifted)), 2 * as_stored) else {}
 
 
 def _is_a_row(values: list[Any]) -> bool:

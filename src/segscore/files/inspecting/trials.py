@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segscore.backends.errors.readings import likely_void, whole_numbers
 from segscore.files.aligning.windows import Task
 from segscore.files.inspecting.agreement import Agreement, Overlaps
 from segscore.files.inspecting.auto import found_classes, reading_options
@@ -19,6 +20,7 @@ from segscore.files.running.merging import merge
 from segscore.files.running.survey import explained_by
 from segscore.labels.scheme import SIDES
 from segscore.scoring.means import mean_classes
+from segscore.support.errors import Remedy
 
 # The options of remedies that are followed, and how many in a row. Others are among the guesses already.
 _FOLLOWED = (
@@ -57,13 +59,26 @@ def trials(
     except ValueError as error:
         remedies = ways_out(error, _FOLLOWED) if steps else []
         for remedy in sorted(remedies, key=lambda each: each.options.get("nodata") == "none"):  # Tags first.
-            further = guess.following(remedy, error)
-            # A value that one file is tagged with may be a class in another.
-            ignored = set(remedy.options.get("ignore") or ()) - set(guess.options.get("ignore", ()))
-            if any(value in census.sides["truth"].values for value in ignored):
-                further = further._replace(needs_company=True)
-            yield from trials(further, census, pairing, steps - 1)
+            if further := _following(guess, remedy, error, census):
+                yield from trials(further, census, pairing, steps - 1)
         yield error
+
+
+def _following(guess: Guess, remedy: Remedy, error: ValueError, census: Census) -> Guess | None:
+    """The guess after a remedy. That speaks of one file, and other files may have other no-data tags."""
+    further = guess.following(remedy, error)
+    tags = {tag for side in census.sides.values() for tag in side.gaps if tag not in (None, "nan")}
+    if dropped := tags.intersection(remedy.options.get("ignore") or ()).difference(
+        guess.options.get("ignore", ())
+    ):
+        is_untagged_too = not dropped.isdisjoint(census.sides["truth"].values)
+        return None if is_untagged_too else further._replace(needs_company=True)
+    if remedy.options.get("nodata") == "none" and len(tags) > 1:
+        # Those that are no class would be scored too, unless they are named.
+        void = likely_void({*tags, *(value for side in census.sides.values() for value in side.numbers)})
+        kept = tags.intersection(void) if tags.difference(void) else set()
+        return None if len(kept) > 1 else further.then("", {"nodata": whole_numbers(kept)[0]} if kept else {})
+    return further
 
 
 def _options(guess: Guess, census: Census) -> FileOptions:
@@ -140,5 +155,9 @@ def _is_proved(trial: Trial, usual: Sequence[Trial]) -> bool:
     # One that takes a class for void has lost the errors there, so it is no rival if another keeps them.
     rivals = [each for each in usual if each.pixels >= trial.pixels]
     rivals = rivals or [each for each in usual if not each.guess.needs_company]
-    is_better = all(own.is_far_above(each.agreement) for each in rivals) if rivals else own.found >= 2
+    is_better = (
+        all(own.is_far_above(each.agreement) or own.mends(each.agreement) for each in rivals)
+        if rivals
+        else own.found >= 2
+    )
     return is_better and own.is_consistent

@@ -67,7 +67,7 @@ def _are_of_regions(values: NDArray[Any], axis: int) -> bool:
     planes = np.moveaxis(values, axis, 0)
     pixels = math.prod(planes.shape[1:])
     some = np.random.default_rng(0).integers(pixels, size=_LOOKED_AT)
-    scores = planes[(slice(None), *np.unravel_index(some, planes.shape[1:]))].astype(float)
+    scores = np.array([plane[np.unravel_index(some, plane.shape)] for plane in planes], float)
     scores = scores[:, np.isfinite(scores).all(axis=0)]
     if not scores.size or scores.min() < 0 or scores.max() > 1:
         return False

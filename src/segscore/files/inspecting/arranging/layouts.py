@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections import Counter
@@ -19,7 +20,7 @@ from segscore.files.pairing.names import extension, stem
 from segscore.files.pairing.pairs import Pair, Pairing, find_pairs
 from segscore.files.pairing.patterns import ID
 from segscore.files.pairing.remedies import MISSING_WAYS
-from segscore.labels.dataset import read_text
+from segscore.labels.dataset import Naming, read_text
 from segscore.labels.presets import built_in
 from segscore.support.errors import InputError
 
@@ -75,6 +76,26 @@ def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> l
     return [_named(each) for each in layouts] if len(layouts) > 1 else layouts
 
 
+def with_same_pairs(
+    roots: Mapping[str, str], guess: Guess, lost: Mapping[str, Naming], pairing: Pairing
+) -> Guess | None:
+    """The guess, with any options that it needs to give these pairs.
+
+    Under other ids, a dataset has other names for a side's files, or none. `lost` has the earlier ones.
+    """
+    choices = []
+    for side, naming in lost.items():
+        own = [{f"{side}_suffix": suffix} for suffix in naming.suffixes if suffix]
+        own += [{f"{side}_pattern": f"{naming.folder}/{ID}"}] if naming.folder else []
+        choices.append([{}, *own])
+    for options in itertools.product(*choices):
+        named = guess.then("", {name: value for each in options for name, value in each.items()})
+        with suppress(ValueError):
+            if paired(roots, named).pairs == pairing.pairs:
+                return named
+    return None
+
+
 def is_self_paired(pairing: Pairing) -> bool:
     """Whether each prediction is the very file of its truth."""
     predicted = [pair for pair in pairing.pairs if not pair.is_missing]
@@ -91,17 +112,16 @@ def _in_one_folder(roots: Mapping[str, str], base: Guess, tree: Tree) -> list[La
     """Each way to take two kinds of a folder's files for the two sides."""
     layouts = []
     for choices in namings_in_one_folder(tree.masks):
-        for naming in choices:
+        found = []
+        for guess in (base.then("", naming) for naming in choices):
             with suppress(ValueError):
-                guess = base.then("", naming)
-                pairing = paired(roots, guess.then("", {"missing": "empty"}))
-                if not is_self_paired(pairing):
-                    lacks_some = any(pair.is_missing for pair in pairing.pairs)
-                    ways = [Guess({"missing": way}, (words,)) for way, words in MISSING_WAYS.items()]
-                    layouts.append(
-                        _with_missing(roots, guess, ways) if lacks_some else Layout(guess, pairing)
-                    )
-                    break
+                found.append(Layout(guess, paired(roots, guess.then("", {"missing": "empty"}))))
+        # A choice that takes the predictions for truths too has more samples.
+        if apart := [each for each in found if not is_self_paired(each.pairing)]:
+            layout = min(apart, key=lambda each: len(each.pairing.pairs))
+            ways = [Guess({"missing": way}, (words,)) for way, words in MISSING_WAYS.items()]
+            lacks_some = any(pair.is_missing for pair in layout.pairing.pairs)
+            layouts.append(_with_missing(roots, layout.guess, ways) if lacks_some else layout)
     return layouts
 
 
