@@ -72,6 +72,7 @@ CASES = {
     "a trimap": (with_void(OBJECT * 255, 128)[0], FOUND * 255, [TWO_WITH_VOID]),
     "soft": (OBJECT * 255, (SOFT * 256).astype(np.uint8), [TWO]),
     "soft against 1 and void": (with_void(OBJECT)[0], (SOFT * 256).astype(np.uint8), [TWO_WITH_VOID]),
+    "a few greys at the rim": (OBJECT * 255, np.where(NOISE < 0.1, FOUND * 127 + 64, FOUND * 255), [TWO]),
     "soft in 16 bits": (OBJECT, (SOFT * 65536).astype(np.uint16), [TWO]),
     "smoothed truth": (
         np.where(NOISE < 0.03, (OBJECT + NOISE * 30) * 128, OBJECT * 255).astype(np.uint8),

@@ -19,6 +19,7 @@ OTHER_NUMBERS = {
     "two classes merged": ([0, 1, 2, 3], [0, 1, 1, 2], "the truth's 3 is the prediction's 2"),
     "a gap in the prediction": ([0, 1, 2], [0, 2, 3], "the truth's 2 is the prediction's 3"),
     "two of eight swapped": (range(8), [0, 1, 2, 5, 4, 3, 6, 7], "the truth's 5 is the prediction's 3"),
+    "a trimap": ([2, 1, 3], [0, 1, 1], "the truth's 2 is the prediction's 0"),
     "codes against indices": ([0, 10, 20, 30], [0, 1, 2, 3], "the truth's 10 is the prediction's 1"),
 }
 
@@ -79,7 +80,7 @@ def test_auto_refuses_truth_from_one_with_void(cli, right):
 @pytest.mark.parametrize("right", [0.85, 0.3, 0])
 def test_auto_refuses_a_gap_that_only_one_side_has(cli, right):
     write(*numbered([0, 1, 2, 4], [0, 1, 2, 3], right))
-    with pytest.raises(segscore.InputError, match=r"the truth's 4 (is|would be) the prediction's 3"):
+    with pytest.raises(segscore.InputError, match=r"the truth's 4 is the prediction's 3"):
         auto()
 
 
@@ -88,6 +89,22 @@ def test_auto_refuses_a_gap_that_only_one_side_has(cli, right):
 def test_an_honest_model_is_scored_however_weak(cli, pred_ids, right):
     truth, pred = numbered([0, 1, 2, 3], pred_ids, right)
     assert mious(cli, *write(truth, pred))[0] == auto() == pytest.approx(miou(truth, pred))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_classes_against_one_foreground(cli, side):
+    sides = masks(4)
+    merged = miou(*(each > 0 for each in sides), [False, True])
+    sides[side] = np.uint8(sides[side] > 0)
+    found = mious(cli, *write(*sides))
+    assert [found[0], found[-1]] == pytest.approx([miou(*sides), merged])
+
+
+def test_a_prediction_that_shows_nothing_is_said_to(cli):
+    for right in (0, 0.3):
+        assert ("hardly better than chance" in cli("inspect", *write(*masks(4, right=right))).out) == (
+            right == 0
+        )
 
 
 def test_sparse_labels_from_one_are_mostly_void(cli):

@@ -18,7 +18,7 @@ class Guess(NamedTuple):
 
     # The errors that it gets round, which its conditions may refer to, and what else to know about it.
     causes: tuple[str, ...] = ()
-    # Whether it drops pixels that may be a class, which hides errors. It is then only one reading of several.
+    # Whether it is only ever one reading of several, as where it hides errors by dropping or merging classes.
     needs_company: bool = False
 
     def then(self, words: str, options: Changes, needs_proof: bool = False) -> Guess:

@@ -116,11 +116,7 @@ class _Search:
                 findings.census = found[id(trial)][1]
             if (outcome := (trial.outcome, tuple(layout.pairing.pairs))) not in self._outcomes:
                 self._outcomes.add(outcome)
-                guess = trial.guess
-                if trial.confusions and len(chosen) == 1:
-                    guess = guess.noting(
-                        f"{examples(trial.confusions)}, which is taken for the model's error"
-                    )
+                guess = _with_doubts(trial) if len(chosen) == 1 and "pred" in self._roots else trial.guess
                 findings.guesses += [guess.then(way.conditions[0], way.options) for way in layout.ways] or [
                     guess
                 ]
@@ -174,6 +170,18 @@ class _Search:
             if isinstance(census := next(self._censuses.under(_NO_DATASET, pairing))[1], Census):
                 sides[side] = census.sides["truth"]
         self.findings.census = Census(sides, [], set()) if sides else None
+
+
+def _with_doubts(trial: Trial) -> Guess:
+    """The guess of a trial that has no rival, with what speaks against it."""
+    if trial.confusions:
+        return trial.guess.noting(f"{examples(trial.confusions)}, which is taken for the model's error")
+    if not (trial.agreement.kept or trial.agreement.found) and trial.agreement.classes > 1:
+        doubt = (
+            "the prediction is hardly better than chance, so nothing shows that the sides are numbered alike"
+        )
+        return trial.guess.noting(doubt)
+    return trial.guess
 
 
 def _why_not(census: Census, results: list[Trial | ValueError], renumbering: Renumbering | None) -> Exception:

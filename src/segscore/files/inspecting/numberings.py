@@ -80,13 +80,20 @@ def _has_many_more_levels(values: list[Any], other: list[Any]) -> bool:
     return len(values) > MOST_LEVELS and len(set(other) - set(likely_void(other))) <= 2
 
 
+def _is_smoothed(pred: list[Any], truth: list[Any]) -> bool:
+    """Whether a prediction's values other than 0 are greys, as between the black and the white of a mask."""
+    if _has_many_more_levels(pred, truth):
+        return bool(pred[-1] > 127)
+    return len(pred) > 1 and pred[-1] in WHITES and are_grey_codes([0, *pred]) and len(set(truth) - {0}) == 1
+
+
 def _two_classes(base: Guess, census: Census, values: Mapping[str, list[Any]]) -> Iterator[Guess]:
     """A background of 0, and on each side one foreground value or else scores."""
     options: dict[str, Any] = {"classes": None, "binary": True}
     words = []
     for side in SIDES:
         own = [value for value in values[side] if value]
-        is_soft = side == "pred" and _has_many_more_levels(own, values["truth"]) and own[-1] > 127
+        is_soft = side == "pred" and _is_smoothed(own, values["truth"])
         if holds_scores(census.sides[side]) or is_soft:
             options[THRESHOLDS[side]] = threshold = threshold_for(values[side])
             if own and threshold >= own[-1]:
@@ -184,12 +191,22 @@ def _numbered(
     # Void beside one class, or several negative numbers that are predicted, are no void.
     if len(truth) > bool(void) and sum(value < 0 for value in census.sides["pred"].values) < 2:
         base = base.then(f"if {marks_void(void)}", {"ignore": void}) if void else base
-        # Ranges such as 1 to 8 and 0 to 7 get both readings, unless the pixels decide.
-        are_shifted = bool(pred) and truth[0] != pred[0]
-        if not renumbering or (are_shifted and not renumbering.is_shown):
-            yield from _alike(base, census.sides["truth"], truth, pred)
-        if not renumbering or are_shifted or renumbering.is_shown:
+        if not (renumbering and renumbering.is_certain):
+            alike = base._replace(needs_company=base.needs_company or bool(renumbering))
+            yield from _alike(alike, census.sides["truth"], truth, pred)
+        # Where both start at 0, it takes the pixels to tell a shift from a gap.
+        if not renumbering or renumbering.is_certain or truth[0] != pred[0]:
             yield from _one_based(base, truth, pred)
+        yield from _merged(base, truth, pred)
+
+
+def _merged(base: Guess, truth: list[int], pred: list[int]) -> Iterator[Guess]:
+    """One side has only a foreground, where the other tells several classes apart."""
+    for side, own, other in (("truth", truth, pred), ("pred", pred, truth)):
+        if other == [0, 1] and len(own) > 2 and own[0] == 0 and "pred_axis" not in base.options:
+            options = {"classes": None, "binary": True, THRESHOLDS[side]: 0}
+            merged = base.then(f"if all classes of the {NOUNS[side]} but 0 are one foreground", options)
+            yield merged._replace(needs_company=True)
 
 
 def _alike(base: Guess, found: SideCensus, truth: list[int], pred: list[int]) -> Iterator[Guess]:

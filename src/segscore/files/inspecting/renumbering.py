@@ -19,18 +19,13 @@ class Renumbering(NamedTuple):
     """How the sides number their classes differently."""
 
     pairs: dict[Any, Any]  # From some values of the truth to those of the prediction.
-    is_shown: bool = True  # Whether the pixels show it, and not just which values there are.
+    is_certain: bool = True  # If not, a poor model could explain it too.
     step: int = 0  # What the prediction adds to each value, if that is all.
 
     @property
     def cause(self) -> str:
-        if self.is_shown:
-            return f"the sides number their classes differently: {examples(self.pairs)}"
-        truth, pred = next(reversed(self.pairs.items()))
-        return (
-            "the sides seem to number their classes differently: each has as many values, but only one has "
-            f"0 to N-1, so that the truth's {truth} would be the prediction's {pred}"
-        )
+        verb = "number" if self.is_certain else "seem to number"
+        return f"the sides {verb} their classes differently: {examples(self.pairs)}"
 
 
 def stored_overlaps(census: Census, void: Collection[Any] = ()) -> Overlaps:
@@ -57,7 +52,8 @@ class StoredNumbers:
             void = likely_void({*sides[0].numbers, *sides[1].numbers})
         self._truth, self._pred = ([v for v in side.numbers if v not in void] for side in sides)
         self._overlaps = stored_overlaps(census, void) if are_ids else Overlaps({}, 0)
-        self.is_mostly_zero = max(self._truth, key=sides[0].values.__getitem__, default=None) == 0
+        self._commonest = max(self._truth, key=sides[0].values.__getitem__, default=None)
+        self.is_mostly_zero = self._commonest == 0
 
     @property
     def share_a_background(self) -> bool:
@@ -97,7 +93,14 @@ class StoredNumbers:
             if agreement.kept < 2 or all(
                 overlaps.correlation(*each) > overlaps.chance / 2 for each in ranked.items()
             ):
-                return Renumbering(ranked, is_shown=False)
+                return Renumbering(ranked, is_certain=False)
+        # Hardly a model gives most of the truth a class that no truth has.
+        if (
+            (lies_on := agreement.confusions.get(self._commonest)) is not None
+            and lies_on not in truth
+            and self._commonest not in pred
+        ):
+            return Renumbering({self._commonest: lies_on}, is_certain=False)
         return None
 
     def _shifted(self, step: int) -> dict[Any, Any]:

@@ -134,6 +134,7 @@ def best(found: Sequence[Trial]) -> list[Trial]:
     ]
     # With two classes, what an unusual guess puts right may be just one confusion of the model's.
     rivals = [each for each in standing if each in usual or each.agreement.found > 2]
+    rivals = [each for each in rivals if not each.guess.needs_company]
     kept: dict[Hashable, Trial] = {}
     for trial in standing:
         if not any(_outdoes(each, trial) for each in rivals):

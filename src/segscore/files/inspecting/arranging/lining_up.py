@@ -72,7 +72,7 @@ class Censuses:
             return
         if isinstance(census, ValueError) and not further:
             followed = [guess.following(remedy, census) for remedy in ways_out(census, _FOLLOWED)]
-            further = _with_layers(guess, census, pairing) or followed
+            further = _with_layers(guess, census, pairing) or [_as_scaled(each, guess) for each in followed]
         for each in further if steps else ():
             yield from self.under(each, pairing, steps - 1)
         if not (further and steps):
@@ -80,6 +80,12 @@ class Censuses:
                 guess,
                 census if options.dataset or options.choices["pred"].scores else _without_count(census),
             )
+
+
+def _as_scaled(guess: Guess, before: Guess) -> Guess:
+    """The guess, with what a new `resize` assumes."""
+    is_new = "resize" in guess.options and "resize" not in before.options
+    return guess.then("if the prediction was not padded or cropped" * is_new, {})
 
 
 def _without_count(found: Census | ValueError) -> Census | ValueError:
