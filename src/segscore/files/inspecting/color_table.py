@@ -8,7 +8,6 @@ from segscore.backends.errors.readings import likely_void
 from segscore.files.inspecting.reading.census import Census
 from segscore.files.inspecting.reading.tally import color_number
 from segscore.files.inspecting.renumbering import stored_overlaps
-from segscore.labels.scheme import SIDES
 
 _MOST_COLORS = 40
 UNKNOWN_ID = "?"
@@ -24,16 +23,13 @@ def color_table(census: Census) -> list[str]:
     if not 0 < len(colors) <= _MOST_COLORS or not all(census.sides[side].is_complete for side in colored):
         return []
     cells = {color: ",".join(map(str, color)) for color in colors}
-    if len(colored) == len(SIDES):
+    values = [value for side, found in census.sides.items() if side not in colored for value in found.numbers]
+    if not values:
         return ["name,r,g,b", *(f"class {k},{cells[color]}" for k, color in enumerate(colors))]
-    [other] = set(SIDES).difference(colored)
-    values = census.sides[other].numbers if other in census.sides else []
     if len(values) > 2 * _MOST_COLORS or not all(isinstance(value, int) for value in values):
         return []
-    if not values:  # There is no prediction to go by.
-        return ["name,r,g,b", *(f"class {k},{cells[color]}" for k, color in enumerate(colors))]
     partners = stored_overlaps(census).partners
-    id_of = partners if other == "pred" else {color: value for value, color in partners.items()}
+    id_of = partners if colored == ["truth"] else {color: value for value, color in partners.items()}
     ids: dict[Any, Any] = {color: id_of.get(color_number(*color), UNKNOWN_ID) for color in colors}
     void = likely_void(values) if len(values) > 2 else []
     # An id that no colour is known to have needs a row too, unless it is still to be filled in.

@@ -90,16 +90,12 @@ class StoredNumbers:
         if overlaps.cells and len(truth) == len(pred) and _is_a_row(truth) != _is_a_row(pred):
             ranked = {t: p for t, p in zip(truth, pred, strict=True) if t != p}
             # A model that finds other classes would find these too, if they were the same.
-            if agreement.kept < 2 or all(
-                overlaps.correlation(*each) > overlaps.chance / 2 for each in ranked.items()
-            ):
+            lie_alike = all(overlaps.correlation(*each) > overlaps.chance / 2 for each in ranked.items())
+            if agreement.kept < 2 or lie_alike:
                 return Renumbering(ranked, is_certain=False)
-        # Hardly a model gives most of the truth a class that no truth has.
-        if (
-            (lies_on := agreement.confusions.get(self._commonest)) is not None
-            and lies_on not in truth
-            and self._commonest not in pred
-        ):
+        # Hardly any model gives most of the truth a class that no truth has.
+        lies_on = agreement.confusions.get(self._commonest)
+        if lies_on is not None and lies_on not in truth and self._commonest not in pred:
             return Renumbering({self._commonest: lies_on}, is_certain=False)
         return None
 

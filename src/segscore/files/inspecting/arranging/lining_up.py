@@ -20,14 +20,12 @@ from segscore.files.inspecting.reading.tally import has_data
 from segscore.files.options import FileOptions, check_options
 from segscore.files.pairing.pairs import Pair, Pairing
 from segscore.labels.scheme import NOUNS, SIDES
-from segscore.support.errors import Code, InputError
+from segscore.support.errors import Code, InputError, Remedy
 
 # The options of remedies that are followed, and how many in a row.
 _FOLLOWED = ("resize", "align", "nifti_axes", "truth_palette", "pred_palette")
 _MOST_STEPS, _MOST_LAYERS = 4, 6
-_APART = (
-    "give each side a folder or a file of its own, or tell them apart with --truth-pattern and --pred-pattern"
-)
+_APART = Remedy("give each side a folder or a file of its own, or a pattern that tells it from the other")
 
 
 class Censuses:
@@ -50,17 +48,10 @@ class Censuses:
             except ValueError as error:
                 self._taken[key] = error
         census = self._taken[key]
-        if (
-            isinstance(census, Census)
-            and is_self_paired(pairing)
-            and len({options.choices[side].layer for side in SIDES}) == 1
-        ):
-            yield (
-                guess,
-                ValueError(
-                    f"the truth and the prediction are the same files, such as {pair.truth}; " + _APART
-                ),
-            )
+        has_one_layer = options.choices["truth"].layer == options.choices["pred"].layer
+        if isinstance(census, Census) and has_one_layer and is_self_paired(pairing):
+            cause = f"the truth and the prediction are the same files, such as {pair.truth}"
+            yield guess, InputError(cause, [_APART])
             return
         if isinstance(census, Census) and not _has_colored_floats(census):
             yield from _with_uncovered(guess, options, census, pairing)
