@@ -51,7 +51,23 @@ def misreading(
     for side in SIDES:
         if indices_read_as_raw(labels, side, counts, coverage):
             return read_as_raw(labels, side, coverage)
-    return void_as_a_class(labels, matrix)
+    return void_as_a_class(labels, matrix) or _swap(labels, matrix, counts)
+
+
+def _swap(labels: Labels, matrix: AnyArray, counts: Counts) -> InputError | None:
+    """The doubt to raise if each of two classes has an IoU above one half with the other."""
+    if counts.scored[0] < _MANY_PIXELS:
+        return None
+    xp = namespace(matrix)
+    lies_on = plain(xp.argmax(matrix, axis=1))
+    pixels, truth, pred = plain(xp.max(matrix, axis=1)), plain(counts.truth), plain(counts.pred)
+    moved = {t: p for t, p in enumerate(lies_on) if t != p and 3 * pixels[t] > truth[t] + pred[p]}
+    for first, second in moved.items():
+        if moved.get(second) == first:
+            names = f"{labels.names[first]!r} and {labels.names[second]!r}"
+            cause = f"the classes {names} look swapped: each is mostly predicted as the other"
+            return InputError(cause, [Remedy("check that both sides number them alike")])
+    return None
 
 
 def warn_of_void_as_a_class(labels: Labels, matrix: AnyArray) -> None:
