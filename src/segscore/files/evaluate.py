@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from segscore.confusion import ConfusionMatrix
 from segscore.labels.scheme import ClassRefs, Labels
@@ -21,6 +21,7 @@ def evaluate(
     labels: StrPath | Labels | None = None,
     binary: bool = False,
     instances: bool = False,
+    multilabel: bool = False,
     ignore: ClassRefs | None = (),
     mean_over: ClassRefs | None = None,
     truth_ids: Literal["raw", "index", "one-based"] | None = None,
@@ -36,6 +37,7 @@ def evaluate(
     truth_layer: str | int | None = None,
     pred_layer: str | int | None = None,
     mask_layer: str | int | None = None,
+    truth_axis: int | None = None,
     pred_axis: int | None = None,
     align: Literal["check", "index", "truth"] = "check",
     uncovered: Literal["miss", "drop"] | None = None,
@@ -66,11 +68,11 @@ def evaluate(
     errors: StrPath | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
-) -> ConfusionMatrix:
+) -> Any:
     """Count two folders of masks, paired by name, or two files. Each pair is a sample.
 
-    One of `classes`, `preset`, `labels` and `binary` says what the classes are. Each keyword but `measures`
-    is the option of `segscore eval` with the same name.
+    One of `classes`, `preset`, `labels` and `binary` says what the classes are, unless the files have a
+    mask for each. Each keyword but `measures` is the option of `segscore eval` with the same name.
 
     Parameters
     ----------
@@ -88,6 +90,8 @@ def evaluate(
     instances : bool
         The files hold an id for each object, and 0 for the background. It applies `Objects`. With
         `components`, only the truth does.
+    multilabel : bool
+        Each file has a channel for each class, and those may overlap: bands, colours, or an axis.
     ignore : int, str or a list of them, optional
         Pixels whose truth has one of these values, or is of one of these classes or groups, are dropped.
     mean_over : list of str or int, optional
@@ -101,14 +105,15 @@ def evaluate(
     nodata : float or "none", optional
         The value that marks pixels with no data, in place of the files' own tags.
     threshold, truth_threshold : float, optional
-        For two classes: values of the prediction, or of the truth, above this are the foreground.
+        For two classes or channels: values of the prediction, or of the truth, above this are positive.
     resize : {"nearest", "nearest-exact"}, optional
         Scales each prediction to its truth.
     truth_layer, pred_layer, mask_layer : str or int, optional
         The array, band, colour channel or volume to read, by its name or by its number from 1. A `mask_layer`
         without `mask` is one of the truth's own file. "none" turns a scheme's layer off.
-    pred_axis : int, optional
-        The axis, as NumPy counts, along which predictions hold a score per class. Their argmax is scored.
+    truth_axis, pred_axis : int, optional
+        The axis, as NumPy counts, along which files hold their channels, if their shapes leave a choice. For
+        a matrix, `pred_axis` says that predictions hold a score per class, whose argmax is scored.
     align : {"check", "index", "truth"}
         For files whose headers give different grids: refuse them, compare them pixel by pixel, or bring them
         to the truth's grid by nearest cell centres.
@@ -123,12 +128,14 @@ def evaluate(
         Takes only the files whose names end in this, and pairs them without it.
     truth_pattern, pred_pattern, mask_pattern : str, optional
         Takes only the files whose paths end like this, as in "{id}/seg.nii.gz", and pairs them by the id.
+        With "{class}", the truth or the prediction has a file for each class, and those may overlap.
     missing : {"error", "skip", "empty"}
         For a truth that has no prediction: refuse the run, leave the sample out, or count it as all missed.
     list : str, path or list of str, optional
         The names of the samples to score, or a file with one per line.
     scores : str or list of str, optional
-        Names of scores, such as "hd95". The measures that they need are applied.
+        Names of scores, such as "hd95". The measures that they need are applied. Those of `Curves`, such as
+        "auroc", and "ece", take the prediction as soft and use no `threshold`; they cannot be mixed with others.
     measures : list, optional
         Objects of `segscore.measures`, as for `ConfusionMatrix`.
     spacing : list of float, optional
@@ -154,8 +161,9 @@ def evaluate(
 
     Returns
     -------
-    ConfusionMatrix
-        With one sample per pair, whose id is the name that paired it.
+    ConfusionMatrix, MultiLabel, Curves or Calibration
+        A matrix has one sample per pair, whose id is the name that paired it. So has a `MultiLabel`, which
+        `multilabel` or "{class}" gives. The other two are given for their `scores`, and pool all pixels.
 
     Raises
     ------
@@ -180,5 +188,6 @@ def evaluate(
     from segscore.files.pipeline import Pipeline
 
     counts = Pipeline(keywords).count()
-    warn_of_void_as_a_class(counts.labels, counts.matrix)
+    if isinstance(counts, ConfusionMatrix):
+        warn_of_void_as_a_class(counts.labels, counts.matrix)
     return counts

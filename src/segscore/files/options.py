@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
-from segscore.files.formats.layers import Choice, ClassAxis
+from segscore.files.channels.layout import Channels
+from segscore.files.formats.layers import MULTILABEL, Choice, ClassAxis
 from segscore.files.objects.choices import INSTANCE_LABELS, ObjectIds, chosen_measures, object_ids
 from segscore.files.objects.coco import PanopticSet
 from segscore.labels.arguments import one_or_many
@@ -31,6 +32,7 @@ from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy, abrid
 
 # In place of the classes: take the values that the files hold.
 AUTO = "auto"
+BINARY_CLASSES = "background", "foreground"
 Nodata = float | Literal["none"] | None
 # The orders in which another format may hold the axes of a NIfTI volume, and where each comes from.
 NIFTI_AXES = {
@@ -72,6 +74,13 @@ class FileOptions(NamedTuple):
     # The size of a pixel, in place of what the headers say.
     spacing: tuple[float, ...] | None
     object_ids: ObjectIds | None
+    # If the run takes one class at a time, what it counts. All else is then about one binary pair.
+    channels: Channels | None = None
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether the prediction's scores are counted as they are, with no threshold."""
+        return self.channels is not None and self.channels.form.bins > 0
 
     @property
     def needs_whole_samples(self) -> bool:
@@ -132,14 +141,13 @@ def check_options(
         labels = with_ignored_classes(labels, names)
     if (mean_over := choose_means(labels) if choose_means else given.get("mean_over")) is not None:
         labels = labels.replace(mean_over=mean_over)
-    thresholds = {
-        side: float(given[name]) for side, name in THRESHOLDS.items() if given.get(name) is not None
-    }
+    thresholds = thresholds_of(given)
     if thresholds and len(labels) != 2:
         two = Remedy("for a foreground and a background", {"binary": True, source: None})
-        raise InputError(f"a threshold makes two classes, but there are {len(labels)}", [two])
-    if not all(map(math.isfinite, thresholds.values())):
-        raise ValueError("a threshold must be a finite number")
+        each = Remedy("files with a channel for each class are scored with the option multilabel")
+        raise InputError(f"a threshold makes two classes, but there are {len(labels)}", [two, each])
+    if given.get("truth_axis") is not None:
+        raise InputError("only masks that may overlap have an axis of channels in the truth", [MULTILABEL])
 
     def choice(name: str, words: str, choices: Sequence[str]) -> Any:
         if given.get(name) not in (None, *choices):
@@ -178,6 +186,14 @@ def check_options(
     )
 
 
+def thresholds_of(given: Mapping[str, Any]) -> dict[str, float]:
+    """The threshold of each side that has one."""
+    found = {side: float(given[name]) for side, name in THRESHOLDS.items() if given.get(name) is not None}
+    if not all(map(math.isfinite, found.values())):
+        raise ValueError("a threshold must be a finite number")
+    return found
+
+
 def _source(given: Mapping[str, Any]) -> str:
     """Which option gives the classes."""
     named = [name for name in ("classes", "preset", "labels") if given.get(name) is not None]
@@ -210,7 +226,7 @@ def _scheme(
         return as_labels(labels, ignore), dataset, [] if pred_ids else ["pred"]
     if source == "labels" and not isinstance(value, Labels):
         raise TypeError(f"labels is a file or a Labels, not {value!r}; names go in classes=")
-    implied: dict[str, Any] = {"binary": ["background", "foreground"], "instances": INSTANCE_LABELS}
+    implied: dict[str, Any] = {"binary": BINARY_CLASSES, "instances": INSTANCE_LABELS}
     labels = as_labels(implied.get(source, value), ignore)
     known = dataset_of(labels)
     for side, ids in stated.items():

@@ -8,6 +8,7 @@
 | lay them over each other                    | `aligning/` |
 | turn their values into labels               | `decoding/` |
 | read the ids of their objects               | `objects/`  |
+| or take one class at a time                 | `channels/` |
 | count them on many cores, and merge the sum | `running/`  |
 | read some again, for pictures or error maps | `showing/`  |
 """
@@ -21,13 +22,15 @@ from pathlib import Path
 from typing import Any
 
 from segscore.confusion import ConfusionMatrix
+from segscore.files.channels.plan import ChannelRun, kind_of, plan_run
 from segscore.files.objects.coco import read_set
 from segscore.files.objects.pairs import find_samples
 from segscore.files.options import AUTO, check_options
 from segscore.files.pairing.pairs import Pairing
 from segscore.files.showing.photographs import find_photographs
 from segscore.labels.scheme import NOUNS, ClassRefs, Labels
-from segscore.storage.accumulator import holding
+from segscore.loading import accumulator_of
+from segscore.storage.accumulator import Accumulator, holding
 from segscore.storage.origin import Origin
 from segscore.support.atomic_write import StrPath, replacing
 from segscore.support.threads import get_num_threads
@@ -47,6 +50,13 @@ class Pipeline:
         self, keywords: Mapping[str, Any], choose_means: Callable[[Labels], ClassRefs | None] | None = None
     ) -> None:
         self._keywords, self._panoptic = keywords, read_set(keywords)
+        self._run: ChannelRun | None = None
+        if (kind := kind_of(keywords)) != "matrix":
+            if self._panoptic:
+                raise ValueError("a panoptic JSON has one class per pixel, and no scores")
+            self._run = plan_run(kind, keywords, choose_means)
+            self.options = self._run.options
+            return
         if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
             from segscore.files.inspecting import auto
             from segscore.files.inspecting.reading import census
@@ -56,10 +66,20 @@ class Pipeline:
             keywords = {**keywords, "classes": auto.found_classes(self.options, found)}
         self.options = check_options(choose_means, self._panoptic, **keywords)
 
+    @property
+    def labels(self) -> Labels:
+        """The classes of the result."""
+        return (self.options.channels or self.options).labels
+
     @cached_property
     def pairing(self) -> Pairing:
-        """The files of each sample."""
-        return find_samples(self.options, self._keywords, self._panoptic)
+        """The files of each sample. Of a file for each class, it has one."""
+        return self._run.samples if self._run else find_samples(self.options, self._keywords, self._panoptic)
+
+    @property
+    def counted(self) -> Pairing:
+        """The pairs that are counted: the samples, or each of their channels."""
+        return self._run.channels if self._run else self.pairing
 
     @cached_property
     def paths(self) -> dict[str, str]:
@@ -72,7 +92,7 @@ class Pipeline:
         }
         return {key: path or Path(root).name for key, path in below.items()}  # The root may be the one file.
 
-    def count(self) -> ConfusionMatrix:
+    def count(self) -> Accumulator:
         """Count all samples, and write their error maps if those are asked for."""
         given, pairs, paths = self._keywords, self.pairing.pairs, self.paths
         photographs = {} if given["images"] is None else find_photographs(given["images"], pairs, paths)
@@ -83,20 +103,20 @@ class Pipeline:
 
         if given["errors"] is not None:
             error_maps.check_folder(given["errors"], [given[name] for name in (*NOUNS, "images")], paths)
-        state = count_pairs(self.options, self.pairing, given["threads"], given["scheduler"])
+        state = count_pairs(self.options, self.counted, given["threads"], given["scheduler"])
         refuse_foregrounds(self.options, pairs, state)
         source = {side: os.fspath(given[side]) for side in ("truth", "pred")} | {"options": _kept(given)}
-        reader, has_volumes = (
-            CanvasReader(self.options, pairs, photographs),
-            state.provenance.origin.has_volumes,
-        )
-        origin = Origin(given["title"] and str(given["title"]), (source,), paths, has_volumes, (reader,))
+        readers = () if self._run else (CanvasReader(self.options, pairs, photographs),)
+        has_volumes = state.provenance.origin.has_volumes
+        origin = Origin(given["title"] and str(given["title"]), (source,), paths, has_volumes, readers)
+        origin = origin.pooled() if state.form.bins else origin
         state.provenance = state.provenance._replace(origin=origin)
         if given["errors"] is not None:
             error_maps.write_all(
                 self.options, pairs, given["errors"], paths, given["threads"] or get_num_threads()
             )
-        return holding(ConfusionMatrix, state)
+        counts: Accumulator = accumulator_of(state)
+        return counts
 
     def write_cityscapes_json(self, counts: ConfusionMatrix, path: StrPath) -> None:
         """Write the official script's file. Its matrix tells void ids apart, so the labels are read again."""

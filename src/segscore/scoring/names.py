@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from segscore.backends.form import Kind
 from segscore.report.text import Shown
 from segscore.scoring.catalogue import CATALOGUE, OF_BINS, PER_CLASS, Score, class_mean
 from segscore.support.arrays import Array
@@ -89,6 +90,15 @@ class ScoreName(NamedTuple):
         if self.score.kind != "per class":
             return self
         return self._replace(score=class_mean(self.score), samples_first=self.per_sample)
+
+
+def by_kind(names: Iterable[str]) -> dict[Kind, list[str]]:
+    """Some names of scores, by the kind of table that they come from. Channels have those of a matrix."""
+    kinds: dict[Kind, list[str]] = {}
+    for name in names:
+        is_curve, is_calibration = name in OF_BINS["Curves"], name in OF_BINS["Calibration"]
+        kinds.setdefault("curves" if is_curve else "calibration" if is_calibration else "matrix", []).append(name)
+    return kinds
 
 
 def shown(

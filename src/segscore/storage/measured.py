@@ -63,10 +63,13 @@ class Measured(NamedTuple):
 
 
 def measure_samples(
-    measures: tuple[Measure, ...], labels: Labels, samples: Sequence[Sample]
+    measures: tuple[Measure, ...],
+    labels: Labels,
+    samples: Sequence[Sample],
+    regions: dict[int, Region] | None = None,
 ) -> tuple[dict[str, NDArray[Any]], Measured | None]:
     """The columns of some measures for some samples, with NaN for the classes that they do not cover."""
-    return _measure(measures, labels, len(samples), [(regions_of(labels), samples)])
+    return _measure(measures, labels, len(samples), [(regions_of(labels) if regions is None else regions, samples)])
 
 
 def measure_channels(
@@ -89,7 +92,7 @@ def _measure(
     for by_place, own in parts:
         places, regions, samples = np.array(list(by_place), np.intp), list(by_place.values()), list(own)
         covered += by_place
-        for row, sample in enumerate(samples):
+        for row, sample in enumerate(samples if regions else ()):
             for measure in measures:
                 for name, entries in measure(sample, regions).items():
                     columns[name][row, places] = entries

@@ -50,6 +50,7 @@ class Task(NamedTuple):
     pair: Pair  # Its files.
     part: tuple[TiffWindow, ...] | None = None  # The window in each file, or None for the whole sample.
     spacing: Spacing | None = None  # That of the part, whose files' headers are not read again.
+    following: tuple[Task, ...] = ()  # More channels of the same files, which the same worker takes next.
 
 
 class AlignedWindow(NamedTuple):
@@ -68,10 +69,10 @@ class AlignedWindow(NamedTuple):
         return is_later_page or len(self.shape) - self.shape.count(1) > 2
 
 
-def plan_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
-    """One task per pair, and one per window of a large pair of TIFFs."""
+def plan_tasks(pairs: Sequence[Pair], options: FileOptions, kind: type[WindowReader] | None = None) -> list[Task]:
+    """One task per pair, and one per window of a large pair of TIFFs. `kind` is what will read them."""
     tasks = []
-    with WindowReader(options) as reader:
+    with (kind or WindowReader)(options) as reader:
         for sample, pair in enumerate(pairs):
             if _worth_splitting(pair, len(pairs)) and (rasters := reader.rasters(pair, reader.open(pair))):
                 spacing = raster_spacing(pair, rasters, options)
@@ -120,15 +121,10 @@ class WindowReader:
 
     def open(self, pair: Pair) -> Files:
         """The pair's files, with each TIFF arranged to suit the others, and perhaps resampled."""
-        named = zip(NOUNS.values(), pair.paths, self._buffers, self._options.choices.values(), strict=False)
         files: list[StoredImage | Tiff] = []
-        for noun, path, buffer, choice in named:
-            is_missing = pair.is_missing and len(files) == 1  # The truth then stands in for the prediction.
-            files.append(
-                files[0]
-                if is_missing
-                else guarded(noun, path, open_file, path, buffer, self._session, choice)
-            )
+        for side, _, buffer in zip(NOUNS, pair.paths, self._buffers, strict=False):
+            is_missing = pair.is_missing and side == "pred"  # The truth then stands in for the prediction.
+            files.append(files[0] if is_missing else self._open_file(pair, side, buffer))
         truth = files[0]
         for side, file in zip(NOUNS, files, strict=False):
             if isinstance(file, Tiff):
@@ -138,6 +134,10 @@ class WindowReader:
                 if file is not truth and isinstance(truth, Tiff):
                     file.arrange_like(truth)
         return self._aligned(pair, files) if self._options.resamples else files
+
+    def _open_file(self, pair: Pair, side: str, buffer: Buffer) -> StoredImage | Tiff:
+        path = pair.path(side)
+        return guarded(NOUNS[side], path, open_file, path, buffer, self._session, self._options.choices[side])
 
     def _aligned(self, pair: Pair, files: Files) -> Files:
         """The files, with each raster as it lies on the truth's grid. Volumes are resampled later."""

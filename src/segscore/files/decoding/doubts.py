@@ -123,7 +123,7 @@ def settle(options: FileOptions, pairs: Sequence[Pair], doubts: dict[str, Doubts
             error = read_as_raw(run.labels, side, run.provenance.coverage)
             raise InputError(error.cause, [*error.remedies, Remedy("if not", {f"{side}_ids": "raw"})])
     said_index = any(getattr(options.labels, f"{side}_ids") == "index" for side in options.stated)
-    if classes > 1 and not said_index:
+    if classes > 1 and not said_index and not options.channels:
         _refuse_one_hot(options, pairs, [SampleCounts.split(block[COUNTS], classes) for block in run.blocks])
 
 

@@ -48,6 +48,8 @@ class Decoded(NamedTuple):
     covered: NDArray[np.bool_] | None = None
     # The ids of its objects, if a measure needs them.
     ids: NDArray[Any] | None = None
+    # Of a soft prediction, its scores. Its `values` are then 0 wherever it has data.
+    scores: NDArray[Any] | None = None
 
 
 class SideDecoder:
@@ -59,15 +61,15 @@ class SideDecoder:
         # What it has met so far: the foreground of a binary side, and each `Decoded.kind`.
         self.foreground: Foreground | None = None
         self.kinds: set[str] = set()
-        self._takes_plain_ids = (
-            self.threshold is None and options.nodata is None and name not in options.unknown
-        )
+        self._is_soft = name == "pred" and options.is_soft
+        self._holds_scores = self._is_soft or self.threshold is not None
+        self._takes_plain_ids = not self._holds_scores and options.nodata is None and name not in options.unknown
         self._is_argmax = options.choices[name].scores is not None
         self._buffer, self.palettes = Buffer(), PaletteRule(name, options)
 
     def decode(self, image: StoredImage) -> Decoded:
         """The values of one image. The text of an error follows the name of the file."""
-        if image.lossy and self.threshold is None:
+        if image.lossy and not self._holds_scores:
             raise errors.lossy(self.name, self.options, image.lossy)
         if self._is_argmax:
             self.kinds.add("argmax")
@@ -80,7 +82,7 @@ class SideDecoder:
             return Decoded(image.values, "ids", image)
         decoded = self._from_colors(image) if image.colors else Decoded(image.values, "ids", image)
         values, kind, valid = decoded.values, decoded.kind, image.valid
-        if self.threshold is not None or (
+        if self._holds_scores or (
             self.options.binary and values.dtype == bool and not self._ignores_bits
         ):
             kind = "threshold"
@@ -93,6 +95,9 @@ class SideDecoder:
                 void = int(nodata)
             else:
                 valid = both(valid, self._is_not(image, nodata))
+        if self._is_soft:
+            nothing = np.zeros_like(values, np.uint8)
+            return self.with_gaps(Decoded(nothing, kind, image, valid=valid, scores=_ranked(values, valid)))
         if kind == "threshold":
             decoded = self._above(decoded, valid)
             values = decoded.values
@@ -201,7 +206,7 @@ class SideDecoder:
 
     def _is_not(self, image: StoredImage, number: float) -> NDArray[np.bool_]:
         """Scores between 0 and 1 are compared exactly, and all else within the format's tolerance."""
-        exact = not image.tolerance or (self.threshold is not None and 0 <= number <= 1)
+        exact = not image.tolerance or (self._holds_scores and 0 <= number <= 1)
         values = (
             image.values
             if exact or image.values.dtype.kind != "f"
@@ -253,6 +258,13 @@ class MaskDecoder:
         if mask.nodata:
             kept = both(kept, _differs(mask.values, mask.nodata, mask.colors))
         return kept
+
+
+def _ranked(scores: NDArray[Any], valid: NDArray[np.bool_] | None) -> NDArray[Any]:
+    """The scores, with the lowest of all where there are no data: no threshold makes those positive."""
+    if valid is None or valid.all():
+        return scores
+    return np.where(valid, scores, np.finfo(np.float32).min)
 
 
 def _differs(values: NDArray[Any], number: float, colors: bool) -> NDArray[np.bool_]:

@@ -33,6 +33,9 @@ class Choice(NamedTuple):
     layer: str | None = None  # A name, or a number from 1.
     is_default: bool = False  # Whether the layer is a scheme's, which a file of one layer need not have.
     scores: ClassAxis | None = None
+    # For a file of channels: whether to read all its components, or else the one band of a raster, from 1.
+    whole: bool = False
+    band: int | None = None
 
     @property
     def required_layer(self) -> str | None:
@@ -67,6 +70,7 @@ class Choice(NamedTuple):
 
 
 EVERYTHING = Choice()
+MULTILABEL = Remedy("if each channel is the mask of a class", {"multilabel": True})
 
 
 def argmax_remedy(axis: int) -> Remedy:

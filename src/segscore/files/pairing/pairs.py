@@ -33,6 +33,10 @@ class Pair(NamedTuple):
     is_missing: bool = False
     # For each side, what else the ids of its objects need; see `files/objects/pairs.py`.
     objects: tuple[Any, ...] = (None, None)
+    # In a run of channels, the class to read; and the sides that have no file for it, whose paths are then
+    # those of another class, and give an empty mask its grid.
+    channel: int | None = None
+    empty: tuple[str, ...] = ()
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -53,11 +57,13 @@ class Pairing(NamedTuple):
     skipped: int = 0  # How many samples were left out because they have no prediction.
 
 
-def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool = False) -> Pairing:
+def find_pairs(
+    options: FileOptions, given: Mapping[str, Any], truth_alone: bool = False, chosen: FilesBySide | None = None
+) -> Pairing:
     """The pairs, or one error with everything that is wrong.
 
     `given` has keywords of `evaluate`, and one that is left out has its default. With `truth_alone`, no
-    prediction is looked for.
+    prediction is looked for. `chosen` has the files of any side whose samples are known already.
     """
     places = _places(options, given, ["truth"] if truth_alone else SIDES)
     wanted = wanted_samples(given)
@@ -74,7 +80,7 @@ def find_pairs(options: FileOptions, given: Mapping[str, Any], truth_alone: bool
     if one_mask:
         for tree in trees.values():
             tree.masks = _without(tree.masks, one_mask)
-    masks = {side: tree.masks for side, tree in trees.items()}
+    masks = {side: tree.masks for side, tree in trees.items()} | dict(chosen or {})
     distinct = {side: [each for each in files if each.path not in aliases] for side, files in masks.items()}
     found = _attempt(places, folders, distinct, wanted)
     # One truth may serve several predictions through links.

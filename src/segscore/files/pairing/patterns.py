@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from segscore.files.pairing.names import comparable, extension, splits_a_word, stem
 
-ID, ANY = "{id}", "*"
+ID, CLASS, ANY = "{id}", "{class}", "*"
 
 
 class Pattern:
@@ -103,18 +103,22 @@ def _joined(folders: Iterable[str]) -> str:
     return "".join(f"{each}/" for each in folders)
 
 
+def normal_form(text: str) -> str:
+    """A pattern without what says nothing: folders are searched to any depth, and any extension will do."""
+    return re.sub(r"^(\./|\*\*/)+|\.\*$", "", comparable(text).replace("\\", "/"))
+
+
 def parse_pattern(text: str) -> Pattern:
     """The pattern that a user wrote. Raises if it cannot be one."""
     if not isinstance(text, str):
         raise TypeError(f"a pattern is text, such as '{ID}/seg.nii.gz', not {text!r}")
-    # Folders are searched to any depth, and any extension will do, so these say nothing.
-    path = re.sub(r"^(\./|\*\*/)+|\.\*$", "", comparable(text).replace("\\", "/"))
+    path = normal_form(text)
     fields = set(re.findall(r"\{[^{}]*\}", path))
     fault = None
-    if "{class}" in fields:
-        fault = "has {class}, but a file for each class cannot be read; merge them into one mask per sample"
+    if CLASS in fields:
+        fault = f"has {CLASS}, but only the truth and the prediction may have a file for each class"
     elif unknown := sorted(fields - {ID}):
-        fault = f"has {unknown[0]}, but only {ID} and * have a meaning"
+        fault = f"has {unknown[0]}, but only {ID}, {CLASS} and * have a meaning"
     elif not fields:
         fault = f"has no {ID}, which marks the name that the sides share, as in '{ID}/seg.nii.gz'"
     elif "**" in path:

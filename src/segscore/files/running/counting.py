@@ -14,6 +14,8 @@ from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.spacing import Spacing, checked_spacings
 from segscore.backends.sample import SampleCounts, samples_of
 from segscore.files.aligning.windows import AlignedWindow, Task, WindowReader
+from segscore.files.channels.binning import Binner, Bins
+from segscore.files.channels.reading import ChannelReader
 from segscore.files.decoding import errors
 from segscore.files.decoding.binary import Foreground, not_binary
 from segscore.files.decoding.decoder import DecodedWindow, WindowDecoder
@@ -21,7 +23,7 @@ from segscore.files.decoding.doubts import Doubts
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import SIDES
-from segscore.storage.columns import COUNTS, Block, joined
+from segscore.storage.columns import COUNTS, Block, Region, joined, regions_of
 from segscore.storage.measured import Measured, measure_samples
 from segscore.storage.origin import Origin
 from segscore.storage.provenance import Provenance
@@ -53,6 +55,7 @@ class Counted(NamedTuple):
 
     windows: Windows
     notes: dict[str, SideNotes]
+    bins: Bins | None = None  # Of soft predictions.
 
 
 class StrayError(InputError):
@@ -65,8 +68,9 @@ class StrayError(InputError):
 
 def count_tasks(options: FileOptions, tasks: Iterable[Task]) -> Counted:
     """Read and count, on this thread alone."""
-    with WindowReader(options) as reader:
-        return count_windows(options, ((task, window) for task in tasks for window in reader.read(task)))
+    single = (each for task in tasks for each in (task, *task.following))
+    with ChannelReader(options) if options.channels else WindowReader(options) as reader:
+        return count_windows(options, ((task, window) for task in single for window in reader.read(task)))
 
 
 def count_windows(options: FileOptions, windows: Iterable[tuple[Task, AlignedWindow]]) -> Counted:
@@ -91,6 +95,8 @@ class _Counter:
         # The columns and the dropped pixels of the latest windows, which are not yet in the state.
         self._waiting: list[tuple[Block, tuple[int, ...]]] = []
         self._doubts = {side: Doubts() for side in SIDES}
+        self._binner = Binner(options.channels) if options.channels and options.is_soft else None
+        self._measured_channels = regions_of(options.channels.labels) if options.channels else {}
 
     def count(self, task: Task, window: AlignedWindow) -> None:
         decoded = self._decoder.decode(task.pair, window)
@@ -104,11 +110,15 @@ class _Counter:
         assert rows is not None
         counts = SampleCounts.split(rows[0], self._classes)
         columns = {COUNTS: rows}
+        if self._binner:
+            self._binner.count(task.pair, decoded)
         if self._options.measures:
             try:
                 samples = samples_of(table, plan, views, rows, [self._spacing(window)], decoded.instances)
-                found, measured = measure_samples(self._state.measures, self._state.labels, samples)
-                columns, self._measured = columns | found, measured and measured.plus(self._measured)
+                regions = self._regions(task.pair.channel)
+                found, measured = measure_samples(self._state.measures, self._state.labels, samples, regions)
+                columns |= found
+                self._measured = measured.plus(self._measured) if measured else self._measured
             except ValueError as error:
                 raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
         dropped = self._dropped_pixels(decoded, sum(counts.truth.tolist()))
@@ -132,7 +142,7 @@ class _Counter:
             name: SideNotes(side.kinds, side.foreground, side.palettes.places, self._doubts[name])
             for name, side in self._decoder.sides.items()
         }
-        return Counted(Windows(self._state, self._numbers), notes)
+        return Counted(Windows(self._state, self._numbers), notes, self._binner.result() if self._binner else None)
 
     def _record(self) -> None:
         if self._waiting:
@@ -140,6 +150,13 @@ class _Counter:
             columns = {**joined(blocks), DROPPED: np.array(dropped)}
             commit(self._state.record(columns.pop(COUNTS), 0, [None] * len(blocks), columns))
             self._waiting.clear()
+
+    def _regions(self, channel: int | None) -> dict[int, Region] | None:
+        """What to measure of a channel: its foreground, under the name of its class, or nothing."""
+        if channel is None:
+            return None
+        region = self._measured_channels.get(channel)
+        return {1: Region(region.name, (1,))} if region else {}
 
     def _spacing(self, window: AlignedWindow) -> Spacing:
         """The user's, or else the headers', or else pixels."""

@@ -55,11 +55,11 @@ def count_locally(
     `count` holds the GIL `gil` times as long as `count_tasks` does.
     """
     work: Worker = partial(_count_batches, count, options)
-    samples = tasks[-1].sample + 1
+    samples = tasks[-1].sample + len(tasks[-1].following) + 1
     cores = min(
         cores, samples * (_THREADS_PER_WARP if options.resamples else _THREADS_PER_RASTER), len(tasks)
     )
-    if samples < _MANY_SAMPLES:
+    if min(samples, len(tasks)) < _MANY_SAMPLES:
         return _run([work] * cores, [[task] for task in tasks], progress, len(tasks))
 
     timed: dict[int, float] = {}

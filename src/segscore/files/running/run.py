@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from segscore.files.aligning.windows import Task, plan_tasks
+from segscore.files.channels.folding import merge_channels
+from segscore.files.channels.reading import channel_tasks
 from segscore.files.formats.image import version_of
 from segscore.files.formats.readers import guarded
 from segscore.files.options import FileOptions
@@ -32,16 +34,17 @@ def count_pairs(options: FileOptions, pairing: Pairing, threads: int | None, sch
         raise ValueError(f"the number of threads must be at least 1, not {threads}")
     pairs = pairing.pairs if scheduler is None else list(map(_absolute, pairing.pairs))
     with progress_bar() as progress:
-        tasks = plan_tasks(pairs, options)
+        tasks = channel_tasks(pairs, options) if options.channels else plan_tasks(pairs, options)
+        merged = merge_channels if options.channels else merge
         before = _versions(tasks)
         try:
             if scheduler is None:
-                counts = merge(
+                counts = merged(
                     options, pairing, count_locally(options, tasks, threads or get_num_threads(), progress)
                 )
             else:
                 with closing(_on_cluster(options, tasks, scheduler, progress)) as results:
-                    counts = merge(options, pairing, results)
+                    counts = merged(options, pairing, results)
         except StrayError as error:
             raise explained(options, tasks, error) from None
     for path, version in _versions(tasks).items():

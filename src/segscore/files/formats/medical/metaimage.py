@@ -23,7 +23,7 @@ def read(file: BinaryIO, buffer: Buffer, choice: Choice) -> StoredImage:
     lines = map(_FIELD.fullmatch, os.fsdecode(header).split("\n"))
     fields = {line[1]: line[2] for line in lines if line}
     image, components = read_volume(file, _storage(fields, len(header)), buffer)
-    if choice.scores:
+    if choice.scores or choice.whole:
         return image
     return one_volume(image, choice) if components > 1 else one_layer(image, choice)
 

@@ -9,10 +9,12 @@ import os
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+from numpy.typing import NDArray
 from zlib_ng import gzip_ng
 
 from segscore.files.formats.image import (
     BEST_DEFLATE_RATIO,
+    STRIP,
     Buffer,
     Grid,
     StoredImage,
@@ -34,28 +36,56 @@ _MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}
 
 def read(file: BinaryIO, buffer: Buffer) -> StoredImage:
     """The scaled voxels, as (x, y, z) and then any later axes, such as time. They may live in `buffer`."""
-    zipped = file.read(2) == b"\x1f\x8b"
-    file.seek(0)
-    stream: Any = gzip_ng.open(file) if zipped else file  # type: ignore[no-untyped-call]
-    header = _header(stream)
-    shape, dtype = header.get_data_shape(), header.get_data_dtype()
-    if min(shape) < 1:
-        raise ValueError(f"its header claims the shape {shape}")
-    check_size(shape)
-    check_dtype(dtype)
-    start = max(header.get_data_offset(), stream.tell() + 4)  # Four bytes say whether extensions follow.
-    size = math.prod(shape) * dtype.itemsize
-    best_ratio = BEST_DEFLATE_RATIO if zipped else 1
-    check_claim(shape, (start + size) / best_ratio, os.fstat(file.fileno()).st_size)
-    stream.seek(start)
-    values = read_voxels(stream, at_least_3d(shape), dtype, buffer)
-    slope, intercept = header.get_slope_inter()
-    if slope is not None and (slope, intercept) != (1, 0):
-        values = values * slope + intercept
-    unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
-    pixdim = tuple(float(step) * (unit or 1) for step in header.get_zooms()[:3])
-    grid = _grid(header, values.shape[:3], unit)
-    return StoredImage(values, grid=grid, tolerance=TOLERANCE, axes="xyz", pixdim=pixdim)
+    return Volumes(file).read_all(buffer)
+
+
+class Volumes:
+    """An open file, of which only the header has been read. `shape` has at least three axes."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        zipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        self._stream: Any = gzip_ng.open(file) if zipped else file  # type: ignore[no-untyped-call]
+        self._header = header = _header(self._stream)
+        self._claimed, self._dtype = header.get_data_shape(), header.get_data_dtype()
+        if min(self._claimed) < 1:
+            raise ValueError(f"its header claims the shape {self._claimed}")
+        self.shape = at_least_3d(self._claimed)
+        # Four bytes say whether extensions follow.
+        self._start = max(header.get_data_offset(), self._stream.tell() + 4)
+        self._file_size, self._best_ratio = os.fstat(file.fileno()).st_size, BEST_DEFLATE_RATIO if zipped else 1
+
+    def read_all(self, buffer: Buffer) -> StoredImage:
+        """All voxels, of `shape`."""
+        self._check(self._claimed)
+        self._stream.seek(self._start)
+        return self._image(read_voxels(self._stream, self.shape, self._dtype, buffer))
+
+    def read(self, index: int, buffer: Buffer) -> StoredImage:
+        """One volume of those along the later axes. Reading them in order inflates the file once."""
+        self._check(shape := self.shape[:3])
+        size = math.prod(shape) * self._dtype.itemsize
+        self._stream.seek(self._start + index * size)
+        if index == math.prod(self.shape[3:]) - 1:  # This goes on to the checksum.
+            return self._image(read_voxels(self._stream, shape, self._dtype, buffer))
+        return self._image(buffer.fill(self._stream, size, STRIP).view(self._dtype).reshape(shape, order="F"))
+
+    def _check(self, held: tuple[int, ...]) -> None:
+        """Refuse a header that claims too much, where voxels of this shape are held at once."""
+        check_size(held)
+        check_dtype(self._dtype)
+        size = math.prod(self.shape) * self._dtype.itemsize
+        check_claim(self._claimed, (self._start + size) / self._best_ratio, self._file_size)
+
+    def _image(self, values: NDArray[Any]) -> StoredImage:
+        header = self._header
+        slope, intercept = header.get_slope_inter()
+        if slope is not None and (slope, intercept) != (1, 0):
+            values = values * slope + intercept
+        unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8)
+        pixdim = tuple(float(step) * (unit or 1) for step in header.get_zooms()[:3])
+        grid = _grid(header, values.shape[:3], unit)
+        return StoredImage(values, grid=grid, tolerance=TOLERANCE, axes="xyz", pixdim=pixdim)
 
 
 def _grid(header: Any, shape: tuple[int, ...], unit: float | None) -> Grid | None:

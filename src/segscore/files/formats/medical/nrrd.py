@@ -28,6 +28,8 @@ def read(file: BinaryIO, buffer: Buffer, choice: Choice) -> StoredImage:
     if choice.scores:
         return image
     segments = _segments(notes)
+    if choice.whole:
+        return image._replace(segments=tuple((name, value) for name, _, value in segments))
     if len(named := [each for each in segments if each[0] == choice.layer]) == 1:
         _, layer, value = named[0]
         volume = one_volume(image, choice._replace(layer=str(layer + 1), is_default=False))

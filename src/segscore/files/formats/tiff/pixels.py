@@ -61,8 +61,8 @@ def read_pixels(dataset: Any, window: TiffWindow, path: str) -> StoredImage:
 
 def _bands(dataset: Any, choice: Choice) -> tuple[list[int], bool]:
     """The one band or the three to read, from 1, and whether the last band says where there are data."""
-    if dataset.count == 1 and choice.layer is None:
-        return [1], False
+    if choice.band or (dataset.count == 1 and choice.layer is None):
+        return [choice.band or 1], False
     meanings = [meaning.name for meaning in dataset.colorinterp]
     alpha = meanings[-1] == "alpha"
     # OpenCV leaves the alpha of RGBA undefined.

@@ -86,7 +86,7 @@ class Tiff:
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
         self.bands: int = first.count
         self.nodata: float | None = first.nodata
-        takes_bands = choice.layer is None and choice.scores is None
+        takes_bands = choice.layer is None and choice.scores is None and choice.band is None
         self.colors = first.count >= 3 and takes_bands
         # tifffile takes a volume of three or four slices for the planes of a colour image.
         self.possible_slices: int = (
@@ -95,6 +95,7 @@ class Tiff:
         self.grid = _grid(first, session)
         self.has_scores_in_pages = choice.scores is not None and first.count == 1
         self._choice = choice._replace(scores=None) if self.has_scores_in_pages else choice
+        self._are_bands_planes = layout.from_array
         self._check_class_axis()
 
     def _check_class_axis(self) -> None:
@@ -118,6 +119,16 @@ class Tiff:
     def stack_shape(self) -> tuple[int, ...]:
         """(*depth, height, width), which keeps the axes of a hyperstack apart."""
         return (*self.depth, *self.page_shape)
+
+    @property
+    def band_names(self) -> list[str]:
+        """The description of each band, which may be empty."""
+        return [name or "" for name in self._first.descriptions]
+
+    @property
+    def band_axis(self) -> int:
+        """Where the array that tifffile saved had the bands: before the rows, or last."""
+        return -3 if self._are_bands_planes else -1
 
     def split_bands(self) -> None:
         """From now on, take the bands for the slices of a volume."""
