@@ -5,11 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 
-import numpy as np
-
-from segscore.backends.form import BIN_COLUMNS, form_of
+from segscore.backends.form import form_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.labels.scheme import Labels, as_labels
+from segscore.scoring.results.binned import calibration_of
 from segscore.scoring.results.calibration_scores import CalibrationScores
 from segscore.storage.accumulator import Accumulator
 from segscore.storage.state import State
@@ -120,12 +119,7 @@ class Calibration(Accumulator):
         >>> calibration.scores().ece
         0.25
         """
-        bins, (rows, counts) = (
-            np.zeros((self._state.form.bins, BIN_COLUMNS), np.int64),
-            self._state.table.filled_rows(),
-        )
-        bins[rows] = counts
-        return CalibrationScores(bins)
+        return calibration_of(self._state)
 
     def __repr__(self) -> str:
         return (

@@ -5,15 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 
-import numpy as np
-
 from segscore.backends.form import form_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.labels.channels import channel_labels
 from segscore.labels.scheme import ClassRefs, Labels, as_labels
+from segscore.scoring.results.binned import curves_of
 from segscore.scoring.results.curve_scores import CurveScores
 from segscore.storage.accumulator import Accumulator
-from segscore.storage.provenance import require_decided
 from segscore.storage.state import State
 from segscore.storage.update import update
 from segscore.support.arrays import ArrayInput
@@ -119,14 +117,7 @@ class Curves(Accumulator):
         >>> curves.scores().best_threshold
         20.0
         """
-        state = self._state
-        require_decided(state.provenance.undecided & {"mean_over"}, None, mean_over, len(self.labels))
-        (rows, counts), height = state.table.filled_rows(), state.form.layer_shape(0)[0]
-        ends = np.searchsorted(rows, np.arange(1, state.form.layers) * height)
-        layers = zip(np.split(rows, ends), np.split(counts, ends), strict=True)
-        return CurveScores(
-            self.labels, [(own - k * height, each) for k, (own, each) in enumerate(layers)], mean_over
-        )
+        return curves_of(self._state, mean_over, in_a_loop=not self._state.provenance.coverage)
 
     def __repr__(self) -> str:
         return (

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from segscore.backends.errors.readings import THRESHOLDS
+from segscore.backends.sample import SampleCounts
 from segscore.cli.outputs import (
     AbsentOption,
     ByOption,
@@ -28,10 +31,14 @@ from segscore.cli.outputs import (
     tell,
 )
 from segscore.confusion import ConfusionMatrix
+from segscore.files.channels.kinds import one_for_each_table
 from segscore.files.options import AUTO, FileOptions
 from segscore.files.pipeline import Pipeline
+from segscore.labels.scheme import Labels
 from segscore.report.text import printable
 from segscore.scoring.subsets import places_by
+from segscore.storage.accumulator import Accumulator, state_of
+from segscore.storage.columns import COUNTS
 from segscore.support.errors import COMMAND
 
 
@@ -58,6 +65,9 @@ def evaluate(
     binary: Annotated[bool, _classes("--binary", None, "0 and one positive value on each side.")] = False,
     instances: Annotated[
         bool, _classes("--instances", None, "An id for each object, and 0 around them.")
+    ] = False,
+    multilabel: Annotated[
+        bool, _classes("--multilabel", None, "A channel for each; they may overlap. --classes names them.")
     ] = False,
     ignore: Annotated[
         list[str] | None,
@@ -106,7 +116,10 @@ def evaluate(
     ] = None,
     pred_axis: Annotated[
         int | None,
-        _values("--pred-axis", "N", "Score the argmax along this axis; 0 is the first, -1 the last."),
+        _values("--pred-axis", "N", "The axis with a score per class; 0 is the first, -1 the last."),
+    ] = None,
+    truth_axis: Annotated[
+        int | None, _values("--truth-axis", "N", "The truth's axis of channels, if in doubt.")
     ] = None,
     align: Annotated[
         str,
@@ -162,7 +175,8 @@ def evaluate(
     pred_suffix: Annotated[str | None, _files("--pred-suffix", "S", "The same for predictions.")] = None,
     mask_suffix: Annotated[str | None, _files("--mask-suffix", "S", "The same for masks.")] = None,
     truth_pattern: Annotated[
-        str | None, _files("--truth-pattern", "P", "Take only paths that end like '{id}/seg.nii.gz'.")
+        str | None,
+        _files("--truth-pattern", "P", "Take only paths like '{id}/seg.nii.gz', or '{id}/{class}.nii.gz'."),
     ] = None,
     pred_pattern: Annotated[str | None, _files("--pred-pattern", "P", "The same for predictions.")] = None,
     mask_pattern: Annotated[str | None, _files("--mask-pattern", "P", "The same for masks.")] = None,
@@ -210,21 +224,28 @@ def evaluate(
         "scores": outputs.needed_scores(),
         "mean_over": None,
     }
-    pipeline = Pipeline(arguments | parsed, choose_means=lambda scheme: outputs.conventions(scheme)[1])
-    outputs.check(pipeline.options.labels)
+    choose_means = partial(_mean_classes, outputs)
+    pipelines = [Pipeline(each, choose_means) for each in one_for_each_table(arguments | parsed)]
+    pipeline, channels = pipelines[0], pipelines[0].options.channels
+    if channels and "map" not in channels.holdings.values():
+        outputs.for_masks(pipeline.labels)
+    if channels and cityscapes_json is not None:
+        raise ValueError("--cityscapes-json needs one class per pixel, and channels may overlap")
+    outputs = replace(outputs, mean_over=None, no_background=False)  # The labels have those now.
+    outputs.check({each.form: each.labels for each in pipelines})
     outputs.spare(
-        [truth, pred, labels, listed, *(path for pair in pipeline.pairing.pairs for path in pair.paths)]
+        [truth, pred, labels, listed, *(path for pair in pipeline.counted.pairs for path in pair.paths)]
     )
     if outputs.by is not None:
         places_by(list(pipeline.paths), pipeline.paths, outputs.by)
     if images is not None and html is None:
         raise ValueError("--images are shown on the page, and there is none; pass --html report.html")
-    counts = pipeline.count()
-    _doubt_thresholds(pipeline.options, counts)
+    counts = [each.count() for each in pipelines]
+    _doubt_thresholds(pipeline.options, counts[0])
     _spell_out_layers(pipeline.options)
     if cityscapes_json is not None:
-        pipeline.write_cityscapes_json(counts, cityscapes_json)
-    outputs.write(counts)
+        pipeline.write_cityscapes_json(cast(ConfusionMatrix, counts[0]), cityscapes_json)
+    outputs.write(*counts)
 
 
 def demo(
@@ -259,6 +280,10 @@ def demo(
             )
             tell(f"The same as: {printable(command)}\n")
         evaluate(truth, pred, classes, ignore=[str(VOID)], **vars(outputs))
+
+
+def _mean_classes(outputs: Outputs, labels: Labels) -> Sequence[int] | None:
+    return outputs.conventions(labels)[1]
 
 
 def _parse_classes(text: str) -> int | list[str] | str:
@@ -346,8 +371,13 @@ def _spell_out_layers(options: FileOptions) -> None:
             )
 
 
-def _doubt_thresholds(options: FileOptions, counts: ConfusionMatrix) -> None:
+def _doubt_thresholds(options: FileOptions, counts: Accumulator) -> None:
+    state = state_of(counts)
+    if state.form.bins or not options.thresholds:
+        return
+    pixels = SampleCounts.split(state.as_one_sample().blocks[0][COUNTS][0], len(state.labels))
+    foreground = slice(0 if state.form.ignored else 1, None)
     for side, threshold in options.thresholds.items():
-        if not (counts.matrix[1].any() or counts.missed[1] if side == "truth" else counts.matrix[:, 1].any()):
+        if not getattr(pixels, side)[foreground].any():
             flag = COMMAND.name(THRESHOLDS[side])
             tell(f"Note: no value lies above {flag} {threshold:g}, which is in stored units")

@@ -7,20 +7,23 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from segscore.confusion import ConfusionMatrix
+from segscore.backends.form import Form
 from segscore.labels.scheme import Absent, Labels, check_absent, without_background
+from segscore.loading import accumulator_of
 from segscore.report.text import printable
+from segscore.scoring.availability import refuse_for_bins
 from segscore.scoring.means import mean_classes
-from segscore.scoring.names import ScoreName
+from segscore.scoring.names import ScoreName, by_kind, form_with
+from segscore.scoring.outputs.binned_outputs import BinnedOutputs
 from segscore.scoring.outputs.requirements import Requirement
 from segscore.scoring.outputs.run_outputs import RunOutputs, with_infinity
-from segscore.storage.accumulator import holding, state_of
+from segscore.storage.accumulator import Accumulator, state_of
 from segscore.support.atomic_write import check_writable, real_path, replacing
 from segscore.support.errors import ALL_CLASSES, COMMAND
 
@@ -35,7 +38,7 @@ def _option(flag: str, metavar: str | None, text: str) -> Any:
 
 ScoresOption = Annotated[
     list[str] | None,
-    _option("--scores", "a,b", "The scores to show, such as dice,hd95,nsd. May be repeated."),
+    _option("--scores", "a,b", "The scores to show, such as dice,hd95 or auroc. May be repeated."),
 ]
 AbsentOption = Annotated[
     str | None,
@@ -103,7 +106,7 @@ class Outputs:
     def score_names(self) -> list[str]:
         """The words of `--scores`. Raises for one that is no score."""
         names = [word for text in self.scores or [] for word in comma_list(text) if word]
-        return [ScoreName.parse(name).name for name in names]
+        return [ScoreName.parse_any(name).name for name in names]
 
     def requirements(self) -> list[Requirement]:
         """The conditions of `--require`. Raises for one that is malformed."""
@@ -114,11 +117,34 @@ class Outputs:
         required = [each.name.name for each in self.requirements()]
         return [*self.score_names(), *required, *["iiou"] * bool(self.cityscapes_json)]
 
-    def check(self, labels: Labels) -> None:
-        """Refuse now what would otherwise fail after a long run."""
-        mean_classes(labels, self.conventions(labels)[1])
+    def for_masks(self, labels: Labels) -> Outputs:
+        """The same for counts that have a mask for each class, and so need not have a background."""
+        first = labels.names[0]
+        if not self.no_background or first.lower() in ("background", "0"):
+            return self
+        if len(labels) == 1:
+            return replace(self, no_background=False)
+        raise ValueError(
+            f"--no-background would leave out {first!r}, since these classes are masks with no background "
+            "among them; leave it out, or name the classes with --mean-over"
+        )
+
+    def check(self, counted: Mapping[Form, Labels]) -> None:
+        """Refuse now what would otherwise fail after a long run. `counted` has the labels of each table."""
+        forms = list(counted)
+        for labels in counted.values():
+            mean_classes(labels, self.conventions(labels)[1])
+        for name in self.score_names():
+            form_with(name, forms)
         for requirement in self.requirements():
-            requirement.target(labels)
+            requirement.target(counted[form_with(requirement.name.name, forms)])
+        if forms[0].bins:
+            refuse_for_bins(forms[0], self.absent, by=self.by)
+        if len(forms) > 1 and self.save is not None:
+            raise ValueError(
+                f"--save keeps one kind of counts, and this run has {forms[0].description} and "
+                f"{forms[1].description}; save each in a run of its own"
+            )
         if sys.stdout is None and (self.json == "-" or not self.files()):
             raise OSError("standard output is closed, so the scores have nowhere to go")
         taken: dict[Path, str] = {}
@@ -158,16 +184,30 @@ class Outputs:
             classes = labels.indices(word for each in lists for word in each if word)
         return absent, without_background(labels, classes) if self.no_background else classes
 
-    def write(self, counts: ConfusionMatrix) -> None:
-        """Write the files, then print. Exits with `CHECK_FAILED` if a requirement is not met."""
-        state = state_of(counts).with_defaults(*self.conventions(counts.labels), self.title)  # All are saved.
-        outputs = RunOutputs(state, self.score_names(), COMMAND, self.by)
-        checked = [found for requirement in self.requirements() for found in requirement.checked(state)]
+    def write(self, *counts: Accumulator) -> None:
+        """Write the files, then print. Exits with `CHECK_FAILED` if a requirement is not met.
+
+        The `counts` are of the same pixels, with any that are binned last.
+        """
+        # The defaults are saved too.
+        states = [state_of(each).with_defaults(*self.conventions(each.labels), self.title) for each in counts]
+        state, by_form = states[0], {each.form: each for each in states}
+        binned = [each for each in states if each.form.bins]
+        beside, asked = (
+            BinnedOutputs(binned) if binned else None,
+            by_kind(self.score_names()).get("matrix", []),
+        )
+        outputs = beside if beside and state.form.bins else RunOutputs(state, asked, COMMAND, self.by, beside)
+        checked = [
+            found
+            for requirement in self.requirements()
+            for found in requirement.checked(by_form[form_with(requirement.name.name, list(by_form))])
+        ]
         more = {"requirements": with_infinity(checked)} if checked else {}
-        if self.csv is not None and not state.sample_count:
+        if self.csv is not None and not (state.sample_count or state.form.bins):
             raise ValueError("--csv needs counts per sample, which were dropped, or not kept by every update")
         if self.save is not None:  # First, because all else can be made again from it.
-            holding(ConfusionMatrix, state).save(self.save)
+            accumulator_of(state).save(self.save)
         if self.json not in (None, "-"):
             self.write_json(outputs.json() | more)
         if self.csv is not None:
@@ -182,7 +222,7 @@ class Outputs:
         else:
             met = "\n".join(_verdict(each) for each in checked if each["met"])
             show(*outputs.text(), *([met] if met else []))
-        if hint := outputs.summary["hint"]:
+        if hint := isinstance(outputs, RunOutputs) and outputs.summary["hint"]:
             tell(f"Note: {hint}")
         if failures := [each for each in checked if not each["met"]]:
             tell("\n".join(map(_verdict, failures)))

@@ -26,7 +26,6 @@ from segscore.cli.outputs import (
     show,
     tell,
 )
-from segscore.confusion import ConfusionMatrix
 from segscore.labels.scheme import Absent
 from segscore.loading import load
 from segscore.report.text import printable
@@ -36,7 +35,7 @@ from segscore.scoring.resampling.intervals import Method
 from segscore.scoring.resampling.ranking import Test, ranked
 from segscore.scoring.results.table import Table
 from segscore.scoring.subsets import matcher
-from segscore.storage.accumulator import state_of
+from segscore.storage.accumulator import Accumulator, state_of
 from segscore.storage.provenance import require_decided
 from segscore.storage.sample_ids import COMPARE, DROP_SAMPLES
 from segscore.support.atomic_write import real_path
@@ -67,11 +66,12 @@ def report(
     outputs = Outputs.among(locals())
     outputs.spare(counts, but="--save")
     if drop_samples and (
-        lost := [name for name in outputs.needed_scores() if ScoreName.parse(name).per_sample]
+        lost := [name for name in outputs.needed_scores() if ScoreName.parse_any(name).per_sample]
     ):
         raise ValueError(f"{lost[0]} is a score of the samples, which --drop-samples drops")
     total = _merged(counts, drop_samples)
-    outputs.check(total.labels)
+    outputs = _suited(outputs, total)
+    outputs.check({state_of(total).form: total.labels})
     if save is not None and save.exists() and not state_of(total).sample_count:
         for path in counts:
             if path.samefile(save) and state_of(load(path)).sample_count:
@@ -123,14 +123,15 @@ def compare(
     json: JsonOption = None,
 ) -> None:
     """Test whether two saved runs on the same samples really differ."""
-    outputs, name = Outputs.among(locals()), ScoreName.parse(score)
+    outputs, name = Outputs.among(locals()), ScoreName.parse_any(score)
     outputs.spare([a, b])
     if fail_if_worse and name.score.better not in ("higher", "lower"):
         raise ValueError(
             f"neither a rise nor a fall of {score} is always worse, so --fail-if-worse cannot judge it"
         )
     first, second = _with_samples(a), _with_samples(b)
-    outputs.check(first.labels)
+    outputs = _suited(outputs, first)
+    outputs.check({state_of(first).form: first.labels})
     policy, classes = outputs.conventions(first.labels)
     result = paired_test.compare(
         first,
@@ -158,7 +159,8 @@ def table(
     scores: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="a,b", help="The columns, such as miou,hd95. The first ranks the runs. Default: miou."
+            metavar="a,b",
+            help="The columns, such as miou,hd95. The first ranks the runs. Default: miou, auroc or ece.",
         ),
     ] = None,
     per_class: Annotated[bool, typer.Option("--per-class", help="Add a column for each class.")] = False,
@@ -186,19 +188,24 @@ def table(
     if form not in forms:
         raise ValueError(f"--format is one of {', '.join(forms)}, not {form!r}")
     _require_distinct(runs)
-    names, counts = outputs.score_names() or ["miou"], list(map(load, runs))
+    names, counts = outputs.score_names(), list(map(load, runs))
+    outputs = _suited(outputs, counts[0])
     policy, classes = outputs.conventions(counts[0].labels)
-    per_sample = not policy and any(ScoreName.parse(name).per_sample for name in names)
+    per_sample = not policy and any(ScoreName.parse_any(name).per_sample for name in names)
     states = dict(zip(_run_names(runs, counts), map(state_of, counts), strict=True))
     test = Test(level, seed, resamples, None if clusters is None else matcher(clusters))
     sample_policy = _sample_policy(counts) if per_sample else None
-    if not mean_over and all(ScoreName.parse(name).of_groups for name in names):
+    if names and not mean_over and all(ScoreName.parse_any(name).of_groups for name in names):
         classes = None
-    result = ranked(states, names, per_class, by, percent, test, policy, classes, sample_policy)
+    result = ranked(states, names or None, per_class, by, percent, test, policy, classes, sample_policy)
     show(forms[form](result).removesuffix("\n"))
 
 
-def _run_names(paths: Sequence[Path], runs: Sequence[ConfusionMatrix]) -> list[str]:
+def _suited(outputs: Outputs, run: Accumulator) -> Outputs:
+    return outputs.for_masks(run.labels) if state_of(run).form.ignored else outputs
+
+
+def _run_names(paths: Sequence[Path], runs: Sequence[Accumulator]) -> list[str]:
     """Each run's title, or else its file's name, or else as much of its path as tells it from the others."""
     ways = (
         [run.title or path.stem for path, run in zip(paths, runs, strict=True)],
@@ -208,7 +215,7 @@ def _run_names(paths: Sequence[Path], runs: Sequence[ConfusionMatrix]) -> list[s
     return next((names for names in ways if len(set(names)) == len(paths)), list(map(str, paths)))
 
 
-def _sample_policy(runs: Sequence[ConfusionMatrix]) -> Absent:
+def _sample_policy(runs: Sequence[Accumulator]) -> Absent:
     """The policy for per-sample means that the runs were saved with. Raises if they disagree."""
     known = [state_of(run).provenance for run in runs]
     if len({each.sample_absent for each in known}) > 1 or any(
@@ -218,8 +225,13 @@ def _sample_policy(runs: Sequence[ConfusionMatrix]) -> Absent:
     return known[0].sample_absent
 
 
-def _with_samples(path: Path) -> ConfusionMatrix:
-    run: ConfusionMatrix = load(path)
+def _with_samples(path: Path) -> Accumulator:
+    run: Accumulator = load(path)
+    if (form := state_of(run).form).bins:
+        raise ValueError(
+            f"{path} holds {form.description}, which pool all pixels and so have no samples for a paired "
+            "test; `segscore table` sets such runs side by side"
+        )
     if not state_of(run).sample_count:
         raise ValueError(f"{path} has no counts per sample: they were dropped, or some updates had no ids")
     return run
@@ -231,10 +243,10 @@ def _require_distinct(paths: Sequence[Path]) -> None:
         raise ValueError(f"{twice[0]} is given twice, and would be counted twice")
 
 
-def _merged(paths: Sequence[Path], drop_samples: bool) -> ConfusionMatrix:
+def _merged(paths: Sequence[Path], drop_samples: bool) -> Accumulator:
     _require_distinct(paths)
     runs = (load(path).without_samples() if drop_samples else load(path) for path in paths)
-    total: ConfusionMatrix = next(runs)
+    total: Accumulator = next(runs)
     for path, run in zip(paths[1:], runs, strict=True):
         try:
             total += run

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
 from segscore.files.channels.layout import Channels
-from segscore.files.formats.layers import MULTILABEL, Choice, ClassAxis
+from segscore.files.formats.layers import SEE_MULTILABEL, Choice, ClassAxis
 from segscore.files.objects.choices import INSTANCE_LABELS, ObjectIds, chosen_measures, object_ids
 from segscore.files.objects.coco import PanopticSet
 from segscore.labels.arguments import one_or_many
@@ -91,6 +91,10 @@ class FileOptions(NamedTuple):
     def binary(self) -> bool:
         return self.source == "binary"
 
+    def holds_scores(self, side: str) -> bool:
+        """Whether a side's values are scores and not labels."""
+        return side in self.thresholds or (side == "pred" and self.is_soft)
+
     def is_meant(self, side: str) -> bool:
         """Whether the user has said how to read a side, so that values which look unlikely are taken."""
         return side in self.stated or side in self.palettes
@@ -144,10 +148,10 @@ def check_options(
     thresholds = thresholds_of(given)
     if thresholds and len(labels) != 2:
         two = Remedy("for a foreground and a background", {"binary": True, source: None})
-        each = Remedy("files with a channel for each class are scored with the option multilabel")
-        raise InputError(f"a threshold makes two classes, but there are {len(labels)}", [two, each])
+        raise InputError(f"a threshold makes two classes, but there are {len(labels)}", [two, SEE_MULTILABEL])
     if given.get("truth_axis") is not None:
-        raise InputError("only masks that may overlap have an axis of channels in the truth", [MULTILABEL])
+        remedy = Remedy("if each channel is the mask of a class", {"multilabel": True})
+        raise InputError("only masks that may overlap have an axis of channels in the truth", [remedy])
 
     def choice(name: str, words: str, choices: Sequence[str]) -> Any:
         if given.get(name) not in (None, *choices):

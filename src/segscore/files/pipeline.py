@@ -21,8 +21,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from segscore.backends.form import MATRIX, Form
 from segscore.confusion import ConfusionMatrix
-from segscore.files.channels.plan import ChannelRun, kind_of, plan_run
+from segscore.files.channels.kinds import kind_of
+from segscore.files.channels.plan import ChannelRun, plan_run
 from segscore.files.objects.coco import read_set
 from segscore.files.objects.pairs import find_samples
 from segscore.files.options import AUTO, check_options
@@ -70,6 +72,11 @@ class Pipeline:
     def labels(self) -> Labels:
         """The classes of the result."""
         return (self.options.channels or self.options).labels
+
+    @property
+    def form(self) -> Form:
+        """The form of its table."""
+        return self.options.channels.form if self.options.channels else MATRIX
 
     @cached_property
     def pairing(self) -> Pairing:

@@ -37,6 +37,8 @@ _DISTINCT: tuple[Color, ...] = (
     *((250, 175, 160), (20, 110, 105), (140, 30, 70), (150, 170, 245), (125, 130, 135), (150, 230, 175)),
     *((115, 120, 20), (250, 240, 165), (205, 30, 210), (85, 40, 230), (40, 235, 90), (190, 155, 110)),
 )
+# For lines on white, which the pale first one would not show on.
+LINES = _DISTINCT[2:0:-1] + _DISTINCT[3:]
 
 
 def class_colors(labels: Labels) -> list[Color]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+from segscore.backends.form import Form
 from segscore.labels.scheme import Labels
 from segscore.scoring.catalogue import CATALOGUE, PER_CLASS, Score
 from segscore.storage.columns import Measure
@@ -33,6 +34,16 @@ def require_one_class_per_pixel(score: Score, of_channels: bool) -> None:
             f"{score.name} needs one class per pixel, and channels may overlap",
             [Remedy("take a score per channel, a mean of those, or micro_dice")],
         )
+
+
+def refuse_for_bins(form: Form, absent: str | None, **of_samples: object) -> None:
+    """Raise for options that mean nothing to curves or a calibration. `of_samples` are those that need samples."""
+    if given := [name for name, value in of_samples.items() if value is not None]:
+        cause = f"{form.description} pool all pixels, and have no samples to divide up"
+        raise InputError(cause, [Remedy("for the whole run", dict.fromkeys(given))])
+    if absent not in (None, "skip"):
+        cause = f"{form.description} have no policy for absent classes: a mean skips what is undefined"
+        raise InputError(cause, [Remedy("", {"absent": None})])
 
 
 def require_measured(

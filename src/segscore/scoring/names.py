@@ -6,10 +6,11 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from segscore.backends.form import Kind
+from segscore.backends.form import Form, Kind
 from segscore.report.text import Shown
 from segscore.scoring.catalogue import CATALOGUE, OF_BINS, PER_CLASS, Score, class_mean
 from segscore.support.arrays import Array
+from segscore.support.errors import InputError, Remedy
 
 Result = TypeVar("Result", bound=type)
 
@@ -18,6 +19,8 @@ COLUMNS = ("iou", "dice", "precision", "recall")
 _HEADLINES = ("miou", "mean_dice", "mean_accuracy", "pixel_accuracy", "fw_iou", "kappa", "mcc")
 _CHANNEL_HEADLINES = ("miou", "mean_dice", "micro_iou", "micro_dice")
 _SAMPLE_MEANS = ("sample_miou", "sample_mean_dice")
+
+_BINNED = {name: score for scores in OF_BINS.values() for name, score in scores.items()}
 
 _DOCS = {
     "per class": "{title} of each {each}: {definition}.",
@@ -42,10 +45,8 @@ class ScoreName(NamedTuple):
     @classmethod
     def parse(cls, name: str) -> ScoreName:
         """Raises unless the name is that of a score, with prefixes that it may have."""
-        if source := next((kind for kind, rows in OF_BINS.items() if name in rows), None):
-            raise ValueError(
-                f"{name} is a score of {source}, which ranks soft predictions, and not of these counts"
-            )
+        if str(name) in _BINNED:
+            raise _of_other_counts(name, "these counts")
         rest = str(name).removeprefix("group_")
         if rest.startswith("mean_sample_") and (behind := PER_CLASS.get(rest.removeprefix("mean_sample_"))):
             return cls(class_mean(behind), rest != name, True, True)
@@ -61,8 +62,14 @@ class ScoreName(NamedTuple):
                 f"there is no score named {name!r}. The scores are {', '.join(prefixed)}, each of which may "
                 "follow sample_, group_ or group_sample_; mean_sample_dice and its kin; and "
                 + ", ".join(each for each in CATALOGUE if each not in prefixed)
+                + f". Soft predictions have {', '.join(_BINNED)}"
             )
         return cls(score, of_groups=rest != name, per_sample=bare != rest or not score.is_pooled)
+
+    @classmethod
+    def parse_any(cls, name: str) -> ScoreName:
+        """`parse`, which takes the scores of binned tables too. Those have no prefixes."""
+        return cls(_BINNED[name]) if str(name) in _BINNED else cls.parse(name)
 
     @property
     def name(self) -> str:
@@ -81,7 +88,9 @@ class ScoreName(NamedTuple):
     @property
     def per_class(self) -> Score:
         """The per-class score behind this one; IoU where it has none of its own."""
-        behind = (each for each in PER_CLASS.values() if each.formula is self.score.formula)
+        behind = (
+            each for each in (*PER_CLASS.values(), *_BINNED.values()) if each.formula is self.score.formula
+        )
         return next(behind, PER_CLASS["iou"])
 
     @property
@@ -92,13 +101,38 @@ class ScoreName(NamedTuple):
         return self._replace(score=class_mean(self.score), samples_first=self.per_sample)
 
 
+def table_of(name: str) -> Kind:
+    """The kind of table that a score comes from. Channels have the scores of a matrix."""
+    return "curves" if name in OF_BINS["Curves"] else "calibration" if name in _BINNED else "matrix"
+
+
 def by_kind(names: Iterable[str]) -> dict[Kind, list[str]]:
-    """Some names of scores, by the kind of table that they come from. Channels have those of a matrix."""
+    """Some names of scores, by `table_of`."""
     kinds: dict[Kind, list[str]] = {}
     for name in names:
-        is_curve, is_calibration = name in OF_BINS["Curves"], name in OF_BINS["Calibration"]
-        kinds.setdefault("curves" if is_curve else "calibration" if is_calibration else "matrix", []).append(name)
+        kinds.setdefault(table_of(name), []).append(name)
     return kinds
+
+
+def form_with(name: str, forms: Sequence[Form]) -> Form:
+    """The one of a run's tables that gives a score. Raises if none does."""
+    for form in forms:
+        if table_of(name) == (form.kind if form.bins else "matrix"):
+            return form
+    raise _of_other_counts(name, forms[0].description)
+
+
+def _of_other_counts(name: str, counts: str) -> InputError:
+    source = next((kind for kind, scores in OF_BINS.items() if name in scores), None)
+    what = (
+        f"{source}, which ranks soft predictions"
+        if source
+        else "masks, which soft predictions give at a threshold"
+    )
+    return InputError(
+        f"{name} is a score of {what}, and not of {counts}",
+        [Remedy(f"count again for it, as `segscore eval --scores {name}` does")],
+    )
 
 
 def shown(

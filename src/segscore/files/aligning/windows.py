@@ -69,7 +69,9 @@ class AlignedWindow(NamedTuple):
         return is_later_page or len(self.shape) - self.shape.count(1) > 2
 
 
-def plan_tasks(pairs: Sequence[Pair], options: FileOptions, kind: type[WindowReader] | None = None) -> list[Task]:
+def plan_tasks(
+    pairs: Sequence[Pair], options: FileOptions, kind: type[WindowReader] | None = None
+) -> list[Task]:
     """One task per pair, and one per window of a large pair of TIFFs. `kind` is what will read them."""
     tasks = []
     with (kind or WindowReader)(options) as reader:

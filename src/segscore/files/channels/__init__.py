@@ -5,7 +5,8 @@ is read, aligned, checked and measured like any other pair, and memory does not 
 
 | step                                                        | where            |
 |-------------------------------------------------------------|------------------|
-| decide what the run counts, and how each side holds a class | `plan`, `layout` |
+| decide what kind of table the run fills                     | `kinds`          |
+| see how each side holds its classes                         | `plan`, `layout` |
 | find the channels in a file that holds them all             | `stacks`         |
 | read one channel, of such a file or of a label map          | `reading`        |
 | count a soft prediction's pixels by their scores            | `binning`        |

@@ -99,7 +99,9 @@ class Binner:
         _add(self._tables[key], truth, scores, window.kept, UpdateOptions(logits=True, probabilities=True))
 
 
-_NO_PROBABILITIES = InputError("does not hold probabilities, which are floats from 0 to 1, and ece needs those")
+_NO_PROBABILITIES = InputError(
+    "does not hold probabilities, which are floats from 0 to 1, and ece needs those"
+)
 
 
 def _add(table: CountTable, truth: Any, scores: Any, kept: Any, options: UpdateOptions) -> None:

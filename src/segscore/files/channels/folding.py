@@ -39,28 +39,26 @@ def merge_channels(options: FileOptions, pairing: Pairing, results: Iterable[Cou
     pairs, known = pairing.pairs, binary.provenance
     assert known.coverage
     coverage = _per_sample(known.coverage, pairing, len(channels.counted))
+    read_as = {f"{side}_ids": getattr(binary.labels, f"{side}_ids") for side in options.thresholds}
+    labels = channels.labels.replace(**read_as)
     if channels.form.bins:
         _require_one_unit(units)
         known = known._replace(coverage=coverage.pooled())
         return State.restore(
-            Snapshot(channels.labels, bins.reshape(-1, columns), provenance=known, form=channels.form)
+            Snapshot(labels, bins.reshape(-1, columns), provenance=known, form=channels.form)
         )
     run = _side_by_side(channels, binary._replace(provenance=known._replace(coverage=coverage)))
-    labels = run.labels.replace(pred_ids=binary.labels.pred_ids) if "pred" in options.thresholds else run.labels
     ids = [pair.key.rpartition("/")[0] for pair in pairs[:: len(channels.counted)]]
     return State.restore(run._replace(labels=labels, ids=ids))
 
 
 def _side_by_side(channels: Channels, binary: Snapshot) -> Snapshot:
     """The same counts, with a row per sample and a column per class."""
-    counted, classes = list(channels.counted), len(channels.labels)
+    classes = len(channels.labels)
 
-    def spread(by_pair: NDArray[Any], otherwise: float = 0) -> NDArray[Any]:
+    def spread(by_pair: NDArray[Any]) -> NDArray[Any]:
         """From a number for each pair to (samples, classes)."""
-        by_sample = by_pair.reshape(-1, len(counted))
-        column = np.full((len(by_sample), classes), otherwise, by_pair.dtype)
-        column[:, counted] = by_sample
-        return column
+        return np.ascontiguousarray(by_pair).reshape(-1, classes)
 
     columns = dict(joined(binary.blocks))
     hits, truth, pred, _ = SampleCounts.split(columns.pop(COUNTS).astype(np.int64), 2)
@@ -72,7 +70,7 @@ def _side_by_side(channels: Channels, binary: Snapshot) -> Snapshot:
         table[:, 1 - value, value] = spread(pred[:, value] - hits[:, value]).sum(axis=0)
     for value in (0, 1):
         table[:, value, 2] = spread(truth[:, value]).sum(axis=0) - table[:, value, :2].sum(axis=1)
-    columns = {name: spread(column[:, 1], np.nan) for name, column in columns.items()}
+    columns = {name: spread(column[:, 1]) for name, column in columns.items()}
     if measured := binary.provenance.measured:
         totals = {name: columns[name].sum(axis=0) for name in measured.totals}
         measured = measured._replace(classes=frozenset(regions_of(channels.labels)), totals=totals)

@@ -24,7 +24,7 @@ class Channels(NamedTuple):
     form: Form
     # The options by which a label map is read. A channel's number is its class in their labels.
     scheme: FileOptions
-    # The channels that are counted, in order.
+    # The channels that are counted, in order. They are the classes of the result, if it has layers.
     counted: tuple[int, ...]
     # By side, how it holds the classes; and the axis of a stack's channels, where the user gave one.
     holdings: dict[str, Holding]
@@ -39,4 +39,4 @@ class Channels(NamedTuple):
 
     def layer_of(self, channel: int) -> int:
         """The layer of the result's table that a channel is counted in."""
-        return channel if self.form.layers > 1 else 0
+        return self.counted.index(channel) if self.form.layers > 1 else 0

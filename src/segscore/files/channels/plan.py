@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.form import Form, Kind, form_of
+from segscore.files.channels.kinds import OF_MEASURES, refuse_other_options
 from segscore.files.channels.layout import VOID, Channels, Holding
 from segscore.files.channels.stacks import Stack, open_stack
 from segscore.files.formats.image import Buffer
@@ -25,9 +26,7 @@ from segscore.files.pairing.structures import (
 from segscore.labels.arguments import one_or_many
 from segscore.labels.channels import channel_labels
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, ClassRefs, Labels
-from segscore.scoring.availability import require_one_class_per_pixel
 from segscore.scoring.means import mean_classes
-from segscore.scoring.names import ScoreName, by_kind
 from segscore.support.errors import InputError, Remedy, abridge
 
 ChooseMeans = Callable[[Labels], ClassRefs | None]
@@ -46,21 +45,11 @@ class ChannelRun(NamedTuple):
     channels: Pairing  # One for each channel of each sample.
 
 
-def kind_of(given: Mapping[str, Any]) -> Kind:
-    """What some keywords ask to be counted. Raises if their scores need several kinds of counts."""
-    names = by_kind(one_or_many(given.get("scores") or ()))
-    if len(names) > 1:
-        first, second, *_ = (own[0] for own in names.values())
-        raise ValueError(f"{first} and {second} come from different counts; ask for each in a run of its own")
-    kind = next(iter(names), "matrix")
-    return "channels" if kind == "matrix" and (given.get("multilabel") or sides_with_structures(given)) else kind
-
-
 def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | None) -> ChannelRun:
     """Pair the files, and look at the first sample to see how each side holds its classes."""
-    _refuse_other_options(kind, given)
+    refuse_other_options(kind, given)
     keywords = {**given, **_OF_A_CHANNEL, "scores": given["scores"] if kind == "channels" else ()}
-    if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO and kind == "channels":
+    if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
         keywords["classes"] = None
     has_classes = any(keywords[name] not in (None, False) for name in _SOURCES)
     finds_classes = not has_classes and bool(given["multilabel"] or sides_with_structures(given))
@@ -81,14 +70,20 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
 
     if holdings["truth"] != "map":  # What is ignored is then a value of the masks, and no class.
         keywords["ignore"] = ()
-    scheme = check_options(choose_means, **keywords | {"spacing": None, "tolerance": None, "scores": ()})
-    counted = _counted(scheme, holdings, found)
-    if len(counted) < len(scheme.labels) and "foreground" not in holdings.values():
-        means = sorted(set(counted).intersection(mean_classes(scheme.labels, None)))
-        choose_means = lambda _: means  # noqa: E731
-    scheme = check_options(choose_means, **keywords)
+    unmeasured = check_options(choose_means, **keywords | dict.fromkeys([*OF_MEASURES, "scores"]))
+    counted, means = _counted(unmeasured, holdings, found), unmeasured.labels.mean_over
+    if (
+        len(counted) < len(unmeasured.labels) and kind == "channels"
+    ):  # Measures cover the classes in the means.
+        means = tuple(sorted(set(counted).intersection(mean_classes(unmeasured.labels, None))))
+    scheme = check_options(**keywords | {"mean_over": means})
+    if scheme.object_ids:
+        cause = "the scores need objects, and masks of one class each have no ids for them"
+        raise InputError(
+            cause, [Remedy("if the objects are the connected components of each", {"components": True})]
+        )
     own = () if holdings["truth"] == "map" else _ignored_values(given)
-    labels, form = _result(kind, scheme.labels, holdings, own, given["multilabel"])
+    labels, form = _result(kind, scheme.labels, counted, holdings, own)
     channels = Channels(labels, form, scheme, counted, holdings, axes, given["missing"] == "empty")
     by_channel = {channel: scheme.labels.names[channel] for channel in counted}
     samples, pairs = pair_channels(samples, found, by_channel, given)
@@ -96,17 +91,6 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
         cause = f"the truth {bare[0].truth} has no prediction, and an empty one has no scores to rank"
         raise InputError(cause, [Remedy("to leave such samples out", {"missing": "skip"})])
     return ChannelRun(_of_one_channel(channels, given, own), samples, pairs)
-
-
-def _refuse_other_options(kind: Kind, given: Mapping[str, Any]) -> None:
-    what = "masks that may overlap" if kind == "channels" else "soft predictions"
-    for name, words in (("instances", "ids of objects"), ("errors", "error maps"), ("images", "pictures")):
-        if given[name]:
-            raise InputError(f"there are no {words} for {what}", [Remedy("", {name: None})])
-    for name in one_or_many(given["scores"] or ()) if kind == "channels" else ():
-        require_one_class_per_pixel(ScoreName.parse(name).score, of_channels=True)
-    if kind != "channels" and given["measures"]:
-        raise ValueError("measures need masks, and so a run of their own, with a threshold")
 
 
 def _stack(options: FileOptions, pair: Pair, side: str) -> Stack:
@@ -137,6 +121,8 @@ def _holdings(
     if options.binary and holdings["truth"] != "foreground":
         remedy = Remedy("to take the classes from the files", {"binary": None})
         raise InputError("each channel is a binary mask already, and the classes are the channels", [remedy])
+    if kind == "calibration" and holdings["pred"] == "files":
+        raise ValueError("ece needs the probabilities of all classes in one file, along an axis")
     if kind == "calibration" and holdings["truth"] in ("files", "stack"):
         raise ValueError("ece needs one class per pixel, and so a truth that is a label map")
     for side, holding in holdings.items():
@@ -146,7 +132,11 @@ def _holdings(
 
 
 def _axes(
-    given: Mapping[str, Any], options: FileOptions, first: Pair, holdings: Mapping[str, Holding], count: int | None
+    given: Mapping[str, Any],
+    options: FileOptions,
+    first: Pair,
+    holdings: Mapping[str, Holding],
+    count: int | None,
 ) -> dict[str, int]:
     """The user's axes of the channels. Raises if the first sample has none, or leaves a choice."""
     axes = {side: given[f"{side}_axis"] for side in SIDES if given[f"{side}_axis"] is not None}
@@ -214,8 +204,14 @@ def _counted(
     if lacking := sorted(set(mean_classes(labels, None)) - set(counted) - background):
         raise InputError(
             f"no sample of the {NOUNS[other]} has a file for {abridge(labels.names[k] for k in lacking)}",
-            [Remedy("to score the classes that have files", {"mean_over": [labels.names[k] for k in counted]})],
+            [
+                Remedy(
+                    "to score the classes that have files", {"mean_over": [labels.names[k] for k in counted]}
+                )
+            ],
         )
+    if set(counted).isdisjoint(mean_classes(labels, None)):
+        raise ValueError(f"the {NOUNS[other]} has no file for any class in the means")
     return counted
 
 
@@ -229,7 +225,11 @@ def _ignored_values(given: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def _result(
-    kind: Kind, scheme: Labels, holdings: Mapping[str, Holding], ignored: tuple[int, ...], is_multilabel: bool
+    kind: Kind,
+    scheme: Labels,
+    counted: Sequence[int],
+    holdings: Mapping[str, Holding],
+    ignored: tuple[int, ...],
 ) -> tuple[Labels, Form]:
     """The labels and the form of the accumulator, as its constructor would make them."""
     if kind == "calibration":
@@ -237,10 +237,12 @@ def _result(
     if "foreground" in holdings.values():
         values = ignored or tuple(value for value in scheme.ignore if value not in (0, 1))
         return Labels(scheme.names[1:]), form_of(kind, 1, ignored=(values,))
-    if kind == "curves" and holdings["truth"] == "map" and not is_multilabel:
+    if kind == "curves" and holdings["truth"] == "map" and len(counted) == len(scheme):
         return scheme, form_of(kind, len(scheme))
-    means = sorted(mean_classes(scheme, None)) if scheme.mean_over or scheme.ignored_classes else None
-    labels = Labels(scheme.names, absent=scheme.absent, mean_over=means)
+    in_means = mean_classes(scheme, None)
+    means = [place for place, channel in enumerate(counted) if channel in in_means]
+    names = [scheme.names[channel] for channel in counted]
+    labels = Labels(names, absent=scheme.absent, mean_over=means if len(means) < len(names) else None)
     return labels, form_of(kind, len(labels), ignored=(ignored,) * len(labels))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
 from segscore.backends.errors.bad_values import LabelError
-from segscore.backends.errors.readings import stray_cause
+from segscore.backends.errors.readings import looks_void, marks_void, stray_cause
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.spacing import checked_spacings
@@ -32,7 +32,7 @@ from segscore.support.errors import InputError, Remedy, abridge
 
 Held = TypeVar("Held")
 
-# Beside a file for each class, a label map or a mask is read once for this many (bench/test_channels.py).
+# Beside a file for each class, a label map or a mask is read once for this many (bench/test_soft_files.py).
 _CHANNELS_PER_TASK = 16
 
 
@@ -143,7 +143,7 @@ class ChannelReader(WindowReader):
         except LabelError as error:
             if decoded.kind == "colors":
                 raise decoder.unknown_colors(decoded) from None
-            raise ValueError(stray_cause(labels, self._scheme.dataset, side, error.values)) from None
+            raise self._stray_error(side, error.values) from None
         assert rows is not None
         [sample] = samples_of(table, plan, views, rows, checked_spacings(None, decoded.values.shape, 1))
         indices = sample.maps[0]
@@ -153,6 +153,14 @@ class ChannelReader(WindowReader):
         is_ignored = side == "truth" and sample.counts.truth.sum() < indices.size
         plain = image._replace(values=indices, valid=has_data, colors=False, palette=b"", nodata=None)
         return plain._replace(segments=()), indices == sample.ignored if is_ignored else None
+
+    def _stray_error(self, side: str, values: Sequence[float]) -> InputError:
+        labels = self._scheme.labels
+        void = [value for value in values if side == "truth" and looks_void(labels, value)]
+        remedies = (
+            [Remedy(f"if {marks_void(void)}", {"ignore": sorted([*labels.ignore, *void])})] if void else []
+        )
+        return InputError(stray_cause(labels, self._scheme.dataset, side, values), remedies)
 
     def _whole(self, file: StoredImage | Tiff, side: str, path: str) -> StoredImage:
         return guarded(NOUNS[side], path, file.whole) if isinstance(file, Tiff) else file

@@ -45,9 +45,13 @@ class Stack(NamedTuple):
             return fitting[0]
         wanted = "a channel for each class" if classes is None else f"the {classes} classes"
         if not fitting:
-            where = "" if len(self.axes) == len(self.shape) else " as bands, colours or volumes on a fourth axis"
+            where = (
+                "" if len(self.axes) == len(self.shape) else " as bands, colours or volumes on a fourth axis"
+            )
             cause = f"it has the shape {self.shape}, which does not hold {wanted}{where}"
-            raise InputError(cause, [Remedy("give one class for each channel, or score label maps as they are")])
+            raise InputError(
+                cause, [Remedy("give one class for each channel, or score label maps as they are")]
+            )
         which = "several axes could" if asked is None else f"axis {asked} does not"
         remedies = [
             Remedy(f"if they lie along axis {axis}", {f"{each}_axis": axis for each in sides or [side]})

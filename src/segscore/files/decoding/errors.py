@@ -14,6 +14,7 @@ from segscore.backends.errors.readings import (
     stray_cause,
     threshold_for,
 )
+from segscore.files.formats.layers import SEE_MULTILABEL
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import NOUNS, SIDES, WHITES
@@ -141,6 +142,8 @@ def _encodings(side: str, options: FileOptions, values: Collection[int] = ()) ->
 
 def not_grey(side: str, options: FileOptions, color: tuple[int, ...]) -> InputError:
     cause = f"has colours, such as {color}"
+    if options.channels:
+        return InputError(f"{cause}, but the mask or the scores of one class are read from grey values")
     own = Remedy("to say which class each colour is", _OWN_SCHEME | _without_source(options, "labels"))
     if side in options.thresholds or options.binary:
         return InputError(f"{cause}, but two classes are read from grey values", [own])
@@ -176,5 +179,9 @@ def nodata_is_a_class(options: FileOptions, value: int, name: str, can_ignore: b
 def one_hot(truth: str, pred: str, axis: int) -> InputError:
     return InputError(
         f"the truth {truth} and the prediction {pred} are one-hot along axis {axis}, and so hold no labels",
-        [Remedy("save their argmax along that axis"), Remedy("if they are labels", {"truth_ids": "index"})],
+        [
+            Remedy("save their argmax along that axis"),
+            SEE_MULTILABEL,
+            Remedy("if they are labels", {"truth_ids": "index"}),
+        ],
     )

@@ -37,7 +37,7 @@ class PaletteRule:
         self._side, self._options, self._labels = side, options, options.labels
         self._classes = len(options.labels)
         # With two classes, or none, there are no ids: a value is only on or off.
-        self._has_ids = not (side == "mask" or options.binary or side in options.thresholds)
+        self._has_ids = not (side == "mask" or options.binary or options.holds_scores(side))
         self._two_classes = not self._has_ids or self._classes == 2
         # The class of each stored value that has one, with `_classes` for void.
         self._class_of = {} if side == "mask" else getattr(lookup_of(options.labels), side).listed
@@ -86,7 +86,7 @@ class PaletteRule:
         """The indices of a side whose ids the user named, unless that option has other work to do there."""
         options, side = self._options, self._side
         indices = self._as_stored(entries)
-        if usual is not by.greys or not (options.dataset or side in options.thresholds):
+        if usual is not by.greys or not (options.dataset or options.holds_scores(side)):
             return indices if options.default_ids(side) == getattr(self._labels, f"{side}_ids") else None
         if options.thresholds.get(side, 0) >= len(entries) - 1:  # No index lies above it.
             return None
@@ -172,7 +172,7 @@ class PaletteRule:
 
     def _are_labels(self, greys: list[int]) -> bool:
         """Whether this side could hold all these values."""
-        if self._side == "mask" or self._side in self._options.thresholds:
+        if self._side == "mask" or self._options.holds_scores(self._side):
             return True
         if self._options.binary:
             return len(set(greys) - {0, *self._labels.ignore}) <= 1

@@ -12,6 +12,8 @@ from segscore.support.errors import InputError, Remedy
 
 # Nobody cuts scores this many times below the greatest.
 _FAR_BELOW = 16
+# Cubic resizing takes fractions a little past 0 and 1.
+_MOST_FRACTION = 2
 _IN_STORED_UNITS = "and a threshold is in stored units"
 
 
@@ -26,7 +28,8 @@ def check_unit(side: str, threshold: float, values: NDArray[Any], kept: Any, top
         raise InputError(cause, _remedies(side, "8 bits", min(int(threshold) // 257, 254)))
     is_fraction = threshold < 1
     white = 255 if top <= 255 else 65535
-    too_low = top > (1 if is_whole and is_fraction else _FAR_BELOW * threshold)
+    # Probabilities may be cut anywhere, and the best cut for a rare class is often very low.
+    too_low = top > (1 if is_whole and is_fraction else max(_FAR_BELOW * threshold, _MOST_FRACTION))
     has_smaller_unit = 0 < threshold <= 255 and (is_fraction or white > 255)
     if not (has_smaller_unit and too_low) or values.min(initial=0, where=kept) < 0:
         return
@@ -66,8 +69,9 @@ def smaller_unit(threshold: float, values: NDArray[Any], kept: Any, top: float) 
     lowest = values.min(initial=0, where=kept)
     if lowest < -1:
         return Unit("logits", 0) if threshold >= 127 and not is_whole else None
-    # Cubic resizing takes fractions a little past 0 and 1.
-    if (top <= 1 and lowest >= 0) or (top <= 2 and not is_whole and threshold > _FAR_BELOW * top):
+    if (top <= 1 and lowest >= 0) or (
+        top <= _MOST_FRACTION and not is_whole and threshold > _FAR_BELOW * top
+    ):
         scale = 100 if threshold <= 100 else 255 if threshold <= 255 else 65535
         return Unit("values of 0 to 1", 0 if is_whole or threshold == 1 else round(threshold / scale, 2))
     return Unit("8 bits", min(int(threshold) // 257, 254)) if threshold > _FAR_BELOW * 255 else None

@@ -62,8 +62,10 @@ class SideDecoder:
         self.foreground: Foreground | None = None
         self.kinds: set[str] = set()
         self._is_soft = name == "pred" and options.is_soft
-        self._holds_scores = self._is_soft or self.threshold is not None
-        self._takes_plain_ids = not self._holds_scores and options.nodata is None and name not in options.unknown
+        self._holds_scores = options.holds_scores(name)
+        self._takes_plain_ids = (
+            not self._holds_scores and options.nodata is None and name not in options.unknown
+        )
         self._is_argmax = options.choices[name].scores is not None
         self._buffer, self.palettes = Buffer(), PaletteRule(name, options)
 
@@ -82,9 +84,7 @@ class SideDecoder:
             return Decoded(image.values, "ids", image)
         decoded = self._from_colors(image) if image.colors else Decoded(image.values, "ids", image)
         values, kind, valid = decoded.values, decoded.kind, image.valid
-        if self._holds_scores or (
-            self.options.binary and values.dtype == bool and not self._ignores_bits
-        ):
+        if self._holds_scores or (self.options.binary and values.dtype == bool and not self._ignores_bits):
             kind = "threshold"
         elif kind == "ids" and self.name in self.options.unknown:
             some = values.ravel()[surveyed_pixels(values.size)]

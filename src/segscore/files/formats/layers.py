@@ -70,7 +70,7 @@ class Choice(NamedTuple):
 
 
 EVERYTHING = Choice()
-MULTILABEL = Remedy("if each channel is the mask of a class", {"multilabel": True})
+SEE_MULTILABEL = Remedy("files with a mask for each class are scored with the option multilabel")
 
 
 def argmax_remedy(axis: int) -> Remedy:

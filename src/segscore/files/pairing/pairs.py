@@ -58,7 +58,10 @@ class Pairing(NamedTuple):
 
 
 def find_pairs(
-    options: FileOptions, given: Mapping[str, Any], truth_alone: bool = False, chosen: FilesBySide | None = None
+    options: FileOptions,
+    given: Mapping[str, Any],
+    truth_alone: bool = False,
+    chosen: FilesBySide | None = None,
 ) -> Pairing:
     """The pairs, or one error with everything that is wrong.
 

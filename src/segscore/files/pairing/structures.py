@@ -31,7 +31,9 @@ class Structures(NamedTuple):
     def classes(self) -> list[str]:
         """Those that some sample has, with numbers in names in their order: rib_2 before rib_10."""
         found = {name for own in self.paths.values() for name in own}
-        return sorted(found, key=lambda name: (re.sub(r"\d+", lambda number: number[0].zfill(20), name), name))
+        return sorted(
+            found, key=lambda name: (re.sub(r"\d+", lambda number: number[0].zfill(20), name), name)
+        )
 
 
 def sides_with_structures(given: Mapping[str, Any]) -> list[str]:
@@ -53,14 +55,18 @@ def find_structures(side: str, given: Mapping[str, Any], classes: Sequence[str] 
     readings = [_regex(stem(path), longest_first or "[^/]+", own) for own in ("[^/]+?", "[^/]+")]
     if not classes:
         readings[1] = _regex(stem(path), "[^/]+?", "[^/]+")
-    folders = [str(given[each]) for each in (*SIDES, "mask") if given.get(each) and Path(given[each]).is_dir()]
+    folders = [
+        str(given[each]) for each in (*SIDES, "mask") if given.get(each) and Path(given[each]).is_dir()
+    ]
     matches = {}
     for file in Tree(str(root), folders).masks:
         name = file.folder + stem(file.name)
         if file.name.lower().endswith(extension(path)) and (found := readings[0].fullmatch(name)):
             if not classes and (other := readings[1].fullmatch(name)) and other["class"] != found["class"]:
                 cause = f"by the pattern {text!r}, the class of {file.path} could be {found['class']!r} or "
-                raise InputError(f"{cause}{other['class']!r}", [Remedy("to name them", {"classes": Code("a,b")})])
+                raise InputError(
+                    f"{cause}{other['class']!r}", [Remedy("to name them", {"classes": Code("a,b")})]
+                )
             matches[file] = found
     samples: dict[tuple[str, str], dict[str, str]] = {}
     for file in promoted(list(matches)):
@@ -102,9 +108,13 @@ def pair_samples(options: FileOptions, given: Mapping[str, Any], found: Mapping[
         pairing = find_pairs(options, keywords, chosen=chosen)
     except InputError as error:  # These sides have their patterns already.
         fixed = {f"{side}_{kind}" for side in found for kind in ("pattern", "suffix")}
-        raise InputError(error.cause, [each for each in error.remedies if fixed.isdisjoint(each.options)]) from None
+        raise InputError(
+            error.cause, [each for each in error.remedies if fixed.isdisjoint(each.options)]
+        ) from None
     if "truth" in found and found["truth"].is_one_sample:
-        pairing = pairing._replace(pairs=[pairing.pairs[0]._replace(key=Path(given["truth"]).absolute().name)])
+        pairing = pairing._replace(
+            pairs=[pairing.pairs[0]._replace(key=Path(given["truth"]).absolute().name)]
+        )
     return pairing
 
 
@@ -117,7 +127,9 @@ def pair_channels(
     for sample in samples.pairs:
         own = [_of_channel(sample, found, channel, name) for channel, name in classes.items()]
         for side in found:
-            lacking[side] += [f"{classes[each.channel or 0]} of {sample.key}" for each in own if side in each.empty]
+            lacking[side] += [
+                f"{classes[each.channel or 0]} of {sample.key}" for each in own if side in each.empty
+            ]
         if missing != "skip" or not any(each.empty for each in own):
             kept.append(sample)
             pairs += own
@@ -150,7 +162,10 @@ def _lacking(lacking: Mapping[str, Sequence[str]], ways: Collection[str]) -> Inp
     lines = [
         f"the {NOUNS[side]} lacks {len(own):,}: {abridge(own, 4)}" for side, own in lacking.items() if own
     ]
-    words = {"skip": "to leave out the samples that lack any", "empty": "if a file that is missing is an empty mask"}
+    words = {
+        "skip": "to leave out the samples that lack any",
+        "empty": "if a file that is missing is an empty mask",
+    }
     remedies = [Remedy(words[way], {"missing": way}) for way in ways]
     cause = "\n  ".join(["some samples have no file for some classes:", *lines])
     return InputError(cause, [*remedies, Remedy("or name only the classes that all samples have")])

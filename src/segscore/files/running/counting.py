@@ -142,7 +142,9 @@ class _Counter:
             name: SideNotes(side.kinds, side.foreground, side.palettes.places, self._doubts[name])
             for name, side in self._decoder.sides.items()
         }
-        return Counted(Windows(self._state, self._numbers), notes, self._binner.result() if self._binner else None)
+        return Counted(
+            Windows(self._state, self._numbers), notes, self._binner.result() if self._binner else None
+        )
 
     def _record(self) -> None:
         if self._waiting:
@@ -153,9 +155,9 @@ class _Counter:
 
     def _regions(self, channel: int | None) -> dict[int, Region] | None:
         """What to measure of a channel: its foreground, under the name of its class, or nothing."""
-        if channel is None:
+        if channel is None or self._options.channels is None:
             return None
-        region = self._measured_channels.get(channel)
+        region = self._measured_channels.get(self._options.channels.layer_of(channel))
         return {1: Region(region.name, (1,))} if region else {}
 
     def _spacing(self, window: AlignedWindow) -> Spacing:

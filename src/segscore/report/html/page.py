@@ -54,14 +54,13 @@ class Page(NamedTuple):
     intervals: Mapping[str, Sequence[Any]]
     galleries: Sequence[Gallery]
     subsets: Sequence[Sequence[str]] = ()
+    # Ready sections for the curves and the calibration of the same pixels.
+    beside: Sequence[str] = ()
 
 
 def page_html(page: Page) -> str:
-    """The whole document. Its security policy lets only its own script run, and nothing be fetched."""
-    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    sections = [_headlines(page), _classes(page), _confusions(page) if page.counts.size else ""]
+    """The page of a matrix, or of channels."""
+    sections = [_headlines(page), _classes(page), _confusions(page) if page.counts.size else "", *page.beside]
     if tables := object_rows(page.summary):
         note = (
             "An object is split if it holds most of each of several predicted ones, "
@@ -79,16 +78,23 @@ def page_html(page: Page) -> str:
             _cases(page, page.samples),
         )
         sections += [cases, worst] if page.origin.has_volumes else [worst, cases]
-    heatmap = _heatmap(page) if page.counts.size else ""
-    title = escape(page.origin.title or "Segmentation scores")
-    sources = "; ".join(f"truth: {each['truth']}, prediction: {each['pred']}" for each in page.origin.sources)
+    return document(page.origin, [*sections, _heatmap(page) if page.counts.size else ""])
+
+
+def document(origin: Origin, sections: Sequence[str]) -> str:
+    """The whole document. Its security policy lets only its own script run, and nothing be fetched."""
+    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    title = escape(origin.title or "Segmentation scores")
+    sources = "; ".join(f"truth: {each['truth']}, prediction: {each['pred']}" for each in origin.sources)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<link rel="icon" href="data:,"><title>{title}</title><style>{style}</style></head>\n'
         f'<body><h1>{title}</h1><p class="note">{escape(sources)}</p>'
-        f"<main>{''.join(sections)}{heatmap}</main><script>{script}</script></body></html>\n"
+        f"<main>{''.join(sections)}</main><script>{script}</script></body></html>\n"
     )
 
 

@@ -18,11 +18,15 @@ from segscore.storage.sample_log import Samples
 
 
 def csv_columns(
-    samples: Samples, scores: Iterable[str], coverage: Coverage | None, subsets: Mapping[Any, Hashable]
+    samples: Samples,
+    scores: Iterable[str],
+    coverage: Coverage | None,
+    subsets: Mapping[Any, Hashable],
+    pooled: Mapping[str, NDArray[Any]],
 ) -> Iterator[dict[str, NDArray[Any]]]:
     """For each block of samples, the columns by name, as samples by classes and then groups.
 
-    `subsets` has each sample's subset by its id, or is empty.
+    `subsets` has each sample's subset by its id, or is empty. `pooled` has scores of the whole run, by class.
     """
     labels, start = samples.labels, 0
     more = [PER_CLASS[name] for name in scores if name not in COLUMNS]
@@ -54,6 +58,7 @@ def csv_columns(
             columns["missing_skipped"], columns["missing_empty"] = map(
                 np.array, (coverage.skipped, coverage.empty)
             )
+        columns |= {f"pooled_{name}": values for name, values in pooled.items()}
         columns["kind"], start = kinds, stop
         yield {name: np.broadcast_to(values, counts.hits.shape) for name, values in columns.items()}
 

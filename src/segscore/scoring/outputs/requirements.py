@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import operator
 import re
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from segscore.labels.scheme import Labels
+from segscore.scoring.means import mean_classes
 from segscore.scoring.names import ScoreName
 from segscore.scoring.resampling.summed_score import SummedScore
+from segscore.scoring.results.binned import binned_scores, values_of
 from segscore.storage.state import State
 from segscore.support.arrays import plain
 
@@ -34,7 +37,7 @@ class Requirement(NamedTuple):
                 "a requirement is like 'miou>=0.7' or 'dice[liver]>0.9', in quotes for the shell, "
                 f"not {text!r}"
             )
-        name, limit = ScoreName.parse(parts[1]), float(parts[4])
+        name, limit = ScoreName.parse_any(parts[1]), float(parts[4])
         if not name.score.bounds[0] <= limit <= name.score.bounds[1]:
             raise ValueError(
                 f"{parts[1]} lies from {name.score.bounds[0]:g} to {name.score.bounds[1]:g}, unlike {text}"
@@ -61,6 +64,14 @@ class Requirement(NamedTuple):
 
         A per-class score without a class stands for each class in the means whose score is defined.
         """
+        found = self._of_bins(state) if state.form.bins else self._of_classes(state)
+        holds = _RELATIONS[self.relation]
+        return [
+            {"requirement": self.text, "class": each, "value": plain(value), "met": holds(value, self.limit)}
+            for each, value in found.items()
+        ]
+
+    def _of_classes(self, state: State) -> dict[str | None, float]:
         name, places = self.target(state.labels)
         named = None if name.of_groups else places
         score = SummedScore(
@@ -73,12 +84,25 @@ class Requirement(NamedTuple):
         samples = state.scored_samples(on_host=True) if name.per_sample else state.as_one_sample()
         score.require_measured(samples)
         values = score.value(score.total(samples))
-        found: dict[str | None, float] = {None: float(values)} if score.is_headline else {}
-        if not score.is_headline:
-            places = places or tuple(k for k in sorted(score.members) if not math.isnan(values[k]))
-            found = {score.names[k]: float(values[k]) for k in places} or {None: math.nan}
-        holds = _RELATIONS[self.relation]
-        return [
-            {"requirement": self.text, "class": each, "value": plain(value), "met": holds(value, self.limit)}
-            for each, value in found.items()
-        ]
+        return (
+            {None: float(values)}
+            if score.is_headline
+            else _by_class(values, score.names, places, score.members)
+        )
+
+    def _of_bins(self, state: State) -> dict[str | None, float]:
+        labels, (name, places) = state.labels, self.target(state.labels)
+        if name.of_groups:
+            raise ValueError(f"a group has no curve of its own, so {self.text} cannot be checked")
+        values = values_of(binned_scores(state), name.name)
+        if name.score.kind != "per class":
+            return {None: float(values[0])}
+        return _by_class(values, labels.names, places, mean_classes(labels, None))
+
+
+def _by_class(
+    values: Any, names: Sequence[str], places: Sequence[int] | None, in_means: Collection[int]
+) -> dict[str | None, float]:
+    """The values at some places, or else those of the classes in the means that are defined."""
+    places = places or [k for k in sorted(in_means) if not math.isnan(values[k])]
+    return {names[k]: float(values[k]) for k in places} or {None: math.nan}

@@ -16,6 +16,7 @@ from segscore.scoring.availability import measured_scores, require_measured, req
 from segscore.scoring.catalogue import CATALOGUE
 from segscore.scoring.means import mean_classes
 from segscore.scoring.names import ScoreName, shown
+from segscore.scoring.outputs.binned_outputs import BinnedOutputs
 from segscore.scoring.outputs.csv_columns import csv_columns
 from segscore.scoring.outputs.per_case import sample_summary
 from segscore.scoring.results.sample_scores import SampleScores
@@ -32,11 +33,19 @@ class RunOutputs:
     """The outputs of one run, under its own defaults.
 
     `asked` names the scores to show, `spelling` is how a hint writes options, and `by` makes subsets.
+    `beside` has the curves or the calibration of the same pixels.
     """
 
-    def __init__(self, state: State, asked: Sequence[str], spelling: Spelling, by: By | None = None) -> None:
+    def __init__(
+        self,
+        state: State,
+        asked: Sequence[str],
+        spelling: Spelling,
+        by: By | None = None,
+        beside: BinnedOutputs | None = None,
+    ) -> None:
         known = state.provenance
-        self._state, self._known, self._by = state, known, by
+        self._state, self._known, self._by, self._beside = state, known, by, beside
         self._scores = scores_of(state, None, None)
         self.summary = summary(self._scores, spelling)
         in_means = mean_classes(state.labels, None)
@@ -84,7 +93,7 @@ class RunOutputs:
             )
         if self._subsets:
             blocks.append(columns(subset_rows(self._subset_summaries(self._shown), self._shown)))
-        return blocks
+        return [*blocks, *(self._beside.tables() if self._beside else ())]
 
     def json(self) -> dict[str, Any]:
         """`Scores.to_dict`, with the run's origin, all that is known per sample, and any subsets."""
@@ -95,7 +104,8 @@ class RunOutputs:
             data["per_sample"] = with_infinity(sample_summary(self._samples, self._in_json))
         if self._subsets:
             data["subsets"] = with_infinity(self._subset_summaries(self._in_json))
-        return data
+        beside = self._beside.scores() if self._beside else {}
+        return data | {name: value for name, value in beside.items() if name not in data}
 
     def csv(self) -> Iterator[bytes]:
         """One row for each sample and each class or group."""
@@ -103,8 +113,10 @@ class RunOutputs:
         places = {} if self._by is None else places_by(samples.ids, samples.paths, self._by)
         subsets = {samples.ids[place]: key for key, own in places.items() for place in own}
         scores = {**self._in_csv.columns, **self._in_csv.sample_columns}
-        blocks = csv_columns(samples, scores, self._known.coverage, subsets)
-        return csv_chunks([*labels.names, *labels.groups], shown_ids(samples.ids), blocks)
+        names = [*labels.names, *labels.groups]
+        pooled = self._beside.columns(names) if self._beside else {}
+        blocks = csv_columns(samples, scores, self._known.coverage, subsets, pooled)
+        return csv_chunks(names, shown_ids(samples.ids), blocks)
 
     def html(self) -> str:
         """The page, with pictures if the run's files can still be read."""
@@ -113,6 +125,7 @@ class RunOutputs:
 
         subsets = self._subset_summaries(self._shown)
         page = page_of(self._scores, self.summary, self._samples, self._on_page, self._known.origin)
+        page = page._replace(beside=self._beside.sections() if self._beside else ())
         return page_html(page._replace(subsets=subset_rows(subsets, self._shown) if subsets else ()))
 
     def _subset_summaries(self, chosen: Shown) -> dict[str, dict[str, Any]]:

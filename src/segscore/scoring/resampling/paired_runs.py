@@ -59,6 +59,15 @@ def require_same_samples(runs: Mapping[str, Samples]) -> None:
             )
 
 
+def require_same_pixels(truth: Mapping[str, Any]) -> None:
+    """Raise unless some runs, by name, have as many true pixels of each class."""
+    first, pixels = next(iter(truth.items()))
+    if others := [name for name, own in truth.items() if not np.allclose(own, pixels, rtol=1e-11, atol=0)]:
+        raise ValueError(
+            f"the runs have different truth: the pixels per class differ between {first} and {others[0]}"
+        )
+
+
 def common_settings(score: SummedScore, runs: Mapping[str, Samples]) -> dict[str, str]:
     """How all runs measured the score. Raises if they did so in different ways."""
     ways = []

@@ -10,13 +10,15 @@ import numpy as np
 
 from segscore.labels.scheme import Absent, ClassRefs
 from segscore.report.text import left_out, stated, titled
-from segscore.scoring.availability import unit_of
-from segscore.scoring.names import ScoreName
+from segscore.scoring.availability import refuse_for_bins, unit_of
+from segscore.scoring.names import ScoreName, form_with
+from segscore.scoring.resampling.binned_ranking import binned_table
 from segscore.scoring.resampling.contest import columns_of
 from segscore.scoring.resampling.intervals import Clusters, Resampler
 from segscore.scoring.resampling.paired_runs import (
     common_settings,
     empty_cases,
+    require_same_pixels,
     require_same_samples,
     undecided_defaults,
 )
@@ -28,10 +30,12 @@ from segscore.storage.sample_log import Samples
 from segscore.storage.state import State
 from segscore.support.errors import abridge
 
+_USUAL = {"curves": "auroc", "calibration": "ece"}
+
 
 def table(
     runs: Mapping[str, Accumulator] | Iterable[Accumulator],
-    scores: str | Iterable[str] = "miou",
+    scores: str | Iterable[str] | None = None,
     *,
     per_class: bool = False,
     by: By | None = None,
@@ -50,11 +54,12 @@ def table(
 
     Parameters
     ----------
-    runs : dict or list of ConfusionMatrix
-        By name. Those in a list go by their titles. Runs without `ids` are ranked, but not tested.
-    scores : str or list of str
+    runs : dict or list of accumulators
+        By name. Those in a list go by their titles. Runs without `ids` are ranked, but not tested, and so are
+        `Curves` and `Calibration`.
+    scores : str or list of str, optional
         Names as for `ConfusionMatrix.interval`. A per-class score stands for the mean of its classes. The
-        first ranks the runs.
+        first ranks the runs. The default is "miou", or else "auroc" or "ece".
     per_class : bool
         Whether each score also has a column for each class in its mean.
     by : str, dict or function, optional
@@ -135,7 +140,7 @@ class Test(NamedTuple):
 
 def ranked(
     states: Mapping[str, State],
-    names: str | Iterable[str],
+    names: str | Iterable[str] | None,
     per_class: bool,
     by: By | None,
     percent: bool,
@@ -145,11 +150,19 @@ def ranked(
     sample_absent: Absent | None = None,
 ) -> Table:
     """`table`. `sample_absent` is the command's policy for per-sample scores, where `absent` is not given."""
-    parsed = dict.fromkeys(
-        ScoreName.parse(name).headline for name in ([names] if isinstance(names, str) else names)
-    )
-    if not (states and parsed):
+    forms = [state.form for state in states.values()]
+    if names is None:
+        names = _USUAL.get(forms[0].kind, "miou") if forms else ()
+    asked = [ScoreName.parse_any(name) for name in ([names] if isinstance(names, str) else names)]
+    if not (states and asked):
         raise ValueError("a table needs at least one run and one score")
+    for name in asked:
+        form_with(name.name, forms[:1])
+    if forms[0].bins:
+        refuse_for_bins(forms[0], absent, by=by, clusters=test.clusters)
+        binned = [name.score for name in asked]
+        return binned_table(states, binned, per_class, percent, test.level, mean_over, _missing(states))
+    parsed = dict.fromkeys(name.headline for name in asked)
     if mean_over is not None and all(name.of_groups for name in parsed):
         raise ValueError("the means of groups are over all groups; only those of classes can be narrowed")
     labels, undecided = next(iter(states.values())).labels, undecided_defaults(states)
@@ -243,11 +256,7 @@ def _samples(states: Mapping[str, State], needs_samples: bool) -> dict[str, Samp
     truth = {
         name: sum(block.sum(axis=0) for block in samples.truth_counts()) for name, samples in runs.items()
     }
-    first, pixels = next(iter(truth.items()))
-    if others := [name for name, own in truth.items() if not np.allclose(own, pixels, rtol=1e-11, atol=0)]:
-        raise ValueError(
-            f"the runs have different truth: the pixels per class differ between {first} and {others[0]}"
-        )
+    require_same_pixels(truth)
     return {name: samples._replace(ids=[None] * len(samples.ids)) for name, samples in runs.items()}
 
 

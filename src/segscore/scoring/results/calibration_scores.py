@@ -111,6 +111,15 @@ class CalibrationScores:
     def __str__(self) -> str:
         from segscore.report.terminal import columns
 
+        return f"{columns(self._table())}\n\n{self._verdict()}"
+
+    __repr__ = __str__
+
+    def _verdict(self) -> str:
+        return f"ECE {number(self.ece)}, over {len(self._rows)} equal bins of the highest probability"
+
+    def _table(self) -> list[tuple[str, ...]]:
+        """The filled bins, as outputs show them."""
         count, filled = len(self._rows), np.flatnonzero(self.support).tolist()
         confidence, accuracy, pixels = (
             each.tolist() for each in (self.confidence, self.accuracy, self.support)
@@ -124,10 +133,7 @@ class CalibrationScores:
             )
             for k in filled
         )
-        table = columns([("bin", "confidence", "accuracy", "support"), *rows])
-        return f"{table}\n\nECE {number(self.ece)}, over {count} equal bins of the highest probability"
-
-    __repr__ = __str__
+        return [("bin", "confidence", "accuracy", "support"), *rows]
 
     def __getstate__(self) -> dict[str, Any]:
         return {"rows": self._rows}

@@ -63,7 +63,11 @@ class CurveScores:
     mean_best_dice: float
 
     def __init__(
-        self, labels: Labels, filled: Sequence[tuple[Any, Any]], mean_over: ClassRefs | None
+        self,
+        labels: Labels,
+        filled: Sequence[tuple[Any, Any]],
+        mean_over: ClassRefs | None,
+        in_a_loop: bool = True,
     ) -> None:
         self.names, self._labels = labels.names, labels
         self._rankings = [Ranking(*each) for each in filled]
@@ -73,7 +77,7 @@ class CurveScores:
         self._errors = np.array([auroc_error(each) for each in self._rankings])
         if (self._errors > MOST_ERROR).any():
             worst = int(np.nanargmax(self._errors))
-            raise _too_crowded(self.names[worst], self._rankings[worst], self._errors[worst])
+            raise _too_crowded(self.names[worst], self._rankings[worst], self._errors[worst], in_a_loop)
 
     @property
     def auroc_error(self) -> ByClass:
@@ -202,9 +206,7 @@ class CurveScores:
     def __str__(self) -> str:
         from segscore.report.terminal import columns
 
-        rows = self._rows()
-        bound = f"AUROC is within {np.nanmax(np.append(self._errors, 0)):.1g} of that of the exact scores"
-        return f"Pooled over all pixels, at all thresholds\n{columns(rows)}\n\n{bound}"
+        return f"Pooled over all pixels, at all thresholds\n{columns(self._rows())}\n\n{self._error_bound()}"
 
     __repr__ = __str__
 
@@ -215,12 +217,15 @@ class CurveScores:
     def __setstate__(self, state: dict[str, Any]) -> None:
         CurveScores.__init__(self, **state)
 
+    def _error_bound(self) -> str:
+        return f"AUROC is within {np.nanmax(np.append(self._errors, 0)):.1g} of that of the exact scores"
+
     def _rows(self) -> list[Sequence[str]]:
-        """The table that outputs show."""
+        """The table that outputs show. A threshold has all its digits, so that it can be passed back."""
         rows: list[Sequence[str]] = [["class", *(score.title for score in _PER_CLASS), "support"]]
         for k, name in enumerate(self.names):
             *values, threshold = (plain(self._by_class[score.name][k]) for score in _PER_CLASS)
-            cells = [*map(number, values), "-" if threshold is None else f"{threshold:.9g}"]
+            cells = [*map(number, values), "-" if threshold is None else repr(threshold).removesuffix(".0")]
             rows.append(
                 [name + " *" * (k not in self._in_means), *cells, amount(int(self._rankings[k].positives))]
             )
@@ -283,7 +288,7 @@ for _name in _SCORES:
     setattr(CurveScores, _name, _attribute(_name))
 
 
-def _too_crowded(name: str, ranking: Ranking, error: float) -> InputError:
+def _too_crowded(name: str, ranking: Ranking, error: float, in_a_loop: bool) -> InputError:
     """Bins are finest around 0, so scores that are moved there come apart."""
     crowded = np.argmax(ranking.p * ranking.n * ranking.is_mixed)
     centre = float(upper_edges(ranking.bins[::-1][crowded]))
@@ -293,4 +298,6 @@ def _too_crowded(name: str, ranking: Ranking, error: float) -> InputError:
     )
     if abs(centre) < 1e-30 or abs(centre) > 1e38:
         return InputError(cause, [Remedy("count again with their logarithms")])
+    if not in_a_loop:
+        return InputError(cause, [Remedy(f"to spread them, subtract {centre!r} from all, and count again")])
     return InputError(cause, [Remedy("to spread them, count again", {"logits": Code(f"{{}} - {centre!r}")})])
