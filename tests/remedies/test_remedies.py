@@ -16,10 +16,17 @@ from segscore.support.errors import Remedy
 from tests.helpers.masks import save
 from tests.helpers.needs import need
 from tests.helpers.runs import PRED, TRUTH, counted
-from tests.remedies import array_cases, file_cases, layer_and_grid_cases, object_cases, soft_cases
+from tests.remedies import (
+    array_cases,
+    channel_cases,
+    file_cases,
+    layer_and_grid_cases,
+    object_cases,
+    soft_cases,
+)
 from tests.remedies.following import python, remedies_in
 
-CASES = file_cases.CASES | layer_and_grid_cases.CASES | object_cases.CASES
+CASES = channel_cases.CASES | file_cases.CASES | layer_and_grid_cases.CASES | object_cases.CASES
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +79,8 @@ def test_files_on_the_command_line(name, capsys):
     assert result is None
     found = []
     for passed, removed in remedies_in(message):
-        words = [placeholders.get(word, word) for word in shlex.split(passed)]
+        filled = [placeholders.get(word, word) for word in shlex.split(passed)]
+        words = [",".join(word) if isinstance(word, list) else word for word in filled]
         replaced = [str(word).partition("=")[0][2:].replace("-", "_") for word in words]
         kept = {name: value for name, value in case.options.items() if name not in (*removed, *replaced)}
         result, error = command(capsys, "eval", *files.values(), *flags(kept), *words, "--absent=skip")
@@ -91,6 +99,10 @@ def follow_arrays():
 def test_arrays():
     follow_arrays()
     soft_cases.follow()
+
+
+def test_soft_files():
+    channel_cases.follow()
 
 
 def follow_hints(capsys):
@@ -196,6 +208,7 @@ def test_no_remedy_with_options_goes_untried(monkeypatch, capsys, tmp_path):
     soft_cases.follow()
     follow_hints(capsys)
     follow_runs(capsys)
+    channel_cases.follow()
     test_drop_ins_and_adapters_use_their_own_words()
     places = {
         (path, call.lineno)

@@ -135,7 +135,8 @@ def evaluate(
         The names of the samples to score, or a file with one per line.
     scores : str or list of str, optional
         Names of scores, such as "hd95". The measures that they need are applied. Those of `Curves`, such as
-        "auroc", and "ece", take the prediction as soft and use no `threshold`; they cannot be mixed with others.
+        "auroc", take the prediction as soft and use no `threshold`, and so does "ece". One call counts for
+        one of these three kinds.
     measures : list, optional
         Objects of `segscore.measures`, as for `ConfusionMatrix`.
     spacing : list of float, optional

@@ -37,7 +37,7 @@ def require_one_class_per_pixel(score: Score, of_channels: bool) -> None:
 
 
 def refuse_for_bins(form: Form, absent: str | None, **of_samples: object) -> None:
-    """Raise for options that mean nothing to curves or a calibration. `of_samples` are those that need samples."""
+    """Raise for options that mean nothing to curves or a calibration. `of_samples` need samples."""
     if given := [name for name, value in of_samples.items() if value is not None]:
         cause = f"{form.description} pool all pixels, and have no samples to divide up"
         raise InputError(cause, [Remedy("for the whole run", dict.fromkeys(given))])

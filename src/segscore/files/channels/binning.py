@@ -48,7 +48,8 @@ class Binner:
     def count(self, pair: Pair, window: DecodedWindow) -> None:
         """Add one window of one channel."""
         scores, truth = window.pred.scores, window.truth.values
-        assert scores is not None and pair.channel is not None
+        assert scores is not None
+        assert pair.channel is not None
         if window.resize:
             scores = nearest_resized(scores, truth.shape, window.resize)
         stored = window.pred.image.values

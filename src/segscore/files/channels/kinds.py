@@ -27,7 +27,7 @@ def kind_of(given: Mapping[str, Any]) -> Kind:
         raise ValueError(
             f"{first} and {second} come from different counts; ask for each in a call of its own"
         )
-    kind = next(iter(names), "matrix")
+    kind: Kind = next(iter(names), "matrix")
     return (
         "channels" if kind == "matrix" and (given.get("multilabel") or sides_with_structures(given)) else kind
     )

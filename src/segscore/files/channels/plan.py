@@ -55,7 +55,7 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
     finds_classes = not has_classes and bool(given["multilabel"] or sides_with_structures(given))
     # The classes may yet have to be found, and so the means and the measures wait.
     reading = {name: keywords[name] for name in keywords if name.startswith((*NOUNS, "align", *_SOURCES))}
-    early = check_options(**reading | ({"classes": 2} if finds_classes else {}))
+    early = check_options(None, None, **reading | ({"classes": 2} if finds_classes else {}))
     names = early.labels.names if has_classes else None
     found: dict[str, Structures] = {}
     for side in sides_with_structures(given):
@@ -76,7 +76,7 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
         len(counted) < len(unmeasured.labels) and kind == "channels"
     ):  # Measures cover the classes in the means.
         means = tuple(sorted(set(counted).intersection(mean_classes(unmeasured.labels, None))))
-    scheme = check_options(**keywords | {"mean_over": means})
+    scheme = check_options(None, None, **keywords | {"mean_over": means})
     if scheme.object_ids:
         cause = "the scores need objects, and masks of one class each have no ids for them"
         raise InputError(
@@ -104,9 +104,10 @@ def _holdings(
     kind: Kind, given: Mapping[str, Any], options: FileOptions, first: Pair, found: Mapping[str, Structures]
 ) -> dict[str, Holding]:
     """How each side holds its classes."""
-    is_multilabel, holdings = given["multilabel"], dict[str, Holding].fromkeys(SIDES, "stack")
+    is_multilabel = given["multilabel"]
+    holdings: dict[str, Holding] = dict.fromkeys(SIDES, "stack")
     if found:
-        holdings |= dict.fromkeys(found, "files")
+        holdings = dict.fromkeys(SIDES, "files")
         for side in set(SIDES).difference(found):
             own, other = (_stack(options, first, each) for each in (side, *found))
             ranks = [sum(length > 1 for length in each.shape) - each.has_colors for each in (own, other)]
@@ -182,7 +183,7 @@ def _found_classes(
 def _counted(
     scheme: FileOptions, holdings: Mapping[str, Holding], found: Mapping[str, Structures]
 ) -> tuple[int, ...]:
-    """The channels to count. Beside a label map, its background and classes outside the means need no files."""
+    """The channels to count. A label map's background, and classes outside the means, need no files."""
     labels = scheme.labels
     if "foreground" in holdings.values():
         return (1,)
@@ -194,7 +195,7 @@ def _counted(
     is_plain = getattr(labels, f"{side}_map") is None and side not in scheme.stated and not labels.colors
     if is_plain and 0 in counted and labels.names[0].lower() != "background":
         raise InputError(
-            f"{labels.names[0]!r} is the first class, and so would be the value 0 of the {NOUNS[side]}'s label map",
+            f"{labels.names[0]!r} is the first class, and so the value 0 of the {NOUNS[side]}'s label map",
             [
                 Remedy("if 0 is the background, and the classes follow", {f"{side}_ids": ONE_BASED}),
                 Remedy(f"if 0 is {labels.names[0]!r}", {f"{side}_ids": "index"}),

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from segscore.files.formats.image import Buffer, Shape, StoredImage, at_least_3d
 from segscore.files.formats.known_formats import FORMATS
@@ -126,7 +127,7 @@ def _of_tiff(file: Tiff, choice: Choice, reopen: Callable[[Choice], StoredImage 
     return Stack(image.shape, range(len(image.shape) * (len(image.shape) > 2)), partial(_along, image))
 
 
-def _valid(image: StoredImage) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def _valid(image: StoredImage) -> NDArray[np.bool_]:
     return np.array(True) if image.valid is None else image.valid
 
 
@@ -138,7 +139,7 @@ def _later_axis(shape: Shape) -> list[int]:
 
 def _along(image: StoredImage, axis: int, index: int) -> StoredImage:
     """One channel of an image, as a view."""
-    place = (*[slice(None)] * axis, index)
+    place: Any = (*[slice(None)] * axis, index)
     values, valid = image.values[place], image.valid
     if valid is not None and not image.colors:
         valid = valid[place]

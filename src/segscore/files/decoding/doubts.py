@@ -48,6 +48,8 @@ class Doubts:
             return
         sample, path = task.sample, task.pair.path(side.name)
         true_foreground, predicted_foreground = counts.truth[1], counts.pred[1]
+        if decoded.scores is not None:  # Nothing has cut them into a foreground.
+            predicted_foreground = (decoded.scores > 0).any()
         self.has_bright_file |= decoded.top > 0 and not decoded.faint
         if decoded.faint:
             error = thresholds.too_high_error(side.name, side.threshold or 0, decoded.top, decoded.faint)
@@ -89,7 +91,7 @@ def _void_that_may_be_foreground(side: SideDecoder, decoded: Decoded) -> InputEr
         return None
     # Under "binary" any value could be the foreground. Otherwise only white is taken for it by mistake.
     tag = image.nodata or 0
-    could_be = tag > 0 if options.binary and side.threshold is None else tag in WHITES
+    could_be = tag > 0 if options.binary and not options.holds_scores(side.name) else tag in WHITES
     if (
         could_be
         and options.nodata is None
@@ -97,7 +99,7 @@ def _void_that_may_be_foreground(side: SideDecoder, decoded: Decoded) -> InputEr
         and (image.values == tag).any()
     ):
         return errors.foreground_is_nodata(side.name, options, tag)
-    if options.is_meant(side.name) or (side.name == "pred" and side.threshold is not None):
+    if options.is_meant(side.name) or (side.name == "pred" and options.holds_scores("pred")):
         return None
     for value in options.labels.ignore:
         could_be = value > 0 if options.binary and side.name == "pred" else value in WHITES

@@ -65,7 +65,7 @@ def find_structures(side: str, given: Mapping[str, Any], classes: Sequence[str] 
             if not classes and (other := readings[1].fullmatch(name)) and other["class"] != found["class"]:
                 cause = f"by the pattern {text!r}, the class of {file.path} could be {found['class']!r} or "
                 raise InputError(
-                    f"{cause}{other['class']!r}", [Remedy("to name them", {"classes": Code("a,b")})]
+                    f"{cause}{other['class']!r}", [Remedy("to name them", {"classes": Code("NAMES")})]
                 )
             matches[file] = found
     samples: dict[tuple[str, str], dict[str, str]] = {}

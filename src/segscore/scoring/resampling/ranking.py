@@ -156,8 +156,8 @@ def ranked(
     asked = [ScoreName.parse_any(name) for name in ([names] if isinstance(names, str) else names)]
     if not (states and asked):
         raise ValueError("a table needs at least one run and one score")
-    for name in asked:
-        form_with(name.name, forms[:1])
+    for wanted in asked:
+        form_with(wanted.name, forms[:1])
     if forms[0].bins:
         refuse_for_bins(forms[0], absent, by=by, clusters=test.clusters)
         binned = [name.score for name in asked]
