@@ -211,7 +211,9 @@ def test_eval_of_channels(cli):
     assert (result.code, result.err) == (0, "")
     assert f"{right.scores().micro_dice:.4f}" in result.out
     assert [float(row["dice"]) for row in rows_of("r.csv")] == right.sample_scores().dice.ravel().tolist()
-    assert "no value lies above --threshold 1," in cli(*run, "--threshold", 1, *outputs).err
+    assert (
+        "no value lies above --threshold 1," in cli(*run, "--threshold", 1, "--pred-ids=index", *outputs).err
+    )
     assert "would leave out 'liver'" in cli(*run, "--threshold", 0.5, "--no-background").err
 
 

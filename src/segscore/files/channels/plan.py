@@ -72,16 +72,9 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
         keywords["ignore"] = ()
     unmeasured = check_options(choose_means, **keywords | dict.fromkeys([*OF_MEASURES, "scores"]))
     counted, means = _counted(unmeasured, holdings, found), unmeasured.labels.mean_over
-    if (
-        len(counted) < len(unmeasured.labels) and kind == "channels"
-    ):  # Measures cover the classes in the means.
+    if len(counted) < len(unmeasured.labels) and kind == "channels":  # Measures go by the means.
         means = tuple(sorted(set(counted).intersection(mean_classes(unmeasured.labels, None))))
-    scheme = check_options(None, None, **keywords | {"mean_over": means})
-    if scheme.object_ids:
-        cause = "the scores need objects, and masks of one class each have no ids for them"
-        raise InputError(
-            cause, [Remedy("if the objects are the connected components of each", {"components": True})]
-        )
+    scheme = _measured(keywords | {"mean_over": means})
     own = () if holdings["truth"] == "map" else _ignored_values(given)
     labels, form = _result(kind, scheme.labels, counted, holdings, own)
     channels = Channels(labels, form, scheme, counted, holdings, axes, given["missing"] == "empty")
@@ -91,6 +84,19 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
         cause = f"the truth {bare[0].truth} has no prediction, and an empty one has no scores to rank"
         raise InputError(cause, [Remedy("to leave such samples out", {"missing": "skip"})])
     return ChannelRun(_of_one_channel(channels, given, own), samples, pairs)
+
+
+def _measured(keywords: Mapping[str, Any]) -> FileOptions:
+    """The options with their measures. Raises for one that needs the ids of objects."""
+    try:
+        options = check_options(None, None, **keywords)
+        if not options.object_ids:
+            return options
+    except InputError as error:
+        if not any("components" in remedy.options for remedy in error.remedies):
+            raise
+    remedy = Remedy("if the objects are the connected components of each", {"components": True})
+    raise InputError("the scores need objects, and masks of one class each have no ids for them", [remedy])
 
 
 def _stack(options: FileOptions, pair: Pair, side: str) -> Stack:
