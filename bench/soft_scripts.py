@@ -1,4 +1,4 @@
-"""The scripts that a user would write for overlapping or soft masks: `python soft_scripts.py KIND TRUTH PRED`.
+"""The scripts that a user would write for channels or soft masks: `python soft_scripts.py KIND TRUTH PRED`.
 
 Each prints JSON. They import no segscore, and only the libraries that they use.
 """

@@ -48,6 +48,8 @@ def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
 
 _classes = partial(_option, "Classes (give one)")
 _values = partial(_option, "Stored values")
+_channels = partial(_option, "Layers and channels")
+_grids = partial(_option, "Sizes and grids")
 _files = partial(_option, "Files")
 _measures = partial(_option, "Measures")
 _machine = partial(_option, "Machine")
@@ -65,9 +67,6 @@ def evaluate(
     binary: Annotated[bool, _classes("--binary", None, "0 and one positive value on each side.")] = False,
     instances: Annotated[
         bool, _classes("--instances", None, "An id for each object, and 0 around them.")
-    ] = False,
-    multilabel: Annotated[
-        bool, _classes("--multilabel", None, "A channel for each; they may overlap. --classes names them.")
     ] = False,
     ignore: Annotated[
         list[str] | None,
@@ -102,38 +101,43 @@ def evaluate(
     truth_threshold: Annotated[
         float | None, _values("--truth-threshold", "T", "The same for the truth.")
     ] = None,
-    resize: Annotated[
-        str | None, _values("--resize", "MODE", "Scale predictions to the truth: nearest or nearest-exact.")
-    ] = None,
+    multilabel: Annotated[
+        bool, _channels("--multilabel", None, "Files have a channel for each class, and those may overlap.")
+    ] = False,
     truth_layer: Annotated[
         str | None,
-        _values("--truth-layer", "NAME|N", "The array, band or colour channel to read; N counts from 1."),
+        _channels("--truth-layer", "NAME|N", "The array, band or colour channel to read; N counts from 1."),
     ] = None,
-    pred_layer: Annotated[str | None, _values("--pred-layer", "NAME|N", "The same for predictions.")] = None,
+    pred_layer: Annotated[
+        str | None, _channels("--pred-layer", "NAME|N", "The same for predictions.")
+    ] = None,
     mask_layer: Annotated[
         str | None,
-        _values("--mask-layer", "NAME|N", "The same for masks; without --mask, of the truth's file."),
+        _channels("--mask-layer", "NAME|N", "The same for masks; without --mask, of the truth's file."),
     ] = None,
     pred_axis: Annotated[
         int | None,
-        _values("--pred-axis", "N", "The axis with a score per class; 0 is the first, -1 the last."),
+        _channels("--pred-axis", "N", "The axis with a score per class; 0 is the first, -1 the last."),
     ] = None,
     truth_axis: Annotated[
-        int | None, _values("--truth-axis", "N", "The truth's axis of channels, if in doubt.")
+        int | None, _channels("--truth-axis", "N", "The truth's axis of channels, if in doubt.")
+    ] = None,
+    resize: Annotated[
+        str | None, _grids("--resize", "MODE", "Scale predictions to the truth: nearest or nearest-exact.")
     ] = None,
     align: Annotated[
         str,
-        _values(
+        _grids(
             "--align", "check|index|truth", "Refuse other grids (default), go by index, or resample them."
         ),
     ] = "check",
     uncovered: Annotated[
         str | None,
-        _values("--uncovered", "miss|drop", "For truth that an aligned prediction does not cover."),
+        _grids("--uncovered", "miss|drop", "For truth that an aligned prediction does not cover."),
     ] = None,
     nifti_axes: Annotated[
         str | None,
-        _values("--nifti-axes", "ORDER", "How other formats hold a NIfTI volume: xyz, zyx, zxy or yxz."),
+        _grids("--nifti-axes", "ORDER", "How other formats hold a NIfTI volume: xyz, zyx, zxy or yxz."),
     ] = None,
     spacing: Annotated[
         str | None,

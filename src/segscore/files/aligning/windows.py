@@ -88,7 +88,10 @@ def _worth_splitting(pair: Pair, pairs: int) -> bool:
     tiff = FORMATS["TIFF"].extensions
     if not (pair.truth.lower().endswith(tiff) and pair.pred.lower().endswith(tiff)):
         return False
-    return pairs <= _FEW_PAIRS or guarded("truth", pair.truth, Path(pair.truth).stat).st_size > _MANY_BYTES
+    # A prediction of channels may hold scores, which take far more room than the truth.
+    paths = ((NOUNS[side], pair.path(side)) for side in (SIDES[:1] if pair.channel is None else SIDES))
+    sizes = (guarded(noun, path, Path(path).stat).st_size for noun, path in paths)
+    return pairs <= _FEW_PAIRS or any(size > _MANY_BYTES for size in sizes)
 
 
 class WindowReader:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
@@ -50,12 +49,12 @@ def channel_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
     elif "map" in holdings or pairs[0].mask:
         together = _CHANNELS_PER_TASK
 
-    def group(task: Task) -> object:
+    groups: dict[object, list[Task]] = {}
+    for task in tasks:
         sample, channel = divmod(task.sample, per_sample)
-        return task if task.part else (sample, channel // together)
-
-    groups = (list(own) for _, own in itertools.groupby(tasks, group))
-    return [first._replace(following=tuple(rest)) for first, *rest in groups]
+        window = task.part and (task.part[0].page, task.part[0].place())
+        groups.setdefault((sample, channel // together, window), []).append(task)
+    return [first._replace(following=tuple(rest)) for first, *rest in groups.values()]
 
 
 class ChannelReader(WindowReader):

@@ -92,7 +92,7 @@ def open_stack(path: str, buffer: Buffer, session: Session, choice: Choice, open
         return Stack(volumes.shape, _later_axis(volumes.shape), lambda _, k: volumes.read(k, buffer))
     file = open_file(path, buffer, session, choice._replace(whole=choice.layer is None))
     if isinstance(file, Tiff):
-        return _of_tiff(file, choice, partial(open_file, path, buffer, session))
+        return _of_tiff(file, choice)
     if file.segments:
         names = [name for name, _ in file.segments]
 
@@ -106,18 +106,14 @@ def open_stack(path: str, buffer: Buffer, session: Session, choice: Choice, open
     return Stack(file.shape, axes, partial(_along, file))
 
 
-def _of_tiff(file: Tiff, choice: Choice, reopen: Callable[[Choice], StoredImage | Tiff]) -> Stack:
+def _of_tiff(file: Tiff, choice: Choice) -> Stack:
     """Bands can be read one by one, and in windows. Pages may hold any array, and are read together."""
-
-    def band(index: int) -> Tiff:
-        opened = reopen(choice._replace(band=index + 1))
-        assert isinstance(opened, Tiff)
-        return opened
-
     if file.bands > 1 and len(file.pages) == 1 and choice.layer is None:
-        return Stack((file.bands, *file.page_shape), [0], lambda _, index: band(index), file.band_names)
+        return Stack(
+            (file.bands, *file.page_shape), [0], lambda _, index: file.band(index + 1), file.band_names
+        )
     if file.bands > 1 and choice.layer is None:
-        parts = [band(index).stack() for index in range(file.bands)]
+        parts = [file.band(index + 1).stack() for index in range(file.bands)]
         image = parts[0]._replace(
             values=np.stack([each.values for each in parts], file.band_axis),
             valid=np.stack([np.broadcast_to(_valid(each), each.shape) for each in parts], file.band_axis),

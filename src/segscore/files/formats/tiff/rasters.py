@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import os
 import threading
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,6 +34,11 @@ class Session(ExitStack):
 
     _started = False
 
+    def __init__(self) -> None:
+        super().__init__()
+        # By side, the window whose bands are being read one by one, and its open file.
+        self._held: dict[str, tuple[object, Any]] = {}
+
     def rasterio(self) -> Any:
         """The library, with the settings in force."""
         rasterio = require("rasterio", "reading TIFF")
@@ -41,6 +47,7 @@ class Session(ExitStack):
             # Checking a file's own keys against the EPSG registry would double the time to open it.
             settings = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GTIFF_SRS_SOURCE": "GEOKEYS"}
             self.enter_context(rasterio.Env(**settings))
+            self.callback(self._close_held)
             self._started = True
         return rasterio
 
@@ -53,6 +60,22 @@ class Session(ExitStack):
             # Unlike `rasterio.open`, this does not set GDAL up once more, which is a tenth of a small file.
             name = path if directory is None else f"GTIFF_DIR:off:{directory}:{path}"
             return rasterio.io.DatasetReader(name, driver="GTiff")
+
+    def held(self, path: str, window: TiffWindow) -> Any:
+        """The dataset of a first page, which stays open until its side reads another window.
+
+        Bands are mostly compressed together. GDAL keeps all that it decoded for one, until the file is closed.
+        """
+        side, key = window.choice.side, (path, window.place())
+        if side in self._held and self._held[side][0] != key:
+            self._held.pop(side)[1].close()
+        if side not in self._held:
+            self._held[side] = key, self.open(path)
+        return self._held[side][1]
+
+    def _close_held(self) -> None:
+        while self._held:
+            self._held.popitem()[1][1].close()
 
 
 class Tiff:
@@ -86,7 +109,7 @@ class Tiff:
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
         self.bands: int = first.count
         self.nodata: float | None = first.nodata
-        takes_bands = choice.layer is None and choice.scores is None and choice.band is None
+        takes_bands = choice.layer is None and choice.scores is None
         self.colors = first.count >= 3 and takes_bands
         # tifffile takes a volume of three or four slices for the planes of a colour image.
         self.possible_slices: int = (
@@ -129,6 +152,12 @@ class Tiff:
     def band_axis(self) -> int:
         """Where the array that tifffile saved had the bands: before the rows, or last."""
         return -3 if self._are_bands_planes else -1
+
+    def band(self, number: int) -> Tiff:
+        """The same file, of which only the band with this number, from 1, is read."""
+        own = copy.copy(self)
+        own._choice, own.colors, own.possible_slices = self._choice._replace(band=number), False, 0
+        return own
 
     def split_bands(self) -> None:
         """From now on, take the bands for the slices of a volume."""
@@ -207,7 +236,11 @@ def read_window(path: str, window: TiffWindow, session: Session, dataset: Any = 
     """The image of one window. `dataset` is its page, if that is open already, and is closed afterwards."""
     check_size((window.height, window.width))
     page, sidecar = window.page, window.sidecar
-    with dataset or session.open(path, None if window.is_first else page.directory) as opened:
+    if window.choice.band and window.is_first:
+        source = nullcontext(session.held(path, window))
+    else:
+        source = dataset or session.open(path, None if window.is_first else page.directory)
+    with source as opened:
         if opened.shape != window.page_shape:
             raise ValueError(f"its pages differ in size: {window.page_shape} and {opened.shape}")
         image = read_pixels(opened, window, path)
