@@ -110,6 +110,18 @@ def test_large_inputs_on_several_threads(kernels, classes, length):
         assert_same(table_of(kernels.count(labels, truth=truth, pred=pred)).ravel(), wanted)
 
 
+@pytest.mark.parametrize("swapped", [(), (100, 101), (0, 599)])
+def test_noise_in_many_classes_with_a_map(swapped):
+    truth, pred = np.random.default_rng(0).integers(600, size=(2, 500_000), dtype=np.int16)
+    moved = {k: k for k in range(600)} | dict(zip(swapped, swapped[::-1], strict=True))
+    labels = segscore.Labels(600, ignore=[-1], pred_map=moved)
+    truth[::7] = -1
+    counts = segscore.ConfusionMatrix(labels)
+    for _ in range(2):
+        counts.update(truth=truth, pred=pred)
+    assert_same(table_of(counts), 2 * expected(labels, truth, pred))
+
+
 def test_one_byte_bins_carry():
     truth = np.tile(np.array([0, 299, 7], np.uint16), 400_000)
     counts = segscore.ConfusionMatrix(300)
@@ -137,3 +149,20 @@ def test_many_classes_on_several_threads(pixels, weighted):
     for _ in range(3):
         counts.update(truth=truth, pred=pred, weights=weights)
     assert_same(table_of(counts), 3 * expected(counts.labels, truth, pred, weights))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint32", "uint64", "float32", "float64"])
+@pytest.mark.parametrize("void", [-1, -300, 40_000, 65_535, 65_537])
+def test_values_that_look_alike_in_16_bits_are_told_apart(dtype, void):
+    [void] = [*storable([void], np.dtype(dtype)).tolist(), 255][:1]
+    pred, counts = np.ones(100, dtype), segscore.ConfusionMatrix(3, ignore=int(void))
+    truth = np.where(np.arange(100) % 50 == 7, void, 1).astype(dtype)
+    truth[0] = -0.0
+    counts.update(truth=truth, pred=pred)
+    assert counts.matrix[:, 1].tolist() == [1, 97, 0]
+    alike = storable([int(void) - 2**16, int(void) + 2**16, 2 + 2**16, 2 - 2**16, 2**22], truth.dtype)
+    fractions = [1e-30, 1.0000002, 0.5, np.nan, np.inf, -1.5 * 2**23] if truth.dtype.kind == "f" else []
+    for value in {*alike.tolist(), *fractions} - {0, 1, 2}:
+        truth[40] = value
+        with pytest.raises(ValueError, match="truth holds"):
+            counts.update(truth=truth, pred=pred)
