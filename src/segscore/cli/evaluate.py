@@ -231,7 +231,7 @@ def evaluate(
     choose_means = partial(_mean_classes, outputs)
     pipelines = [Pipeline(each, choose_means) for each in one_for_each_table(arguments | parsed)]
     pipeline, channels = pipelines[0], pipelines[0].options.channels
-    if channels and "map" not in channels.holdings.values():
+    if channels and channels.form.ignored and 0 in channels.counted:
         outputs.for_masks(pipeline.labels)
     if channels and cityscapes_json is not None:
         raise ValueError("--cityscapes-json needs one class per pixel, and channels may overlap")

@@ -103,7 +103,7 @@ def test_smaller_volumes_are_resized(tmp_path):
 
 
 def test_named_bands_in_windows_with_no_data(tmp_path):
-    truth, scores = (each[:1] for each in overlapping((1100, 2100)))
+    truth, scores = (each[:1] for each in overlapping((700, 1100)))
     truth[0, 1, :40], tiled = 255, {"tiled": True, **UTM}
     files = {
         "truth": save(tmp_path / "t.tif", truth[0].transpose(1, 2, 0), nodata=255, **tiled),
@@ -125,6 +125,12 @@ def test_slicers_segments_go_by_their_names(tmp_path):
         "pred": slicer_segmentation(tmp_path / "p.seg.nrrd", pred * 5, [(NAMES[k], k, 5) for k in (2, 0, 1)]),
     }
     assert evaluate(**files, multilabel=True).matrix.tolist() == cells(TRUTH[:1], PRED[:1])
+    for name, segments in (("a", 2), ("b", 3)):
+        slicer_segmentation(
+            tmp_path / "all" / f"{name}.seg.nrrd", truth, [(NAMES[k], k, 1) for k in range(segments)]
+        )
+    with pytest.raises(ValueError, match="'rib_10', which the first truth lacks"):
+        evaluate(truth=tmp_path / "all", pred=tmp_path / "all", multilabel=True)
 
 
 @pytest.mark.parametrize(

@@ -112,3 +112,7 @@ def test_mistakes(sides):
     ):
         with pytest.raises(ValueError, match=message):
             evaluate(**sides, pred_pattern=PATTERN, **options)
+    with pytest.raises(
+        ValueError, match=r"if the prediction has a file for each class, .* '\{id\}/\{class\}'"
+    ):
+        evaluate(**sides, classes=4)

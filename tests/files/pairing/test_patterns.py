@@ -100,7 +100,7 @@ def test_a_single_file_is_named_by_the_pattern(tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "words"),
     [
-        ("{id}/{class}.nii.gz", "a file for each class cannot be read"),
+        ("{id}/{class}.nii.gz", "no file in .* fits .*, the truth's pattern"),
         ("{name}.png", "has {name}, but only {id} and"),
         ("*_seg.png", "has no {id}"),
         ("{id}/**/seg.png", "write \\*/ for each folder"),

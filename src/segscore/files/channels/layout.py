@@ -31,6 +31,8 @@ class Channels(NamedTuple):
     axes: dict[str, int]
     # Whether a segment that a file of 3D Slicer lacks is an empty mask.
     allows_missing: bool
+    # Whether the classes are those of the first truth, so that a later one must have no others.
+    are_found: bool
 
     @property
     def is_of_the_foreground(self) -> bool:

@@ -77,7 +77,9 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
     scheme = _measured(keywords | {"mean_over": means})
     own = () if holdings["truth"] == "map" else _ignored_values(given)
     labels, form = _result(kind, scheme.labels, counted, holdings, own)
-    channels = Channels(labels, form, scheme, counted, holdings, axes, given["missing"] == "empty")
+    channels = Channels(
+        labels, form, scheme, counted, holdings, axes, given["missing"] == "empty", finds_classes
+    )
     by_channel = {channel: scheme.labels.names[channel] for channel in counted}
     samples, pairs = pair_channels(samples, found, by_channel, given)
     if form.bins and (bare := [pair for pair in pairs.pairs if pair.is_missing or "pred" in pair.empty]):

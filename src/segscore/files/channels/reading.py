@@ -101,6 +101,11 @@ class ChannelReader(WindowReader):
             side, path, lambda: open_stack(path, buffer, self._session, choice, self._opened[side])
         )
         axis = 3 if stack.has_segments else stack.axis_of(side, len(names), self._channels.axes.get(side))
+        is_open_ended = side == "truth" and stack.has_segments and self._channels.are_found
+        if is_open_ended and (others := [name for name in stack.names if name not in names]):
+            raise ValueError(
+                f"it has the segments {abridge(others)}, which the first truth lacks; name the classes"
+            )
         assert pair.channel is not None
         if (index := stack.index_of(pair.channel, names)) is not None:
             return stack.take(axis, index)

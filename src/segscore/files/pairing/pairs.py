@@ -91,11 +91,12 @@ def find_pairs(
         linked = _attempt(places, folders, masks, wanted)
         found = linked if found.problems or (not linked.problems and linked.paired > found.paired) else found
     if found.problems:
-        from segscore.files.pairing.remedies import pairing_remedies
+        from segscore.files.pairing.remedies import for_structures, pairing_remedies
 
         roots = " and ".join(places[side].root for side in SIDES if side in places)
         cause = "\n  ".join([f"the files of {roots} do not pair up:", *found.problems])
-        raise InputError(cause, [] if is_mosaic else pairing_remedies(options, folders, masks, wanted, found))
+        remedies = [] if is_mosaic else pairing_remedies(options, folders, masks, wanted, found)
+        raise InputError(cause, remedies if chosen else [*for_structures(masks), *remedies])
     truth, pred, mask = found.paths["truth"], found.paths.get("pred", {}), found.paths.get("mask")
     pairs = [
         Pair(

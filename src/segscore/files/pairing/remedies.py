@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,9 +14,17 @@ from segscore.files.options import FileOptions
 from segscore.files.pairing.guesses import pattern_guesses, suffix_guesses
 from segscore.files.pairing.matching import FilesBySide, Match, Places, Wanted, choose_files, match
 from segscore.files.pairing.names import stem
-from segscore.files.pairing.patterns import Pattern, has_suffix, known_start, parse_pattern, suffix_pattern
+from segscore.files.pairing.patterns import (
+    CLASS,
+    ID,
+    Pattern,
+    has_suffix,
+    known_start,
+    parse_pattern,
+    suffix_pattern,
+)
 from segscore.labels.dataset import ENCODINGS
-from segscore.labels.scheme import SIDES
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.support.errors import SEE_INSPECT, Code, Remedy
 
 _JPEG = FORMATS["JPEG"].extensions
@@ -202,3 +211,14 @@ def _differ_in_folders(failed: Match) -> bool:
     pred = failed.paths.get("pred", failed.paths["truth"]).keys()
     names = [{key.rpartition("/")[2] for key in keys} for keys in (truth - pred, pred - truth)]
     return not names[0].isdisjoint(names[1])
+
+
+def for_structures(masks: FilesBySide) -> list[Remedy]:
+    """Words on `{class}`, if one side has a folder of several files for each file of the other."""
+    for side, other in itertools.permutations(SIDES):
+        names = {stem(each.name) for each in masks.get(other, ())}
+        folders = [each.folder.rstrip("/").rpartition("/")[2] for each in masks.get(side, ())]
+        if names and names <= set(folders) and len(folders) > len(set(folders)):
+            words = f"if the {NOUNS[side]} has a file for each class, give it the pattern '{ID}/{CLASS}'"
+            return [Remedy(words)]
+    return []

@@ -64,7 +64,7 @@ class Session(ExitStack):
     def held(self, path: str, window: TiffWindow) -> Any:
         """The dataset of a first page, which stays open until its side reads another window.
 
-        Bands are mostly compressed together. GDAL keeps all that it decoded for one, until the file is closed.
+        Bands are mostly compressed together. GDAL keeps all that it decoded for one until the file closes.
         """
         side, key = window.choice.side, (path, window.place())
         if side in self._held and self._held[side][0] != key:
