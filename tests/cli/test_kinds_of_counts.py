@@ -225,3 +225,14 @@ def test_eval_of_structures_against_a_label_map(cli):
         data = json.loads(cli(*run, *means, "--json", "-").out)
         assert (data["classes"], data["mean_over"], data["recall"]) == (["x", "y"], names, [1, 1])
     assert "would overwrite the input" in cli(*run, "--save", "pred/b/y.nii.gz").err
+
+
+def test_saved_jobs_of_soft_masks_merge(cli, soft):
+    for job, ids in (("first", "a"), ("second", "b\nc\nd")):
+        Path("ids").write_text(ids)
+        assert (
+            cli(*SOFT, "--scores", "auroc", "--truth-threshold", 127, "--list", "ids", "--save", job).code
+            == 0
+        )
+    data = json.loads(cli("report", "first", "second", "--json", "-").out)
+    assert (data["auroc"], data["coverage"]["files_scored"]) == (soft.auroc, 8)

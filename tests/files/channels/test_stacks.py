@@ -158,3 +158,14 @@ def test_a_volume_that_is_cut_short(tmp_path):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(ValueError, match=r"c\.nii\.gz"):
         evaluate(truth=tmp_path / "truth", pred=tmp_path / "pred", multilabel=True)
+
+
+def test_bands_are_aligned_to_the_truth_and_have_boundaries(sides):
+    truth, pred = TRUTH[..., 0], PRED[..., 0]
+    stacks(sides["truth"], truth, ".tif", **UTM)
+    finer = {**UTM, "transform": (5, 0, 300000, 0, -5, 5000000)}
+    stacks(sides["pred"], pred.repeat(2, 2).repeat(2, 3), ".tif", **finer)
+    assert evaluate(**sides, multilabel=True, align="truth").matrix.tolist() == cells(truth, pred)
+    counts = evaluate(**sides, multilabel=True, align="truth", scores="boundary_iou")
+    right = from_arrays(truth, pred, measures=counts.measures)
+    np.testing.assert_array_equal(counts.scores().boundary_iou, right.scores().boundary_iou)

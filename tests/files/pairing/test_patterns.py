@@ -101,7 +101,7 @@ def test_a_single_file_is_named_by_the_pattern(tmp_path):
     ("pattern", "words"),
     [
         ("{id}/{class}.nii.gz", "no file in .* fits .*, the truth's pattern"),
-        ("{name}.png", "has {name}, but only {id} and"),
+        ("{name}.png", "has {name}, but only {id}, {class} and"),
         ("*_seg.png", "has no {id}"),
         ("{id}/**/seg.png", "write \\*/ for each folder"),
         ("/data/{id}.png", "not the end of a file's path"),
