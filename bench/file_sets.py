@@ -97,6 +97,8 @@ SETS = {
     "small": (_pillow, ".png", (128, 128), 20_000, 200),
     "geotiff": (_geotiff, ".tif", (1024, 2048), 100, 20),
     "small-geotiff": (_geotiff, ".tif", (256, 256), 1000, 20),
+    "many-geotiff": (_geotiff, ".tif", (1024, 2048), 1000, 20),
+    "many-small-geotiff": (_geotiff, ".tif", (256, 256), 10_000, 20),
     "large-geotiff": (lambda *given: _geotiff(*given, 40_000), ".tif", (1024, 2048), 1, 1),
     "nifti": (_nifti, ".nii.gz", (512, 512), 16, 2),
     "nrrd": (_itk, ".nrrd", (512, 512), 16, 2),

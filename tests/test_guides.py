@@ -1,4 +1,4 @@
-"""Each guide's commands and code run as they stand, on files like those it shows, and give the right number."""
+"""Each guide runs as it stands, on files like those that it shows, and gives the right number."""
 
 import json
 import shlex

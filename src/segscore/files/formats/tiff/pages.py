@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import IntEnum
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from segscore.files.formats.image import BEST_DEFLATE_RATIO, check_claim
 from segscore.files.formats.known_formats import FORMATS
@@ -43,13 +43,18 @@ class Tag(IntEnum):
     STRIP_OFFSETS = 273
     BANDS = 277
     STRIP_ROWS = 278
+    STRIP_BYTES = 279
     PLANAR = 284
     SOFTWARE = 305
+    DATE = 306
     TILE_WIDTH = 322
     TILE_HEIGHT = 323
     TILE_OFFSETS = 324
+    TILE_BYTES = 325
     DEPTH = 32997
+    PIXEL_SCALE = 33550
     METAMORPH = 33628
+    TIE_POINTS = 33922
 
 
 class Page(NamedTuple):
@@ -71,16 +76,17 @@ class Layout(NamedTuple):
     from_array: bool  # Whether tifffile wrote its bands as planes, so that they may be slices.
     is_described: bool  # Whether it has a description that may tell of a stack.
     axes: str = ""  # A letter for each axis of `depth`, if the file names them.
+    first: Directory | None = None  # The first directory, which can be read while the file is open.
 
 
-class _Directory:
+class Directory:
     """The tags of one image. Making it checks that all their values lie within the file's `size`.
 
     `order` is the byte order as `struct` spells it, and `word` the bytes of an offset: 4, or 8 in a BigTIFF.
     """
 
     def __init__(self, file: BinaryIO, offset: int, order: str, word: int, size: int) -> None:
-        self.offset, self._file, self._word = offset, file, word
+        self.offset, self.file_size, self._file, self._word = offset, size, file, word
         self._order: Literal["little", "big"] = "little" if order == "<" else "big"
         head = 8 if word == 8 else 2
         entries = int.from_bytes(_read(file, offset, head, size), self._order)
@@ -107,13 +113,25 @@ class _Directory:
             return default
         return int.from_bytes(self.start(tag, self._tags[tag][0]), self._order)
 
+    def numbers(self, tag: Tag, real: bool = False) -> tuple[Any, ...]:
+        """All of a tag's values, as unsigned integers, or as floats if they are `real` and of eight bytes."""
+        step, count, _ = self._tags.get(tag, (0, 0, b""))
+        code = {1: "B", 2: "H", 4: "I", 8: "d" if real else "Q"}.get(step)
+        order = "<" if self._order == "little" else ">"
+        return struct.unpack(f"{order}{count}{code}", self.start(tag, step * count)) if code else ()
+
+    def values_but(self, left_out: Container[int]) -> tuple[Any, ...]:
+        """The byte order, and the code and the bytes of each tag but these."""
+        kept = [(code, step * count) for code, (step, count, _) in self._tags.items() if code not in left_out]
+        return self._order, *((code, self.start(code, length)) for code, length in kept)
+
     def has_no_blocks(self) -> bool:
         """Whether the offset of every strip or tile is 0, which stands for an empty one."""
         tag = Tag.TILE_OFFSETS if self.count(Tag.TILE_OFFSETS) else Tag.STRIP_OFFSETS
         step, count, _ = self._tags.get(tag, (0, 0, b""))
         return not self.number(tag) and not any(self.start(tag, step * count))
 
-    def start(self, tag: Tag, length: int) -> bytes:
+    def start(self, tag: int, length: int) -> bytes:
         """The first bytes of a tag's values."""
         step, count, value = self._tags.get(tag, (0, 0, b""))
         if step * count <= self._word:
@@ -146,7 +164,8 @@ def read_layout(file: BinaryIO) -> Layout:
         raise ValueError("its tiles have three dimensions; save the volume with a page for each slice")
     start = first.start(Tag.DESCRIPTION, 7)
     is_described = start in (b"ImageJ=", b'{"shape', b"<?xml v") or bool(first.count(Tag.METAMORPH))
-    return Layout(pages, (len(pages),), by_tifffile and first.number(Tag.PLANAR) == 2, is_described)
+    from_array = by_tifffile and first.number(Tag.PLANAR) == 2
+    return Layout(pages, (len(pages),), from_array, is_described, first=first)
 
 
 def check_whole(path: str) -> None:
@@ -164,7 +183,7 @@ def _read(file: BinaryIO, offset: int, length: int, size: int) -> bytes:
     return file.read(length)
 
 
-def _directories(file: BinaryIO, size: int) -> Iterator[_Directory]:
+def _directories(file: BinaryIO, size: int) -> Iterator[Directory]:
     """Each directory of a file of `size` bytes, along the chain of their offsets."""
     header = _read(file, 0, 8, size)
     order = "<" if header.startswith(b"II") else ">"
@@ -175,11 +194,11 @@ def _directories(file: BinaryIO, size: int) -> Iterator[_Directory]:
         if not offset or offset in seen:
             raise ValueError("the TIFF is damaged: it has no directory, or its directories run in a circle")
         seen.add(offset)
-        yield (directory := _Directory(file, offset, order, word, size))
+        yield (directory := Directory(file, offset, order, word, size))
         offset = directory.next
 
 
-def _check_claim(page: _Directory, size: int) -> None:
+def _check_claim(page: Directory, size: int) -> None:
     """Refuse a page that lacks an offset for each block, or room for one block and for a share of all."""
     shape = height, width = page.number(Tag.HEIGHT), page.number(Tag.WIDTH)
     pixel_bytes = page.number(Tag.BANDS, 1) * page.number(Tag.BITS, 1) / 8

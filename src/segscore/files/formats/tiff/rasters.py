@@ -10,6 +10,8 @@ import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
+from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +20,7 @@ from numpy.typing import NDArray
 
 from segscore.files.formats.image import FITTED, Grid, StoredImage, both, check_size
 from segscore.files.formats.layers import EVERYTHING, Choice, argmax_remedy
+from segscore.files.formats.tiff.lookalikes import Lookalikes
 from segscore.files.formats.tiff.pages import check_whole, read_layout
 from segscore.files.formats.tiff.pixels import TiffWindow, read_pixels
 from segscore.support.errors import InputError
@@ -33,6 +36,11 @@ class Session(ExitStack):
     """One thread's GDAL settings, which start with its first TIFF and take as long as opening one."""
 
     _started = False
+
+    @cached_property
+    def lookalikes(self) -> Lookalikes | None:
+        """None without imagecodecs, and then GDAL reads every file."""
+        return Lookalikes(self.open) if find_spec("imagecodecs") else None
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,6 +104,7 @@ class Tiff:
     def __init__(self, path: str, file: BinaryIO, session: Session, choice: Choice = EVERYTHING) -> None:
         self._path, self._session = path, session
         layout = read_layout(file)
+        directory = layout.first
         if layout.is_described:
             from segscore.files.formats.tiff.stacks import as_described  # Loads tifffile.
 
@@ -103,7 +112,11 @@ class Tiff:
         self.pages, self.depth, self.axes = layout.pages, layout.depth, layout.axes
         self._directory = self.pages[0].directory
         self._sidecar = _sidecar(path)
-        self._first = first = session.open(path)
+        is_one_image = len(self.pages) == 1 and choice.layer is None and choice.scores is None
+        if is_one_image and directory and session.lookalikes:
+            self._first = first = session.lookalikes.open(path, directory)
+        else:
+            self._first = first = session.open(path)
         self.page_shape: tuple[int, int] = first.shape
         self.block: tuple[int, int] = first.block_shapes[0]
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
