@@ -35,7 +35,7 @@ _GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
 # These come from the folders of small files in bench/test_files.py, and from its large raster.
 _MANY_SAMPLES = 256  # With fewer, timing some on one thread would cost more than it could save.
 _GIL_SECONDS = 90e-6  # How long a pair holds the GIL.
-_GIL_SECONDS_TIFF = 350e-6  # The same for TIFFs.
+_GIL_SECONDS_TIFF = 800e-6  # The same for TIFFs, with the waits for it after their many system calls.
 _PROCESS_SECONDS = 0.4  # How much work repays starting a process.
 _BATCH_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
 _THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to stay under 500 MB.

@@ -26,7 +26,6 @@ _OWN = {
 # None, LZW, Deflate under both its codes, PackBits and Zstandard.
 _COMPRESSIONS = 1, 5, 8, 32946, 32773, 50000
 _GREY, _PALETTE = 1, 3
-_MOST_BYTES = 1 << 22  # Of pixels. A larger file repays GDAL, and is read in windows.
 _MOST_MODELS = 64
 # The files that GDAL looks for beside a TIFF, which may give it another place or no-data value.
 _AFTER_NAME = ".aux.xml", ".AUX.XML", ".aux", ".AUX"
@@ -94,15 +93,18 @@ class Lookalike:
 
 
 class Lookalikes:
-    """The models that one thread has seen. `open_dataset` opens a file with GDAL."""
+    """The models that one thread has seen.
 
-    def __init__(self, open_dataset: Callable[[str], Any]) -> None:
-        self._open = open_dataset
+    `open_dataset` opens a file with GDAL, which reads each file that has more than `most_bytes` of pixels.
+    """
+
+    def __init__(self, open_dataset: Callable[[str], Any], most_bytes: int) -> None:
+        self._open, self._most_bytes = open_dataset, most_bytes
         self._models: dict[tuple[Any, ...], _Model] = {}
 
     def open(self, path: str, page: Directory) -> Any:
         """A dataset, or a `Lookalike`, for a file that has this one page."""
-        if not _is_plain(page) or _has_sidecar(path):
+        if not _is_plain(page, self._most_bytes) or _has_sidecar(path):
             return self._open(path)
         origin = _origin(page)
         tags = page.values_but(_OWN | {Tag.TIE_POINTS} if origin else _OWN)
@@ -122,7 +124,7 @@ class Lookalikes:
         return dataset
 
 
-def _is_plain(page: Directory) -> bool:
+def _is_plain(page: Directory, most_bytes: int) -> bool:
     """Whether a page is small, has one band of whole bytes, and has each of its blocks in the file."""
     bits, is_tiled = page.number(Tag.BITS), page.count(Tag.TILE_OFFSETS)
     if not (
@@ -130,7 +132,7 @@ def _is_plain(page: Directory) -> bool:
         and bits in (8, 16, 32, 64)
         and page.number(Tag.COMPRESSION, 1) in _COMPRESSIONS
         and page.number(Tag.PHOTOMETRIC) in ((_GREY, _PALETTE) if bits == 8 else (_GREY,))
-        and 0 < page.number(Tag.HEIGHT) * page.number(Tag.WIDTH) * bits <= 8 * _MOST_BYTES
+        and 0 < page.number(Tag.HEIGHT) * page.number(Tag.WIDTH) * bits <= 8 * most_bytes
         and 0
         < page.count(Tag.TILE_OFFSETS if is_tiled else Tag.STRIP_OFFSETS)
         <= page.number(Tag.HEIGHT) * 16

@@ -40,7 +40,7 @@ class Session(ExitStack):
     @cached_property
     def lookalikes(self) -> Lookalikes | None:
         """None without imagecodecs, and then GDAL reads every file."""
-        return Lookalikes(self.open) if find_spec("imagecodecs") else None
+        return Lookalikes(self.open, _WINDOW_BYTES) if find_spec("imagecodecs") else None
 
     def __init__(self) -> None:
         super().__init__()
