@@ -32,7 +32,7 @@ def test_only_things_are_objects(sides):
     save_gtfine(sides["truth"], [np.array([[7, 7, 26, 26, 26001, 26001, 26002]], np.uint16)])
     save_results(sides["pred"], [np.array([[7, 7, 7, 7, 26005, 26005, 26005]], np.uint16)])
     found = segscore.evaluate(**sides, **CITYSCAPES, scores="object_f1").scores().objects
-    assert [found[name].sum() for name in ("tp", "fp", "fn")] == [1, 0, 1]
+    assert [np.nansum(found[name]) for name in ("tp", "fp", "fn")] == [1, 0, 1]
 
 
 def test_ids_that_are_missing_or_do_not_fit(sides):
@@ -41,7 +41,10 @@ def test_ids_that_are_missing_or_do_not_fit(sides):
     save_results(sides["pred"], label_ids(pred))
     for values, message in (
         (truth[1, 1:], r"has the shape \(64, 96\), but its ids in .* have \(63, 96\)"),
-        (np.full_like(truth[1], 26001), "the object 26001 of the truth has two classes"),
+        (
+            np.full_like(truth[1], 26001),
+            "where its ids in .* have 26001; the files do not belong together",
+        ),
         (None, f"there is no {ids.name} beside it"),
     ):
         ids.unlink() if values is None else save(ids, values)

@@ -65,7 +65,7 @@ def test_options(run, tmp_path):
     for ignored in (2, "road"):
         assert run(ignore=ignored).matrix.tolist() == [[5, 1], [0, 0]]
     assert run(pred=[np.repeat(PRED, 2)], resize="nearest").scores().mean_pq == pytest.approx(0.5875)
-    assert run(instances=True, iou=0.3).scores().objects["tp"].tolist() == [[2, 0]]
+    np.testing.assert_equal(run(instances=True, iou=0.3).scores().objects["tp"], [[2, 0]])
     run(errors=tmp_path / "errors")
     assert np.count_nonzero(Image.open(tmp_path / "errors/000000000001.png")) == 1
 
@@ -128,7 +128,10 @@ def test_other_mistakes(run, cli, tmp_path):
     run()
     assert "pass one for each side" in cli("eval", "gt.json", "out").err
     assert "would overwrite the input" in cli("eval", "gt.json", "out.json", "--json", "out.json").err
-    assert "either by the panoptic rule" in cli("eval", "gt.json", "out.json", "--iou", 0.7).err
+    assert (
+        "a panoptic JSON is matched by the panoptic rule, and objects with a least IoU"
+        in cli("eval", "gt.json", "out.json", "--iou", 0.7).err
+    )
     save(tmp_path / "out/000000000001.png", as_colors([PRED])[..., 0].astype(np.uint16))
     assert "no PNG of 8-bit colours" in cli("eval", "gt.json", "out.json").err
     shutil.rmtree("out")

@@ -145,7 +145,7 @@ def test_many_small_files_and_a_cluster(sides, cluster):
         (PRED / 2, {}, "ids of objects are whole numbers, but the prediction holds"),
         (PRED * np.nan, {}, "NaN"),
         (PRED, {"threshold": 0.5}, "would erase the ids"),
-        (PRED, {"scores": "things_pq"}, "either by the panoptic rule"),
+        (PRED, {"scores": "things_pq"}, "things_pq is matched by the panoptic rule, and masks of ids at"),
         (PRED, {"instances": False, "binary": True, "min_size": 3}, "no score counts any"),
     ],
 )

@@ -124,6 +124,9 @@ def test_objects_against_sets_of_pixels(rng, shape, source, data):
     counts = measured(Objects(thresholds, source != "ids", least), *labels, *given)
     ps = counts.sample_scores()
     for place, (region, aji) in enumerate(zip(REGIONS, [*ps.aji[0], *ps.groups.aji[0]], strict=True)):
+        if region == [0] and source != "ids":  # It has no components, and so no scores.
+            assert np.isnan([*counts_of(counts)[place], aji]).all()
+            continue
         sides = []
         for side, own, has in zip(
             (truth, np.where(truth == oracle.VOID, 0xFF, pred)), ids, has_ids, strict=True

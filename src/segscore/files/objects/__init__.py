@@ -4,5 +4,6 @@
 |----------------------------------------------------|------------------|
 | masks of ids, under `instances`                    | `instance_masks` |
 | COCO's panoptic JSON, and its PNGs                 | `coco`           |
-| Cityscapes' instanceIds, and its file of results   | `cityscapes`     |
+| Cityscapes' instanceIds                            | `instance_ids`   |
+| Cityscapes' file of results                        | `cityscapes`     |
 """

@@ -6,16 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from segscore.labels.scheme import Labels
-from segscore.measures import MEASURES, InstanceIoU, Objects, Panoptic
+from segscore.measures import MEASURES, InstanceIoU, Lesions, Objects, Panoptic
+from segscore.measures.objects.datasets import BENCHMARKS
 from segscore.scoring.availability import require_settings
+from segscore.scoring.catalogue import Score
 from segscore.scoring.names import ScoreName
 from segscore.storage.columns import Measure, checked_measures, name_of
-from segscore.support.errors import InputError, Remedy
+from segscore.support.errors import InputError, Remedy, abridge
 
 IdSource: TypeAlias = Literal["instances", "coco", "cityscapes", "semantickitti"]
 
 INSTANCE_LABELS = Labels(["background", "object"], mean_over=["object"])
 _PRESETS: dict[str | None, IdSource] = {"cityscapes": "cityscapes", "semantickitti": "semantickitti"}
+
+# The options that apply `Objects`, in words. The first two settle that pq is its score too.
+_OF_OBJECTS = {"instances": "masks of ids", "components": "components", "iou": "objects with a least IoU"}
 
 
 class ObjectIds(NamedTuple):
@@ -26,8 +31,23 @@ class ObjectIds(NamedTuple):
     sides: tuple[str, ...]
     # For masks of ids, those that mark truth which is not scored.
     ignored: tuple[int, ...] = ()
-    # Whether stuff and crowds get the id 0, which for `Objects` is no object.
-    only_things: bool = False
+    # For `Objects`, the classes that have any. Stuff and crowds then get the id 0, which is no object.
+    things: tuple[int, ...] | None = None
+    # Whether predictions hold the indices of classes, and not raw ids.
+    pred_has_indices: bool = False
+
+
+def of_instances(labels: Labels, ignored: Sequence[int]) -> Labels:
+    """Two classes as those of masks of ids. What is ignored is then an id, and not a class."""
+    words = f"object ids, ignoring {abridge(ignored)}" if ignored else "object ids"
+    return labels.replace(
+        ignore=(), truth_ids=words, pred_ids="object ids", mean_over=labels.mean_over or [1]
+    )
+
+
+def as_instances(*sources: str) -> Remedy:
+    """The way to score masks of ids, in place of the options that gave the classes."""
+    return Remedy("if each value is the id of an object", {"instances": True, **dict.fromkeys(sources)})
 
 
 def chosen_measures(
@@ -42,10 +62,13 @@ def chosen_measures(
         listed = [_of_a_json(each, things) for each in ([listed] if isinstance(listed, Measure) else listed)]
     measures = list(checked_measures(listed, labels))
     names = given.get("scores") or ()
-    scores = [ScoreName.parse(name).score for name in ([names] if isinstance(names, str) else names)]
+    scores = {name: ScoreName.parse(name).score for name in ([names] if isinstance(names, str) else names)}
     options = {name: value for name, value in given.items() if value is not None and value is not False}
-    had, needed = set(map(name_of, measures)), {score.measure for score in scores if not score.or_measure}
-    matcher = _matcher(options, had, needed, things is not None or any(score.or_measure for score in scores))
+    had, needed = (
+        set(map(name_of, measures)),
+        {each.measure for each in scores.values() if not each.or_measure},
+    )
+    matcher = _matcher(options, had, scores, labels, things is not None)
     if "min_size" in options and matcher is None:
         raise ValueError(
             "a least size is for objects, and no score counts any; ask for one such as object_f1"
@@ -53,27 +76,58 @@ def chosen_measures(
     for name, kind in MEASURES.items():
         if kind in (Objects, Panoptic) and name != matcher:
             continue
-        settings = {field: options[option] for option, field in kind._OPTIONS.items() if option in options}
+        settings = _settings(kind._OPTIONS, options)
         if settings or (name in {*needed, matcher} and name not in had):
             if kind is Panoptic and things is None and labels.preset not in _PRESETS:
-                raise _no_ids(labels)
+                raise _no_ids(labels, given)
+            if kind is Lesions:
+                settings |= _settings(Lesions._SHARED_OPTIONS, options)
             measures.append(kind(**settings) if things is None else _of_a_json(kind(**settings), things))
-    for score in scores:
+    for score in scores.values():
         require_settings(score, measures)
     return checked_measures(measures, labels)
 
 
-def _matcher(options: Mapping[str, Any], had: set[str], needed: set[Any], wants_pq: bool) -> str | None:
+def _settings(fields: Mapping[str, str], options: Mapping[str, Any]) -> dict[str, Any]:
+    return {field: options[option] for option, field in fields.items() if option in options}
+
+
+def _matcher(
+    options: Mapping[str, Any], had: set[str], scores: Mapping[str, Score], labels: Labels, is_json: bool
+) -> str | None:
     """Which of `Objects` and `Panoptic` applies, if either. Both give pq, by different rules."""
+    only = {
+        kind: [name for name, score in scores.items() if score.measure == kind and not score.or_measure]
+        for kind in ("Objects", "Panoptic")
+    }
+    flags = [name for name in _OF_OBJECTS if name in options]
     is_said = "instances" in options or "components" in options or "Objects" in had
-    by_objects = is_said or "iou" in options or "Objects" in needed
-    if by_objects and ("Panoptic" in had | needed or (wants_pq and not is_said)):
-        raise InputError(
-            "objects are matched either by the panoptic rule, for rq, things_pq and stuff_pq, or at a "
-            "threshold of IoU, for object_f1 and its kin; pq could be either",
-            [Remedy("score one kind at a time")],
-        )
-    return "Objects" if by_objects else "Panoptic" if wants_pq or "Panoptic" in had | needed else None
+    # What asks for each, in words.
+    objects = [*had & {"Objects"}, *(_OF_OBJECTS[name] for name in flags), *only["Objects"]]
+    panoptic = [*had & {"Panoptic"}, *only["Panoptic"]]
+    if not is_said:
+        panoptic += [name for name, score in scores.items() if score.or_measure]
+        panoptic += ["a panoptic JSON"] * (is_json and not only["Objects"])
+    if not (objects and panoptic):
+        return "Objects" if objects else "Panoptic" if panoptic else None
+    has_ids = is_json or labels.preset in _PRESETS
+    if not (has_ids or is_said or only["Panoptic"]):
+        raise _no_ids(labels, options)
+    cause = (
+        f"{panoptic[0]} is matched by the panoptic rule, and {objects[0]} at a threshold of IoU; "
+        "one run has only one of these"
+    )
+    if had & only.keys():
+        raise InputError(cause, [Remedy("score one kind at a time")])
+
+    def without(kind: str, instead: str) -> dict[str, Any]:
+        kept = [name for name in scores if name not in only[kind]]
+        return {"scores": list(dict.fromkeys([*kept, instead]))} if only[kind] else {}
+
+    by_rule = Remedy("for the panoptic rule", without("Objects", "rq") | dict.fromkeys(flags))
+    ids = {} if is_said else {"instances" if has_ids else "components": True}
+    by_threshold = Remedy("to match at a threshold", without("Panoptic", "object_f1") | ids)
+    raise InputError(cause, [by_rule, by_threshold] if has_ids else [by_threshold])
 
 
 def _of_a_json(measure: Any, things: Sequence[int]) -> Any:
@@ -99,25 +153,34 @@ def object_ids(
                 "masks of ids have no classes but the background and the objects, "
                 f"and there are {len(labels)}"
             )
-            raise InputError(
-                cause, [Remedy("if the files hold classes", {"components": True, "instances": None})]
-            )
-        return ObjectIds("instances", ("truth",) if by_components else ("truth", "pred"), tuple(ignored))
+            classes = Remedy("if the files hold classes", {"components": True, "instances": None})
+            raise InputError(cause, [as_instances(*_sources(given)), classes])
+        return ObjectIds(
+            "instances", ("truth",) if by_components else ("truth", "pred"), tuple(ignored), (1,)
+        )
     if by_components and InstanceIoU in kinds:
         raise ValueError("iiou needs the ids of objects, and components stand in for those; score them apart")
     source: IdSource | None = "coco" if is_json else _PRESETS.get(labels.preset)
     if by_components or not kinds:
         return ObjectIds("coco", ()) if is_json else None
     if source is None:
-        raise _no_ids(labels)
-    return ObjectIds(
-        source, ("truth",) if kinds == {InstanceIoU} else ("truth", "pred"), (), Objects in kinds
-    )
+        raise _no_ids(labels, given)
+    things = None
+    if Objects in kinds:
+        things = tuple(range(len(labels))) if is_json else labels.indices(BENCHMARKS[source].things)
+    sides = ("truth",) if kinds == {InstanceIoU} else ("truth", "pred")
+    return ObjectIds(source, sides, (), things, labels.pred_ids == "index")
 
 
-def _no_ids(labels: Labels) -> InputError:
-    remedies = [Remedy("if the objects are the connected components of each class", {"components": True})]
-    if len(labels) == 2:
-        remedies.append(Remedy("if the files hold an id for each object", {"instances": True}))
-    remedies.append(Remedy("for classes with ids, give two COCO panoptic JSON files"))
+def _sources(given: Mapping[str, Any]) -> list[str]:
+    """The options that gave the classes."""
+    return [name for name in ("classes", "preset", "labels", "binary") if given.get(name)]
+
+
+def _no_ids(labels: Labels, given: Mapping[str, Any]) -> InputError:
+    remedies = [
+        Remedy("if the objects are the connected components of each class", {"components": True}),
+        as_instances(*(() if len(labels) == 2 else _sources(given))),
+        Remedy("for classes with ids, give two COCO panoptic JSON files"),
+    ]
     return InputError("the scores need objects, and masks of classes have no ids for them", remedies)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from segscore.confusion import ConfusionMatrix
+from segscore.files.objects.choices import ObjectIds
 from segscore.files.options import FileOptions
-from segscore.labels.presets import built_in
 from segscore.labels.scheme import Labels
+from segscore.measures.objects.datasets import cityscapes_numbers
 
 # The raw ids that are not scored.
 _VOID = {
@@ -40,13 +41,13 @@ def with_raw_classes(options: FileOptions) -> FileOptions:
     for color, index in labels.colors.items():
         colors.setdefault(raw_of.get(index, 0), []).append(color)
     scheme = Labels([names[k] for k in sorted(names)], (), raw("truth"), raw("pred"), colors=colors)
-    return options._replace(labels=scheme, measures=(), object_ids=None, spacing=None)
+    no_ids = ObjectIds("cityscapes", (), pred_has_indices=labels.pred_ids == "index")
+    return options._replace(labels=scheme, measures=(), object_ids=no_ids, spacing=None)
 
 
 def _raw_ids() -> dict[int | None, int]:
     """The raw id of each class."""
-    stored = built_in("cityscapes").raw.truth_map or {}
-    return {index: value for value, index in stored.items() if index is not None}
+    return {index: raw for raw, index in cityscapes_numbers().values()}
 
 
 def results(counts: ConfusionMatrix, raw: ConfusionMatrix) -> bytes:

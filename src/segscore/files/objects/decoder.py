@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,12 @@ from segscore.files.decoding import palette_readings
 from segscore.files.decoding.colors import ColorTable
 from segscore.files.decoding.values import Decoded, SideDecoder
 from segscore.files.formats.image import Buffer, StoredImage
-from segscore.files.formats.readers import guarded, open_file
-from segscore.files.formats.tiff.rasters import Session
-from segscore.files.objects import instance_masks
+from segscore.files.objects import instance_ids, instance_masks
 from segscore.files.objects.choices import ObjectIds
 from segscore.files.objects.coco import Segment
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import SIDES
-from segscore.measures.objects.datasets import BENCHMARKS, PER_CLASS, cityscapes_classes
+from segscore.measures.objects.datasets import PER_CLASS
 from segscore.support.errors import InputError, Remedy, abridge
 
 
@@ -42,15 +39,13 @@ class ObjectDecoder:
             if side.name not in how.sides:
                 _require_one_id(decoded)
             return decoded
+        if how.source == "cityscapes":
+            return instance_ids.decode(side, image, pair.path(side.name), extra, how, buffer)
         if side.name not in how.sides:
             return side.decode(image)
-        if how.source == "semantickitti":
-            if image.objects is None:
-                raise ValueError("has no ids for its objects, which only .label files hold")
-            return side.decode(image)._replace(ids=image.objects)
-        if extra is None:
-            return _of_instance_ids(side, image, pair.path(side.name))
-        return side.decode(image)._replace(ids=_beside(pair.path(side.name), extra, image, buffer))
+        if image.objects is None:
+            raise ValueError("has no ids for its objects, which only .label files hold")
+        return side.decode(image)._replace(ids=image.objects)
 
     def instances(
         self, pair: Pair, truth: Decoded, pred: Decoded, side: SideDecoder, resize: str | None
@@ -59,7 +54,7 @@ class ObjectDecoder:
         how, shape = self._how, truth.values.shape
         ids = [np.zeros(shape, np.uint8) if own.kind == "missing" else own.ids for own in (truth, pred)]
         ids = [own if name in how.sides else None for name, own in zip(SIDES, ids, strict=True)]
-        if how.only_things:
+        if how.things is not None and how.source != "instances":
             ids = [
                 own if own is None else np.where(_is_thing(how.source, own, segments), own, 0)
                 for own, segments in zip(ids, pair.objects, strict=True)
@@ -69,8 +64,8 @@ class ObjectDecoder:
         first, second, raw = (
             nearest_resized(each, shape, resize) if resize and each is not None else each for each in arrays
         )
-        if how.source != "coco" or how.only_things:
-            return Instances(first, second, raw)
+        if how.source != "coco" or how.things is not None:
+            return Instances(first, second, raw, things=how.things)
         crowds = [number for number, each in enumerate(pair.objects[0], 1) if each.is_crowd]
         return Instances(first, second, None, (lambda ids: np.isin(ids, crowds)) if crowds else None, True)
 
@@ -99,8 +94,7 @@ def _of_segments(
     if not all_known:
         unknown = np.unique(pixels[numbers > len(segments)][:, :3] @ np.array([1, 2**8, 2**16]))
         raise ValueError(f"holds a segment that is not in its JSON: {abridge(unknown.tolist())}")
-    flat = numbers.ravel()
-    ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
+    flat, ends = numbers.ravel(), instance_ids.ends_of_runs(numbers)
     if absent := set(range(1, len(segments) + 1)).difference(
         np.flatnonzero(np.bincount(flat[ends])).tolist()
     ):
@@ -111,42 +105,6 @@ def _of_segments(
     by_number = np.array([none, *(each.class_index for each in segments)], np.min_scalar_type(none))
     classes = np.repeat(by_number[flat[ends]], np.diff(ends, prepend=-1)).reshape(numbers.shape)
     return Decoded(classes, "colors", StoredImage(classes), ids=numbers)
-
-
-def _beside(labels: str, name: str, image: StoredImage, buffer: Buffer) -> NDArray[Any]:
-    """Cityscapes' instanceIds, from the file with this name beside the labels."""
-    path = str(Path(labels).with_name(name))
-    found = guarded("ids", path, open_file, path, buffer, session := Session())
-    session.close()
-    if not isinstance(found, StoredImage) or found.colors or found.palette:
-        raise ValueError(f"has its ids in {name}, which is no image of plain numbers")
-    if found.shape != image.shape:
-        raise ValueError(f"has the shape {image.shape}, but its ids in {name} have {found.shape}")
-    return found.values
-
-
-def _of_instance_ids(side: SideDecoder, image: StoredImage, path: str) -> Decoded:
-    """A prediction that is encoded like Cityscapes' instanceIds."""
-    ids = image.values
-    if not image.colors and ids.max(initial=0) >= PER_CLASS:
-        return side.decode(image._replace(values=cityscapes_classes(ids)))._replace(ids=ids)
-    decoded = side.decode(image)
-    class_of, things = (
-        side.classes(decoded.kind, decoded.void),
-        side.labels.indices(BENCHMARKS["cityscapes"].things),
-    )
-    if (
-        "instance" not in Path(path).name
-        and np.isin(decoded.values, [v for v in class_of if class_of[v] in things]).any()
-    ):
-        raise InputError(
-            "has no ids for its objects",
-            [
-                Remedy(f"store each as {PER_CLASS} times its class plus a number, as instanceIds do"),
-                Remedy("to take the connected components of both sides", {"components": True}),
-            ],
-        )
-    return decoded._replace(ids=decoded.values)
 
 
 def _require_one_id(pred: Decoded) -> None:

@@ -29,7 +29,8 @@ def decode(side: SideDecoder, image: StoredImage, ignored: Sequence[int], buffer
         valid = both(valid, ids == ids if math.isnan(tag) else ids != tag)
     classes = (ids != 0).view(np.uint8)
     for value in ignored:
-        classes[ids == value] = _IGNORED
+        if side.name == "truth" or value < 0:  # A model numbers its objects itself, and may reach 255.
+            classes[ids == value] = _IGNORED
     if ids.dtype.kind in "if" and not ids.min(initial=0) >= 0:
         held = ids[classes == 1 if valid is None else valid & (classes == 1)]
         if (held == -1).any():

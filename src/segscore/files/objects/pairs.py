@@ -4,29 +4,58 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from segscore.files.objects.coco import PanopticSet
 from segscore.files.options import FileOptions
-from segscore.files.pairing.listing import Found
+from segscore.files.pairing.listing import Found, Tree
 from segscore.files.pairing.matching import match
 from segscore.files.pairing.pairs import Pair, Pairing, find_pairs, wanted_samples
+from segscore.files.pairing.remedies import MISSING_WAYS
 from segscore.labels.scheme import SIDES
 from segscore.storage.provenance import PASS_REASONS
 from segscore.support.errors import InputError, Remedy
 
 _LABELS = re.compile(r"_label(Train)?Ids(?=\.\w+$)")
+# The ends of the names of Cityscapes' files of ids, and how each numbers its classes.
+_ENDS = {"_instanceIds": "raw", "_instanceTrainIds": "index"}
 
 
 def find_samples(options: FileOptions, given: Mapping[str, Any], panoptic: PanopticSet | None) -> Pairing:
     """`find_pairs`, for any kind of run."""
     if panoptic:
         return _of_json_files(panoptic, given)
-    pairing = find_pairs(options, given)
+    try:
+        pairing = find_pairs(options, given)
+    except ValueError as error:
+        raise _for_files_of_ids(options, given) or error from None
     if options.object_ids and options.object_ids.source == "cityscapes":
-        return _with_instance_ids(pairing, options.object_ids.sides)
+        return _with_instance_ids(options, pairing, options.object_ids.sides)
     return pairing
+
+
+def _for_files_of_ids(options: FileOptions, given: Mapping[str, Any]) -> InputError | None:
+    """The error if the predictions would pair, but are named like the files that Cityscapes' preset skips."""
+    is_chosen = given.get("pred_suffix") is not None or given.get("pred_pattern") is not None
+    if options.labels.preset != "cityscapes" or is_chosen or not Path(given["pred"] or "").is_dir():
+        return None
+    for end, ids in _ENDS.items():
+        with suppress(ValueError, OSError):
+            stems = [Path(each.path).stem for each in Tree(str(given["pred"]), ()).masks]
+            if not (stems and all(stem.endswith(end) for stem in stems)):
+                continue
+            words = stems[0].split("_")
+            for suffix in ("_" + "_".join(words[first:]) for first in range(len(words) - 1, 0, -1)):
+                with suppress(ValueError):
+                    find_pairs(options, {**given, "pred_suffix": suffix})
+                    changes: dict[str, Any] = {"pred_suffix": suffix}
+                    changes |= {} if "pred" in options.stated else {"pred_ids": ids}
+                    changes |= {} if options.object_ids else {"scores": ["iou", "iiou"]}
+                    cause = f"the files in {given['pred']} all end in {end}, and the preset passes over those"
+                    return InputError(cause, [Remedy("if they are the predictions", changes)])
+    return None
 
 
 def _of_json_files(panoptic: PanopticSet, given: Mapping[str, Any]) -> Pairing:
@@ -39,11 +68,14 @@ def _of_json_files(panoptic: PanopticSet, given: Mapping[str, Any]) -> Pairing:
         side: [Found(each.path, "", names.get(image, f"image {image}")) for image, each in own.items()]
         for side, own in panoptic.annotations.items()
     }
-    found = match(files, wanted_samples(given))
+    found = match(files, wanted := wanted_samples(given))
     if found.problems or not truth:
         lines = found.problems or ["the truth has no annotations"]
         cause = "\n  ".join([f"the images of {given['truth']} and {given['pred']} do not pair up:", *lines])
-        raise InputError(cause, [Remedy("they are paired by their image_id")])
+        remedies = [Remedy("they are paired by their image_id")]
+        if found.paired and found.missing and len(found.problems) == 1 and wanted.missing == "error":
+            remedies += [Remedy(words, {"missing": way}) for way, words in MISSING_WAYS.items()]
+        raise InputError(cause, remedies)
     images, pairs = {name: image for image, name in names.items()}, []
     for key in found.keys:
         first, second = truth[images[key]], pred.get(images[key])
@@ -56,9 +88,11 @@ def _of_json_files(panoptic: PanopticSet, given: Mapping[str, Any]) -> Pairing:
     return Pairing(pairs, scored, dict.fromkeys(PASS_REASONS, 0), len(skipped))
 
 
-def _with_instance_ids(pairing: Pairing, sides: tuple[str, ...]) -> Pairing:
+def _with_instance_ids(options: FileOptions, pairing: Pairing, sides: tuple[str, ...]) -> Pairing:
     """The truth's instanceIds must lie beside its labels. A prediction may instead hold its own."""
-    pairs, used = [], set()
+    from segscore.files.objects.instance_ids import IdsOfFile, numbers_its_stuff  # Loads the readers.
+
+    pairs, used, numbers_stuff = [], set(), numbers_its_stuff(options, pairing.pairs)
     for pair in pairing.pairs:
         beside = [_beside(pair.path(side)) if side in sides else None for side in SIDES]
         if beside[0] is None:
@@ -69,7 +103,8 @@ def _with_instance_ids(pairing: Pairing, sides: tuple[str, ...]) -> Pairing:
                 [Remedy("keep gtFine's _labelIds.png and _instanceIds.png together, under those names")],
             )
         used |= {each for each in beside if each}
-        pairs.append(pair._replace(objects=tuple(each and each.name for each in beside)))
+        objects = IdsOfFile(beside[0].name), IdsOfFile(beside[1].name if beside[1] else None, numbers_stuff)
+        pairs.append(pair._replace(objects=objects))
     passed_over = pairing.passed_over | {"naming": max(pairing.passed_over["naming"] - len(used), 0)}
     return Pairing(pairs, pairing.files + len(used), passed_over, pairing.skipped)
 

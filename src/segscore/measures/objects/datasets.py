@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from segscore.labels.presets import built_in
 from segscore.labels.scheme import Labels
+from segscore.storage.columns import Region
 from segscore.support.errors import InputError, Remedy
 
 Rule: TypeAlias = Literal["coco", "cityscapes", "kitti"]
@@ -59,22 +62,43 @@ def benchmark_of(labels: Labels, setting: str, measure: str) -> Benchmark:
     return found
 
 
+def rule_of(labels: Labels) -> Rule:
+    """That of the labels' preset, or else COCO's."""
+    found = BENCHMARKS.get(labels.preset or "")
+    return found.rule if found else "coco"
+
+
+@cache
+def cityscapes_numbers() -> dict[str, tuple[int, int]]:
+    """The raw id and the index of each class. instanceIds use the first, and instanceTrainIds the second."""
+    labels = built_in("cityscapes").raw
+    stored = labels.truth_map or {}
+    return {labels.names[index]: (raw, index) for raw, index in stored.items() if index is not None}
+
+
 def is_cityscapes_crowd(ids: NDArray[Any]) -> NDArray[np.bool_]:
     """Which of Cityscapes' instanceIds belong to no one object."""
     return ids < PER_CLASS
 
 
 def cityscapes_classes(ids: NDArray[Any]) -> NDArray[Any]:
-    """The raw classes of Cityscapes' instanceIds."""
+    """The raw classes of Cityscapes' instanceIds, or the indices of its instanceTrainIds."""
     return np.where(ids < PER_CLASS, ids, ids // PER_CLASS) if ids.itemsize > 1 else ids
 
 
-def require_one_class(noun: str, ids: NDArray[Any], codes: NDArray[Any]) -> None:
-    """Raise if one of Cityscapes' instanceIds occurs with two codes."""
+def require_cityscapes_ids(ids: NDArray[Any], codes: NDArray[Any], regions: Sequence[Region]) -> None:
+    """Raise if a true id occurs with two codes, or an object's small number would be taken for a crowd."""
     classes: dict[int, int] = {}
-    for each, code in zip(ids[ids >= PER_CLASS].tolist(), codes[ids >= PER_CLASS].tolist(), strict=True):
-        if classes.setdefault(each, code) != code:
+    things = {each.classes[0]: each.name for each in regions if each.name in _CITYSCAPES_SIZES}
+    for each, code in sorted(set(zip(ids.tolist(), codes.tolist(), strict=True))):
+        if each >= PER_CLASS and classes.setdefault(each, code) != code:
             raise ValueError(
-                f"the object {each} of the {noun} has two classes; "
+                f"the object {each} of the truth has two classes; "
                 "its ids and its labels do not belong together"
+            )
+        if 0 < each < PER_CLASS and code in things and each not in cityscapes_numbers()[things[code]]:
+            raise InputError(
+                f"an object of {things[code]!r} has the id {each}, but under Cityscapes' rule a true id is "
+                f"{PER_CLASS} times the class plus a number, or for a crowd the class alone",
+                [Remedy("for ids of any other kind, give the measure rule='coco'")],
             )

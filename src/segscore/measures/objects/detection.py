@@ -35,7 +35,7 @@ class Objects(Measure):
         The least IoU of a match. With several, each score is the mean over them.
     components : bool
         Whether the objects of a side that has no ids are its connected components, through all 8 or 26
-        neighbours. Class 0 has none.
+        neighbours. Class 0 has none, and no scores.
     min_size : int
         Objects of fewer pixels are left out on both sides.
 
@@ -84,7 +84,10 @@ class Objects(Measure):
         passes = list(self._matches(sample, regions))
         shared, joint = np.sum([_aji_sums(found, len(regions)) for found in passes], axis=0)
         aji = shared / np.where(joint > 0, joint, np.nan)
-        return {**counted(passes, self._thresholds, len(regions)), "aji": aji}
+        columns = {**counted(passes, self._thresholds, len(regions)), "aji": aji}
+        # A region that cannot have objects is not absent, and must enter no mean under any policy.
+        has_objects = [_can_have_objects(sample, region) for region in regions]
+        return {name: np.where(has_objects, column, np.nan) for name, column in columns.items()}
 
     def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
         for table, place_of in self._tables(sample, regions):
@@ -155,6 +158,14 @@ def require_ids(sample: Sample, *remedies: Remedy, sides: int = 2) -> None:
                 f"the {noun} has no ids for its objects",
                 [Remedy(f"pass them as {name}_instances="), *remedies],
             )
+
+
+def _can_have_objects(sample: Sample, region: Region) -> bool:
+    """Stuff has no ids in files, and class 0 has no components."""
+    given = sample.instances
+    if given.things is not None:
+        return any(index in given.things for index in region.classes)
+    return region.classes != (0,) or (given.truth is not None and given.pred is not None)
 
 
 def _aji_sums(found: Matches, regions: int) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -35,8 +35,8 @@ class InstanceIoU(Measure):
         For each class that has objects, by name or index, their average pixels. The preset "cityscapes" knows
         its.
     rule : {"coco", "cityscapes"}, optional
-        Under "cityscapes", which is the default with that preset's sizes, true ids below 1000 are crowds; and
-        raw predictions of a caravan or a trailer count as vehicles, as in the official script.
+        Under "cityscapes", which is the default with that preset's labels, true ids below 1000 are crowds;
+        and raw predictions of a caravan or a trailer count as vehicles, as in the official script.
 
     Raises
     ------
@@ -87,7 +87,7 @@ class InstanceIoU(Measure):
         truth_ids, raw_ids, truth, pred, pixels = cells.where(cells.truth_codes != sample.ignored)
         is_crowd = datasets.is_cityscapes_crowd(truth_ids) if is_cityscapes else truth_ids == CROWD
         if is_cityscapes:
-            datasets.require_one_class("truth", truth_ids, truth)
+            datasets.require_cityscapes_ids(truth_ids, truth, regions)
         objects, average = Tally(), np.zeros(sample.ignored)
         numbers, average[list(sizes)] = objects.add(truth, truth_ids, 0, pixels), list(sizes.values())
         weighed = pixels * ~is_crowd * average[truth] / objects.rows[numbers, 3]
@@ -106,9 +106,7 @@ class InstanceIoU(Measure):
         return dict(zip(_TOTALS, sums.T, strict=True))
 
     def _for_labels(self, labels: Labels) -> Measure:
-        rule, sizes = self.rule, self.sizes
-        if sizes is None:
-            benchmark = datasets.benchmark_of(labels, "sizes", "InstanceIoU")
-            rule, sizes = rule or benchmark.rule, benchmark.sizes
+        rule = self.rule or ("cityscapes" if datasets.rule_of(labels) == "cityscapes" else "coco")
+        sizes = self.sizes or datasets.benchmark_of(labels, "sizes", "InstanceIoU").sizes
         by_index = {labels.index(name): size for name, size in dict(sizes or {}).items()}
-        return replace(self, sizes=sorted(by_index.items()), rule=rule or "coco")
+        return replace(self, sizes=sorted(by_index.items()), rule=rule)

@@ -7,13 +7,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
 from segscore.measures.surface.geometry import geometry_of
+from segscore.measures.surface.measure import Convention, Surface
 from segscore.storage.columns import ColumnKind, Measure, Region
 
 _VALUES, _TOTALS = (
@@ -29,7 +30,7 @@ class Lesions(Measure):
     It gives `SampleScores` the scores `lesion_dice`, `lesion_hd95` and `lesion_f1`. The truth is dilated, and
     each connected part of that is one lesion's *zone*. A lesion is scored against all predicted components
     that touch its zone. A component that touches no zone is a false lesion, however small. A sample with no
-    lesion on either side is perfect.
+    lesion on either side is perfect, unless its prediction is missing: no class at any pixel.
 
     Parameters
     ----------
@@ -39,13 +40,15 @@ class Lesions(Measure):
     min_volume : float
         True lesions of at most this volume are left out, in mm^3, or without a spacing in pixels. BraTS has
         50, and 2 for metastases.
-    penalty : float
-        The HD95 of a lesion that is missed or false.
+    penalty : float or "diagonal"
+        The HD95 of a lesion that is missed or false: a number, or the length of the sample's diagonal.
+    convention : {"deepmind", "monai", "medpy"}
+        Whose HD95 to take, as for `Surface`. BraTS has "deepmind".
 
     Raises
     ------
     ValueError
-        If a setting is negative.
+        If a setting is negative, or the convention is unknown.
 
     Examples
     --------
@@ -61,16 +64,22 @@ class Lesions(Measure):
 
     dilation: int = 3
     min_volume: float = 50
-    penalty: float = 374
+    penalty: float | Literal["diagonal"] = 374
+    convention: Convention = "deepmind"
 
     _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = {
         **dict.fromkeys(_VALUES, "value"),
         **dict.fromkeys(_TOTALS, "total"),
     }
     _OPTIONS: ClassVar[Mapping[str, str]] = {"dilation": "dilation", "min_volume": "min_volume"}
+    # Keywords of `Surface`, which set its fields too, but do not apply it.
+    _SHARED_OPTIONS: ClassVar[Mapping[str, str]] = {"penalty": "penalty", "surface": "convention"}
 
     def __post_init__(self) -> None:
+        Surface(convention=self.convention)  # Refuses one that is unknown.
         for name, kind in (("dilation", int), ("min_volume", float), ("penalty", float)):
+            if name == "penalty" and self.penalty == "diagonal":
+                continue
             given: Any = getattr(self, name)
             if not (isinstance(given, Real) and 0 <= float(given) < math.inf and kind(float(given)) == given):
                 words = "a whole number" if kind is int else "a number"
@@ -81,7 +90,8 @@ class Lesions(Measure):
         from segscore.measures.objects.zones import scored_lesions  # Loads Numba.
 
         geometry = geometry_of(sample)
-        lesions, false = scored_lesions(sample, geometry, regions, self.dilation)
+        lesions, false = scored_lesions(sample, geometry, regions, self.dilation, self.convention)
+        penalty = geometry.diagonal if self.penalty == "diagonal" else self.penalty
         kept = lesions.sizes * math.prod(sample.spacing.lengths) > self.min_volume
 
         def total(amounts: Any = None) -> NDArray[Any]:
@@ -93,13 +103,16 @@ class Lesions(Measure):
         true, found, distances = (
             total(),
             total(is_found),
-            total(np.where(is_found, lesions.hd95, self.penalty)),
+            total(np.where(is_found, lesions.hd95, penalty)),
         )
         cases = true + false
+        # A missing prediction has not found that a region is free of lesions.
+        is_missing = sample.counts.truth.any() and not sample.counts.pred.any()
+        without_cases = 0 if is_missing else 1
         values = (
-            np.where(cases > 0, total(lesions.dice) / np.maximum(cases, 1), 1),
-            (distances + self.penalty * false) / np.maximum(cases, 1),
-            np.where(cases > 0, 2 * found / np.maximum(cases + found, 1), 1),
+            np.where(cases > 0, total(lesions.dice) / np.maximum(cases, 1), without_cases),
+            np.where(cases > 0, (distances + penalty * false) / np.maximum(cases, 1), penalty * is_missing),
+            np.where(cases > 0, 2 * found / np.maximum(cases + found, 1), without_cases),
         )
         has_lesions = np.array([region.classes != (0,) for region in regions], bool)
         columns = (
@@ -108,8 +121,9 @@ class Lesions(Measure):
         return dict(zip(self._COLUMNS, columns, strict=True))
 
     def _stated(self) -> dict[str, str]:
-        return {
+        stated = {
             "lesion_dilation": str(self.dilation),
             "min_volume": f"{self.min_volume:g}",
-            "lesion_penalty": f"{self.penalty:g}",
+            "lesion_penalty": "diagonal" if self.penalty == "diagonal" else f"{self.penalty:g}",
         }
+        return stated if self.convention == "deepmind" else stated | {"lesion_surface": self.convention}

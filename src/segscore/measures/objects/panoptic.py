@@ -28,9 +28,7 @@ _KITTI_POINTS = 50
 
 @dataclass(frozen=True)
 class Panoptic(Measure):
-    """Measures panoptic quality (Kirillov et al.
-
-    2019): segments of one class match if their IoU is above 0.5.
+    """Measures panoptic quality (Kirillov et al. 2019): segments of a class match at an IoU above 0.5.
 
     It gives `pq`, `sq` and `rq`, pooled and per sample, and the headlines `things_pq` and `stuff_pq`. A
     thing's segments are told apart by `update`'s `truth_instances` and `pred_instances`, where any id will
@@ -39,12 +37,12 @@ class Panoptic(Measure):
     Parameters
     ----------
     things : list of str or int, optional
-        The classes that have objects. The presets "cityscapes" and "semantickitti" know theirs, and their
-        rule.
+        The classes that have objects. The presets "cityscapes" and "semantickitti" know theirs.
     rule : {"coco", "cityscapes", "kitti"}, optional
-        Under "coco", the default, a prediction that lies mostly on void or on a crowd of its class is not
-        false. "cityscapes" is the same, but true ids below 1000 are crowds, as in its instanceIds. "kitti"
-        deletes the void points first, and tells the segments of stuff apart by their ids too.
+        By default that of the labels' preset, or else "coco". Under "coco", a prediction that lies mostly on
+        void or on a crowd of its class is not false. "cityscapes" is the same, but true ids below 1000 are
+        crowds, as in its instanceIds. "kitti" deletes the void points first, and tells the segments of stuff
+        apart by their ids too.
     min_size : int, optional
         A segment of fewer pixels that is not matched is neither missed nor false. It is 50 under "kitti".
 
@@ -85,7 +83,7 @@ class Panoptic(Measure):
         return counted(list(self._matches(sample, regions)), [0.5], len(regions))
 
     def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
-        truth, pred, rows, columns, pixels = self._table(sample)
+        truth, pred, rows, columns, pixels = self._table(sample, regions)
         least = self.min_size or 0
         is_crowd, count = truth.ids == CROWD, len(pred.ids)
         on_void = np.bincount(columns, pixels * (truth.codes[rows] == sample.ignored), count)
@@ -104,7 +102,7 @@ class Panoptic(Measure):
             places = np.where(true_counts, true_places, -1), np.where(pred_counts, pred_places, -1)
             yield Matches(truth, pred, *places, own_rows, own_columns, shared, iou, [matched])
 
-    def _table(self, sample: Sample) -> Overlaps:
+    def _table(self, sample: Sample, regions: Sequence[Region]) -> Overlaps:
         from segscore.measures.objects.overlaps import cells_of, overlaps_of_cells  # Loads Numba.
 
         require_ids(sample)
@@ -112,11 +110,10 @@ class Panoptic(Measure):
         if self.rule == "kitti":
             cells = cells.where(cells.truth_codes != sample.ignored)
         elif self.rule == "cityscapes":
-            cells = cells._replace(
-                truth_ids=np.where(datasets.is_cityscapes_crowd(cells.truth_ids), CROWD, cells.truth_ids)
-            )
             scored = cells.truth_codes != sample.ignored
-            datasets.require_one_class("truth", cells.truth_ids[scored], cells.truth_codes[scored])
+            datasets.require_cityscapes_ids(cells.truth_ids[scored], cells.truth_codes[scored], regions)
+            is_crowd = datasets.is_cityscapes_crowd(cells.truth_ids)
+            cells = cells._replace(truth_ids=np.where(is_crowd, CROWD, cells.truth_ids))
         has_ids = np.zeros(sample.ignored + 2, bool)
         is_as_given = self.rule == "kitti" or sample.instances.are_segments
         has_ids[slice(sample.ignored) if is_as_given else list(self._things)] = True
@@ -133,12 +130,11 @@ class Panoptic(Measure):
         return self.things
 
     def _for_labels(self, labels: Labels) -> Measure:
-        rule, things = self.rule, self.things
+        rule, things = self.rule or datasets.rule_of(labels), self.things
         if things is None:
-            benchmark = datasets.benchmark_of(labels, "things", "Panoptic")
-            rule, things = rule or benchmark.rule, benchmark.things
+            things = datasets.benchmark_of(labels, "things", "Panoptic").things
         least = _KITTI_POINTS * (rule == "kitti") if self.min_size is None else self.min_size
-        return replace(self, things=labels.indices(things), rule=rule or "coco", min_size=least)
+        return replace(self, things=labels.indices(things), rule=rule, min_size=least)
 
     def _stated(self) -> dict[str, str]:
         return {"panoptic": str(self.rule)} | ({"min_size": str(self.min_size)} if self.min_size else {})

@@ -26,6 +26,7 @@ from segscore.measures.objects.overlaps import Integers, overlaps_of_components
 from segscore.measures.runs import Runs
 from segscore.measures.surface.distances import sums_of_runs
 from segscore.measures.surface.geometry import Geometry
+from segscore.measures.surface.measure import Convention
 from segscore.storage.columns import Region
 
 
@@ -39,7 +40,7 @@ class ScoredLesions(NamedTuple):
 
 
 def scored_lesions(
-    sample: Sample, geometry: Geometry, regions: Sequence[Region], dilation: int
+    sample: Sample, geometry: Geometry, regions: Sequence[Region], dilation: int, convention: Convention
 ) -> tuple[ScoredLesions, Integers]:
     """The true lesions, and for each region the number of false ones."""
     truth, pred = runs_by_region(sample, geometry.shape, regions)
@@ -56,7 +57,7 @@ def scored_lesions(
     predicted = np.bincount(touches.rows, parts.sizes[touches.columns], count)
     dice = 2 * np.bincount(hit, shared, count) / (sizes + predicted)
     is_false = np.bincount(touches.columns, minlength=len(parts.sizes)) == 0
-    hd95 = _hd95(lesions, parts, touches.rows, touches.columns, geometry)
+    hd95 = _hd95(lesions, parts, touches.rows, touches.columns, geometry, convention)
     return ScoredLesions(zones.regions, sizes, dice, hd95), np.bincount(
         parts.regions[is_false], minlength=len(regions)
     )
@@ -80,7 +81,12 @@ def _dilated(packed: Integers, shape: tuple[int, int, int], times: int) -> Integ
 
 
 def _hd95(
-    lesions: Components, parts: Components, rows: Integers, columns: Integers, geometry: Geometry
+    lesions: Components,
+    parts: Components,
+    rows: Integers,
+    columns: Integers,
+    geometry: Geometry,
+    convention: Convention,
 ) -> NDArray[np.float64]:
     """To the surface kernel, each lesion and each predicted part is a class, and a region holds both."""
     count, classes = len(lesions.sizes), len(lesions.sizes) + len(parts.sizes)
@@ -98,5 +104,5 @@ def _hd95(
     order = np.argsort(owners, kind="stable")
     starts = np.searchsorted(owners[order], np.arange(count + 1)).astype(np.int64)
     sides = by_class(lesions, 0), by_class(parts, count)
-    sums, _, is_found = sums_of_runs(*sides, members[order], starts, geometry, np.zeros(count), "deepmind")
+    sums, _, is_found = sums_of_runs(*sides, members[order], starts, geometry, np.zeros(count), convention)
     return np.where(is_found, sums["percentile"].max(axis=1), math.inf)
