@@ -5,13 +5,19 @@ TP is the matched objects, FN the other true ones, and FP the other predicted on
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping
 from math import nan
 from typing import Any
 
+import numpy as np
+
 from segscore.scoring import formulas
 from segscore.scoring.counts import Counts, ratio
+from segscore.storage.columns import Measure
+from segscore.storage.sample_log import Samples
 from segscore.support.arrays import AnyArray, namespace
+from segscore.support.errors import abridge
 
 OBJECTS = "matches", "true_objects", "pred_objects"
 
@@ -79,6 +85,25 @@ def lesion_counts(columns: Mapping[str, AnyArray]) -> dict[str, AnyArray]:
     """The true lesions that are touched, the false ones, and the missed ones."""
     found = columns["found_lesions"]
     return {"tp": found, "fp": columns["false_lesions"], "fn": columns["true_lesions"] - found}
+
+
+def require_same_objects(measure: Measure, runs: Mapping[str, Samples]) -> None:
+    """Raise unless runs of the same samples, by name, gave a measure the same true objects."""
+    for column in (name for name, kind in measure._COLUMNS.items() if kind == "mark"):
+        marks = {
+            name: dict(
+                zip(samples.ids, np.concatenate([each[column] for each in samples.blocks]), strict=True)
+            )
+            for name, samples in runs.items()
+            if None not in samples.ids
+        }
+        for (name, first), (other_name, other) in itertools.pairwise(marks.items()):
+            # NaN is a class that was not measured. Sums of squares are exact up to 2^53.
+            if changed := [key for key in first if (abs(first[key] - other[key]) > 1e-14 * first[key]).any()]:
+                raise ValueError(
+                    f"the runs have different true objects in the samples {abridge(changed)}: their sizes "
+                    f"differ between {name} and {other_name}. Score both against the same ids"
+                )
 
 
 def _mean(formula: Callable[[Counts], AnyArray], counts: Counts, hits: str = "matches") -> AnyArray:

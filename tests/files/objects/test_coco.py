@@ -65,7 +65,7 @@ def test_options(run, tmp_path):
     for ignored in (2, "road"):
         assert run(ignore=ignored).matrix.tolist() == [[5, 1], [0, 0]]
     assert run(pred=[np.repeat(PRED, 2)], resize="nearest").scores().mean_pq == pytest.approx(0.5875)
-    np.testing.assert_equal(run(instances=True, iou=0.3).scores().objects["tp"], [[2, 0]])
+    np.testing.assert_equal(run(instances=True, iou=0.3).scores().objects["tp"], [[2, np.nan]])
     run(errors=tmp_path / "errors")
     assert np.count_nonzero(Image.open(tmp_path / "errors/000000000001.png")) == 1
 

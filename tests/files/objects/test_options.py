@@ -43,6 +43,11 @@ def test_stuff_enters_no_mean_of_objects(count):
     assert counts.scores().mean_object_f1 == 1 / 8  # The other seven things are absent, and count as 0.
 
 
+def test_stuff_of_a_json_enters_no_mean_of_objects(tmp_path):
+    path = save_coco(tmp_path / "a.json", [[11, 20]])
+    assert segscore.evaluate(truth=path, pred=path, scores="object_f1").scores("zero").mean_object_f1 == 1
+
+
 def test_a_missing_prediction_finds_no_region_free_of_lesions(sides):
     truth = np.zeros((8, 8, 8), np.uint8)
     truth[1:6, 1:6, 1:6] = 2

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.arguments import MAX_CLASSES
 from segscore.labels.dataset import ENCODINGS, Dataset
-from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels, one_based
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, WHITES, Labels, one_based
 from segscore.support.errors import Changes, Remedy, abridge
 
 # Besides negative numbers, these are what datasets use for void.
@@ -103,7 +103,7 @@ def stray_cause(labels: Labels, dataset: Dataset | None, side: str, values: Coll
 def likely_readings(labels: Labels, dataset: Dataset | None, survey: Survey) -> list[Remedy]:
     """The readings that best explain the strays, as remedies with the options of `evaluate`.
 
-    A threshold of 0 stands for a mask of two values.
+    A threshold of 0 stands for a mask of two values, or for a side that `holds_ids`.
     """
     if any(isinstance(value, float) for values in survey.values.values() for value in values):
         return []
@@ -212,6 +212,37 @@ def threshold_for(values: Collection[float]) -> float:
     return 0.5 if max(values) < 1 + _OVERSHOOT else 127 if max(values) < 2**8 else 2**15 - 1
 
 
+def are_no_scores(side: str, values: Collection[float], ignored: Collection[int] = ()) -> bool:
+    """Whether some positive whole numbers are unlike scores, and so may be the ids of objects.
+
+    Scores reach past the middle of their unit, and soft truth reaches white.
+    """
+    kept = set(values).difference(ignored)
+    return max(kept) <= threshold_for(kept) or (side == "truth" and max(values) not in WHITES)
+
+
+def holds_ids(labels: Labels, survey: Survey, side: str) -> bool:
+    """For two classes: whether a side has many values, which are more likely ids than scores."""
+    values = _levels(labels, survey, side)
+    if not values or are_no_scores(side, set(survey.values[side]) - {0}, labels.ignore):
+        return bool(values)
+    if side == "truth":
+        return False
+    # Low scores lie mostly on the background, and low ids on the foreground like any others.
+    middle = threshold_for(values)
+    low = Counter({(t, p): count for (t, p), count in survey.pairs.items() if p in values and p <= middle})
+    on_foreground = sum(count for (t, _), count in low.items() if t)
+    is_sharp = not _levels(labels, survey, "truth")
+    return on_foreground > 0.9 * low.total() if is_sharp else holds_ids(labels, survey, "truth")
+
+
+def _levels(labels: Labels, survey: Survey, side: str) -> set[int]:
+    """A side's values above 0, if they are too many for a mask of two classes; or else none."""
+    values = set(survey.values[side]) - {0, *labels.ignore}
+    is_stored = len(labels) == 2 and side not in survey.decoded
+    return values if is_stored and len(values) > MOST_LEVELS and min(values) > 0 else set()
+
+
 def _encodings(labels: Labels, dataset: Dataset, survey: Survey) -> Iterator[_Reading | None]:
     """A dataset's raw ids or its indices on each side, the given ones first."""
     given = {side: getattr(labels, f"{side}_ids") for side in SIDES}
@@ -250,23 +281,23 @@ def _numberings(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
 
 
 def _thresholds(labels: Labels, survey: Survey) -> Iterator[_Reading | None]:
-    """Two classes, where a side holds 0 and one other value, or holds scores."""
+    """Two classes, where a side holds 0 and one other value, or holds scores or ids."""
     if len(labels) != 2 or labels.truth_map is not None or labels.pred_map is not None:
         return
-    thresholds = {}
-    for side in set(SIDES).difference(survey.decoded):
+    thresholds: dict[str, float] = {}
+    words = []
+    for side in (side for side in SIDES if side not in survey.decoded):
         values = set(survey.values[side]) - {0, *labels.ignore}
-        if len(values) > MOST_LEVELS and min(values) > 0:
-            thresholds[side] = threshold_for(values)
-            continue
-        values = {value for value in values if not looks_void(labels, value)} or values
-        if len(values) == 1 and min(values) > 1:
+        marks = {value for value in values if not looks_void(labels, value)} or values
+        if holds_ids(labels, survey, side):
             thresholds[side] = 0
-    words = [
-        f"the {NOUNS[side]} holds scores" if thresholds[side] else f"the {NOUNS[side]}'s foreground is not 1"
-        for side in SIDES
-        if side in thresholds
-    ]
+            words.append(f"the {NOUNS[side]} holds ids of objects")
+        elif _levels(labels, survey, side):
+            thresholds[side] = threshold_for(values)
+            words.append(f"the {NOUNS[side]} holds scores")
+        elif len(marks) == 1 and min(marks) > 1:
+            thresholds[side] = 0
+            words.append(f"the {NOUNS[side]}'s foreground is not 1")
     options = {THRESHOLDS[side]: thresholds[side] for side in SIDES if side in thresholds}
     yield _reading(labels, survey, words, options, usual_void_only=True, thresholds=thresholds)
 
@@ -275,8 +306,11 @@ def _stays_void(
     labels: Labels, survey: Survey, side: str, value: Any, thresholds: Mapping[str, float]
 ) -> bool:
     """Under a threshold, whether a value is ignored, or looks void beside the foreground of a mask."""
-    has_other = any(each and not looks_void(labels, each) for each in survey.values[side])
-    return value in labels.ignore or (looks_void(labels, value) and has_other and not thresholds[side])
+    if value in labels.ignore or not looks_void(labels, value) or thresholds[side]:
+        return value in labels.ignore
+    if holds_ids(labels, survey, side):  # Among ids in a row, 255 is one more.
+        return value in likely_void(survey.values[side])
+    return any(each and not looks_void(labels, each) for each in survey.values[side])
 
 
 def _reading(

@@ -142,9 +142,10 @@ def object_ids(
     labels: Labels,
     measures: Sequence[Measure],
     ignored: Sequence[int],
-    is_json: bool,
+    things: tuple[int, ...] | None,
 ) -> ObjectIds | None:
-    """Raises if the measures need ids that the files do not have."""
+    """Raises if the measures need ids that the files do not have. `things` are those of a panoptic JSON."""
+    is_json = things is not None
     kinds = {type(each) for each in measures if each._USES_IDS}
     by_components = any(getattr(each, "components", False) for each in measures)
     if given.get("instances") and not is_json and labels.preset not in _PRESETS:
@@ -165,11 +166,9 @@ def object_ids(
         return ObjectIds("coco", ()) if is_json else None
     if source is None:
         raise _no_ids(labels, given)
-    things = None
-    if Objects in kinds:
-        things = tuple(range(len(labels))) if is_json else labels.indices(BENCHMARKS[source].things)
+    things = labels.indices(BENCHMARKS[source].things) if things is None else things
     sides = ("truth",) if kinds == {InstanceIoU} else ("truth", "pred")
-    return ObjectIds(source, sides, (), things, labels.pred_ids == "index")
+    return ObjectIds(source, sides, (), things if Objects in kinds else None, labels.pred_ids == "index")
 
 
 def _sources(given: Mapping[str, Any]) -> list[str]:

@@ -74,7 +74,7 @@ class Objects(Measure):
 
     @property
     def _COLUMNS(self) -> Mapping[str, ColumnKind]:  # type: ignore[override]
-        return {**count_columns(self._thresholds), "aji": "value"}
+        return {**count_columns(self._thresholds), "aji": "value", "true_squares": "mark"}
 
     @property
     def _thresholds(self) -> Sequence[float]:
@@ -85,6 +85,9 @@ class Objects(Measure):
         shared, joint = np.sum([_aji_sums(found, len(regions)) for found in passes], axis=0)
         aji = shared / np.where(joint > 0, joint, np.nan)
         columns = {**counted(passes, self._thresholds, len(regions)), "aji": aji}
+        columns["true_squares"] = np.sum(
+            [squared_sizes(found.true_places, found.truth.sizes, len(regions)) for found in passes], axis=0
+        )
         # A region that cannot have objects is not absent, and must enter no mean under any policy.
         has_objects = [_can_have_objects(sample, region) for region in regions]
         return {name: np.where(has_objects, column, np.nan) for name, column in columns.items()}
@@ -158,6 +161,11 @@ def require_ids(sample: Sample, *remedies: Remedy, sides: int = 2) -> None:
                 f"the {noun} has no ids for its objects",
                 [Remedy(f"pass them as {name}_instances="), *remedies],
             )
+
+
+def squared_sizes(places: Integers, sizes: Integers, regions: int) -> NDArray[Any]:
+    """For each region, the sum of the squares of its objects' sizes. A place of -1 is no region."""
+    return np.bincount(places + 1, sizes.astype(float) ** 2, regions + 1)[1:]
 
 
 def _can_have_objects(sample: Sample, region: Region) -> bool:

@@ -55,7 +55,10 @@ class InstanceIoU(Measure):
     sizes: Mapping[Any, float] | Sequence[tuple[Any, float]] | None = None
     rule: datasets.Rule | None = None
 
-    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = dict.fromkeys(_TOTALS, "total")
+    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = {
+        **dict.fromkeys(_TOTALS, "total"),
+        "instance_squares": "mark",
+    }
     _USES_SPACING: ClassVar[bool] = False
     _USES_IDS: ClassVar[bool] = True
 
@@ -91,7 +94,8 @@ class InstanceIoU(Measure):
         objects, average = Tally(), np.zeros(sample.ignored)
         numbers, average[list(sizes)] = objects.add(truth, truth_ids, 0, pixels), list(sizes.values())
         weighed = pixels * ~is_crowd * average[truth] / objects.rows[numbers, 3]
-        sums = np.full((len(regions), len(_TOTALS)), np.nan)
+        squares = pixels * ~is_crowd * objects.rows[numbers, 3].astype(float)
+        sums = np.full((len(regions), len(self._COLUMNS)), np.nan)
         for place, region in enumerate(regions):
             if sizes.keys() >= set(region.classes):
                 inside = np.zeros(sample.ignored + 2, bool)
@@ -102,8 +106,9 @@ class InstanceIoU(Measure):
                         datasets.cityscapes_classes(raw_ids), datasets.ALSO_PREDICTED[region.name]
                     )
                 hits = weighed @ (is_true & is_predicted)
-                sums[place] = hits, weighed @ is_true, hits + pixels @ (is_predicted & ~is_true)
-        return dict(zip(_TOTALS, sums.T, strict=True))
+                false = pixels @ (is_predicted & ~is_true)
+                sums[place] = hits, weighed @ is_true, hits + false, squares @ is_true
+        return dict(zip(self._COLUMNS, sums.T, strict=True))
 
     def _for_labels(self, labels: Labels) -> Measure:
         rule = self.rule or ("cityscapes" if datasets.rule_of(labels) == "cityscapes" else "coco")

@@ -14,7 +14,7 @@ from segscore.backends.sample import Sample
 from segscore.labels.arguments import one_or_many
 from segscore.labels.scheme import ClassRefs, Labels
 from segscore.measures.objects import datasets
-from segscore.measures.objects.detection import checked_size, require_ids
+from segscore.measures.objects.detection import checked_size, require_ids, squared_sizes
 from segscore.measures.objects.matching import Matches, count_columns, counted
 from segscore.measures.regions import places_of_codes
 from segscore.storage.columns import ColumnKind, Measure, Region
@@ -66,7 +66,7 @@ class Panoptic(Measure):
     rule: datasets.Rule | None = None
     min_size: int | None = None
 
-    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = count_columns([0.5])
+    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = {**count_columns([0.5]), "true_squares": "mark"}
     _USES_SPACING: ClassVar[bool] = False
     _USES_IDS: ClassVar[bool] = True
     _OPTIONS: ClassVar[Mapping[str, str]] = {"min_size": "min_size"}
@@ -80,7 +80,14 @@ class Panoptic(Measure):
             object.__setattr__(self, "min_size", checked_size(self.min_size))
 
     def __call__(self, sample: Sample, regions: Sequence[Region]) -> Mapping[str, NDArray[Any]]:
-        return counted(list(self._matches(sample, regions)), [0.5], len(regions))
+        passes = list(self._matches(sample, regions))
+        # Whether a small segment counts depends on the prediction, so the mark takes all but the crowds.
+        truth, tables = passes[0].truth, places_of_codes(tuple(regions), sample.ignored + 2)
+        sizes = truth.sizes * (truth.ids != CROWD)
+        marks = np.sum(
+            [squared_sizes(place_of[truth.codes], sizes, len(regions)) for place_of in tables], axis=0
+        )
+        return {**counted(passes, [0.5], len(regions)), "true_squares": marks}
 
     def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
         truth, pred, rows, columns, pixels = self._table(sample, regions)
