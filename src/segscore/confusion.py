@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from segscore.backends.inputs.instances import Instances
+from segscore.backends.inputs.instances import Instances, refuse_a_bare_image
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.class_accumulator import ClassAccumulator
 from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels
@@ -175,6 +175,13 @@ class ConfusionMatrix(ClassAccumulator):
                 state.labels.pred_ids == "raw" and resize is None and InstanceIoU in map(type, state.measures)
             )
             instances = Instances(truth_instances, pred_instances, pred if is_raw else None)
+        if (
+            ids is None
+            and not is_bare
+            and not one_hot_truth
+            and any(each._USES_IDS for each in state.measures)
+        ):
+            refuse_a_bare_image(truth, instances)
         update(state, truth, pred if logits is None else logits, weights, options, names, spacing, instances)
 
 

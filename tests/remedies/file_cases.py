@@ -301,7 +301,7 @@ CASES = {
     "BGR": Case([7, 26], colors(ROAD, CAR[::-1]), {"preset": "cityscapes"}, []),
     # Options.
     "no classes": Case(
-        [0, 1], [0, 1], {}, [1, 1, 1, 1], {"N": 2, "NAME": "voc", "FILE": 'classes = ["a", "b"]'}
+        [0, 1], [0, 1], {}, [1, 1, 1, 1, 1], {"N": 2, "NAME": "voc", "FILE": 'classes = ["a", "b"]'}
     ),
     "classes twice": Case([0, 1], [0, 1], TWO | BINARY, [1]),
     "a threshold for many classes": Case([0, 1], [9, 200], {"classes": 3, "threshold": 127}, [1]),

@@ -134,7 +134,11 @@ def evaluate(
     ] = None,
     penalty: Annotated[
         str | None,
-        _measures("--penalty", "X|diagonal", "The distance if a side is empty; default: infinite."),
+        _measures(
+            "--penalty",
+            "X|diagonal",
+            "The distance if a side is empty; default: infinite, or 374 for lesions.",
+        ),
     ] = None,
     band: Annotated[
         float | None,

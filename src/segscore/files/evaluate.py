@@ -134,7 +134,8 @@ def evaluate(
     spacing : list of float, optional
         For measures: a pixel's size in millimetres along each axis of the truth, in place of the headers'.
     tolerance, surface, penalty : optional
-        The `tolerance`, `convention` and `penalty` of `Surface`. Any of them applies that measure.
+        The `tolerance`, `convention` and `penalty` of `Surface`. Any of them applies that measure. The
+        last two are also those of `Lesions`, where an option or a score applies it.
     band : float, optional
         The `ratio` of `Boundary`, which it applies.
     components, iou, min_size : optional

@@ -11,7 +11,14 @@ from typing import Any, Literal, NamedTuple
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
 from segscore.files.formats.layers import Choice, ClassAxis
-from segscore.files.objects.choices import INSTANCE_LABELS, ObjectIds, chosen_measures, object_ids
+from segscore.files.objects.choices import (
+    INSTANCE_LABELS,
+    ObjectIds,
+    as_instances,
+    chosen_measures,
+    object_ids,
+    of_instances,
+)
 from segscore.files.objects.coco import PanopticSet
 from segscore.labels.arguments import one_or_many
 from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
@@ -121,9 +128,8 @@ def check_options(
         labels, dataset, unknown = _without_categories(panoptic, values), None, list[str]()
     else:
         labels, dataset, unknown = _scheme(source, given[source], stated, values)
-        if given.get("instances") and len(labels) == 2:  # What is ignored is then an id, and not a class.
-            words = f"object ids, ignoring {abridge(values)}" if values else "object ids"
-            labels = labels.replace(ignore=(), truth_ids=words, pred_ids="object ids")
+        if given.get("instances") and len(labels) == 2:
+            labels = of_instances(labels, values)
     if names := [each for each in ignored if isinstance(each, str)]:
         if source in ("binary", "instances") or given.get("truth_threshold") is not None:
             raise ValueError(
@@ -147,8 +153,8 @@ def check_options(
         return given.get(name)
 
     palettes = {side: choice(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
-    measures = chosen_measures(given, labels, panoptic.things if panoptic else None)
-    nodata, ids = _nodata(given.get("nodata")), object_ids(given, labels, measures, values, bool(panoptic))
+    measures = chosen_measures(given, labels, things := panoptic.things if panoptic else None)
+    nodata, ids = _nodata(given.get("nodata")), object_ids(given, labels, measures, values, things)
     if thresholds and ids and ids.source == "instances" and not thresholds.keys().isdisjoint(ids.sides):
         raise ValueError("a threshold would erase the ids of objects; it is for components")
     align = choice("align", "files are aligned by", ["check", "index", "truth"])
@@ -192,7 +198,8 @@ def _source(given: Mapping[str, Any]) -> str:
             "for a label list or a TOML scheme": {"labels": Code("FILE")},
             "for a foreground and a background": {"binary": True},
         }
-        raise InputError("the classes are not given", [*(Remedy(*way) for way in ways.items()), SEE_INSPECT])
+        remedies = [*(Remedy(*way) for way in ways.items()), as_instances(), SEE_INSPECT]
+        raise InputError("the classes are not given", remedies)
     if len(named) > 1:
         others = [Remedy(f"to go by {named[0]}", dict.fromkeys(named[1:]))]
         raise InputError(f"the classes are given in several ways: {' and '.join(named)}", others)

@@ -76,7 +76,7 @@ class Pipeline:
         """Count all samples, and write their error maps if those are asked for."""
         given, pairs, paths = self._keywords, self.pairing.pairs, self.paths
         photographs = {} if given["images"] is None else find_photographs(given["images"], pairs, paths)
-        from segscore.files.objects.doubts import refuse_foregrounds
+        from segscore.files.objects.doubts import refuse_misread_objects
         from segscore.files.running.run import count_pairs
         from segscore.files.showing import error_maps
         from segscore.files.showing.canvas import CanvasReader
@@ -84,7 +84,7 @@ class Pipeline:
         if given["errors"] is not None:
             error_maps.check_folder(given["errors"], [given[name] for name in (*NOUNS, "images")], paths)
         state = count_pairs(self.options, self.pairing, given["threads"], given["scheduler"])
-        refuse_foregrounds(self.options, pairs, state)
+        refuse_misread_objects(self.options, pairs, state)
         source = {side: os.fspath(given[side]) for side in ("truth", "pred")} | {"options": _kept(given)}
         reader, has_volumes = (
             CanvasReader(self.options, pairs, photographs),

@@ -24,7 +24,8 @@ COUNTS = "counts"
 
 # A "sum" adds over the windows of a sample. The others need the whole sample: a "value" may be NaN or
 # infinite, a "total" adds over the samples, for pooled scores, and a "setting" is what the sample decided.
-ColumnKind: TypeAlias = Literal["sum", "value", "total", "setting"]
+# A "mark" depends on the truth alone, and must be equal in runs that are compared.
+ColumnKind: TypeAlias = Literal["sum", "value", "total", "setting", "mark"]
 # The most pixels of a sample that is measured whole.
 MAX_WHOLE_PIXELS = 2**31
 

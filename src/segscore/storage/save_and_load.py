@@ -173,8 +173,12 @@ def _snapshot(
         counts[_counts(archive, "table_rows", (len(filled),))] = filled
     block = {COUNTS: _counts(archive, "samples", (len(ids), _sample_width(labels, form)))}
     if measures and ids:
-        for name in kinds_of(measures):
-            block[name] = _array(archive, f"columns/{name}", (len(ids), classes + len(labels.groups)))
+        shape = len(ids), classes + len(labels.groups)
+        for name, kind in kinds_of(measures).items():
+            is_absent = (
+                kind == "mark" and f"columns/{name}.npy" not in archive.namelist()
+            )  # They are optional.
+            block[name] = np.full(shape, np.nan) if is_absent else _array(archive, f"columns/{name}", shape)
     if "origin" in manifest:
         known = known._replace(origin=_origin(manifest["origin"], ids))
     if measures and "measured" in manifest:

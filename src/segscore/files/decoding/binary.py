@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.errors.readings import THRESHOLDS, holds, looks_void, marks_void
+from segscore.backends.errors.readings import THRESHOLDS, are_no_scores, holds, looks_void, marks_void
 from segscore.files.decoding import errors
+from segscore.files.objects.choices import as_instances
 from segscore.files.options import FileOptions
 from segscore.labels.scheme import Labels
 from segscore.support.errors import InputError, Remedy
@@ -73,8 +74,11 @@ def not_binary(
     remedies = []
     if len(found) - len(void) <= 1 and void:
         remedies.append(Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])}))
-    if len(found) > 2 and found[-1] > 127:
+    may_be_ids = len(found) - len(void) > 1 and are_no_scores(side, found)
+    if may_be_ids and side == "truth":
+        remedies.append(as_instances("binary"))
+    if len(found) > 2 and found[-1] > 127 and not may_be_ids:
         remedies.append(Remedy("if it holds scores", {THRESHOLDS[side]: 127 if found[-1] < 256 else 32767}))
-    if len(found) <= 8 or found[-1] <= 127:
+    if len(found) <= 8 or found[-1] <= 127 or may_be_ids:
         remedies.append(Remedy("if every value above 0 is the foreground", {THRESHOLDS[side]: 0}))
     return errors.about(side, path, InputError(cause, remedies))

@@ -10,10 +10,12 @@ from segscore.backends.errors.readings import (
     THRESHOLDS,
     Survey,
     holds,
+    holds_ids,
     likely_readings,
     stray_cause,
     threshold_for,
 )
+from segscore.files.objects.choices import as_instances
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import NOUNS, SIDES, WHITES
@@ -41,7 +43,8 @@ def stray_values(side: str, options: FileOptions, values: Sequence[float], surve
         _for_files(options, each, survey) for each in likely_readings(labels, options.dataset, survey)
     ]
     own = Remedy("to say which class each value is", _OWN_SCHEME | _without_source(options, "labels"))
-    return InputError(cause, readings or [own])
+    of_ids = [as_instances(options.source)] if holds_ids(labels, survey, "truth") else []
+    return InputError(cause, [*of_ids, *(readings or [own])])
 
 
 def not_a_number() -> InputError:
@@ -59,7 +62,8 @@ def for_fractions(side: str, options: FileOptions, values: Sequence[float]) -> l
 
 def _for_files(options: FileOptions, remedy: Remedy, survey: Survey) -> Remedy:
     changes = dict(remedy.options)
-    masks = [name for name in THRESHOLDS.values() if changes.get(name) == 0]
+    sides = (side for side in SIDES if not holds_ids(options.labels, survey, side))
+    masks = [THRESHOLDS[side] for side in sides if changes.get(THRESHOLDS[side]) == 0]
     if masks and "ignore" not in changes and not set(options.labels.ignore) & set(WHITES):
         changes = {"binary": True} | {k: v for k, v in changes.items() if k not in masks}
         changes |= _without_source(options, "binary")

@@ -42,7 +42,7 @@ def explained(options: FileOptions, tasks: Sequence[Task], error: StrayError) ->
     found = explained_by(options, windows(), error)
     if ids := likely_ids(options, excerpts):
         # As classes, ids would run, and give a number that means nothing.
-        others = [SEE_INSPECT] if ids.is_sure else found.remedies
+        others = [SEE_INSPECT] if ids.is_sure else [r for r in found.remedies if "instances" not in r.options]
         return InputError(found.cause, [ids.remedy(options.source), *others])
     return found
 

@@ -11,6 +11,7 @@ import numpy as np
 from segscore.backends.form import require_same_form
 from segscore.labels.scheme import PRESENTATION
 from segscore.scoring.availability import settings_of
+from segscore.scoring.object_formulas import require_same_objects
 from segscore.scoring.resampling.intervals import Resampler
 from segscore.scoring.resampling.summed_score import SummedScore
 from segscore.scoring.results.sample_scores import SampleScores
@@ -73,6 +74,8 @@ def common_settings(score: SummedScore, runs: Mapping[str, Samples]) -> dict[str
             f"the runs were measured in different ways: {' against '.join(dict.fromkeys(ways))}; "
             "count them again with the same settings"
         )
+    if ways and measure:
+        require_same_objects(measure, runs)
     return settings_of([score.name.per_class.name], samples.measured)
 
 
