@@ -35,8 +35,8 @@ class InstanceIoU(Measure):
         For each class that has objects, by name or index, their average pixels. The preset "cityscapes" knows
         its.
     rule : {"coco", "cityscapes"}, optional
-        Under "cityscapes", which is the default with that preset's sizes, true ids below 1000 are crowds; and
-        raw predictions of a caravan or a trailer count as vehicles, as in the official script.
+        Under "cityscapes", which is the default with that preset's labels, true ids below 1000 are crowds;
+        and raw predictions of a caravan or a trailer count as vehicles, as in the official script.
 
     Raises
     ------
@@ -55,7 +55,10 @@ class InstanceIoU(Measure):
     sizes: Mapping[Any, float] | Sequence[tuple[Any, float]] | None = None
     rule: datasets.Rule | None = None
 
-    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = dict.fromkeys(_TOTALS, "total")
+    _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = {
+        **dict.fromkeys(_TOTALS, "total"),
+        "instance_squares": "mark",
+    }
     _USES_SPACING: ClassVar[bool] = False
     _USES_IDS: ClassVar[bool] = True
 
@@ -87,11 +90,12 @@ class InstanceIoU(Measure):
         truth_ids, raw_ids, truth, pred, pixels = cells.where(cells.truth_codes != sample.ignored)
         is_crowd = datasets.is_cityscapes_crowd(truth_ids) if is_cityscapes else truth_ids == CROWD
         if is_cityscapes:
-            datasets.require_one_class("truth", truth_ids, truth)
+            datasets.require_cityscapes_ids(truth_ids, truth, regions)
         objects, average = Tally(), np.zeros(sample.ignored)
         numbers, average[list(sizes)] = objects.add(truth, truth_ids, 0, pixels), list(sizes.values())
         weighed = pixels * ~is_crowd * average[truth] / objects.rows[numbers, 3]
-        sums = np.full((len(regions), len(_TOTALS)), np.nan)
+        squares = pixels * ~is_crowd * objects.rows[numbers, 3].astype(float)
+        sums = np.full((len(regions), len(self._COLUMNS)), np.nan)
         for place, region in enumerate(regions):
             if sizes.keys() >= set(region.classes):
                 inside = np.zeros(sample.ignored + 2, bool)
@@ -102,13 +106,12 @@ class InstanceIoU(Measure):
                         datasets.cityscapes_classes(raw_ids), datasets.ALSO_PREDICTED[region.name]
                     )
                 hits = weighed @ (is_true & is_predicted)
-                sums[place] = hits, weighed @ is_true, hits + pixels @ (is_predicted & ~is_true)
-        return dict(zip(_TOTALS, sums.T, strict=True))
+                false = pixels @ (is_predicted & ~is_true)
+                sums[place] = hits, weighed @ is_true, hits + false, squares @ is_true
+        return dict(zip(self._COLUMNS, sums.T, strict=True))
 
     def _for_labels(self, labels: Labels) -> Measure:
-        rule, sizes = self.rule, self.sizes
-        if sizes is None:
-            benchmark = datasets.benchmark_of(labels, "sizes", "InstanceIoU")
-            rule, sizes = rule or benchmark.rule, benchmark.sizes
+        rule = self.rule or ("cityscapes" if datasets.rule_of(labels) == "cityscapes" else "coco")
+        sizes = self.sizes or datasets.benchmark_of(labels, "sizes", "InstanceIoU").sizes
         by_index = {labels.index(name): size for name, size in dict(sizes or {}).items()}
-        return replace(self, sizes=sorted(by_index.items()), rule=rule or "coco")
+        return replace(self, sizes=sorted(by_index.items()), rule=rule)
