@@ -31,7 +31,7 @@ def pair(sides):
 def test_the_demo_is_an_eval_of_the_files_that_it_keeps(cli, tmp_path):
     result = cli("demo", "--keep", tmp_path / "my demo")
     assert result.code == 0
-    assert "mIoU" in result.out
+    assert all(title in result.out for title in ("mIoU", "Boundary IoU", "HD95"))
     assert cli(*shlex.split(result.err.partition("segscore ")[2])).out == result.out
     assert cli("demo").out == cli("demo", "--keep", tmp_path / "my demo").out == result.out
 

@@ -41,6 +41,9 @@ from segscore.storage.accumulator import Accumulator, state_of
 from segscore.storage.columns import COUNTS
 from segscore.support.errors import COMMAND
 
+# What the demo shows if it is asked for nothing else.
+_TOUR = "iou,boundary_iou,hd95"
+
 
 def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel=panel)
@@ -274,6 +277,8 @@ def demo(
 ) -> None:
     """Write generated street scenes as PNG files, and score them."""
     outputs = Outputs.among(locals())
+    if is_tour := outputs == Outputs():
+        outputs = Outputs(scores=[_TOUR])
     import shlex
     import tempfile
 
@@ -283,10 +288,8 @@ def demo(
         truth, pred = map(str, write_demo(keep or Path(temporary)))
         classes = ",".join(CLASSES)
         if keep:
-            command = shlex.join(
-                ["segscore", "eval", truth, pred, "--classes", classes, "--ignore", str(VOID)]
-            )
-            tell(f"The same as: {printable(command)}\n")
+            words = ["segscore", "eval", truth, pred, "--classes", classes, "--ignore", str(VOID)]
+            tell(f"The same as: {printable(shlex.join(words + ['--scores', _TOUR] * is_tour))}\n")
         evaluate(truth, pred, classes, ignore=[str(VOID)], **vars(outputs))
 
 

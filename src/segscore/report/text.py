@@ -99,14 +99,22 @@ def conventions(summary: Mapping[str, Any], shown: Shown) -> str:
         f"prediction: {encodings['pred']}",
         f"ignore: {', '.join(map(str, summary['ignore'])) or 'none'}",
         *stated(summary.get("measures")),
-        *(
-            f"{shown.headlines[name]} is over {classes} classes"
-            for name, classes in summary["classes_in_means"].items()
-            if name in shown.headlines and classes != summary["classes_in_mean"]
-        ),
+        *_narrower_means(summary, shown),
         *(["* not in the class means"] if len(summary["mean_over"]) < len(summary["classes"]) else []),
     ]
     return printable("; ".join(parts))
+
+
+def _narrower_means(summary: Mapping[str, Any], shown: Shown) -> list[str]:
+    """Words for the means that are over another number of classes than the rest."""
+    titles: dict[int, list[str]] = {}
+    for name, classes in summary["classes_in_means"].items():
+        if name in shown.headlines and classes != summary["classes_in_mean"]:
+            titles.setdefault(classes, []).append(shown.headlines[name])
+    return [
+        f"{', '.join(own)} {'is' if len(own) == 1 else 'are'} over {classes} class{'es' * (classes != 1)}"
+        for classes, own in titles.items()
+    ]
 
 
 def left_out(coverage: Mapping[str, Any] | None) -> list[str]:

@@ -86,6 +86,11 @@ class ScoreName(NamedTuple):
         )
 
     @property
+    def class_title(self) -> str:
+        """The title of one class's or group's part in this mean."""
+        return "per-case " * self.per_sample + self.per_class.title
+
+    @property
     def per_class(self) -> Score:
         """The per-class score behind this one; IoU where it has none of its own."""
         behind = (

@@ -186,16 +186,17 @@ def ranked(
     is_mixed, labelled, numbers = len({name.per_sample for name in parsed}) > 1, [], []
     for k, score in enumerate(scores):
         unit = unit_of(score.score, first.measured)
-        heading = titled("pooled " * (is_mixed and not score.name.per_sample) + score.name.title, unit)
+        pooled = "pooled " * (is_mixed and not score.name.per_sample)
+        heading, of_a_class = (
+            titled(pooled + each, unit) for each in (score.name.title, score.name.class_title)
+        )
         for subset, own in found.items():
             for place, name in _columns_shown(score, own[k].values).items():
                 part = "all" if subset is None and by is not None and name is not None else subset
                 parts = [str(each) for each in (part, name) if each is not None]
                 is_named = len(scores) > 1 or not parts
-                key, title = (
-                    "/".join([score.name.name] * is_named + parts),
-                    ": ".join([heading] * is_named + parts),
-                )
+                key = "/".join([score.name.name] * is_named + parts)
+                title = ": ".join([heading if name is None else of_a_class] * is_named + parts)
                 labelled.append((key, title, heading, unit or ("%" if percent else None)))
                 numbers.append([each[:, place] for each in own[k]])
     keys, titles, headings, units = zip(*labelled, strict=True)
