@@ -93,3 +93,6 @@ def follow():
         (in_a_table, {"absent": "zero"}),
     ):
         assert [function(**each) for each in python(function, arguments)] == pytest.approx([0.75])
+    logits = save(Path("logits", "a.npy"), np.array([[[0, 0, 0, 0]], [[-3, 1, -1, 2]]], np.float32)).parent
+    arguments = {**given, "pred": logits, "pred_axis": 0, "missing": "skip"}
+    assert [auroc(**each) for each in python(auroc, arguments)] == pytest.approx([0.75])

@@ -240,6 +240,8 @@ def evaluate(
     pipeline, channels = pipelines[0], pipelines[0].options.channels
     if channels and channels.form.ignored and 0 in channels.counted:
         outputs.for_masks(pipeline.labels)
+    if channels and channels.is_renumbered:
+        outputs.refuse_indices(pipeline.labels)
     if channels and cityscapes_json is not None:
         raise ValueError("--cityscapes-json needs one class per pixel, and channels may overlap")
     outputs = replace(outputs, mean_over=None, no_background=False)  # The labels have those now.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -25,7 +26,7 @@ from segscore.scoring.outputs.requirements import Requirement
 from segscore.scoring.outputs.run_outputs import RunOutputs, with_infinity
 from segscore.storage.accumulator import Accumulator, state_of
 from segscore.support.atomic_write import check_writable, real_path, replacing
-from segscore.support.errors import ALL_CLASSES, COMMAND
+from segscore.support.errors import ALL_CLASSES, COMMAND, abridge
 
 # The exit status of a run whose scores fail a check. Errors have 1, and command lines that cannot be parsed
 # 2.
@@ -116,6 +117,15 @@ class Outputs:
         """The scores that are shown or required."""
         required = [each.name.name for each in self.requirements()]
         return [*self.score_names(), *required, *["iiou"] * bool(self.cityscapes_json)]
+
+    def refuse_indices(self, labels: Labels) -> None:
+        """Raise if a requirement gives a class by a number, for a run that numbers its classes anew."""
+        for each in map(Requirement.parse, self.require or ()):
+            if each.classes and each.classes not in labels.names and re.fullmatch(r"[-\d\s]+", each.classes):
+                raise ValueError(
+                    f"the classes that have no files are left out, so the number in {each.text!r} could mean "
+                    f"two classes; give the name, one of {abridge(labels.names)}"
+                )
 
     def for_masks(self, labels: Labels) -> Outputs:
         """The same for counts that have a mask for each class, and so need not have a background."""

@@ -187,7 +187,7 @@ def check_options(
         by_index=align == "index",
         resamples=align == "truth",
         uncovered=uncovered,
-        choices={side: _choice(side, given, dataset, len(labels), nodata) for side in NOUNS},
+        choices={side: _choice(side, given, dataset, labels.names, nodata) for side in NOUNS},
         nifti_axes=choice("nifti_axes", "the axes of a NIfTI volume may lie as", [*NIFTI_AXES]),
         void_unknown_colors=choice("unknown_colors", "unknown colours are", ["error", "void"]) == "void",
         measures=measures,
@@ -253,12 +253,12 @@ def _without_categories(panoptic: PanopticSet, ignored: Sequence[int]) -> Labels
 
 
 def _choice(
-    side: str, given: Mapping[str, Any], dataset: Dataset | None, classes: int, nodata: Nodata
+    side: str, given: Mapping[str, Any], dataset: Dataset | None, names: tuple[str, ...], nodata: Nodata
 ) -> Choice:
     """The user's layer of a side, or else the scheme's; and the prediction's class axis."""
-    scores = None
+    classes, scores = len(names), None
     if side == "pred" and given.get("pred_axis") is not None:
-        scores = ClassAxis(operator.index(given["pred_axis"]), nodata)
+        scores = ClassAxis(operator.index(given["pred_axis"]), nodata, names)
         for name in ("threshold", "pred_ids"):
             if given.get(name) not in (None, "index"):
                 remedy = Remedy("to score the argmax", {name: None})

@@ -113,6 +113,7 @@ class Pipeline:
         state = count_pairs(self.options, self.counted, given["threads"], given["scheduler"])
         refuse_misread_objects(self.options, pairs, state)
         source = {side: os.fspath(given[side]) for side in ("truth", "pred")} | {"options": _kept(given)}
+        source |= next(iter(state.provenance.origin.sources), {})  # What the files showed of themselves.
         readers = () if self._run else (CanvasReader(self.options, pairs, photographs),)
         has_volumes = state.provenance.origin.has_volumes
         origin = Origin(given["title"] and str(given["title"]), (source,), paths, has_volumes, readers)

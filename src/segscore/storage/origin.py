@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+# The key in a source that says in which unit its soft predictions were stored.
+SCORE_UNIT = "score_unit"
+
 
 class Origin(NamedTuple):
     """What is known of a run's files. Counts of arrays have none of it."""
@@ -20,7 +23,13 @@ class Origin(NamedTuple):
     readers: tuple[Callable[[Any], Any], ...] = ()
 
     def plus(self, other: Origin) -> Origin:
-        """For the sum of two runs. It has a title unless theirs differ."""
+        """For the sum of two runs. It has a title unless theirs differ. Raises if their scores' units do."""
+        units = {each[SCORE_UNIT] for each in (*self.sources, *other.sources) if SCORE_UNIT in each}
+        if len(units) > 1:
+            raise ValueError(
+                f"the runs' scores were stored as {' and '.join(sorted(units))}, and cannot be ranked "
+                "together; save all predictions alike"
+            )
         titles = {self.title, other.title} - {None}
         return Origin(
             title="" if len(titles) > 1 else next(iter(titles), None),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from segscore import Calibration, Curves, evaluate
+from segscore import Calibration, Curves, evaluate, load
 from tests.helpers.channels import IDS, NAMES, overlapping, plain, stacks, structures
 from tests.helpers.masks import optimised, save
 from tests.helpers.needs import need
@@ -145,3 +145,68 @@ def test_mistakes(sides, last, options, message):
     save(plain(sides["pred"], SCORES, ".npy") / "d.npy", last)
     with pytest.raises(ValueError, match=message):
         evaluate(**sides, **{"binary": True, "scores": "auroc", **options})
+
+
+def test_runs_in_other_units_do_not_add(tmp_path):
+    truth = plain(tmp_path / "t", TRUTH, ".png")
+
+    def run(name, stored):
+        counts = evaluate(
+            truth=truth, pred=plain(tmp_path / name, stored, ".npy"), binary=True, scores="auroc"
+        )
+        counts.save(tmp_path / "run.counts")
+        return load(tmp_path / "run.counts")
+
+    in_bytes, floats = run("bytes", (255 * SCORES).astype(np.uint8)), run("floats", SCORES)
+    assert (floats + run("doubles", SCORES.astype(float))).scores().auroc == floats.scores().auroc
+    with pytest.raises(ValueError, match="stored as 8 bits and floats"):
+        in_bytes + floats
+    with pytest.raises(ValueError, match="whole numbers as floats"):
+        run("mixed", [*SCORES[:2], *np.round(255 * SCORES[2:])])
+    run("saturated", [*SCORES[:2], *np.round(SCORES[2:])])
+
+
+def with_bands(path, bands, names):
+    rasterio, (count, height, width) = need("rasterio"), bands.shape
+    grid = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 0, 0, -10, 0)}
+    with rasterio.open(path, "w", "GTiff", width, height, count, dtype=bands.dtype, **grid) as file:
+        file.write(bands)
+        file.descriptions = names
+    return path
+
+
+def test_the_argmax_goes_by_the_names_of_bands(tmp_path):
+    truth = save(tmp_path / "truth.npy", CHANNELS[0].argmax(0))
+    pred = with_bands(tmp_path / "pred.tif", CHANNELS[0, ::-1], [name.upper() for name in NAMES[::-1]])
+    assert evaluate(truth=truth, pred=pred, classes=NAMES, pred_axis=0).scores().miou == 1
+    numbered = with_bands(tmp_path / "numbered.tif", CHANNELS[0], ["1", "2", "3"])
+    assert evaluate(truth=truth, pred=numbered, classes=3, pred_axis=0).scores().miou == 1
+    with pytest.raises(ValueError, match="'LIVER' has another place"):
+        evaluate(truth=truth, pred=pred, classes=["liver", "x", "y"], pred_axis=0)
+
+
+def test_bands_pair_by_the_names_that_both_sides_give(tmp_path):
+    files = {"truth": with_bands(tmp_path / "truth.tif", MASKS[0], NAMES), "multilabel": True}
+    turned = with_bands(tmp_path / "turned.tif", MASKS[0, ::-1], NAMES[::-1])
+    unnamed = with_bands(tmp_path / "unnamed.tif", MASKS[0], [None] * 3)
+    for pred, classes in ((turned, 3), (turned, list("abc")), (turned, NAMES[::-1]), (unnamed, NAMES)):
+        assert evaluate(**files, pred=pred, classes=classes).scores().miou == 1
+    with pytest.raises(ValueError, match="only one side names its bands"):
+        evaluate(**files, pred=unnamed, classes=NAMES[::-1])
+
+
+def test_the_no_data_of_scores_is_not_offered_for_ignoring(tmp_path):
+    files = {"truth": save(tmp_path / "t.png", TRUTH[0]), "binary": True}
+    files["pred"] = save(tmp_path / "p.tif", (255 * SCORES[0]).astype(np.uint8), nodata=0)
+    for options in ({"threshold": 127}, {"scores": "auroc"}):
+        with pytest.raises(ValueError, match="tagged with the nodata value 0") as caught:
+            evaluate(**files, **options)
+        assert [remedy.options for remedy in caught.value.remedies] == [{"nodata": "none"}]
+
+
+def test_a_requirement_names_a_class_that_was_numbered_anew(cli, tmp_path):
+    truth = plain(tmp_path / "t", CHANNELS.argmax(1).astype(np.uint8) + 1, ".png")
+    words = "eval", truth, structures(tmp_path / "p", MASKS, ".png"), "--pred-pattern", "{id}/{class}.png"
+    words += "--classes", ",".join(["background", *NAMES]), "--require"
+    assert "could mean two classes" in cli(*words, "dice[1]>0.1").err
+    assert cli(*words, "dice[liver]>0.1").code == 0

@@ -19,8 +19,10 @@ from segscore.files.decoding import errors
 from segscore.files.decoding.decoder import DecodedWindow
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import Labels
-from segscore.support.errors import InputError
+from segscore.support.errors import InputError, Remedy
 
+# So many scores of a file tell their unit. A few whole ones may be those of a saturated model.
+_LOOKED_AT, _FEW_VALUES = 1000, 8
 _ONE_CURVE = form_of("curves", 1, ignored=((),))
 
 
@@ -37,7 +39,11 @@ class Binner:
     """One thread's binned counts. It gets windows whose truth has been checked, and is binary."""
 
     def __init__(self, channels: Channels) -> None:
-        self._channels = channels
+        self._channels, holdings = channels, channels.holdings
+        is_exclusive = holdings["truth"] in ("map", "foreground") and holdings["pred"] == "stack"
+        self._needs_probabilities = (
+            is_exclusive and channels.form.kind == "curves" and not channels.scheme.is_meant("pred")
+        )
         # By layer, and by the look-up of the binary pair, which says what the truth's values are.
         self._tables: dict[tuple[int, Lookup | None], CountTable] = {}
         self._units: dict[str, str] = {}
@@ -53,8 +59,10 @@ class Binner:
         if window.resize:
             scores = nearest_resized(scores, truth.shape, window.resize)
         stored = window.pred.image.values
-        if (unit := _unit(stored.dtype)) not in self._units and stored.any():
+        if (unit := _unit(stored)) and unit not in self._units and stored.any():
             self._units[unit] = pair.pred
+        if self._needs_probabilities and ((some := _some(scores)) < 0).any(where=np.isfinite(some)):
+            raise errors.about("pred", pair.pred, _LOGITS)
         try:
             if self._channels.form.kind == "curves":
                 self._rank(self._channels.layer_of(pair.channel), window, scores)
@@ -100,6 +108,11 @@ class Binner:
         _add(self._tables[key], truth, scores, window.kept, UpdateOptions(logits=True, probabilities=True))
 
 
+# Adding one number to all logits of a pixel changes no probability, but would change every curve.
+_LOGITS = InputError(
+    "holds logits of classes that exclude each other, and one class's logit alone does not rank the pixels",
+    [Remedy("save their softmax"), Remedy("to rank them as they are", {"pred_ids": "index"})],
+)
 _NO_PROBABILITIES = InputError(
     "does not hold probabilities, which are floats from 0 to 1, and ece needs those"
 )
@@ -111,5 +124,15 @@ def _add(table: CountTable, truth: Any, scores: Any, kept: Any, options: UpdateO
     table.count(*locate(truth[None], scores[None], None if kept is None else kept[None], options))
 
 
-def _unit(dtype: np.dtype[Any]) -> str:
-    return "floats" if dtype.kind == "f" else "1 bit" if dtype.kind == "b" else f"{8 * dtype.itemsize} bits"
+def _some(stored: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(stored.flat[:: stored.size // _LOOKED_AT + 1])
+
+
+def _unit(stored: NDArray[Any]) -> str | None:
+    """Words for the unit of some scores, or None if those are floats that could be in any."""
+    if stored.dtype.kind != "f":
+        return "1 bit" if stored.dtype.kind == "b" else f"{8 * stored.itemsize} bits"
+    some = _some(stored)
+    if (np.floor(some) < some).any():
+        return "floats"
+    return "whole numbers as floats" if len(np.unique(some)) > _FEW_VALUES else None

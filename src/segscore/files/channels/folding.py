@@ -15,6 +15,7 @@ from segscore.files.pairing.pairs import Pairing
 from segscore.files.running.counting import Counted
 from segscore.files.running.merging import merge
 from segscore.storage.columns import COUNTS, joined, regions_of
+from segscore.storage.origin import SCORE_UNIT
 from segscore.storage.provenance import Coverage
 from segscore.storage.state import Snapshot, State
 from segscore.support.errors import InputError, Remedy
@@ -43,7 +44,8 @@ def merge_channels(options: FileOptions, pairing: Pairing, results: Iterable[Cou
     labels = channels.labels.replace(**read_as)
     if channels.form.bins:
         _require_one_unit(units)
-        known = known._replace(coverage=coverage.pooled())
+        origin = known.origin._replace(sources=tuple({SCORE_UNIT: unit} for unit in units))
+        known = known._replace(coverage=coverage.pooled(), origin=origin)
         return State.restore(
             Snapshot(labels, bins.reshape(-1, columns), provenance=known, form=channels.form)
         )

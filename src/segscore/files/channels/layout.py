@@ -39,6 +39,11 @@ class Channels(NamedTuple):
         """Whether only class 1 of two is counted."""
         return "foreground" in self.holdings.values()
 
+    @property
+    def is_renumbered(self) -> bool:
+        """Whether a class has another index in the result than in a label map, since some have no files."""
+        return not self.is_of_the_foreground and self.counted != tuple(range(len(self.counted)))
+
     def layer_of(self, channel: int) -> int:
         """The layer of the result's table that a channel is counted in."""
         return self.counted.index(channel) if self.form.layers > 1 else 0

@@ -107,7 +107,9 @@ class ChannelReader(WindowReader):
                 f"it has the segments {abridge(others)}, which the first truth lacks; name the classes"
             )
         assert pair.channel is not None
-        if (index := stack.index_of(pair.channel, names)) is not None:
+        has_stacks = side == "pred" and self._channels.holdings["truth"] == "stack"
+        truth = self._held["truth"][1] if has_stacks else None
+        if (index := stack.index_of(pair.channel, names, truth)) is not None:
             return stack.take(axis, index)
         if not self._channels.allows_missing:
             raise InputError(

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from segscore.files.formats.image import Buffer, Shape, StoredImage, at_least_3d
 from segscore.files.formats.known_formats import FORMATS
-from segscore.files.formats.layers import Choice
+from segscore.files.formats.layers import Choice, band_order
 from segscore.files.formats.readers import open_file
 from segscore.files.formats.tiff.rasters import Session, Tiff
 from segscore.support.errors import InputError, Remedy, abridge
@@ -60,21 +60,26 @@ class Stack(NamedTuple):
         ]
         raise InputError(f"it has the shape {self.shape}, so {which} hold {wanted}", remedies)
 
-    def index_of(self, channel: int, classes: Sequence[str]) -> int | None:
+    def index_of(self, channel: int, classes: Sequence[str], truth: Stack | None = None) -> int | None:
         """Where a class is: by its name if the file names all classes, and else by its place.
 
-        It is None for a segment that the file lacks.
+        It is None for a segment that the file lacks. A prediction also goes by the `truth`'s names for bands.
         """
-        if self.has_segments or sorted(self.names) == sorted(classes):
+        if self.has_segments:
             if self.names.count(classes[channel]) > 1:
                 raise ValueError(f"it has several segments named {classes[channel]!r}")
             return self.names.index(classes[channel]) if classes[channel] in self.names else None
-        if moved := [name for k, name in enumerate(self.names) if name in classes and classes[k] != name]:
-            raise ValueError(
-                f"its bands are named {abridge(self.names)}, so {moved[0]!r} has another place among the "
-                "classes; give the classes those names, or that order"
-            )
-        return channel
+        order, places = band_order(self.names, classes), list(range(len(classes)))
+        if truth and not truth.has_segments:
+            true_order = band_order(truth.names, classes)
+            if not (order or true_order) and all(truth.names):
+                order = band_order(self.names, truth.names)
+            elif not (order and true_order) and (order or true_order or places) != places:
+                raise ValueError(
+                    f"only one side names its bands, as {abridge((self if order else truth).names)}, and the "
+                    "classes have another order; give them in that of the bands, or name those of both sides"
+                )
+        return (order or places)[channel]
 
     @property
     def _are_bands(self) -> bool:

@@ -201,7 +201,8 @@ class SideDecoder:
                 and not (same_ids and value in self.labels.ignore)
                 and index not in self.labels.ignored_classes
             ):
-                raise errors.nodata_is_a_class(self.options, value, self.labels.names[index], same_ids)
+                can_ignore = same_ids and not self.options.channels and (truth or not self._holds_scores)
+                raise errors.nodata_is_a_class(self.options, value, self.labels.names[index], can_ignore)
         return tag
 
     def _is_not(self, image: StoredImage, number: float) -> NDArray[np.bool_]:

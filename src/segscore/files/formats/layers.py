@@ -23,6 +23,7 @@ class ClassAxis(NamedTuple):
 
     axis: int  # As NumPy counts.
     nodata: float | Literal["none"] | None  # The user's, which applies to the scores and not to their argmax.
+    names: tuple[str, ...] = ()  # Those of the classes, by which a raster may name its bands.
 
 
 class Choice(NamedTuple):
@@ -71,6 +72,23 @@ class Choice(NamedTuple):
 
 EVERYTHING = Choice()
 SEE_MULTILABEL = Remedy("files with a mask for each class are scored with the option multilabel")
+
+
+def band_order(names: Sequence[str | None], classes: Sequence[str]) -> list[int] | None:
+    """The place of each class among bands that are named for the classes, in any case; or None.
+
+    Raises if only some are named so, and those lie elsewhere than their classes. Numbers are no names.
+    """
+    own, wanted = ([(name or "").casefold() for name in each] for each in (names, classes))
+    if sorted(own) == sorted(wanted) and len(set(own)) == len(own):
+        return [own.index(name) for name in wanted]
+    for place, name in enumerate(own):
+        if name in wanted and name not in wanted[place : place + 1] and not name.isdecimal():
+            raise ValueError(
+                f"its bands are named {abridge([each or '' for each in names])}, so {names[place]!r} has "
+                "another place among the classes; give the classes those names, or that order"
+            )
+    return None
 
 
 def argmax_remedy(axis: int) -> Remedy:

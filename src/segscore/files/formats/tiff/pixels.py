@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.image import StoredImage, both, check_dtype, grey_ramp
-from segscore.files.formats.layers import CHANNELS, EVERYTHING, Choice, by_argmax
+from segscore.files.formats.layers import CHANNELS, EVERYTHING, Choice, band_order, by_argmax
 from segscore.files.formats.tiff.pages import Page
 
 _LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
@@ -82,9 +82,10 @@ def _bands(dataset: Any, choice: Choice) -> tuple[list[int], bool]:
 
 
 def _from_scores(dataset: Any, window: TiffWindow) -> StoredImage:
-    """The argmax over the bands."""
+    """The argmax over the bands, in the order of the classes."""
     assert window.choice.scores is not None
-    scores = dataset.read(window=window.place())
+    order = band_order(dataset.descriptions, window.choice.scores.names)
+    scores = dataset.read(order and [place + 1 for place in order], window=window.place())
     check_dtype(scores.dtype)
     is_window = scores.shape[1:] != dataset.shape
     image = StoredImage(scores, nodata=dataset.nodata, lossy=_lossy(dataset), is_window=is_window)
