@@ -18,7 +18,7 @@ from segscore.backends.inputs.lookup import lookup_of
 from segscore.labels.scheme import Labels, check_absent
 from segscore.storage.columns import COUNTS, Measure, kinds_of, name_of
 from segscore.storage.measured import Measured
-from segscore.storage.origin import Origin
+from segscore.storage.origin import SCORE_UNIT, Origin
 from segscore.storage.provenance import DROP_REASONS, PASS_REASONS, UNCOVERED, Coverage, Provenance
 from segscore.storage.state import Snapshot
 from segscore.support.arrays import plain
@@ -199,6 +199,7 @@ def _form(stored: dict[str, Any], classes: int) -> Form:
 def _origin(stored: dict[str, Any], ids: Sequence[Any]) -> Origin:
     sources = tuple(
         {"truth": str(each["truth"]), "pred": str(each["pred"]), "options": dict(each["options"])}
+        | ({SCORE_UNIT: str(each[SCORE_UNIT])} if SCORE_UNIT in each else {})
         for each in stored["sources"]
     )
     paths = {each: str(path) for each, path in zip(ids, stored["paths"], strict=True) if path is not None}

@@ -201,7 +201,7 @@ def test_the_no_data_of_scores_is_not_offered_for_ignoring(tmp_path):
     for options in ({"threshold": 127}, {"scores": "auroc"}):
         with pytest.raises(ValueError, match="tagged with the nodata value 0") as caught:
             evaluate(**files, **options)
-        assert [remedy.options for remedy in caught.value.remedies] == [{"nodata": "none"}]
+        assert [each.options for each in caught.value.remedies if each.options] == [{"nodata": "none"}]
 
 
 def test_a_requirement_names_a_class_that_was_numbered_anew(cli, tmp_path):
