@@ -217,3 +217,8 @@ def test_scenes_are_like_real_street_scenes():
     assert 1 / changes.mean() == pytest.approx(73, rel=0.05)
     assert (truth == 255).mean() == pytest.approx(0.13, abs=0.01)
     np.testing.assert_array_equal(truth[0], TRUTH)
+
+
+def test_a_models_dict_of_outputs_is_named():
+    with pytest.raises(TypeError, match="logits is a dict with the keys 'out'"):
+        segscore.ConfusionMatrix(2).update(truth=[[0]], logits={"out": np.zeros((1, 2, 1))})

@@ -47,7 +47,7 @@ AbsentOption = Annotated[
         "--absent",
         "POLICY",
         "How a class that is in neither input enters a mean: skip, zero, one or skip-empty-truth. "
-        "By default the preset's policy, or else skip.",
+        "By default skip; a preset has its own for pooled scores.",
     ),
 ]
 MeanOverOption = Annotated[

@@ -119,6 +119,8 @@ class Pipeline:
         origin = Origin(given["title"] and str(given["title"]), (source,), paths, has_volumes, readers)
         origin = origin.pooled() if state.form.bins else origin
         state.provenance = state.provenance._replace(origin=origin)
+        if state.labels.preset and state.labels.absent == "one":  # A benchmark's rule for each case.
+            state.provenance = state.provenance._replace(sample_absent="one")
         if given["errors"] is not None:
             error_maps.write_all(
                 self.options, pairs, given["errors"], paths, given["threads"] or get_num_threads()

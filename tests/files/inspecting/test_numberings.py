@@ -254,3 +254,16 @@ def test_names_stay_text_and_the_command_survives_a_shell(cli, name):
     )
     assert f"{miou(TRUTH[:2], PRED[:2]):.4f}" in run.stdout
     assert not Path("x").exists()
+
+
+def test_tiles_whose_no_data_tags_differ(cli):
+    truth, pred = (10 * each + 11 for each in masks(5))
+    truth[:, :2] = 255
+    for k in range(len(truth)):
+        save(Path("truth", f"{k}.tif"), truth[k], nodata=255 if k else None)
+        save(Path("pred", f"{k}.tif"), pred[k])
+    assert ["--ignore" in each for each in commands(cli, "truth", "pred")] == [True]
+    truth[0, :2] = 0
+    save(Path("truth", "0.tif"), truth[0], nodata=0)
+    save(Path("truth", "1.tif"), np.where(truth[1] == 255, -9999, truth[1].astype(np.int16)), nodata=-9999)
+    assert "number their classes differently" not in cli("inspect", "truth", "pred").out

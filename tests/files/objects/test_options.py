@@ -101,3 +101,20 @@ def test_a_score_of_objects_alone_needs_no_panoptic_rule(tmp_path):
     assert (
         segscore.evaluate(truth=truth, pred=pred, scores="object_recall").scores().mean_object_recall == 0.5
     )
+
+
+def test_a_brats_case_without_a_region_has_a_dice_of_1(cli, tmp_path):
+    for name, truth, pred in (("a", [0, 1, 3, 3], [0, 1, 3, 0]), ("b", [0, 1, 2, 2], [0, 1, 2, 2])):
+        save(tmp_path / f"truth/{name}-seg.nii.gz", truth)
+        save(tmp_path / f"pred/{name}.nii.gz", pred)
+    cli(
+        "eval",
+        tmp_path / "truth",
+        tmp_path / "pred",
+        "--preset",
+        "brats2023",
+        "--save",
+        tmp_path / "a.counts",
+    )
+    words = "--scores", "group_sample_dice", "--per-class"
+    assert f"{(2 / 3 + 1) / 2:.4f}" in cli("table", tmp_path / "a.counts", *words).out

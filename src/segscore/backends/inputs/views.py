@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.support.arrays import is_instance
-from segscore.support.errors import InputError, Remedy
+from segscore.support.errors import InputError, Remedy, abridge
 
 # The dtype's name (after a "~" if its bytes are swapped), the shape, and the strides in bytes. A plain
 # tuple, because one is built and hashed for each input of each update.
@@ -205,6 +205,8 @@ def _to_numpy(name: str, array: Any) -> Any:
         remedy = f"to drop the masked pixels, pass {name}={name}.data, weights=~{name}.mask"
         remedy = remedy if name == "truth" else "fill it with .filled()"
         raise TypeError(f"{name} is a masked array; {remedy}")
+    if isinstance(array, dict):
+        raise TypeError(f"{name} is a dict with the keys {abridge(array)}; pass one of its arrays")
     if isinstance(array, list | tuple) and array and hasattr(array[0], "shape") and array[0].shape:
         for device in {view(name, item).device for item in array} - {"cpu"}:
             where = "in chunks" if device == "chunks" else f"on {device}"

@@ -187,8 +187,8 @@ def _with_doubts(trial: Trial) -> Guess:
 def _why_not(census: Census, results: list[Trial | ValueError], renumbering: Renumbering | None) -> Exception:
     """The reason to give if none of these results of a census is offered."""
     tried = [each for each in results if isinstance(each, Trial)]
-    if not renumbering and (refuted := [each for each in tried if each.agreement.is_refuted]):
-        renumbering = Renumbering(refuted[0].confusions)
+    if not renumbering and tried and all(each.agreement.is_refuted for each in tried):
+        renumbering = Renumbering(tried[0].confusions)
     if renumbering and not why_no_classes(census):
         own_ids = Remedy("a labels file can give each side its own ids")
         return InputError(

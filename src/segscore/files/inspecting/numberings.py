@@ -176,7 +176,8 @@ def _numbered(
     found_little = _is_black_and_grey(pred) and pred[1] in truth and len(truth) > 3
     if _is_black_and_grey(truth) or (_is_black_and_grey(pred) and not found_little):
         return
-    if len(both) > 2 and are_grey_codes(both) and void and 0 < void[0] < 256:
+    is_grey = void and 0 < void[0] < 256 and void[0] not in census.sides["truth"].tags
+    if len(both) > 2 and are_grey_codes(both) and is_grey:
         yield base.then("if each grey is a class", {"classes": both[-1] + 1})
     for side, own, other in (("truth", truth, pred), ("pred", pred, truth)):
         if "palette greys" in census.sides[side].traits and other:

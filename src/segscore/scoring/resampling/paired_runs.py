@@ -49,7 +49,9 @@ def require_same_samples(runs: Mapping[str, Samples]) -> None:
             for a, b in zip(ids, reversed(ids), strict=True)
         }
         if sides := [f"only {run} has {abridge(own)}" for run, own in only.items() if own]:
-            raise ValueError(f"the runs have different samples: {'; '.join(sides)}")
+            raise ValueError(
+                f"the runs have different samples: {'; '.join(sides)}. Score them all on one list"
+            )
         if changed := changed_truth(first, other):
             raise ValueError(
                 f"the runs have different truth in the samples {abridge(changed)}: "

@@ -283,7 +283,10 @@ def _notes(
 ) -> tuple[str, ...]:
     """What a reader must know to compare the numbers with others."""
     notes = []
-    for kind, words in ((False, "pooled over all pixels"), (True, "per case, with the SD of the cases")):
+    for kind, words in (
+        (False, "pooled over all pixels"),
+        (True, "per case, and any ± is the SD of the cases"),
+    ):
         if own := [score for score in scores if score.name.per_sample == kind]:
             notes.append(f"{', '.join(score.name.title for score in own)}: {words}; absent: {own[0].absent}")
     first = next(iter(runs.values()))
