@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from segscore.backends.form import Form
-from segscore.labels.scheme import Absent, Labels, check_absent, without_background
+from segscore.labels.scheme import Absent, Labels, check_absent, is_background_name, without_background
 from segscore.loading import accumulator_of
 from segscore.report.text import printable
 from segscore.scoring.availability import refuse_for_bins
@@ -120,7 +120,7 @@ class Outputs:
     def for_masks(self, labels: Labels) -> Outputs:
         """The same for counts that have a mask for each class, and so need not have a background."""
         first = labels.names[0]
-        if not self.no_background or first.lower() in ("background", "0"):
+        if not self.no_background or is_background_name(first):
             return self
         if len(labels) == 1:
             return replace(self, no_background=False)

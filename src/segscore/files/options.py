@@ -6,7 +6,7 @@ import math
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.inputs.spacing import checked_steps
@@ -40,7 +40,9 @@ from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy, abrid
 # In place of the classes: take the values that the files hold.
 AUTO = "auto"
 BINARY_CLASSES = "background", "foreground"
-Nodata = float | Literal["none"] | None
+Nodata: TypeAlias = float | Literal["none"] | None
+# The command's way to `mean_over`, whose words it can only read once it has the labels.
+ChooseMeans: TypeAlias = Callable[[Labels], ClassRefs | None]
 # The orders in which another format may hold the axes of a NIfTI volume, and where each comes from.
 NIFTI_AXES = {
     "xyz": "as nibabel gives them",
@@ -98,6 +100,10 @@ class FileOptions(NamedTuple):
     def binary(self) -> bool:
         return self.source == "binary"
 
+    def without_measures(self) -> FileOptions:
+        """The options for reading the files again, when only their classes are wanted."""
+        return self._replace(measures=(), spacing=None)
+
     def holds_scores(self, side: str) -> bool:
         """Whether a side's values are scores and not labels."""
         return side in self.thresholds or (side == "pred" and self.is_soft)
@@ -119,31 +125,29 @@ class FileOptions(NamedTuple):
 
     def naming(self, side: str) -> Naming:
         """How a dataset names the files of a side."""
-        ids = getattr(self.labels, f"{side}_ids", "").replace("one-based", "index")
+        ids = getattr(self.labels, f"{side}_ids", "").replace(ONE_BASED, "index")
         return self.dataset.naming.get((side, ids), Naming()) if self.dataset else Naming()
 
 
 def check_options(
-    choose_means: Callable[[Labels], ClassRefs | None] | None = None,
+    choose_means: ChooseMeans | None = None,
     panoptic: PanopticSet | None = None,
     **given: Any,
 ) -> FileOptions:
     """Check keywords of `evaluate`, before any mask is touched. One that is left out has its default.
 
-    `choose_means` is the command's way to `mean_over`, whose words it can only read once it has the labels.
     `panoptic` is what the truth and the prediction say, if they are JSON files.
     """
     source = "json" if panoptic else _source(given)
     stated = {side: ids for side in SIDES if (ids := given.get(f"{side}_ids"))}
-    ignored = [] if given.get("ignore") is None else list(one_or_many(given["ignore"]))
-    values = [each for each in ignored if not isinstance(each, str)]
+    values, names = ignored_of(given)
     if panoptic:
         labels, dataset, unknown = _without_categories(panoptic, values), None, list[str]()
     else:
         labels, dataset, unknown = _scheme(source, given[source], stated, values)
         if given.get("instances") and len(labels) == 2:
             labels = of_instances(labels, values)
-    if names := [each for each in ignored if isinstance(each, str)]:
+    if names:
         if source in ("binary", "instances") or given.get("truth_threshold") is not None:
             raise ValueError(
                 f"these two classes have no fixed values, so ignore a value and not {names[0]!r}"
@@ -159,18 +163,19 @@ def check_options(
         remedy = Remedy("if each channel is the mask of a class", {"multilabel": True})
         raise InputError("only masks that may overlap have an axis of channels in the truth", [remedy])
 
-    def choice(name: str, words: str, choices: Sequence[str]) -> Any:
+    def one_of(name: str, words: str, choices: Sequence[str]) -> Any:
         if given.get(name) not in (None, *choices):
             raise ValueError(f"{words} {abridge(choices[:-1])} or {choices[-1]!r}, not {given[name]!r}")
         return given.get(name)
 
-    palettes = {side: choice(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
-    measures = chosen_measures(given, labels, things := panoptic.things if panoptic else None)
+    palettes = {side: one_of(f"{side}_palette", "a palette is read by", ["index", "shown"]) for side in NOUNS}
+    things = panoptic.things if panoptic else None
+    measures = chosen_measures(given, labels, things)
     nodata, ids = _nodata(given.get("nodata")), object_ids(given, labels, measures, values, things)
     if thresholds and ids and ids.source == "instances" and not thresholds.keys().isdisjoint(ids.sides):
         raise ValueError("a threshold would erase the ids of objects; it is for components")
-    align = choice("align", "files are aligned by", ["check", "index", "truth"])
-    uncovered = choice("uncovered", "truth that the prediction does not cover is a", ["miss", "drop"])
+    align = one_of("align", "files are aligned by", ["check", "index", "truth"])
+    uncovered = one_of("uncovered", "truth that the prediction does not cover is a", ["miss", "drop"])
     if uncovered and align != "truth":
         remedy = Remedy("to bring predictions to the truth's grid", {"align": "truth"})
         raise InputError("only predictions that are aligned to the truth can leave it uncovered", [remedy])
@@ -183,17 +188,29 @@ def check_options(
         palettes={side: how for side, how in palettes.items() if how},
         thresholds=thresholds,
         nodata=nodata,
-        resize=choice("resize", "labels are resized by", ["nearest", "nearest-exact"]),
+        resize=one_of("resize", "labels are resized by", ["nearest", "nearest-exact"]),
         by_index=align == "index",
         resamples=align == "truth",
         uncovered=uncovered,
         choices={side: _choice(side, given, dataset, len(labels), nodata) for side in NOUNS},
-        nifti_axes=choice("nifti_axes", "the axes of a NIfTI volume may lie as", [*NIFTI_AXES]),
-        void_unknown_colors=choice("unknown_colors", "unknown colours are", ["error", "void"]) == "void",
+        nifti_axes=one_of("nifti_axes", "the axes of a NIfTI volume may lie as", [*NIFTI_AXES]),
+        void_unknown_colors=one_of("unknown_colors", "unknown colours are", ["error", "void"]) == "void",
         measures=measures,
         spacing=_spacing(given.get("spacing"), measures),
         object_ids=ids,
     )
+
+
+def is_auto(classes: object) -> bool:
+    """Whether the keyword `classes`, which may be an array of names, asks for the values that are found."""
+    return isinstance(classes, str) and classes == AUTO
+
+
+def ignored_of(given: Mapping[str, Any]) -> tuple[list[int], list[str]]:
+    """The stored values that the keyword `ignore` lists, and its names of classes or groups."""
+    ignored = [] if given.get("ignore") is None else list(one_or_many(given["ignore"]))
+    names = [each for each in ignored if isinstance(each, str)]
+    return [each for each in ignored if not isinstance(each, str)], names
 
 
 def thresholds_of(given: Mapping[str, Any]) -> dict[str, float]:

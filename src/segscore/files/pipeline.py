@@ -15,8 +15,9 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,18 +28,17 @@ from segscore.files.channels.kinds import kind_of
 from segscore.files.channels.plan import ChannelRun, plan_run
 from segscore.files.objects.coco import read_set
 from segscore.files.objects.pairs import find_samples
-from segscore.files.options import AUTO, check_options
+from segscore.files.options import ChooseMeans, check_options, is_auto
 from segscore.files.pairing.pairs import Pairing
 from segscore.files.showing.photographs import find_photographs
-from segscore.labels.scheme import NOUNS, ClassRefs, Labels
+from segscore.labels.scheme import NOUNS, SIDES, Labels
 from segscore.loading import accumulator_of
 from segscore.storage.accumulator import Accumulator, holding
 from segscore.storage.origin import Origin
 from segscore.support.atomic_write import StrPath, replacing
 from segscore.support.threads import get_num_threads
 
-# The keywords that a run does not keep among its options: it holds them in another way, or they change no
-# count.
+# The keywords that a run does not keep as options: it holds them in another way, or they change no count.
 _NOT_KEPT = "truth", "pred", "title", "measures", "scores", "images", "errors", "threads", "scheduler"
 
 
@@ -48,9 +48,7 @@ class Pipeline:
     Each step waits until it is needed, so the command can refuse a mistake before Numba is loaded.
     """
 
-    def __init__(
-        self, keywords: Mapping[str, Any], choose_means: Callable[[Labels], ClassRefs | None] | None = None
-    ) -> None:
+    def __init__(self, keywords: Mapping[str, Any], choose_means: ChooseMeans | None = None) -> None:
         self._keywords, self._panoptic = keywords, read_set(keywords)
         self._run: ChannelRun | None = None
         if (kind := kind_of(keywords)) != "matrix":
@@ -59,7 +57,7 @@ class Pipeline:
             self._run = plan_run(kind, keywords, choose_means)
             self.options = self._run.options
             return
-        if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
+        if is_auto(keywords["classes"]):
             from segscore.files.inspecting import auto
             from segscore.files.inspecting.reading import census
 
@@ -112,7 +110,7 @@ class Pipeline:
             error_maps.check_folder(given["errors"], [given[name] for name in (*NOUNS, "images")], paths)
         state = count_pairs(self.options, self.counted, given["threads"], given["scheduler"])
         refuse_misread_objects(self.options, pairs, state)
-        source = {side: os.fspath(given[side]) for side in ("truth", "pred")} | {"options": _kept(given)}
+        source = {side: os.fspath(given[side]) for side in SIDES} | {"options": _kept(given)}
         readers = () if self._run else (CanvasReader(self.options, pairs, photographs),)
         has_volumes = state.provenance.origin.has_volumes
         origin = Origin(given["title"] and str(given["title"]), (source,), paths, has_volumes, readers)
@@ -131,11 +129,9 @@ class Pipeline:
         from segscore.files.running.run import count_pairs
 
         given, options = self._keywords, cityscapes.with_raw_classes(self.options)
-        raw = holding(
-            ConfusionMatrix, count_pairs(options, self.pairing, given["threads"], given["scheduler"])
-        )
+        state = count_pairs(options, self.pairing, given["threads"], given["scheduler"])
         with replacing(path) as file:
-            file.write(cityscapes.results(counts, raw))
+            file.write(cityscapes.results(counts, holding(ConfusionMatrix, state)))
 
 
 def _kept(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -154,6 +150,6 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
-    if isinstance(value, os.PathLike) or (isinstance(value, float) and value - value != 0):
+    if isinstance(value, os.PathLike) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     return value if isinstance(value, str | int | float) else None

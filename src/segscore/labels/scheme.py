@@ -208,7 +208,7 @@ class Labels:
         >>> Labels(3).replace(ignore=255).ignore
         (255,)
         """
-        stale = {f"{side}_ids": None for side in ("truth", "pred") if f"{side}_map" in changes}
+        stale = {f"{side}_ids": None for side in SIDES if f"{side}_map" in changes}
         return Labels(**{**self.arguments(), **stale, **changes})
 
     def arguments(self) -> dict[str, Any]:
@@ -374,7 +374,12 @@ def without_background(labels: Labels, mean_over: ClassRefs | None) -> tuple[int
 def background_of(labels: Labels) -> int | None:
     """Class 0, unless it is named as one class among several, such as "road", and enters the means."""
     is_left_out = labels.mean_over is not None and 0 not in labels.mean_over
-    return 0 if is_left_out or len(labels) == 2 or labels.names[0].lower() in ("0", "background") else None
+    return 0 if is_left_out or len(labels) == 2 or is_background_name(labels.names[0]) else None
+
+
+def is_background_name(name: str) -> bool:
+    """Whether the name of class 0 says that it is the background, or says nothing."""
+    return name.lower() in ("0", "background")
 
 
 def ignored_whites(labels: Labels) -> list[int]:

@@ -8,7 +8,6 @@ raster, which makes any windows of the truth give the same pixels, and those of 
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.image import Grid, StoredImage
-from segscore.files.formats.tiff.rasters import WARNING_FILTERS, Tiff
+from segscore.files.formats.tiff.rasters import Tiff, allowing_no_grid
 from segscore.support.optional import require
 
 # These are GDAL's, from `GDALWarpOperation::CollectChunkListInternal` and `ComputeSourceWindow`.
@@ -134,9 +133,8 @@ def reprojected(
     rows = target._replace(left=chunk.left, width=chunk.width)
     with _in_memory(source, own, len(bands)) as given, _in_memory(rows, truth, len(bands)) as warped:
         given.write(planes, of_values)
-        given.write(
-            np.ones(source[2:], np.uint8) if image.valid is None else image.valid.view(np.uint8), of_data
-        )
+        has_data = np.ones(source[2:], np.uint8) if image.valid is None else image.valid.view(np.uint8)
+        given.write(has_data, of_data)
         # Both options keep it from cutting the rows again.
         options = {"warp_mem_limit": 2047, "SRC_FILL_RATIO_HEURISTICS": "NO"}
         warp.reproject(rasterio.band(given, bands), rasterio.band(warped, bands), **options)
@@ -145,9 +143,8 @@ def reprojected(
         warped.read(of_values, window=place, out=stored.transpose(2, 0, 1))
         valid = warped.read(of_data, window=place).view(bool)
     values = stored.view(image.values.dtype).reshape(target[2:] + image.values.shape[2:])
-    values[~valid] = image.values[
-        0, 0
-    ]  # Unlike 0, this is sure to be a colour or an index that the file has.
+    # Unlike 0, this is sure to be a colour or an index that the file has.
+    values[~valid] = image.values[0, 0]
     return image._replace(values=values, valid=valid)
 
 
@@ -159,6 +156,5 @@ def _in_memory(box: Box, grid: Grid, bands: int) -> Any:
     rasterio = require("rasterio", "aligning rasters")
     columns_first = grid.affines[0] @ [[0, 1, box.top], [1, 0, box.left], [0, 0, 1]]
     place = {"crs": grid.crs, "transform": rasterio.Affine(*columns_first[:2].ravel())}
-    with WARNING_FILTERS, warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+    with allowing_no_grid(rasterio):
         return rasterio.open("part", "w+", "MEM", box.width, box.height, bands, dtype="uint8", **place)

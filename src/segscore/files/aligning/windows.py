@@ -7,7 +7,7 @@ in memory.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
@@ -51,6 +51,11 @@ class Task(NamedTuple):
     part: tuple[TiffWindow, ...] | None = None  # The window in each file, or None for the whole sample.
     spacing: Spacing | None = None  # That of the part, whose files' headers are not read again.
     following: tuple[Task, ...] = ()  # More channels of the same files, which the same worker takes next.
+
+    @property
+    def place(self) -> Hashable:
+        """What tells its window from the sample's others, or None for the whole sample."""
+        return self.part and (self.part[0].page, self.part[0].place())
 
 
 class AlignedWindow(NamedTuple):
@@ -152,14 +157,9 @@ class WindowReader:
                 if truth.grid and file.grid and len(truth.grid.shape) == len(file.grid.shape):
                     file = on_grid_of(file, truth.grid) if isinstance(file, Tiff) else file
                 elif side == "pred" and not pair.is_missing:
-                    raise InputError(
-                        "only two georeferenced rasters, or two volumes with an affine, can be aligned",
-                        [
-                            Remedy(
-                                "to compare them pixel by pixel", instead_of_resampling(self._options, None)
-                            )
-                        ],
-                    )
+                    cause = "only two georeferenced rasters, or two volumes with an affine, can be aligned"
+                    as_stored = instead_of_resampling(self._options, None)
+                    raise InputError(cause, [Remedy("to compare them pixel by pixel", as_stored)])
             aligned.append(file)
         return aligned
 
@@ -199,11 +199,9 @@ class WindowReader:
         resize = None
         if truth.shape != pred.shape:  # Cells that have a place are sampled at their centres.
             resize = "nearest-exact" if truth.grid and pred.grid else self._options.resize
-        spacing = (
-            sample_spacing(pair, stored, images, self._options.by_index)
-            if needs_spacing(self._options)
-            else None
-        )
+        spacing = None
+        if needs_spacing(self._options):
+            spacing = sample_spacing(pair, stored, images, self._options.by_index)
         return AlignedWindow(images, truth.shape, resize=resize, spacing=spacing)
 
     def _image_of(self, file: StoredImage | Tiff, files: Files) -> StoredImage:

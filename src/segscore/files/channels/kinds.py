@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from segscore.backends.form import Kind
-from segscore.files.options import AUTO
+from segscore.files.options import is_auto
 from segscore.files.pairing.structures import sides_with_structures
 from segscore.labels.arguments import one_or_many
 from segscore.measures import MEASURES
@@ -28,9 +28,8 @@ def kind_of(given: Mapping[str, Any]) -> Kind:
             f"{first} and {second} come from different counts; ask for each in a call of its own"
         )
     kind: Kind = next(iter(names), "matrix")
-    return (
-        "channels" if kind == "matrix" and (given.get("multilabel") or sides_with_structures(given)) else kind
-    )
+    may_overlap = given.get("multilabel") or sides_with_structures(given)
+    return "channels" if kind == "matrix" and may_overlap else kind
 
 
 def one_for_each_table(given: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -56,5 +55,5 @@ def refuse_other_options(kind: Kind, given: Mapping[str, Any]) -> None:
             raise InputError(f"there are no {words} for {what}", [Remedy("", {name: None})])
     for name in one_or_many(given["scores"] or ()) if kind == "channels" else ():
         require_one_class_per_pixel(ScoreName.parse(name).score, of_channels=True)
-    if kind != "channels" and isinstance(given["classes"], str) and given["classes"] == AUTO:
+    if kind != "channels" and is_auto(given["classes"]):
         raise ValueError("classes cannot be found among soft predictions; give their number or their names")

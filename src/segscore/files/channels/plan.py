@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -14,7 +14,16 @@ from segscore.files.channels.stacks import Stack, open_stack
 from segscore.files.formats.image import Buffer
 from segscore.files.formats.readers import guarded
 from segscore.files.formats.tiff.rasters import Session
-from segscore.files.options import AUTO, BINARY_CLASSES, FileOptions, check_options, thresholds_of
+from segscore.files.objects.choices import CLASS_OPTIONS
+from segscore.files.options import (
+    BINARY_CLASSES,
+    ChooseMeans,
+    FileOptions,
+    check_options,
+    ignored_of,
+    is_auto,
+    thresholds_of,
+)
 from segscore.files.pairing.pairs import Pair, Pairing
 from segscore.files.pairing.structures import (
     Structures,
@@ -23,16 +32,12 @@ from segscore.files.pairing.structures import (
     pair_samples,
     sides_with_structures,
 )
-from segscore.labels.arguments import one_or_many
 from segscore.labels.channels import channel_labels
-from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, ClassRefs, Labels
+from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
 from segscore.scoring.means import mean_classes
 from segscore.support.errors import InputError, Remedy, abridge
 
-ChooseMeans = Callable[[Labels], ClassRefs | None]
-
 _CONFIDENCE_BINS = 15
-_SOURCES = "classes", "preset", "labels", "binary"
 # These are about one channel, and would be refused beside many classes.
 _OF_A_CHANNEL = dict.fromkeys([*THRESHOLDS.values(), "truth_axis", "pred_axis"])
 
@@ -49,12 +54,14 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
     """Pair the files, and look at the first sample to see how each side holds its classes."""
     refuse_other_options(kind, given)
     keywords = {**given, **_OF_A_CHANNEL, "scores": given["scores"] if kind == "channels" else ()}
-    if isinstance(keywords["classes"], str) and keywords["classes"] == AUTO:
+    if is_auto(keywords["classes"]):
         keywords["classes"] = None
-    has_classes = any(keywords[name] not in (None, False) for name in _SOURCES)
+    has_classes = any(keywords[name] not in (None, False) for name in CLASS_OPTIONS)
     finds_classes = not has_classes and bool(given["multilabel"] or sides_with_structures(given))
     # The classes may yet have to be found, and so the means and the measures wait.
-    reading = {name: keywords[name] for name in keywords if name.startswith((*NOUNS, "align", *_SOURCES))}
+    reading = {
+        name: keywords[name] for name in keywords if name.startswith((*NOUNS, "align", *CLASS_OPTIONS))
+    }
     early = check_options(None, None, **reading | ({"classes": 2} if finds_classes else {}))
     names = early.labels.names if has_classes else None
     found: dict[str, Structures] = {}
@@ -62,7 +69,7 @@ def plan_run(kind: Kind, given: Mapping[str, Any], choose_means: ChooseMeans | N
         found[side] = find_structures(side, given, names)
         names = names or tuple(found[side].classes)
     samples = pair_samples(early, given, found)
-    first = next(pair for pair in samples.pairs if not pair.is_missing)
+    first = samples.predicted[0]
     holdings = _holdings(kind, given, early, first, found)
     axes = _axes(given, early, first, holdings, len(names) if names else None)
     if finds_classes:
@@ -211,23 +218,18 @@ def _counted(
         )
     background = set() if getattr(labels, f"{side}_ids") == ONE_BASED else {0}
     if lacking := sorted(set(mean_classes(labels, None)) - set(counted) - background):
-        raise InputError(
-            f"no sample of the {NOUNS[other]} has a file for {abridge(labels.names[k] for k in lacking)}",
-            [
-                Remedy(
-                    "to score the classes that have files", {"mean_over": [labels.names[k] for k in counted]}
-                )
-            ],
-        )
+        cause = f"no sample of the {NOUNS[other]} has a file for {abridge(labels.names[k] for k in lacking)}"
+        with_files = [labels.names[k] for k in counted]
+        raise InputError(cause, [Remedy("to score the classes that have files", {"mean_over": with_files})])
     if set(counted).isdisjoint(mean_classes(labels, None)):
         raise ValueError(f"the {NOUNS[other]} has no file for any class in the means")
     return counted
 
 
 def _ignored_values(given: Mapping[str, Any]) -> tuple[int, ...]:
-    """For a truth of masks."""
-    ignored = [] if given["ignore"] is None else list(one_or_many(given["ignore"]))
-    if names := [each for each in ignored if isinstance(each, str)]:
+    """The values to ignore, where the truth has a mask for each class."""
+    ignored, names = ignored_of(given)
+    if names:
         raise ValueError(f"masks of one class each have values to ignore, and no class such as {names[0]!r}")
     schemes = [given[name] for name in ("classes", "labels") if isinstance(given[name], Labels)]
     return channel_labels(1, [*ignored, *(value for each in schemes for value in each.ignore)])[1][0]

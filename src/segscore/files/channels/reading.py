@@ -11,7 +11,7 @@ import numpy as np
 from segscore.backends.count_table import CountTable
 from segscore.backends.dispatcher import locate
 from segscore.backends.errors.bad_values import LabelError
-from segscore.backends.errors.readings import looks_void, marks_void, stray_cause
+from segscore.backends.errors.readings import looks_void, stray_cause
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.spacing import checked_spacings
@@ -52,8 +52,7 @@ def channel_tasks(pairs: Sequence[Pair], options: FileOptions) -> list[Task]:
     groups: dict[object, list[Task]] = {}
     for task in tasks:
         sample, channel = divmod(task.sample, per_sample)
-        window = task.part and (task.part[0].page, task.part[0].place())
-        groups.setdefault((sample, channel // together, window), []).append(task)
+        groups.setdefault((sample, channel // together, task.place), []).append(task)
     return [first._replace(following=tuple(rest)) for first, *rest in groups.values()]
 
 
@@ -133,13 +132,13 @@ class ChannelReader(WindowReader):
     def _as_classes(self, image: StoredImage, side: str) -> tuple[StoredImage, Any]:
         """A label map as class indices, and where a truth is ignored, or None if it is nowhere."""
         decoder, labels = self._decoders[side], self._scheme.labels
-        decoded, none = decoder.decode(image), len(labels)
+        decoded, no_class = decoder.decode(image), len(labels)
         classes = decoder.classes(decoded.kind, decoded.void)
         is_one_based = getattr(labels, f"{side}_ids") == ONE_BASED
         if is_one_based and "files" in self._channels.holdings.values() and 0 not in labels.ignore:
-            classes[0] = none  # Around the structures lies the background, which is scored.
+            classes[0] = no_class  # Around the structures lies the background, which is scored.
         # The counter's own sources look the values up, and find any that is no class.
-        table = CountTable(lookup_of(Labels(none + 1, (), classes, classes)))
+        table = CountTable(lookup_of(Labels(no_class + 1, (), classes, classes)))
         values, valid = decoded.values[None], None if decoded.valid is None else decoded.valid[None]
         device, views, reading = locate(values, values, valid, UpdateOptions(samples=1, is_window=True))
         try:
@@ -161,9 +160,7 @@ class ChannelReader(WindowReader):
     def _stray_error(self, side: str, values: Sequence[float]) -> InputError:
         labels = self._scheme.labels
         void = [value for value in values if side == "truth" and looks_void(labels, value)]
-        remedies = (
-            [Remedy(f"if {marks_void(void)}", {"ignore": sorted([*labels.ignore, *void])})] if void else []
-        )
+        remedies = [errors.as_void(labels, void)] if void else []
         return InputError(stray_cause(labels, self._scheme.dataset, side, values), remedies)
 
     def _whole(self, file: StoredImage | Tiff, side: str, path: str) -> StoredImage:

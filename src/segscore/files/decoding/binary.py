@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.errors.readings import THRESHOLDS, are_no_scores, holds, looks_void, marks_void
+from segscore.backends.errors.readings import THRESHOLDS, are_no_scores, holds, looks_void
 from segscore.files.decoding import errors
 from segscore.files.objects.choices import as_instances
 from segscore.files.options import FileOptions
@@ -73,7 +73,7 @@ def not_binary(
     void = [value for value in found if looks_void(options.labels, value)]
     remedies = []
     if len(found) - len(void) <= 1 and void:
-        remedies.append(Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])}))
+        remedies.append(errors.as_void(options.labels, void))
     may_be_ids = len(found) - len(void) > 1 and are_no_scores(side, found)
     if may_be_ids and side == "truth":
         remedies.append(as_instances("binary"))

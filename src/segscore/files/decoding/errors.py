@@ -12,6 +12,7 @@ from segscore.backends.errors.readings import (
     holds,
     holds_ids,
     likely_readings,
+    marks_void,
     stray_cause,
     threshold_for,
 )
@@ -19,7 +20,7 @@ from segscore.files.formats.layers import SEE_MULTILABEL
 from segscore.files.objects.choices import as_instances
 from segscore.files.options import FileOptions
 from segscore.labels.arguments import Color
-from segscore.labels.scheme import NOUNS, SIDES, WHITES
+from segscore.labels.scheme import NOUNS, SIDES, WHITES, Labels
 from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy, abridge, in_context
 
 _OWN_SCHEME = {"labels": Code("FILE")}
@@ -48,6 +49,11 @@ def stray_values(side: str, options: FileOptions, values: Sequence[float], surve
     return InputError(cause, [*of_ids, *(readings or [own])])
 
 
+def as_void(labels: Labels, values: Sequence[Any]) -> Remedy:
+    """The remedy that ignores these stored values too."""
+    return Remedy(f"if {marks_void(values)}", {"ignore": sorted([*labels.ignore, *values])})
+
+
 def not_a_number() -> InputError:
     return InputError(holds([math.nan]), [_NAN])
 
@@ -70,9 +76,8 @@ def _for_files(options: FileOptions, remedy: Remedy, survey: Survey) -> Remedy:
         changes |= _without_source(options, "binary")
     elif "classes" in changes:
         changes |= _without_source(options, "classes")
-    elif (
-        len(options.labels) == 2 and not options.dataset
-    ):  # Or the next error would ask if void is the foreground.
+    elif len(options.labels) == 2 and not options.dataset:
+        # The ids are named, or else the next error would ask whether void is the foreground.
         for side in set(SIDES).difference(survey.decoded):
             whites = set(changes.get("ignore", ())) & set(WHITES) & set(survey.values[side])
             if whites and 1 not in survey.values[side] and THRESHOLDS[side] not in changes:

@@ -15,7 +15,7 @@ from segscore.files.decoding import errors, thresholds
 from segscore.files.decoding.binary import Foreground, binary_labels
 from segscore.files.decoding.colors import ColorTable, grey_values, is_colored
 from segscore.files.decoding.palettes import PaletteRule
-from segscore.files.formats.image import Buffer, StoredImage, both
+from segscore.files.formats.image import Buffer, StoredImage, both, rounded
 from segscore.files.formats.layers import argmax_remedy
 from segscore.files.options import FileOptions
 from segscore.support.errors import InputError
@@ -30,8 +30,8 @@ class Decoded(NamedTuple):
     """One side of a window as numbers that the counter can take."""
 
     values: NDArray[Any]
-    # What they are: the "ids" that the file stores, or class indices from "colors", a "threshold" or an
-    # "argmax".
+    # What they are: the "ids" that the file stores, or class indices from "colors", a "threshold", an
+    # "argmax" or the ids of "objects". A prediction that is "missing" has no class anywhere.
     kind: str
     # The file, after its palette.
     image: StoredImage
@@ -101,8 +101,8 @@ class SideDecoder:
         if kind == "threshold":
             decoded = self._above(decoded, valid)
             values = decoded.values
-        elif image.tolerance and values.dtype.kind == "f":
-            values = _rounded(values, image.tolerance)
+        else:
+            values = rounded(values, image.tolerance)
         self.kinds.add(kind)
         decoded = Decoded(values, kind, image, void, valid, decoded.unknown, decoded.top, decoded.faint)
         return self.with_gaps(decoded) if self.name == "pred" else decoded
@@ -113,7 +113,8 @@ class SideDecoder:
         covered = both(valid, None if void is None else values != void) if self.options.resamples else None
         if valid is not None and not valid.all():
             unused = _NO_BYTE if values.dtype.itemsize == 1 else NO_DATA
-            void = void if void is not None else unused if pred.kind == "ids" else len(self.labels)
+            if void is None:
+                void = unused if pred.kind == "ids" else len(self.labels)
             filler = np.float32(void) if values.dtype.kind == "f" else np.min_scalar_type(void).type(void)
             values = np.where(valid, values, filler)
         return pred._replace(values=values, void=void, valid=None, covered=covered)
@@ -133,9 +134,8 @@ class SideDecoder:
             lookup = lookup_of(binary_labels(self.labels, self.foreground)) if self.options.binary else lookup
             codes = dict(getattr(lookup, self.name).listed)
         else:  # A threshold's two values are not those that `ignore` lists.
-            codes = dict(
-                enumerate(lookup.class_codes(self.name if kind == "colors" else "pred")[: lookup.stray])
-            )
+            class_codes = lookup.class_codes(self.name if kind == "colors" else "pred")
+            codes = dict(enumerate(class_codes[: lookup.stray]))
             if kind == "colors" and self.options.void_unknown_colors:
                 codes[lookup.stray] = lookup.ignored
         if void is not None:
@@ -206,12 +206,8 @@ class SideDecoder:
 
     def _is_not(self, image: StoredImage, number: float) -> NDArray[np.bool_]:
         """Scores between 0 and 1 are compared exactly, and all else within the format's tolerance."""
-        exact = not image.tolerance or (self._holds_scores and 0 <= number <= 1)
-        values = (
-            image.values
-            if exact or image.values.dtype.kind != "f"
-            else _rounded(image.values, image.tolerance)
-        )
+        is_exact = self._holds_scores and 0 <= number <= 1
+        values = image.values if is_exact else rounded(image.values, image.tolerance)
         return _differs(values, number, image.colors)
 
     def _above(self, decoded: Decoded, valid: NDArray[np.bool_] | None) -> Decoded:
@@ -227,10 +223,9 @@ class SideDecoder:
         if values.dtype == bool:
             above = values.astype(np.uint8) if threshold >= 0 else np.ones(values.shape, np.uint8)
         else:
+            cut = threshold if values.dtype.kind == "f" else math.floor(threshold)
             with np.errstate(over="ignore"):
-                above = (values > (threshold if values.dtype.kind == "f" else math.floor(threshold))).view(
-                    np.uint8
-                )
+                above = (values > cut).view(np.uint8)
             if top != top:
                 above[np.isnan(values)] = classes + 1
             elif not self.options.is_meant(self.name):
@@ -271,17 +266,7 @@ def _differs(values: NDArray[Any], number: float, colors: bool) -> NDArray[np.bo
     if colors:
         red, green, blue = (_differs(values[..., channel], number, False) for channel in range(3))
         return red | green | blue
+    is_whole = abs(number) < 2**53 and not number % 1
     with np.errstate(over="ignore"):
-        differs: NDArray[np.bool_] = values != (
-            int(number) if abs(number) < 2**53 and not number % 1 else number
-        )
+        differs: NDArray[np.bool_] = values != (int(number) if is_whole else number)
     return differs & (values == values) if math.isnan(number) else differs
-
-
-def _rounded(values: NDArray[Any], tolerance: float) -> NDArray[Any]:
-    """Values that are too far from a whole number stay, so that an error can name them if they count."""
-    whole: NDArray[Any] = np.rint(values)
-    if not np.array_equal(whole, values):
-        with np.errstate(invalid="ignore"):
-            np.copyto(whole, values, where=np.abs(whole - values) > tolerance)
-    return whole

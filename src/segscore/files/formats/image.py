@@ -114,6 +114,20 @@ def both(first: NDArray[np.bool_] | None, second: NDArray[np.bool_] | None) -> N
     return first if second is None else first & second
 
 
+def rounded(values: NDArray[Any], tolerance: float) -> NDArray[Any]:
+    """The values, with each float that is within `tolerance` of a whole number as that number.
+
+    The others stay, so that an error can name them if they count.
+    """
+    if not tolerance or values.dtype.kind != "f":
+        return values
+    whole: NDArray[Any] = np.rint(values)
+    if not np.array_equal(whole, values):
+        with np.errstate(invalid="ignore"):
+            np.copyto(whole, values, where=np.abs(whole - values) > tolerance)
+    return whole
+
+
 def check_alpha(pixels: NDArray[Any]) -> None:
     """Refuse (height, width, channels) pixels whose last channel, which is not read, is all that varies."""
     for some in (pixels[::37, ::37], pixels):  # The sample settles most images.

@@ -10,8 +10,9 @@ from segscore.backends.errors.readings import (
     are_grey_codes,
     holds,
     likely_void,
-    marks_void,
 )
+from segscore.files.channels.kinds import OF_MEASURES
+from segscore.files.decoding import errors
 from segscore.files.inspecting.numberings import why_no_classes
 from segscore.files.inspecting.objects import likely_ids
 from segscore.files.inspecting.reading.census import Census
@@ -19,10 +20,10 @@ from segscore.files.inspecting.reading.quick_count import ANY_BYTE
 from segscore.files.inspecting.renumbering import StoredNumbers
 from segscore.files.options import FileOptions, check_options
 from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
-from segscore.measures import MEASURES
 from segscore.support.errors import SEE_INSPECT, Code, InputError, Remedy
 
-_ABOUT_CLASSES = ("mean_over", "scores", "measures", "spacing")
+# The options that must wait until the classes are known.
+_ABOUT_CLASSES = {"mean_over", "scores", *OF_MEASURES}
 _SCHEME = {"labels": Code("FILE"), "classes": None}
 
 
@@ -31,16 +32,12 @@ def reading_options(keywords: Mapping[str, Any]) -> FileOptions:
     if any(keywords.get(name) is not None for name in THRESHOLDS.values()):
         two = Remedy("for a foreground and a background", {"binary": True, "classes": None})
         raise InputError("a threshold makes two classes, so there are none to find", [two])
-    if (
-        ONE_BASED in (keywords.get("truth_ids"), keywords.get("pred_ids"))
-        or keywords.get("pred_axis") is not None
-    ):
+    is_one_based = any(keywords.get(f"{side}_ids") == ONE_BASED for side in SIDES)
+    if is_one_based or keywords.get("pred_axis") is not None:
         cause = "one-based ids and scores per class are not stored values, from which the classes are found"
         raise InputError(cause, [Remedy("give their number", {"classes": Code("N")})])
-    later = {*_ABOUT_CLASSES, *(option for kind in MEASURES.values() for option in kind._OPTIONS)}
-    return check_options(
-        None, None, **{k: v for k, v in keywords.items() if k not in later} | {"classes": ANY_BYTE}
-    )
+    reading = {name: value for name, value in keywords.items() if name not in _ABOUT_CLASSES}
+    return check_options(**reading | {"classes": ANY_BYTE})
 
 
 def found_classes(options: FileOptions, census: Census) -> Labels:
@@ -72,19 +69,19 @@ def _held(side: str, options: FileOptions, census: Census) -> list[int]:
     if colors := found.colors:
         cause = f"the {NOUNS[side]} has colours, such as {max(colors, key=lambda rgb: len(set(rgb)))}"
         raise InputError(cause, [Remedy("to say which class each colour is", _SCHEME), SEE_INSPECT])
-    values, tags = set(found.numbers), {tag for tag in found.gaps if tag not in (None, "nan")}
+    values, tags = set(found.numbers), found.tags
     if any(isinstance(value, float) for value in values - {options.nodata}):
         raise InputError(f"the {NOUNS[side]} holds fractions, which are no classes", [SEE_INSPECT])
     if options.nodata is None:
         # A tag such as 0 may be the background. As a class, it is refused until the user has said which.
-        tags = {tag for tag in tags if tag == 0 or (tag > 0 and len(values - {0}) < 1)}
+        tags = {tag for tag in tags if tag == 0 or (tag > 0 and values <= {0})}
     return sorted(map(int, (values | tags) - {options.nodata, *options.labels.ignore}))
 
 
 def _for_void(options: FileOptions, held: Mapping[str, Collection[int]], void: list[int]) -> list[Remedy]:
     """The ways out where some values look void."""
     values = {*held["truth"], *held["pred"]}
-    remedies = [Remedy(f"if {marks_void(void)}", {"ignore": sorted([*options.labels.ignore, *void])})]
+    remedies = [errors.as_void(options.labels, void)]
     if all(len(set(each) - {0}) <= 1 for each in held.values()) and min(void) > 0:
         remedies.insert(0, Remedy("if it is the foreground", {"binary": True, "classes": None}))
     if len(values) > 2 and are_grey_codes(values) and max(values) < 256 and min(void) > 0:

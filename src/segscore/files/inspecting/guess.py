@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from segscore.files.pairing.remedies import MISSING_WAYS
 from segscore.support.errors import SEE_INSPECT, Changes, Code, InputError, Remedy
 
 
@@ -15,7 +16,6 @@ class Guess(NamedTuple):
     conditions: tuple[str, ...] = ()  # Clauses such as "if 255 marks void".
     # Whether it is too unusual to offer, unless the two sides agree under it far better than otherwise.
     needs_proof: bool = False
-
     # The errors that it gets round, which its conditions may refer to, and what else to know about it.
     causes: tuple[str, ...] = ()
     # Whether it is only ever one reading of several, as where it hides errors by dropping or merging classes.
@@ -39,14 +39,18 @@ class Guess(NamedTuple):
         return self.then(remedy.words, remedy.options).noting(cause)
 
 
+# What may become of a truth that has no prediction.
+FOR_MISSING = tuple(Guess({"missing": way}, (words,)) for way, words in MISSING_WAYS.items())
+
+
 def ways_out(error: Exception, options: Collection[str]) -> list[Remedy]:
     """An error's remedies, if they all just change some of these options, and so one of them must be right.
 
     If any is to save the files anew, following another would be a guess that nothing can check.
     """
-    remedies = (
-        [each for each in error.remedies if each != SEE_INSPECT] if isinstance(error, InputError) else []
-    )
+    if not isinstance(error, InputError):
+        return []
+    remedies = [each for each in error.remedies if each != SEE_INSPECT]
     changes = [each.options for each in remedies]
     has_blanks = any(isinstance(value, Code) for each in changes for value in each.values())
     return remedies if all(each and set(each) <= set(options) for each in changes) and not has_blanks else []

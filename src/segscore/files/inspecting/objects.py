@@ -151,7 +151,7 @@ def _are_blobs(options: FileOptions, pairs: Sequence[Pair], which: int) -> bool:
 
 
 def _windows(options: FileOptions, pairs: Iterable[Pair]) -> Generator[AlignedWindow, None, None]:
-    options = options._replace(measures=(), spacing=None)
+    options = options.without_measures()
     with WindowReader(options) as reader:
         for pair in pairs:
             with suppress(ValueError, OSError):  # One fault at a time.

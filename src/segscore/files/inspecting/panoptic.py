@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from segscore.files.inspecting.guess import Guess
+from segscore.files.inspecting.guess import FOR_MISSING, Guess
 from segscore.files.objects.coco import PanopticSet, is_json, read_set
 from segscore.files.objects.pairs import find_samples
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pairing
-from segscore.files.pairing.remedies import MISSING_WAYS
 from segscore.labels.scheme import NOUNS, SIDES
 
 
@@ -31,7 +30,7 @@ class JsonFiles(NamedTuple):
                 if not Path(pair.path(side)).is_file():
                     raise ValueError(f"the {NOUNS[side]} {pair.path(side)} does not exist")
         if any(pair.is_missing for pair in pairing.pairs):
-            return pairing, [Guess({"missing": way}, (words,)) for way, words in MISSING_WAYS.items()]
+            return pairing, list(FOR_MISSING)
         return pairing, [Guess({})]
 
 

@@ -140,7 +140,7 @@ def _percent(share: float) -> str:
 
 
 def _pairs(pairing: Pairing) -> tuple[str, list[tuple[str, list[str]]]]:
-    predicted = [pair for pair in pairing.pairs if not pair.is_missing]
+    predicted = pairing.predicted
     rows = [("truth", [predicted[0].truth]), ("prediction", [predicted[0].pred])]
     if missing := len(pairing.pairs) - len(predicted) + pairing.skipped:
         rows.append(

@@ -23,16 +23,7 @@ from segscore.scoring.means import mean_classes
 from segscore.support.errors import Remedy
 
 # The options of remedies that are followed, and how many in a row. Others are among the guesses already.
-_FOLLOWED = (
-    "nodata",
-    "ignore",
-    "binary",
-    "classes",
-    "truth_palette",
-    "pred_palette",
-    "truth_ids",
-    "pred_ids",
-)
+_FOLLOWED = "nodata", "ignore", "binary", "classes", "truth_palette", "pred_palette", "truth_ids", "pred_ids"
 _MOST_STEPS = 3
 
 
@@ -67,10 +58,9 @@ def trials(
 def _following(guess: Guess, remedy: Remedy, error: ValueError, census: Census) -> Guess | None:
     """The guess after a remedy. That speaks of one file, and other files may have other no-data tags."""
     further = guess.following(remedy, error)
-    tags = {tag for side in census.sides.values() for tag in side.gaps if tag not in (None, "nan")}
-    if dropped := tags.intersection(remedy.options.get("ignore") or ()).difference(
-        guess.options.get("ignore", ())
-    ):
+    tags = {tag for side in census.sides.values() for tag in side.tags}
+    ignored = set(remedy.options.get("ignore") or ()).difference(guess.options.get("ignore", ()))
+    if dropped := tags & ignored:
         is_untagged_too = not dropped.isdisjoint(census.sides["truth"].values)
         return None if is_untagged_too else further._replace(needs_company=True)
     if remedy.options.get("nodata") == "none" and len(tags) > 1:
@@ -83,22 +73,20 @@ def _following(guess: Guess, remedy: Remedy, error: ValueError, census: Census) 
 
 def _options(guess: Guess, census: Census) -> FileOptions:
     if guess.options.get("classes") == AUTO:
-        return check_options(
-            **{**guess.options, "classes": found_classes(reading_options(guess.options), census)}
-        )
+        classes = found_classes(reading_options(guess.options), census)
+        return check_options(**{**guess.options, "classes": classes})
     return check_options(**guess.options)
 
 
 def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
-    # An excerpt may lie outside a prediction that does reach its sample.
     options = _options(guess, census)
+    # An excerpt may lie outside a prediction that does reach its sample.
     options = options._replace(uncovered=options.uncovered or "miss", measures=())
     # Each excerpt is a sample, though several may be of one pair.
     pairs = [each.pair._replace(key=str(number)) for number, each in enumerate(census.excerpts)]
     windows = ((Task(number, pairs[number]), each.window) for number, each in enumerate(census.excerpts))
-    counts = (
-        merge(options, pairing._replace(pairs=pairs), [count_windows(options, windows)]).snapshot().counts
-    )
+    run = merge(options, pairing._replace(pairs=pairs), [count_windows(options, windows)])
+    counts = run.snapshot().counts
     labels, classes = options.labels, len(options.labels)
     assert counts is not None
     matrix, truth = counts[:classes, :classes], counts[:classes, : classes + 1].sum(axis=1)

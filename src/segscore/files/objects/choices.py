@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from segscore.labels.scheme import Labels
+from segscore.labels.arguments import one_or_many
+from segscore.labels.scheme import SIDES, Labels
 from segscore.measures import MEASURES, InstanceIoU, Lesions, Objects, Panoptic
 from segscore.measures.objects.datasets import BENCHMARKS
 from segscore.scoring.availability import require_settings
@@ -16,6 +17,8 @@ from segscore.support.errors import InputError, Remedy, abridge
 
 IdSource: TypeAlias = Literal["instances", "coco", "cityscapes", "semantickitti"]
 
+# The options that say what the classes are.
+CLASS_OPTIONS = "classes", "preset", "labels", "binary"
 INSTANCE_LABELS = Labels(["background", "object"], mean_over=["object"])
 _PRESETS: dict[str | None, IdSource] = {"cityscapes": "cityscapes", "semantickitti": "semantickitti"}
 
@@ -61,13 +64,10 @@ def chosen_measures(
     if things is not None:
         listed = [_of_a_json(each, things) for each in ([listed] if isinstance(listed, Measure) else listed)]
     measures = list(checked_measures(listed, labels))
-    names = given.get("scores") or ()
-    scores = {name: ScoreName.parse(name).score for name in ([names] if isinstance(names, str) else names)}
+    scores = {name: ScoreName.parse(name).score for name in one_or_many(given.get("scores") or ())}
     options = {name: value for name, value in given.items() if value is not None and value is not False}
-    had, needed = (
-        set(map(name_of, measures)),
-        {each.measure for each in scores.values() if not each.or_measure},
-    )
+    had = set(map(name_of, measures))
+    needed = {each.measure for each in scores.values() if not each.or_measure}
     matcher = _matcher(options, had, scores, labels, things is not None)
     if "min_size" in options and matcher is None:
         raise ValueError(
@@ -156,9 +156,8 @@ def object_ids(
             )
             classes = Remedy("if the files hold classes", {"components": True, "instances": None})
             raise InputError(cause, [as_instances(*_sources(given)), classes])
-        return ObjectIds(
-            "instances", ("truth",) if by_components else ("truth", "pred"), tuple(ignored), (1,)
-        )
+        sides = ("truth",) if by_components else SIDES
+        return ObjectIds("instances", sides, tuple(ignored), things=(1,))
     if by_components and InstanceIoU in kinds:
         raise ValueError("iiou needs the ids of objects, and components stand in for those; score them apart")
     source: IdSource | None = "coco" if is_json else _PRESETS.get(labels.preset)
@@ -167,13 +166,13 @@ def object_ids(
     if source is None:
         raise _no_ids(labels, given)
     things = labels.indices(BENCHMARKS[source].things) if things is None else things
-    sides = ("truth",) if kinds == {InstanceIoU} else ("truth", "pred")
+    sides = ("truth",) if kinds == {InstanceIoU} else SIDES
     return ObjectIds(source, sides, (), things if Objects in kinds else None, labels.pred_ids == "index")
 
 
 def _sources(given: Mapping[str, Any]) -> list[str]:
     """The options that gave the classes."""
-    return [name for name in ("classes", "preset", "labels", "binary") if given.get(name)]
+    return [name for name in CLASS_OPTIONS if given.get(name)]
 
 
 def _no_ids(labels: Labels, given: Mapping[str, Any]) -> InputError:

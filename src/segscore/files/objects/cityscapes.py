@@ -17,13 +17,21 @@ from segscore.measures.objects.datasets import cityscapes_numbers
 
 # The raw ids that are not scored.
 _VOID = {
-    **dict(
-        enumerate(
-            ["unlabeled", "ego vehicle", "rectification border", "out of roi", "static", "dynamic", "ground"]
-        )
-    ),
-    **{9: "parking", 10: "rail track", 14: "guard rail", 15: "bridge", 16: "tunnel", 18: "polegroup"},
-    **{29: "caravan", 30: "trailer"},
+    0: "unlabeled",
+    1: "ego vehicle",
+    2: "rectification border",
+    3: "out of roi",
+    4: "static",
+    5: "dynamic",
+    6: "ground",
+    9: "parking",
+    10: "rail track",
+    14: "guard rail",
+    15: "bridge",
+    16: "tunnel",
+    18: "polegroup",
+    29: "caravan",
+    30: "trailer",
 }
 
 
@@ -42,7 +50,7 @@ def with_raw_classes(options: FileOptions) -> FileOptions:
         colors.setdefault(raw_of.get(index, 0), []).append(color)
     scheme = Labels([names[k] for k in sorted(names)], (), raw("truth"), raw("pred"), colors=colors)
     no_ids = ObjectIds("cityscapes", (), pred_has_indices=labels.pred_ids == "index")
-    return options._replace(labels=scheme, measures=(), object_ids=no_ids, spacing=None)
+    return options.without_measures()._replace(labels=scheme, object_ids=no_ids)
 
 
 def _raw_ids() -> dict[int | None, int]:

@@ -21,13 +21,14 @@ from segscore.files.formats.tiff.rasters import Session
 from segscore.files.objects.choices import ObjectIds
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
+from segscore.labels.dataset import INDEX_VOID
 from segscore.measures.objects.datasets import BENCHMARKS, PER_CLASS, cityscapes_classes, cityscapes_numbers
 from segscore.support.errors import InputError, Remedy
 
 _THINGS = BENCHMARKS["cityscapes"].things
 # The stuff whose objects nobody tells apart. Some do so for poles, lights and signs.
 _SHAPELESS = "sidewalk", "building", "wall", "fence", "vegetation", "terrain", "sky"
-_LAST_RAW_ID, _VOID_INDEX = 33, 255
+_LAST_RAW_ID = 33
 # So many predictions are read ahead, to learn how all of them number their stuff.
 _READ_AHEAD = 8
 
@@ -74,7 +75,7 @@ def no_ids(how_to_store: str, other_scores: str | list[str], *more: Remedy) -> I
     return InputError("has no ids for its objects", [Remedy(how_to_store), others, *more])
 
 
-def numbers_its_stuff(options: FileOptions, pairs: Sequence[Pair]) -> bool:
+def numbers_its_stuff(options: FileOptions, predicted: Sequence[Pair]) -> bool:
     """Whether predictions of indices store even their stuff as 1000 times its class plus a number.
 
     Their road is then a number alone, which in instanceTrainIds would be another class. A file of only road
@@ -82,7 +83,6 @@ def numbers_its_stuff(options: FileOptions, pairs: Sequence[Pair]) -> bool:
     """
     if options.labels.pred_ids != "index":
         return False
-    predicted = [pair for pair in pairs if not pair.is_missing]
     with WindowReader(options) as reader, suppress(ValueError, OSError):  # Counting names any fault.
         for pair in predicted[:: len(predicted) // _READ_AHEAD + 1]:
             for window in reader.read(Task(0, pair)):
@@ -108,16 +108,17 @@ def _classes(ids: NDArray[Any], are_indices: bool, numbers_stuff: bool) -> NDArr
     held = ids.ravel()[ends]
     with np.errstate(invalid="ignore"):
         classes = cityscapes_classes(held)
-        classes = np.where((classes <= _LAST_RAW_ID) | (classes == _VOID_INDEX), classes, held)
+        classes = np.where((classes <= _LAST_RAW_ID) | (classes == INDEX_VOID), classes, held)
         if are_indices and (numbers_stuff or _has_numbered_stuff(held)):
-            classes[(held > 0) & (held < PER_CLASS) & (held != _VOID_INDEX)] = 0
+            classes[(held > 0) & (held < PER_CLASS) & (held != INDEX_VOID)] = 0
     return np.repeat(classes, np.diff(ends, prepend=-1)).reshape(ids.shape)
 
 
 def _read(path: str, labels: StoredImage, buffer: Buffer) -> NDArray[Any]:
     """The ids in a file beside some labels."""
-    found, name = guarded("ids", path, open_file, path, buffer, session := Session()), Path(path).name
-    session.close()
+    with Session() as session:
+        found = guarded("ids", path, open_file, path, buffer, session)
+    name = Path(path).name
     if not isinstance(found, StoredImage) or found.colors or found.palette:
         raise ValueError(f"has its ids in {name}, which is no image of plain numbers")
     if found.shape != labels.shape:

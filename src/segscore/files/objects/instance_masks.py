@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from segscore.files.decoding import errors, palette_readings
 from segscore.files.decoding.colors import grey_values
 from segscore.files.decoding.values import Decoded, SideDecoder
-from segscore.files.formats.image import Buffer, StoredImage, both
+from segscore.files.formats.image import Buffer, StoredImage, both, rounded
 from segscore.support.errors import InputError, Remedy
 
 # The code of an ignored pixel, after those of the background and the objects.
@@ -50,13 +50,7 @@ def _ids(side: SideDecoder, image: StoredImage, buffer: Buffer) -> NDArray[Any]:
     if image.objects is not None:  # A point of SemanticKITTI is in an object if it has an instance.
         return np.where(image.objects >> 16, image.objects, 0)
     if not image.colors:
-        values = image.values
-        is_rounded = image.tolerance and values.dtype.kind == "f"
-        return (
-            np.where(abs(np.rint(values) - values) <= image.tolerance, np.rint(values), values)
-            if is_rounded
-            else values
-        )
+        return rounded(image.values, image.tolerance)
     if (greys := grey_values(image.values, buffer)) is not None:
         return greys
     if image.values.dtype.kind != "u" or image.values.itemsize > 2:
@@ -70,9 +64,8 @@ def _ids(side: SideDecoder, image: StoredImage, buffer: Buffer) -> NDArray[Any]:
 
 def _by_palette(side: SideDecoder, image: StoredImage) -> StoredImage:
     """The indices are the ids, unless a tool has packed greys or colours into the palette."""
-    entries = np.frombuffer(image.palette[:768], np.uint8).reshape(-1, 3)[
-        : int(image.values.max(initial=0)) + 1
-    ]
+    last_used = int(image.values.max(initial=0))
+    entries = np.frombuffer(image.palette[:768], np.uint8).reshape(-1, 3)[: last_used + 1]
     choice, is_black = side.options.palettes.get(side.name), np.asarray(~entries.any(axis=1))
     if choice is None and not is_black[0] and is_black.any():
         option = f"{side.name}_palette"

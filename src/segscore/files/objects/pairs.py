@@ -13,7 +13,7 @@ from segscore.files.options import FileOptions
 from segscore.files.pairing.listing import Found, Tree
 from segscore.files.pairing.matching import match
 from segscore.files.pairing.pairs import Pair, Pairing, find_pairs, wanted_samples
-from segscore.files.pairing.remedies import MISSING_WAYS
+from segscore.files.pairing.remedies import for_missing
 from segscore.labels.scheme import SIDES
 from segscore.storage.provenance import PASS_REASONS
 from segscore.support.errors import InputError, Remedy
@@ -73,18 +73,16 @@ def _of_json_files(panoptic: PanopticSet, given: Mapping[str, Any]) -> Pairing:
         lines = found.problems or ["the truth has no annotations"]
         cause = "\n  ".join([f"the images of {given['truth']} and {given['pred']} do not pair up:", *lines])
         remedies = [Remedy("they are paired by their image_id")]
-        if found.paired and found.missing and len(found.problems) == 1 and wanted.missing == "error":
-            remedies += [Remedy(words, {"missing": way}) for way, words in MISSING_WAYS.items()]
+        if found.lacks_only_predictions and wanted.missing == "error":
+            remedies += for_missing({})
         raise InputError(cause, remedies)
     images, pairs = {name: image for image, name in names.items()}, []
     for key in found.keys:
         first, second = truth[images[key]], pred.get(images[key])
         segments = first.segments, second and second.segments
         pairs.append(Pair(key, first.path, (second or first).path, None, second is None, segments))
-    scored, skipped = (
-        len({path for pair in pairs for path in pair.paths}),
-        set(found.missing) - set(found.keys),
-    )
+    scored = len({path for pair in pairs for path in pair.paths})
+    skipped = set(found.missing) - set(found.keys)
     return Pairing(pairs, scored, dict.fromkeys(PASS_REASONS, 0), len(skipped))
 
 
@@ -92,7 +90,7 @@ def _with_instance_ids(options: FileOptions, pairing: Pairing, sides: tuple[str,
     """The truth's instanceIds must lie beside its labels. A prediction may instead hold its own."""
     from segscore.files.objects.instance_ids import IdsOfFile, numbers_its_stuff  # Loads the readers.
 
-    pairs, used, numbers_stuff = [], set(), numbers_its_stuff(options, pairing.pairs)
+    pairs, used, numbers_stuff = [], set(), numbers_its_stuff(options, pairing.predicted)
     for pair in pairing.pairs:
         beside = [_beside(pair.path(side)) if side in sides else None for side in SIDES]
         if beside[0] is None:

@@ -10,12 +10,11 @@ from collections.abc import Iterator, Sequence
 
 from segscore.files.pairing.listing import Found
 from segscore.files.pairing.matching import FilesBySide, Places
-from segscore.files.pairing.names import extension, splits_a_word, stem
+from segscore.files.pairing.names import extension, splits_a_word, stem, stretches
 from segscore.files.pairing.patterns import ID
 
 _NAMES = 3  # Guesses are made from this many names of a side,
 _NEIGHBOURS = 8  # and from this many names before and after each on the other side.
-_WORDS = re.compile(r"\d+|[^\W\d_]+")
 
 
 def suffix_guesses(places: Places, masks: FilesBySide, keys: Sequence[str]) -> Iterator[dict[str, str]]:
@@ -71,15 +70,11 @@ def pattern_guesses(masks: FilesBySide) -> Iterator[dict[str, str]]:
 
 def _shared_words(path: str, own_side: Sequence[str], other_side: str) -> Iterator[str]:
     """The stretches of a name in the path that the other side has too, the longest first."""
-    stretches = set()
-    for name in path.split("/"):
-        words = list(_WORDS.finditer(name))
-        stretches |= {name[a.start() : b.end()] for a, b in itertools.combinations_with_replacement(words, 2)}
-    for words_in_a_row in sorted(stretches, key=lambda each: (-len(each), each)):
-        holds = _whole_words(words_in_a_row).search if words_in_a_row in other_side else None
+    for stretch in stretches(path):
+        holds = _whole_words(stretch).search if stretch in other_side else None
         # What all the files have, as "seg", is no id.
         if holds and holds(other_side) and (len(own_side) == 1 or not all(map(holds, own_side))):
-            yield words_in_a_row
+            yield stretch
 
 
 def _whole_words(text: str) -> re.Pattern[str]:

@@ -148,8 +148,6 @@ def select(
             files, selected = own, True
         elif (copied := _within(files, naming.other_folder)) and _readable(copied) == _readable(files):
             files = copied
-    if naming.shared_name and pattern is None:
-        files = [_named_by_folder(each) if each.name == naming.shared_name else each for each in files]
     if pattern is None and ANY in naming.suffixes:
         pattern = suffix_pattern(ANY)
     if pattern:

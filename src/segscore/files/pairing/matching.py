@@ -39,6 +39,11 @@ class Match(NamedTuple):
     paired: int  # How many keys have exactly one file on each side.
     missing: list[str]  # The keys that have no prediction, whatever becomes of them.
 
+    @property
+    def lacks_only_predictions(self) -> bool:
+        """Whether some keys pair, and the one problem is that others have no prediction."""
+        return bool(self.paired and self.missing) and len(self.problems) == 1
+
 
 class Wanted(NamedTuple):
     """Which of the truth's files are samples."""
@@ -72,11 +77,9 @@ def _rule(side: str, pattern: Pattern | None) -> str:
     """What it takes to be one of a side's files, for a message."""
     if pattern and pattern.suffix is None:
         return f"fits {pattern.text!r}, the {NOUNS[side]}'s pattern"
-    return (
-        f"ends in {pattern.suffix!r}, the {NOUNS[side]}'s suffix"
-        if pattern and pattern.suffix
-        else "is a mask"
-    )
+    if pattern and pattern.suffix:
+        return f"ends in {pattern.suffix!r}, the {NOUNS[side]}'s suffix"
+    return "is a mask"
 
 
 def match(found: FilesBySide, wanted: Wanted) -> Match:

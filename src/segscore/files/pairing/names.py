@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import unicodedata
 
 from segscore.files.formats.known_formats import DOUBTFUL_EXTENSIONS, READ_EXTENSIONS, UNREAD_EXTENSIONS
 
 ALL_EXTENSIONS = (*READ_EXTENSIONS, *UNREAD_EXTENSIONS, *DOUBTFUL_EXTENSIONS)
+# A word of a name is a run of digits, or one of letters.
+WORDS = re.compile(r"\d+|[^\W\d_]+")
 
 
 def comparable(name: str) -> str:
@@ -25,6 +29,15 @@ def stem(name: str) -> str:
 def extension(name: str) -> str:
     """The format's extension in lower case, or nothing."""
     return name[len(stem(name)) :].lower()
+
+
+def stretches(path: str) -> list[str]:
+    """Each stretch of whole words within one name of a path, the longest first. Any may be an id."""
+    found = set()
+    for name in path.split("/"):
+        ends = itertools.combinations_with_replacement(WORDS.finditer(name), 2)
+        found |= {name[first.start() : last.end()] for first, last in ends}
+    return sorted(found, key=lambda each: (-len(each), each))
 
 
 def splits_a_word(name: str, place: int) -> bool:

@@ -56,6 +56,11 @@ class Pairing(NamedTuple):
     passed_over: dict[str, int]  # How many others there are, for each of `PASS_REASONS`.
     skipped: int = 0  # How many samples were left out because they have no prediction.
 
+    @property
+    def predicted(self) -> list[Pair]:
+        """The pairs that have a prediction."""
+        return [pair for pair in self.pairs if not pair.is_missing]
+
 
 def find_pairs(
     options: FileOptions,
@@ -135,10 +140,8 @@ def _places(options: FileOptions, given: Mapping[str, Any], needed: Sequence[str
         if side in needed or given.get(side) is not None:
             places[side] = Place(os.fspath(given[side] or ""), pattern, options.naming(side))
         elif pattern:
-            kind = "pattern" if pattern.suffix is None else "suffix"
-            raise InputError(
-                f"there is a {kind} for masks, but no mask", [Remedy("", {f"mask_{kind}": None})]
-            )
+            remedy = Remedy("", {f"mask_{pattern.kind}": None})
+            raise InputError(f"there is a {pattern.kind} for masks, but no mask", [remedy])
     return places
 
 

@@ -37,6 +37,11 @@ class Pattern:
         self._regex = re.compile(_regex(self._before) + own + _regex(self._after, "(?P=id)"))
 
     @property
+    def kind(self) -> str:
+        """The option that it was given by, less the name of the side."""
+        return "pattern" if self.suffix is None else "suffix"
+
+    @property
     def has_folders(self) -> bool:
         return len(self._names) > 1
 

@@ -25,7 +25,7 @@ from segscore.files.pairing.patterns import (
 )
 from segscore.labels.dataset import ENCODINGS
 from segscore.labels.scheme import NOUNS, SIDES
-from segscore.support.errors import SEE_INSPECT, Code, Remedy
+from segscore.support.errors import SEE_INSPECT, Changes, Code, Remedy
 
 _JPEG = FORMATS["JPEG"].extensions
 _TRIED = 48  # This many suffixes are tried, and as many patterns.
@@ -35,7 +35,7 @@ MISSING_WAYS = {
 }
 
 # The patterns to change, by side.
-Guess: TypeAlias = Mapping[str, Pattern]
+Patterns: TypeAlias = Mapping[str, Pattern]
 
 
 class _Failure(NamedTuple):
@@ -60,11 +60,11 @@ def pairing_remedies(
     best = [(guess, attempt) for guess, attempt in tried if attempt.paired == most]
     remedies = [_remedy(failure, guess) for guess in _distinct(each for each in best if not each[1].problems)]
     if not remedies:
-        partial = (each for each in [*best, ({}, failed)] if _lacks_only_predictions(each[1]))
+        partial = (each for each in [*best, ({}, failed)] if each[1].lacks_only_predictions)
         for guess in _distinct(each for each in partial if each[1].paired >= most):
-            remedies += _for_missing(_remedy(failure, guess))
+            remedies += for_missing(_remedy(failure, guess).options)
     if not remedies and 2 * most > len(failed.keys):
-        named = (f"the {_kind(each)} {each.suffix or each.text!r}" for each in best[0][0].values())
+        named = (f"the {each.kind} {each.suffix or each.text!r}" for each in best[0][0].values())
         remedies.append(Remedy(f"with {' and '.join(named)}, {most:,} would pair, but not all"))
     if not remedies and _differ_in_folders(failed):
         words = "a name that occurs in several folders is paired by its path, so use the same folders"
@@ -74,7 +74,7 @@ def pairing_remedies(
     return [*remedies, SEE_INSPECT]
 
 
-def _attempts(failure: _Failure) -> list[tuple[Guess, Match]]:
+def _attempts(failure: _Failure) -> list[tuple[Patterns, Match]]:
     """The guesses that help, the simplest first. Patterns are tried unless a suffix is enough."""
     suffixes = _simplest(suffix_guesses(failure.places, failure.masks, failure.outcome.keys))
     possible = (guess for guess in suffixes if _could_be(guess, failure.places, failure.masks))
@@ -92,16 +92,16 @@ def _simplest(guesses: Iterable[Mapping[str, str]]) -> list[dict[str, str]]:
     return list(map(dict, sorted(distinct, key=lambda each: (len(each), sum(len(t) for _, t in each), each))))
 
 
-def _parsed(guesses: Iterable[Mapping[str, str]]) -> Iterator[Guess]:
+def _parsed(guesses: Iterable[Mapping[str, str]]) -> Iterator[Patterns]:
     for guess in guesses:
         with suppress(ValueError):  # The files' own names may have braces.
             yield {side: parse_pattern(text) for side, text in guess.items()}
 
 
-def _tried(failure: _Failure, guesses: Iterable[Guess]) -> Iterator[tuple[Guess, Match]]:
+def _tried(failure: _Failure, guesses: Iterable[Patterns]) -> Iterator[tuple[Patterns, Match]]:
     """The guesses that pair more keys than pair now."""
     options, places, masks, wanted, failed = failure
-    for _, guess in zip(range(_TRIED), guesses, strict=False):
+    for guess in itertools.islice(guesses, _TRIED):
         # JPEG files can be masks only on a side with a threshold. Elsewhere they are photographs.
         if any(each.extension in _JPEG and side not in options.thresholds for side, each in guess.items()):
             continue
@@ -112,10 +112,8 @@ def _tried(failure: _Failure, guesses: Iterable[Guess]) -> Iterator[tuple[Guess,
             # One pair could be made of any two names.
             uses_a_side = any(len(masks[side]) == attempt.paired for side in masks) or len(failed.keys) == 1
             takes_others = len(guess) == 1 and _files(attempt) != _files(failed)
-            gains = (
-                attempt.paired + (is_datasets or takes_others or _drops_companions(attempt, failed))
-                > failed.paired
-            )
+            wins_a_tie = is_datasets or takes_others or _drops_companions(attempt, failed)
+            gains = attempt.paired > failed.paired or (attempt.paired == failed.paired and wins_a_tie)
             if gains and not _scores_itself(attempt) and (attempt.paired > 1 or uses_a_side or is_datasets):
                 yield guess, attempt
 
@@ -151,7 +149,7 @@ def _could_be(guess: Mapping[str, str], places: Places, masks: FilesBySide) -> b
     return not (has_own and "truth" in guess and stem(guess["truth"]) not in own)
 
 
-def _distinct(attempts: Iterable[tuple[Guess, Match]]) -> Iterator[Guess]:
+def _distinct(attempts: Iterable[tuple[Patterns, Match]]) -> Iterator[Patterns]:
     """Of the guesses that pair the same files, the first."""
     seen = []
     for guess, attempt in attempts:
@@ -173,23 +171,15 @@ def _scores_itself(attempt: Match) -> bool:
     return any(os.path.normpath(truth[key][0]) == os.path.normpath(pred[key][0]) for key in shared)
 
 
-def _lacks_only_predictions(attempt: Match) -> bool:
-    return bool(attempt.paired and attempt.missing) and len(attempt.problems) == 1
-
-
-def _kind(pattern: Pattern) -> str:
-    return "pattern" if pattern.suffix is None else "suffix"
-
-
-def _remedy(failure: _Failure, guess: Guess) -> Remedy:
+def _remedy(failure: _Failure, guess: Patterns) -> Remedy:
     """The remedy that passes a guess. A dataset's own suffix, such as _labelIds, tells the ids too."""
     options = failure.options
     changes: dict[str, Any] = {
-        f"{side}_{_kind(each)}": each.suffix or each.text for side, each in guess.items()
+        f"{side}_{each.kind}": each.suffix or each.text for side, each in guess.items()
     }
     for side, pattern in guess.items():
-        if (before := failure.places[side].pattern) and _kind(before) != _kind(pattern):
-            changes[f"{side}_{_kind(before)}"] = None
+        if (before := failure.places[side].pattern) and before.kind != pattern.kind:
+            changes[f"{side}_{before.kind}"] = None
         if options.dataset and side in SIDES:
             told = [
                 ids for ids in ENCODINGS if pattern.suffix in options.dataset.naming["truth", ids].suffixes
@@ -200,9 +190,9 @@ def _remedy(failure: _Failure, guess: Guess) -> Remedy:
     return Remedy(f"if the masks are the files that {how} so" if guess else "", changes)
 
 
-def _for_missing(naming: Remedy) -> list[Remedy]:
-    """Both ways with a truth that has no prediction, each on top of the remedy that pairs the others."""
-    return [Remedy(words, {**naming.options, "missing": way}) for way, words in MISSING_WAYS.items()]
+def for_missing(naming: Changes) -> list[Remedy]:
+    """Both ways with a truth that has no prediction, each on top of the options that pair the others."""
+    return [Remedy(words, {**naming, "missing": way}) for way, words in MISSING_WAYS.items()]
 
 
 def _differ_in_folders(failed: Match) -> bool:

@@ -51,7 +51,7 @@ def write_all(
     options: FileOptions, pairs: Sequence[Pair], folder: StrPath, paths: Mapping[str, str], threads: int
 ) -> None:
     """Write each map under the name that its truth has in `paths`. Each appears whole or not at all."""
-    options, pending = options._replace(measures=(), spacing=None), iter(pairs)
+    options, pending = options.without_measures(), iter(pairs)
     ledger = Ledger(folder)
 
     def work() -> None:
@@ -91,19 +91,19 @@ def _name(path: str) -> tuple[str, str]:
 
 
 def _parts(options: FileOptions, pair: Pair) -> Iterator[Part]:
-    none, background = len(options.labels), background_of(options.labels)
+    no_class, background = len(options.labels), background_of(options.labels)
     for found in class_maps(options, pair):
-        yield Part(found.window.shape, found.start, _verdicts(found, none, background))
+        yield Part(found.window.shape, found.start, _verdicts(found, no_class, background))
 
 
-def _verdicts(found: ClassMaps, none: int, background: int | None) -> NDArray[np.uint8]:
-    """The code of each pixel. A class index of `none` or more is no class."""
+def _verdicts(found: ClassMaps, no_class: int, background: int | None) -> NDArray[np.uint8]:
+    """The code of each pixel. A class index of `no_class` or more is no class."""
     truth, pred = found.truth, found.pred
     wrong = truth != pred
     codes: NDArray[np.uint8] = wrong.view(np.uint8) * np.uint8(OTHER_CLASS)
     if background is not None:
         np.copyto(codes, FALSE_POSITIVE, where=wrong & (truth == background))
         np.copyto(codes, MISS, where=wrong & (pred == background))
-    np.copyto(codes, MISS, where=pred >= none)
-    np.copyto(codes, NOT_SCORED, where=truth >= none)
+    np.copyto(codes, MISS, where=pred >= no_class)
+    np.copyto(codes, NOT_SCORED, where=truth >= no_class)
     return codes

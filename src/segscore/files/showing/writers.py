@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.files.formats.medical import itk, metaimage, nrrd
-from segscore.files.formats.tiff.rasters import WARNING_FILTERS, Session
+from segscore.files.formats.tiff.rasters import Session, allowing_no_grid
 from segscore.report.colors import ERROR_MAP
 from segscore.support.optional import require
 
@@ -97,20 +96,21 @@ def _by_itk(image_io: str, path: Path, truth: str, parts: Iterator[Part]) -> Non
 
 def _tiff(path: Path, truth: str, parts: Iterator[Part]) -> None:
     with Session() as session:
-        session.rasterio()  # GDAL's settings nest, so these must begin before the reader's do.
+        rasterio = session.rasterio()  # GDAL's settings nest, so these must begin before the reader's do.
         first = next(parts)
         parts = itertools.chain([first], parts)
         if len(first.shape) > 2:
-            return _stack(path, truth, _whole(parts))
+            _stack(path, truth, _whole(parts))
+            return
         with session.open(truth) as stored:
             points, their_crs = stored.gcps
             place = {"gcps": points, "crs": their_crs} if points else {"crs": stored.crs}
             place |= {} if stored.transform.is_identity else {"transform": stored.transform}
             rows, columns = stored.block_shapes[0]
             # With the truth's own blocks, each window fills whole ones, and nothing waits in GDAL's cache.
-            blocks = {"blockysize": rows} | (
-                {"tiled": True, "blockxsize": columns} if columns < stored.width else {}
-            )
+            blocks = {"blockysize": rows}
+            if columns < stored.width:
+                blocks |= {"tiled": True, "blockxsize": columns}
         storage = {
             "dtype": "uint8",
             "nodata": NOT_SCORED,
@@ -118,16 +118,12 @@ def _tiff(path: Path, truth: str, parts: Iterator[Part]) -> None:
             "zlevel": 1,
             "bigtiff": "if_safer",
         }
-        with WARNING_FILTERS, warnings.catch_warnings():
-            warnings.simplefilter("ignore", session.rasterio().errors.NotGeoreferencedWarning)
-            raster = session.rasterio().open(
-                path, "w", "GTiff", *first.shape[::-1], 1, **place, **blocks, **storage
-            )
+        with allowing_no_grid(rasterio):
+            raster = rasterio.open(path, "w", "GTiff", *first.shape[::-1], 1, **place, **blocks, **storage)
         with raster:
             raster.write_colormap(1, ERROR_MAP)
             for _, (top, left), codes in parts:
                 raster.write(codes, 1, window=((top, top + len(codes)), (left, left + codes.shape[1])))
-    return None
 
 
 def _stack(path: Path, truth: str, codes: NDArray[np.uint8]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.report.colors import LINES
-from segscore.report.html.markup import escape, section, swatch, text_table
+from segscore.report.html.markup import escape, scrolling, section, swatch, text_table
 from segscore.report.plots import thinned
 
 # The x and y of some lines in the unit square, by their legends; and the titles of the axes.
@@ -24,7 +24,7 @@ def curves_section(rows: Sequence[Sequence[str]], charts: Sequence[Chart], bound
     if any(len(lines) > len(LINES) for lines, _ in charts):
         note += f" The first {len(LINES)} classes are drawn."
     drawn = "".join(map(_figure, charts))
-    body = f'<div class="scroll short">{text_table(rows)}</div><div class="charts">{drawn}</div>'
+    body = f'{scrolling(text_table(rows))}<div class="charts">{drawn}</div>'
     return section("curves", "Curves", note, body)
 
 
@@ -35,7 +35,7 @@ def calibration_section(
     filled, diagonal = ~np.isnan(confidence), np.array([0.0, 1.0])
     lines = {"accuracy": (confidence[filled], accuracy[filled]), "calibrated": (diagonal, diagonal)}
     figure = _figure((lines, ("confidence", "accuracy")))
-    body = f'<div class="charts">{figure}<div class="scroll short">{text_table(rows)}</div></div>'
+    body = f'<div class="charts">{figure}{scrolling(text_table(rows))}</div>'
     return section("calibration", "Calibration", f"{verdict}.", body)
 
 

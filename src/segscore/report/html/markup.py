@@ -67,6 +67,11 @@ def section(key: str, title: str, note: str, body: str) -> str:
     return f'\n<section id="{key}"><h2>{escape(title)}</h2><p class="note">{escape(note)}</p>{body}</section>'
 
 
+def scrolling(markup: str) -> str:
+    """A box of limited height, in which a long table scrolls."""
+    return f'<div class="scroll short">{markup}</div>'
+
+
 def swatch(color: tuple[int, int, int], name: str) -> str:
     """A name behind a square of its colour."""
     return f'<span class="key"><i style="background:rgb{color}"></i>{escape(name)}</span>'

@@ -16,7 +16,7 @@ from segscore.labels.scheme import Labels
 from segscore.report.colors import class_colors
 from segscore.report.html.box_plots import case_table
 from segscore.report.html.heatmap import heatmap_svg
-from segscore.report.html.markup import cell, escape, section, swatch, table, text_table
+from segscore.report.html.markup import cell, escape, scrolling, section, swatch, table, text_table
 from segscore.report.html.worst import Gallery, worst_section
 from segscore.report.rows import POOLED, absent_classes, case_tables, marked_names, object_rows, occurring
 from segscore.report.text import (
@@ -66,7 +66,7 @@ def page_html(page: Page) -> str:
             "An object is split if it holds most of each of several predicted ones, "
             "and merged if one holds most of it and of another."
         )
-        body = "".join(f'<div class="scroll short">{text_table(rows)}</div>' for rows in tables)
+        body = "".join(scrolling(text_table(rows)) for rows in tables)
         sections.append(section("objects", "Objects", note * ("objects" in page.summary), body))
     if page.subsets:
         sections.append(
@@ -146,13 +146,13 @@ def _classes(page: Page) -> str:
         ", or a class for its worst samples." if page.samples else "."
     )
     absent = "".join(f'<p class="note">{escape(line)}</p>' for line in absent_classes(page.summary))
-    return section("classes", "Classes", note, f'<div class="scroll short">{body}</div>{absent}')
+    return section("classes", "Classes", note, scrolling(body) + absent)
 
 
 def _cases(page: Page, samples: Mapping[str, Any]) -> str:
     units = (samples["units"][f"sample_{name}"] for name in page.shown.sample_columns)
     tables = map(case_table, case_tables(samples, page.shown), units)
-    body = "".join(f'<div class="scroll short">{each}</div>' for each in tables)
+    body = "".join(map(scrolling, tables))
     note = (
         "Each class is scored in each sample alone. A box holds the middle half of the cases, "
         "and its whiskers all."
@@ -214,4 +214,4 @@ def _confusions(page: Page) -> str:
     note = "The cost is how much mIoU would rise if those pixels were right."
     if not texts:
         note, body = "None: every scored pixel is right.", ""
-    return section("confusions", "Costliest confusions", note, f'<div class="scroll short">{body}</div>')
+    return section("confusions", "Costliest confusions", note, scrolling(body))

@@ -53,10 +53,8 @@ class Volumes:
         self.shape = at_least_3d(self._claimed)
         # Four bytes say whether extensions follow.
         self._start = max(header.get_data_offset(), self._stream.tell() + 4)
-        self._file_size, self._best_ratio = (
-            os.fstat(file.fileno()).st_size,
-            BEST_DEFLATE_RATIO if zipped else 1,
-        )
+        self._file_size = os.fstat(file.fileno()).st_size
+        self._best_ratio = BEST_DEFLATE_RATIO if zipped else 1
 
     def read_all(self, buffer: Buffer) -> StoredImage:
         """All voxels, of `shape`."""

@@ -2,7 +2,7 @@
 
 Opening a file with GDAL takes ten times as long as decoding a tile of 256 x 256. A *lookalike* has the tags
 of an earlier file, apart from its size and its origin. So what GDAL made of those tags is used again, and
-libtiff decodes the pixels (bench files, GeoTIFF).
+libtiff decodes the pixels (the GeoTIFF folders of bench/test_files.py).
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.files.formats.tiff.pages import Directory, Tag
+from segscore.files.formats.tiff.pages import PALETTE, ZERO_IS_BLACK, Directory, Tag
 
 # The tags that may differ.
 _OWN = {
@@ -25,7 +25,6 @@ _OWN = {
 }
 # None, LZW, Deflate under both its codes, PackBits and Zstandard.
 _COMPRESSIONS = 1, 5, 8, 32946, 32773, 50000
-_GREY, _PALETTE = 1, 3
 _MOST_MODELS = 64
 # The files that GDAL looks for beside a TIFF, which may give it another place or no-data value.
 _AFTER_NAME = ".aux.xml", ".AUX.XML", ".aux", ".AUX"
@@ -119,7 +118,7 @@ class Lookalikes:
         if len(self._models) == _MOST_MODELS:
             self._models.clear()
         shared = [getattr(dataset, name) for name in _Model._fields[:6]]
-        colors = dataset.colormap(1) if page.number(Tag.PHOTOMETRIC) == _PALETTE else None
+        colors = dataset.colormap(1) if page.number(Tag.PHOTOMETRIC) == PALETTE else None
         self._models[tags] = _Model._make([*shared, dataset.tags(ns="IMAGE_STRUCTURE"), colors, origin])
         return dataset
 
@@ -127,18 +126,17 @@ class Lookalikes:
 def _is_plain(page: Directory, most_bytes: int) -> bool:
     """Whether a page is small, has one band of whole bytes, and has each of its blocks in the file."""
     bits, is_tiled = page.number(Tag.BITS), page.count(Tag.TILE_OFFSETS)
+    offsets = Tag.TILE_OFFSETS if is_tiled else Tag.STRIP_OFFSETS
     if not (
         page.number(Tag.BANDS, 1) == 1
         and bits in (8, 16, 32, 64)
         and page.number(Tag.COMPRESSION, 1) in _COMPRESSIONS
-        and page.number(Tag.PHOTOMETRIC) in ((_GREY, _PALETTE) if bits == 8 else (_GREY,))
+        and page.number(Tag.PHOTOMETRIC) in ((ZERO_IS_BLACK, PALETTE) if bits == 8 else (ZERO_IS_BLACK,))
         and 0 < page.number(Tag.HEIGHT) * page.number(Tag.WIDTH) * bits <= 8 * most_bytes
-        and 0
-        < page.count(Tag.TILE_OFFSETS if is_tiled else Tag.STRIP_OFFSETS)
-        <= page.number(Tag.HEIGHT) * 16
+        and 0 < page.count(offsets) <= page.number(Tag.HEIGHT) * 16
     ):
         return False
-    starts = page.numbers(Tag.TILE_OFFSETS if is_tiled else Tag.STRIP_OFFSETS)
+    starts = page.numbers(offsets)
     lengths = page.numbers(Tag.TILE_BYTES if is_tiled else Tag.STRIP_BYTES)
     blocks = zip(starts, lengths, strict=False)
     return len(starts) == len(lengths) and all(0 < start < start + n <= page.file_size for start, n in blocks)

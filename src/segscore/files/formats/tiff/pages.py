@@ -15,6 +15,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 from segscore.files.formats.image import BEST_DEFLATE_RATIO, check_claim
 from segscore.files.formats.known_formats import FORMATS
 
+# The values of the tag PHOTOMETRIC that are told apart.
+ZERO_IS_WHITE, ZERO_IS_BLACK, PALETTE = 0, 1, 3
 # The types of tag whose values have 1, 2, 4 and 8 bytes, and the other way round.
 _TYPES = {1: (1, 2, 6, 7), 2: (3, 8), 4: (4, 9, 11, 13), 8: (5, 10, 12, 16, 17, 18)}
 _SIZES = {kind: size for size, kinds in _TYPES.items() for kind in kinds}
@@ -62,7 +64,7 @@ class Page(NamedTuple):
 
     directory: int  # The offset of its directory, which holds its tags.
     mask: int | None = None  # The offset of its mask's directory.
-    photometric: int = 1  # TIFF's code for how its values are shown.
+    photometric: int = ZERO_IS_BLACK  # TIFF's code for how its values are shown.
     bits: int = 8  # Of one value.
     band: int | None = None  # Where bands are the slices of a volume, which of them this is, from 1.
     raw: tuple[int, str] | None = None  # Where slices have no directories, its pixels' offset and dtype.
@@ -151,7 +153,7 @@ def read_layout(file: BinaryIO) -> Layout:
         kind = 0 if each is first else each.number(Tag.KIND)
         if not kind & (_OVERVIEW | _MASK):
             _check_claim(each, size)
-            photometric, bits = each.number(Tag.PHOTOMETRIC, 1), each.number(Tag.BITS, 1)
+            photometric, bits = each.number(Tag.PHOTOMETRIC, ZERO_IS_BLACK), each.number(Tag.BITS, 1)
             # tifffile says "0 is white" of every array of bools, and means nothing by it.
             pages.append(Page(each.offset, None, -1 if by_tifffile and bits == 1 else photometric, bits))
         elif not kind & _OVERVIEW:

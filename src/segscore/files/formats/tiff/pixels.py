@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from segscore.files.formats.image import StoredImage, both, check_dtype, grey_ramp
 from segscore.files.formats.layers import CHANNELS, EVERYTHING, Choice, by_argmax
-from segscore.files.formats.tiff.pages import Page
+from segscore.files.formats.tiff.pages import PALETTE, ZERO_IS_BLACK, ZERO_IS_WHITE, Page
 
 _LOSSY = ("JPEG", "YCbCr JPEG", "WEBP", "JXL")
-# Photometric interpretations.
-_ZERO_IS_WHITE, _ZERO_IS_BLACK, _PALETTE = 0, 1, 3
 
 
 class TiffWindow(NamedTuple):
@@ -71,12 +69,8 @@ def _bands(dataset: Any, choice: Choice) -> tuple[list[int], bool]:
         return list(range(1, shown + 1)), alpha
     channels = [meaning if meaning in CHANNELS else "" for meaning in meanings]
     names = [own or channel for own, channel in zip(dataset.descriptions, channels, strict=True)]
-    band = (
-        choice.place_among(
-            channels if choice.layer in CHANNELS and choice.layer not in names else names, "band"
-        )
-        + 1
-    )
+    is_a_color = choice.layer in CHANNELS and choice.layer not in names
+    band = choice.place_among(channels if is_a_color else names, "band") + 1
     # GDAL calls the last of any four bands of bytes alpha, so that counts only beside a colour.
     return [band], alpha and band < dataset.count and (dataset.count == 2 or choice.layer in CHANNELS)
 
@@ -102,12 +96,12 @@ def _lossy(dataset: Any) -> str | None:
 
 def _with_palette(image: StoredImage, dataset: Any, page: Page) -> StoredImage:
     """The image of one band, with the palette that its page stores or implies."""
-    if page.photometric == _PALETTE and page.bits <= 8:
+    if page.photometric == PALETTE and page.bits <= 8:
         colors = dataset.colormap(1).values()
         return image._replace(palette=bytes(itertools.chain.from_iterable(color[:3] for color in colors)))
-    if page.photometric == _ZERO_IS_BLACK and page.bits < 8:
+    if page.photometric == ZERO_IS_BLACK and page.bits < 8:
         return image._replace(palette=grey_ramp(page.bits), implied=True)
-    if page.photometric == _ZERO_IS_WHITE and page.bits == 1:
+    if page.photometric == ZERO_IS_WHITE and page.bits == 1:
         return image._replace(palette=grey_ramp(1)[::-1])
     return image._replace(values=image.values.view(bool)) if page.bits == 1 else image
 

@@ -8,8 +8,8 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,23 +29,30 @@ from segscore.support.optional import require
 # Large enough to outweigh opening the files again, which is what empties GDAL's cache (bench/test_files.py).
 _WINDOW_BYTES = 1 << 22
 # Python's warning filters are shared by all threads.
-WARNING_FILTERS = threading.Lock()
+_WARNING_FILTERS = threading.Lock()
+
+
+@contextmanager
+def allowing_no_grid(rasterio: Any) -> Iterator[None]:
+    """Keep rasterio from warning that a dataset which it opens is not georeferenced."""
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        yield
 
 
 class Session(ExitStack):
     """One thread's GDAL settings, which start with its first TIFF and take as long as opening one."""
 
-    _started = False
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = False
+        # By side, the window whose bands are being read one by one, and its open file.
+        self._held: dict[str, tuple[object, Any]] = {}
 
     @cached_property
     def lookalikes(self) -> Lookalikes | None:
         """None without imagecodecs, and then GDAL reads every file."""
         return Lookalikes(self.open, _WINDOW_BYTES) if find_spec("imagecodecs") else None
-
-    def __init__(self) -> None:
-        super().__init__()
-        # By side, the window whose bands are being read one by one, and its open file.
-        self._held: dict[str, tuple[object, Any]] = {}
 
     def rasterio(self) -> Any:
         """The library, with the settings in force."""
@@ -63,8 +70,7 @@ class Session(ExitStack):
         """The dataset of a file, or of its directory at this offset."""
         rasterio = self.rasterio()
         path = path if os.path.isabs(path) else str(Path(path).absolute())  # noqa: PTH117 - a Path is slow
-        with WARNING_FILTERS, warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        with allowing_no_grid(rasterio):
             # Unlike `rasterio.open`, this does not set GDAL up once more, which is a tenth of a small file.
             name = path if directory is None else f"GTIFF_DIR:off:{directory}:{path}"
             return rasterio.io.DatasetReader(name, driver="GTiff")
@@ -112,8 +118,8 @@ class Tiff:
         self.pages, self.depth, self.axes = layout.pages, layout.depth, layout.axes
         self._directory = self.pages[0].directory
         self._sidecar = _sidecar(path)
-        is_one_image = len(self.pages) == 1 and choice.layer is None and choice.scores is None
-        if is_one_image and directory and session.lookalikes:
+        takes_bands = choice.layer is None and choice.scores is None
+        if len(self.pages) == 1 and takes_bands and directory and session.lookalikes:
             self._first = first = session.lookalikes.open(path, directory)
         else:
             self._first = first = session.open(path)
@@ -122,7 +128,6 @@ class Tiff:
         self.pixel_bytes: int = first.count * np.dtype(first.dtypes[0]).itemsize
         self.bands: int = first.count
         self.nodata: float | None = first.nodata
-        takes_bands = choice.layer is None and choice.scores is None
         self.colors = first.count >= 3 and takes_bands
         # tifffile takes a volume of three or four slices for the planes of a colour image.
         self.possible_slices: int = (
@@ -137,7 +142,7 @@ class Tiff:
     def _check_class_axis(self) -> None:
         """Refuse a class axis that is not the bands.
 
-        rasterio has them before the rows, and tifffile also last.
+        rasterio gives those before the rows, and tifffile gives them there or last.
         """
         if scores := self._choice.scores:
             classes, before_rows = self._choice.classes, len(self.depth) if len(self.pages) > 1 else 0

@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from segscore.files.inspecting.arranging.one_folder import namings as namings_in_one_folder
-from segscore.files.inspecting.guess import Guess
+from segscore.files.inspecting.guess import FOR_MISSING, Guess
 from segscore.files.inspecting.reading.peeking import has_photographs, layers_of
 from segscore.files.options import check_options
 from segscore.files.pairing.listing import Found, Tree
 from segscore.files.pairing.names import extension, stem
 from segscore.files.pairing.pairs import Pair, Pairing, find_pairs
 from segscore.files.pairing.patterns import ID
-from segscore.files.pairing.remedies import MISSING_WAYS
 from segscore.labels.dataset import Naming, read_text
 from segscore.labels.presets import built_in
 from segscore.support.errors import InputError
@@ -52,7 +51,7 @@ def find_layouts(roots: Mapping[str, str], base: Guess, truth: Tree | None) -> l
     if truth and _share_a_folder(roots) and (failure or is_self_paired(layouts[0].pairing)):
         has_layers = not failure and len(layers_of(layouts[0].pairing.pairs[0].truth)) > 1
         if apart := _in_one_folder(roots, base, truth):
-            layouts, remedies = layouts * has_layers + apart, []
+            layouts, remedies = (layouts + apart if has_layers else apart), []
     # A dataset's own suffix tells the ids too, and its files go before any others beside them.
     remedies = [each for each in remedies if "truth_ids" in each.options] or remedies
     # By the options that name the files: the ways with missing predictions, if some are.
@@ -98,7 +97,7 @@ def with_same_pairs(
 
 def is_self_paired(pairing: Pairing) -> bool:
     """Whether each prediction is the very file of its truth."""
-    predicted = [pair for pair in pairing.pairs if not pair.is_missing]
+    predicted = pairing.predicted
     return bool(predicted) and all(
         os.path.realpath(pair.truth) == os.path.realpath(pair.pred) for pair in predicted
     )
@@ -119,9 +118,8 @@ def _in_one_folder(roots: Mapping[str, str], base: Guess, tree: Tree) -> list[La
         # A choice that takes the predictions for truths too has more samples.
         if apart := [each for each in found if not is_self_paired(each.pairing)]:
             layout = min(apart, key=lambda each: len(each.pairing.pairs))
-            ways = [Guess({"missing": way}, (words,)) for way, words in MISSING_WAYS.items()]
             lacks_some = any(pair.is_missing for pair in layout.pairing.pairs)
-            layouts.append(_with_missing(roots, layout.guess, ways) if lacks_some else layout)
+            layouts.append(_with_missing(roots, layout.guess, FOR_MISSING) if lacks_some else layout)
     return layouts
 
 
@@ -143,16 +141,16 @@ def _named(layout: Layout) -> Layout:
     return layout._replace(guess=layout.guess.then(f"if the masks are such as {files}", {}))
 
 
-def _with_missing(roots: Mapping[str, str], guess: Guess, ways: list[Guess]) -> Layout:
+def _with_missing(roots: Mapping[str, str], guess: Guess, ways: Sequence[Guess]) -> Layout:
     """The layout where some truth has no prediction.
 
-    That is meant if a split has just those, or in a fold.
+    That is meant if the predictions lie in a fold's folder, or if a split's list names just those samples.
     """
     if any(re.fullmatch(r"fold_?\d+", name) for name in Path(roots["pred"]).absolute().parts[-2:]):
         guess = guess.then("", {"missing": "skip"})
         return Layout(guess, paired(roots, guess))
     pairing = paired(roots, guess.then("", {"missing": "empty"}))
-    predicted = {pair.key for pair in pairing.pairs if not pair.is_missing}
+    predicted = {pair.key for pair in pairing.predicted}
     truth = Path(roots["truth"])
     for folder in (truth, truth / "..", truth / "../.."):
         for path in sorted([*folder.glob("*.txt"), *folder.glob("ImageSets/Segmentation/*.txt")]):
@@ -175,12 +173,8 @@ def _families(files: list[Found]) -> list[tuple[str, str]]:
         start, word = match.groups("") if (match := parts[name]) else ("", "")
         parent = f"/{folder}".split("/")[-2]
         is_in_own_folder = bool(re.search(r"\d", parent)) or names[name] > len(names)
-        if (
-            names[name] > 1
-            and is_in_own_folder
-            and len(names) <= _MOST_FAMILIES
-            and not re.search(r"\d\d", name)
-        ):
+        is_shared = names[name] > 1 and len(names) <= _MOST_FAMILIES and not re.search(r"\d\d", name)
+        if is_shared and is_in_own_folder:
             families.add(("truth_pattern", f"{ID}/{name}"))
         elif starts[folder, start] > 1:
             families.add(("truth_suffix", word + extension(name)))

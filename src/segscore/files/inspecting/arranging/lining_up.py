@@ -67,16 +67,14 @@ class Censuses:
         for each in further if steps else ():
             yield from self.under(each, pairing, steps - 1)
         if not (further and steps):
-            yield (
-                guess,
-                census if options.dataset or options.choices["pred"].scores else _without_count(census),
-            )
+            knows_classes = options.dataset or options.choices["pred"].scores
+            yield guess, census if knows_classes else _without_count(census)
 
 
 def _as_scaled(guess: Guess, before: Guess) -> Guess:
     """The guess, with what a new `resize` assumes."""
     is_new = "resize" in guess.options and "resize" not in before.options
-    return guess.then("if the prediction was not padded or cropped" * is_new, {})
+    return guess.then("if the prediction was not padded or cropped", {}) if is_new else guess
 
 
 def _without_count(found: Census | ValueError) -> Census | ValueError:
@@ -143,7 +141,7 @@ def _with_uncovered(
         ("to score such truth as missed", {"uncovered": "miss"}),
         ("to leave it out", {"uncovered": "drop"}),
     ]
-    bare = [pair for pair in pairing.pairs if not pair.is_missing and pair.key not in census.covered]
+    bare = [pair for pair in pairing.predicted if pair.key not in census.covered]
     uncovered = _uncovered_values(census) if options.resamples else np.empty(0)
     if options.resamples and bare:
         error = ValueError(f"the prediction {bare[0].pred} does not overlap the truth {bare[0].truth}")

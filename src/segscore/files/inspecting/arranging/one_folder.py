@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from segscore.files.pairing.guesses import patterns_of
 from segscore.files.pairing.listing import Found
-from segscore.files.pairing.names import stem
+from segscore.files.pairing.names import WORDS, stem, stretches
 from segscore.files.pairing.patterns import ID
 
-_WORDS = re.compile(r"\d+|[^\W\d_]+")
 # Words such as "mask" and "seg" are used for either side.
 _TRUTH = re.compile(r"gts?|(ground)?truths?|true|labels?|ref(erence)?s?|annotations?|targets?|manual")
 _PRED = re.compile(r"preds?|predict\w+|out(put)?s?|results?|prob(s|abilities)?|logits")
@@ -21,8 +20,10 @@ _PROBES, _MOST_KINDS = 3, 6
 
 def leaning(name: str) -> int:
     """1 if the words of a name speak for a prediction, -1 if for a truth, and otherwise 0."""
-    words = _WORDS.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return 1 if any(map(_PRED.fullmatch, words)) else -any(map(_TRUTH.fullmatch, words))
+    words = WORDS.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if any(map(_PRED.fullmatch, words)):
+        return 1
+    return -1 if any(map(_TRUTH.fullmatch, words)) else 0
 
 
 def namings(files: Sequence[Found]) -> Iterator[list[dict[str, str]]]:
@@ -41,11 +42,7 @@ def namings(files: Sequence[Found]) -> Iterator[list[dict[str, str]]]:
 
 def _kinds(file: Found, files: Sequence[Found]) -> list[str]:
     """A pattern for each file of this one's sample. The id is the longest stretch of words in them all."""
-    stretches = set()
-    for name in (file.folder + stem(file.name)).split("/"):
-        ends = itertools.combinations_with_replacement(_WORDS.finditer(name), 2)
-        stretches |= {name[first.start() : last.end()] for first, last in ends}
-    for key in sorted(stretches, key=lambda each: (-len(each), each)):
+    for key in stretches(file.folder + stem(file.name)):
         if leaning(key) > 0 or _TRUTH.fullmatch(key.lower()):
             continue
         found = (patterns_of(each, key) for each in files if key in each.folder + each.name)

@@ -68,6 +68,11 @@ class SideCensus:
             return Counter()
         return Counter({v if isinstance(v, tuple) else (v,) * 3: n for v, n in self.values.items()})
 
+    @property
+    def tags(self) -> set[Any]:
+        """The no-data values that files are tagged with, and hold."""
+        return self.gaps.keys() - {None, "nan"}
+
     def add(self, other: SideCensus) -> None:
         self.headers.add(other.headers)
         self.values.update(other.values)
@@ -95,7 +100,7 @@ def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None
     """Read all pairs. Raises as `eval` would if one is damaged or does not line up."""
     if threads is not None and threads < 1:
         threads = 1  # The run itself refuses it.
-    options = options._replace(measures=(), spacing=None)
+    options = options.without_measures()
     tasks = plan_tasks(pairs, options)
     predicted = [task for task in tasks if not task.pair.is_missing] or tasks
     spread = frozenset(map(_name, predicted[:: len(predicted) // _SPREAD + 1]))
@@ -119,7 +124,7 @@ def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None
 
 def _name(task: Task) -> tuple[Any, ...]:
     """What tells a task from the others."""
-    return task.sample, task.part and (task.part[0].page, task.part[0].place())
+    return task.sample, task.place
 
 
 class _NotingReader(WindowReader):
@@ -205,7 +210,8 @@ class _SideCounter:
             raise errors.about(self._side, pair.path(self._side), error) from None
         self._palettes.places.clear()  # Whether colours keep their indices matters only under some labels.
         kind = stored.values.dtype, stored.colors, stored.palette, str(stored.nodata), stored.lossy
-        if is_new := kind not in self._kinds and len(self._kinds) < _MOST_KINDS:
+        is_new = kind not in self._kinds and len(self._kinds) < _MOST_KINDS
+        if is_new:
             self._kinds.add(kind)
             self._note_kind(stored, image)
         if (pixels := self._quick.count(image)) is None:
@@ -236,13 +242,13 @@ class _SideCounter:
         long_axes = [axis for axis, length in enumerate(image.shape) if length > 1]
         # Labels of two classes are the same along some axis, or hold several ones there.
         axes = long_axes if len(long_axes) > 2 and image.values.size >= one_hot.FEWEST_ELEMENTS else []
+        is_one_hot = not image.colors and one_hot.confirmed_axis(image.values, image.values, axes) is not None
         traits = {
             "lossy": image.lossy,
             "colors": image.colors,
             "palette greys": image.from_palette,
             "photograph": looks_like_a_photograph(image),
-            "one-hot": not image.colors
-            and one_hot.confirmed_axis(image.values, image.values, axes) is not None,
+            "one-hot": is_one_hot,
         }
         self._census.traits |= {name for name, holds in traits.items() if holds}
 

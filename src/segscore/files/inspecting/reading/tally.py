@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.errors.readings import whole_numbers
-from segscore.files.formats.image import StoredImage
+from segscore.files.formats.image import StoredImage, rounded
+from segscore.support.rounding import ceil_div
 
 # Some pixels of an image, as an array of indices for each axis.
 Places: TypeAlias = tuple[NDArray[np.intp], ...]
@@ -36,9 +37,8 @@ def tally(image: StoredImage) -> Tally:
     values = image.values.reshape(*shape, *image.values.shape[len(image.shape) :])
     order = np.argsort([-abs(stride) for stride in values.strides[: len(shape)]], kind="stable").tolist()
     channels = values.shape[-1] if image.colors else 1
-    flat = np.ascontiguousarray(values.transpose(*order, *range(len(shape), values.ndim))).reshape(
-        -1, channels
-    )
+    in_memory_order = values.transpose(*order, *range(len(shape), values.ndim))
+    flat = np.ascontiguousarray(in_memory_order).reshape(-1, channels)
     valid = None if image.valid is None else image.valid.reshape(shape).transpose(order).ravel()
 
     def places(positions: Any) -> Places:
@@ -57,7 +57,7 @@ def tally(image: StoredImage) -> Tally:
         else:
             inside = _some_levels(flat)
             lengths = np.full(len(inside), len(flat) // len(inside))
-        middles.append(inside[:: len(inside) * -(-len(flat) // _AT_A_TIME) // _RUNS_KEPT + 1])
+        middles.append(inside[:: len(inside) * ceil_div(len(flat), _AT_A_TIME) // _RUNS_KEPT + 1])
         if valid is not None and not (kept := valid[inside]).all():
             pixels[None] += int(lengths[~kept].sum())
             seen_at[None] = int(inside[kept.argmin()])
@@ -103,10 +103,7 @@ def _numbers(flat: NDArray[Any], tolerance: float) -> NDArray[Any]:
         with np.errstate(invalid="ignore"):
             red, green, blue = (flat[:, :3].astype(np.int64) & 0xFFFF).T
         return np.asarray(red << 32 | green << 16 | blue)
-    numbers = flat[:, 0]
-    if tolerance and numbers.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            return np.where(np.abs(np.rint(numbers) - numbers) <= tolerance, np.rint(numbers), numbers)
+    numbers = rounded(flat[:, 0], tolerance)
     return numbers.view(np.uint8) if numbers.dtype == bool else numbers
 
 
