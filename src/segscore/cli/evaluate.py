@@ -220,9 +220,8 @@ def evaluate(
     """Score two folders of masks, paired by name; two files; or two COCO panoptic JSON files."""
     arguments = dict(locals())
     outputs = Outputs.among(arguments)
-    if cityscapes_json is not None and (
-        (preset or "").lower() != "cityscapes" or ignore or mean_over or no_background
-    ):
+    is_official = (preset or "").lower() == "cityscapes" and not (ignore or mean_over or no_background)
+    if cityscapes_json is not None and not is_official:
         raise ValueError("--cityscapes-json needs --preset cityscapes, with all its classes in the means")
     parsed = {
         "classes": None if classes is None else _parse_classes(classes),
@@ -239,7 +238,7 @@ def evaluate(
     pipelines = [Pipeline(each, choose_means) for each in one_for_each_table(arguments | parsed)]
     pipeline, channels = pipelines[0], pipelines[0].options.channels
     if channels and channels.form.ignored and 0 in channels.counted:
-        outputs.for_masks(pipeline.labels)
+        outputs.for_masks(pipeline.labels)  # Raises if --no-background has left out a mask.
     if channels and cityscapes_json is not None:
         raise ValueError("--cityscapes-json needs one class per pixel, and channels may overlap")
     outputs = replace(outputs, mean_over=None, no_background=False)  # The labels have those now.
@@ -248,7 +247,7 @@ def evaluate(
         [truth, pred, labels, listed, *(path for pair in pipeline.counted.pairs for path in pair.paths)]
     )
     if outputs.by is not None:
-        places_by(list(pipeline.paths), pipeline.paths, outputs.by)
+        places_by(list(pipeline.paths), pipeline.paths, outputs.by)  # Raises now, and not after the count.
     if images is not None and html is None:
         raise ValueError("--images are shown on the page, and there is none; pass --html report.html")
     counts = [each.count() for each in pipelines]
@@ -289,7 +288,8 @@ def demo(
         classes = ",".join(CLASSES)
         if keep:
             words = ["segscore", "eval", truth, pred, "--classes", classes, "--ignore", str(VOID)]
-            tell(f"The same as: {printable(shlex.join(words + ['--scores', _TOUR] * is_tour))}\n")
+            words += ["--scores", _TOUR] if is_tour else []
+            tell(f"The same as: {printable(shlex.join(words))}\n")
         evaluate(truth, pred, classes, ignore=[str(VOID)], **vars(outputs))
 
 
@@ -307,9 +307,8 @@ def _parse_classes(text: str) -> int | list[str] | str:
         raise ValueError(
             f"--classes takes a number, auto, or two or more names with commas between, not {text!r}"
         )
-    if all(name.removeprefix("-").isdecimal() for name in names) and names != list(
-        map(str, range(len(names)))
-    ):
+    are_numbers = all(name.removeprefix("-").isdecimal() for name in names)
+    if are_numbers and names != [str(index) for index in range(len(names))]:
         raise ValueError(
             f"--classes takes names for the values 0, 1, 2..., but {text!r} looks like stored values; "
             "map sparse codes to classes in a --labels file (`segscore presets voc` prints one)"
@@ -323,7 +322,7 @@ def _parse_ignore(given: list[str]) -> list[int | str]:
     for word in (word for text in given for word in comma_list(text)):
         if ends := re.fullmatch(r"([-+]?\d+)(?:-(-?\d+))?", word):
             values = range(int(ends[1]), int(ends[2] or ends[1]) + 1)
-            if not 0 <= values.stop - 1 - values.start < 2**16:
+            if not 0 < values.stop - values.start <= 2**16:
                 raise ValueError(
                     f"a range of --ignore runs upwards over at most 65,536 values, unlike {word}"
                 )

@@ -27,8 +27,7 @@ from segscore.storage.accumulator import Accumulator, state_of
 from segscore.support.atomic_write import check_writable, real_path, replacing
 from segscore.support.errors import ALL_CLASSES, COMMAND
 
-# The exit status of a run whose scores fail a check. Errors have 1, and command lines that cannot be parsed
-# 2.
+# The exit status of a run whose scores fail a check. An error has 1, and a malformed command line 2.
 CHECK_FAILED = 3
 
 
@@ -115,7 +114,7 @@ class Outputs:
     def needed_scores(self) -> list[str]:
         """The scores that are shown or required."""
         required = [each.name.name for each in self.requirements()]
-        return [*self.score_names(), *required, *["iiou"] * bool(self.cityscapes_json)]
+        return [*self.score_names(), *required, *(["iiou"] if self.cityscapes_json else [])]
 
     def for_masks(self, labels: Labels) -> Outputs:
         """The same for counts that have a mask for each class, and so need not have a background."""
@@ -193,10 +192,8 @@ class Outputs:
         states = [state_of(each).with_defaults(*self.conventions(each.labels), self.title) for each in counts]
         state, by_form = states[0], {each.form: each for each in states}
         binned = [each for each in states if each.form.bins]
-        beside, asked = (
-            BinnedOutputs(binned) if binned else None,
-            by_kind(self.score_names()).get("matrix", []),
-        )
+        beside = BinnedOutputs(binned) if binned else None
+        asked = by_kind(self.score_names()).get("matrix", [])
         outputs = beside if beside and state.form.bins else RunOutputs(state, asked, COMMAND, self.by, beside)
         checked = [
             found
@@ -222,7 +219,7 @@ class Outputs:
         else:
             met = "\n".join(_verdict(each) for each in checked if each["met"])
             show(*outputs.text(), *([met] if met else []))
-        if hint := isinstance(outputs, RunOutputs) and outputs.summary["hint"]:
+        if isinstance(outputs, RunOutputs) and (hint := outputs.summary["hint"]):
             tell(f"Note: {hint}")
         if failures := [each for each in checked if not each["met"]]:
             tell("\n".join(map(_verdict, failures)))

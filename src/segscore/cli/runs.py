@@ -65,10 +65,10 @@ def report(
     """Merge saved counts and score them again."""
     outputs = Outputs.among(locals())
     outputs.spare(counts, but="--save")
-    if drop_samples and (
-        lost := [name for name in outputs.needed_scores() if ScoreName.parse_any(name).per_sample]
-    ):
-        raise ValueError(f"{lost[0]} is a score of the samples, which --drop-samples drops")
+    if drop_samples:
+        for name in outputs.needed_scores():
+            if ScoreName.parse_any(name).per_sample:
+                raise ValueError(f"{name} is a score of the samples, which --drop-samples drops")
     total = _merged(counts, drop_samples)
     outputs = _suited(outputs, total)
     outputs.check({state_of(total).form: total.labels})
@@ -166,7 +166,7 @@ def table(
     per_class: Annotated[bool, typer.Option("--per-class", help="Add a column for each class.")] = False,
     by: ByOption = None,
     percent: Annotated[bool, typer.Option("--percent", help="Multiply fractions by 100.")] = False,
-    form: Annotated[
+    style: Annotated[
         str, typer.Option("--format", metavar="text|markdown|latex|csv", help="How to print it.")
     ] = "text",
     clusters: ClustersOption = None,
@@ -179,14 +179,14 @@ def table(
 ) -> None:
     """Rank saved runs on the same samples, and mark those that differ from the best."""
     outputs = Outputs.among(locals())
-    forms = {
+    writers = {
         "text": Table.__str__,
         "markdown": Table.to_markdown,
         "latex": Table.to_latex,
         "csv": Table.to_csv,
     }
-    if form not in forms:
-        raise ValueError(f"--format is one of {', '.join(forms)}, not {form!r}")
+    if style not in writers:
+        raise ValueError(f"--format is one of {', '.join(writers)}, not {style!r}")
     _require_distinct(runs)
     names, counts = outputs.score_names(), list(map(load, runs))
     outputs = _suited(outputs, counts[0])
@@ -198,10 +198,11 @@ def table(
     if names and not mean_over and all(ScoreName.parse_any(name).of_groups for name in names):
         classes = None
     result = ranked(states, names or None, per_class, by, percent, test, policy, classes, sample_policy)
-    show(forms[form](result).removesuffix("\n"))
+    show(writers[style](result).removesuffix("\n"))
 
 
 def _suited(outputs: Outputs, run: Accumulator) -> Outputs:
+    """The outputs `for_masks`, if the run has a mask for each class."""
     return outputs.for_masks(run.labels) if state_of(run).form.ignored else outputs
 
 
@@ -218,9 +219,8 @@ def _run_names(paths: Sequence[Path], runs: Sequence[Accumulator]) -> list[str]:
 def _sample_policy(runs: Sequence[Accumulator]) -> Absent:
     """The policy for per-sample means that the runs were saved with. Raises if they disagree."""
     known = [state_of(run).provenance for run in runs]
-    if len({each.sample_absent for each in known}) > 1 or any(
-        "sample_absent" in each.undecided for each in known
-    ):
+    is_undecided = any("sample_absent" in each.undecided for each in known)
+    if is_undecided or len({each.sample_absent for each in known}) > 1:
         require_decided(frozenset({"sample_absent"}), None, (), len(runs[0].labels))
     return known[0].sample_absent
 

@@ -14,18 +14,14 @@ Ignored: TypeAlias = int | Iterable[int] | Mapping[Any, int | Iterable[int]] | N
 def channel_labels(
     classes: int | Iterable[str] | Labels, ignore: Ignored
 ) -> tuple[Labels, tuple[tuple[int, ...], ...]]:
-    """The scheme, and each channel's ignored values.
-
-    Those are not the scheme's, where they would be classes.
-    """
+    """The scheme, and apart from it each channel's ignored values, which in a scheme would be classes."""
     labels = as_labels(classes)
     if labels.groups or labels.truth_map is not None or labels.pred_map is not None:
         raise ValueError("channels hold 0 and 1, and have no maps or groups; give the names of the classes")
-    own = (
-        per_channel(labels, ignore, ())
-        if isinstance(ignore, Mapping)
-        else [ignored_values(ignore)] * len(labels)
-    )
+    if isinstance(ignore, Mapping):
+        own = per_channel(labels, ignore, ())
+    else:
+        own = [ignored_values(ignore)] * len(labels)
     ignored = tuple(ignored_values([*labels.ignore, *ignored_values(each)]) for each in own)
     if any(0 in each or 1 in each for each in ignored):
         raise ValueError(

@@ -104,18 +104,8 @@ def _with_binary_checks(dataset: Dataset) -> Dataset:
 
 
 def _dataset(data: dict[str, Any], preset: str | None, ignore: Sequence[int] = ()) -> Dataset:
-    _table(
-        "the file",
-        data,
-        "description",
-        "absent",
-        "mean_over",
-        "pred_ids",
-        "classes",
-        "void",
-        "groups",
-        "files",
-    )
+    keys = "description", "absent", "mean_over", "pred_ids", "classes", "void", "groups", "files"
+    _table("the file", data, *keys)
     if not isinstance(data.get("classes"), list):
         raise ValueError("it needs a list named classes, above any [table]; see `segscore presets voc`")
     classes = [
@@ -124,7 +114,7 @@ def _dataset(data: dict[str, Any], preset: str | None, ignore: Sequence[int] = (
     ]
     numbered = any("ids" in each for each in classes)
     for i, each in enumerate(classes):
-        for key in ("name", "ids")[: 1 + numbered]:
+        for key in ("name", "ids") if numbered else ("name",):
             if key not in each:
                 raise ValueError(f"class {each.get('name', i)!r} has no {key}")
     void = _table("[void]", data.get("void", {}), "ids", "colors")
@@ -204,7 +194,7 @@ def _layers(files: dict[str, Any]) -> tuple[tuple[str, str], ...]:
 
 
 def _table(what: str, given: Any, *keys: str) -> dict[str, Any]:
-    """A misspelt key would otherwise change the scores unseen."""
+    """A TOML table with no other keys than these. A misspelt one would change the scores unseen."""
     if not isinstance(given, dict):
         raise ValueError(f"{what} must be a table with the keys {', '.join(keys)}, not {given!r}")
     if unknown := [key for key in given if key not in keys]:

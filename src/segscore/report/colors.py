@@ -50,13 +50,13 @@ def class_colors(labels: Labels) -> list[Color]:
 def told_apart(wanted: Iterable[Color]) -> list[Color]:
     """The colours of the classes in one picture, the largest first.
 
-    One that looks like an earlier is changed.
+    One that looks like an earlier one gives way to the most distinct colour that is left.
     """
     taken = [NO_CLASS]
+
+    def distance(candidate: Color) -> float:
+        return min(math.dist(candidate, other) for other in taken)
+
     for color in wanted:
-
-        def distance(candidate: Color) -> float:
-            return min(math.dist(candidate, other) for other in taken)
-
         taken.append(color if distance(color) >= _APART else max(_DISTINCT, key=distance))
     return taken[1:]

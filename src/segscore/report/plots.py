@@ -31,15 +31,15 @@ _LITERAL = {"parse_math": False, "usetex": False}
 
 def heat_map(names: Sequence[str], values: NDArray[Any], normalize: str | None, ax: Any) -> Figure:
     """The confusion matrix in colour. `values` has one more column than rows if pixels were missed."""
-    side = _length(len(names), margin=3.2, each=0.33)
-    ax = ax or _axes(side + 1.2, side)
+    inches = _length(len(names), margin=3.2, each=0.33)
+    ax = ax or _axes(inches + 1.2, inches)
     colors, ticker = (_matplotlib(name) for name in ("colors", "ticker"))
     top = 1 if normalize in ("row", "column") else np.nanmax(values)
     # On a linear scale, the few percent that matter off the diagonal would look white.
     scale = colors.PowerNorm(0.5, vmin=0, vmax=top)
     shades = _matplotlib("pyplot").get_cmap("Blues").with_extremes(bad="#dddddd")
     image = ax.imshow(values, cmap=shades, norm=scale, interpolation="nearest")
-    bar = ax.figure.colorbar(image, ax=ax, label=_SCALES[normalize], shrink=min(0.8, 6 / side))
+    bar = ax.figure.colorbar(image, ax=ax, label=_SCALES[normalize], shrink=min(0.8, 6 / inches))
     if normalize:
         bar.formatter = ticker.FuncFormatter(lambda share, _: f"{100 * share:g}")
     columns = [*names, MISSED][: values.shape[1]]
@@ -100,9 +100,8 @@ def curves(
     drawn = [ax.plot(*thinned(*points), linewidth=1.5)[0] for points in lines.values()]
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel=titles[0], ylabel=titles[1], aspect="equal")
     if 0 < len(lines) <= _NUMBERED:
-        for text in ax.legend(
-            drawn, list(map(printable, lines)), fontsize=_font(3 * len(lines)) - 1
-        ).get_texts():
+        legend = ax.legend(drawn, list(map(printable, lines)), fontsize=_font(3 * len(lines)) - 1)
+        for text in legend.get_texts():
             text.set(**_LITERAL)
     return ax.figure
 

@@ -74,43 +74,29 @@ def object_rows(summary: Mapping[str, Any]) -> list[Rows]:
     """What became of each class's and group's objects, at each IoU threshold; and of its lesions."""
     parts = [scores for scores in (summary, summary.get("groups")) if scores]
     tables: list[Rows] = []
-    for noun in (noun for noun in ("objects", "lesions") if noun in summary):
-        levels, more = (
-            summary[noun].get("iou", [None]),
-            [key for key in ("split", "merged") if key in summary[noun]],
-        )
-        rows: Rows = [
-            (
-                noun,
-                *["at IoU"] * ("iou" in summary[noun]),
-                "true",
-                "predicted",
-                "matched",
-                "missed",
-                "false",
-                *more,
-            )
-        ]
-        for scores, (place, level) in itertools.product(parts, enumerate(levels)):
-            own = [
-                scores[noun][key] if level is None else scores[noun][key][place] for key in ("tp", "fn", "fp")
-            ]
-            for k, (name, hits, missed, false) in enumerate(zip(_names(scores), *own, strict=True)):
-                if hits or missed or false:
-                    counts = (
-                        hits + missed,
-                        hits + false,
-                        hits,
-                        missed,
-                        false,
-                        *(scores[noun][key][k] for key in more),
-                    )
-                    rows.append(
-                        (name, *[f"{level}"] * (level is not None), *(f"{each:,.0f}" for each in counts))
-                    )
+    if "objects" in summary:
+        tables.append(_fate_rows("objects", parts))
+    if "lesions" in summary:
         # One predicted component may touch several lesions, so those have no number of predicted ones.
-        tables.append(rows if noun == "objects" else [(*row[:2], *row[3:]) for row in rows])
+        tables.append([(*row[:2], *row[3:]) for row in _fate_rows("lesions", parts)])
     return tables
+
+
+def _fate_rows(noun: str, parts: Sequence[Mapping[str, Any]]) -> Rows:
+    """The table of "objects" or of "lesions". `parts` are the classes' scores, and any groups'."""
+    levels = parts[0][noun].get("iou", [None])
+    more = [key for key in ("split", "merged") if key in parts[0][noun]]
+    at_iou = ["at IoU"] if "iou" in parts[0][noun] else []
+    rows: Rows = [(noun, *at_iou, "true", "predicted", "matched", "missed", "false", *more)]
+    for scores, (place, level) in itertools.product(parts, enumerate(levels)):
+        found = scores[noun]
+        own = [found[key] if level is None else found[key][place] for key in ("tp", "fn", "fp")]
+        threshold = [] if level is None else [str(level)]
+        for k, (name, hits, missed, false) in enumerate(zip(_names(scores), *own, strict=True)):
+            if hits or missed or false:
+                counts = hits + missed, hits + false, hits, missed, false, *(found[key][k] for key in more)
+                rows.append((name, *threshold, *(f"{each:,.0f}" for each in counts)))
+    return rows
 
 
 class CaseRow(NamedTuple):
@@ -129,18 +115,8 @@ def case_tables(samples: Mapping[str, Any], shown: Shown) -> Iterator[list[CaseR
             scores and any(scores["statistics"][name]["infinite"]) for scores in parts.values()
         )
         counted = {**empty, **({"infinite": "infinite"} if has_infinite else {})}
-        rows = [
-            CaseRow(
-                [
-                    f"{titled(title, unit)} per case",
-                    "cases",
-                    "mean ± SD",
-                    "median",
-                    "quartiles",
-                    *counted.values(),
-                ]
-            )
-        ]
+        titles = [f"{titled(title, unit)} per case", "cases", "mean ± SD", "median", "quartiles"]
+        rows = [CaseRow([*titles, *counted.values()])]
         for noun, scores in parts.items():
             if scores:
                 rows += _case_rows(scores, name, unit, list(counted), samples)
@@ -178,11 +154,9 @@ def worst_rows(samples: Mapping[str, Any], shown: Shown) -> Iterator[Rows]:
     """For each ranking, the worst samples and their class means."""
     for name, ranked in samples["worst"].items():
         unit = samples["units"].get(f"sample_{name}")
-        title = (
-            titled(f"mean {shown.sample_columns[name]}", unit)
-            if name in shown.sample_columns
-            else "weighted IoU"
-        )
+        title = "weighted IoU"
+        if name in shown.sample_columns:
+            title = titled(f"mean {shown.sample_columns[name]}", unit)
         yield [("worst samples", title), *((sample, number(value, unit)) for sample, value in ranked)]
 
 
@@ -199,14 +173,8 @@ def subset_rows(subsets: Mapping[str, Mapping[str, Any]], shown: Shown) -> Rows:
             )
             means += tuple(number(groups[f"mean_sample_{name}"], unit) for name, unit in units.items())
         rows = rows or [("subset", "samples", *pooled.values(), *titles)]
-        rows.append(
-            (
-                subset,
-                f"{scores['per_sample']['samples']:,}",
-                *(number(scores[name]) for name in pooled),
-                *means,
-            )
-        )
+        samples = f"{scores['per_sample']['samples']:,}"
+        rows.append((subset, samples, *(number(scores[name]) for name in pooled), *means))
     return rows
 
 

@@ -32,8 +32,7 @@ _LATEX = {
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
 }
-# The characters that pdfLaTeX may not know: all but ASCII, and the letters of Latin-1 that its first fonts
-# have.
+# The characters that pdfLaTeX may not know: all but ASCII and the Latin-1 letters of its first fonts.
 _RARE = re.compile("[^ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
 # Those that it knows, but has only in other fonts.
 _ONLY_IN_T1 = "ĄąĘęĮįŲųǪǫÐðÞþĐđŊŋ\u02db«»\u2039\u203a\u201a„"
@@ -79,7 +78,7 @@ class Ranking(NamedTuple):
 
     def latex(self) -> str:
         cells = self._cells(
-            _latex, r"\textbf{{{}}}", r"{}$^\dagger$", number=_latex_number, plus_minus=r"$\pm$"
+            _latex, r"\textbf{{{}}}", r"{}$^\dagger$", typeset=_latex_number, plus_minus=r"$\pm$"
         )
         _, *rows = (" & ".join(row) + r" \\" for row in cells)
         lines = [
@@ -108,13 +107,13 @@ class Ranking(NamedTuple):
         return [" & ".join(["", *above]) + r" \\", rules, " & ".join(map(_latex, ["run", *below])) + r" \\"]
 
     def csv(self) -> str:
-        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
         spread = np.flatnonzero(~np.isnan(self.deviations).all(axis=0)).tolist()
         more = [*(f"{name} p" for name in self.columns), *(f"{self.columns[k]} sd" for k in spread)]
         writer.writerow(map(inert, ["run", *self.columns, *more]))
-        for run, numbers in zip(
-            self.runs, np.hstack([self.values, self.p_values, self.deviations[:, spread]]), strict=True
-        ):
+        rows = np.hstack([self.values, self.p_values, self.deviations[:, spread]])
+        for run, numbers in zip(self.runs, rows, strict=True):
             writer.writerow([inert(run), *plain(numbers)])
         return text.getvalue()
 
@@ -130,20 +129,21 @@ class Ranking(NamedTuple):
         best: str,
         differs: str,
         other: str = "{}",
-        number: Callable[[str], str] = str,
+        typeset: Callable[[str], str] = str,
         plus_minus: str = "±",
     ) -> list[list[str]]:
         """The titles, and a row for each run. The three patterns mark its numbers."""
         rows = [[escape(title) for title in ["run", *self.titles]]]
         for k, run in enumerate(self.runs):
-            texts = map(number, map(_number, plain(self.values[k]), self.units))
+            texts = map(typeset, map(_number, plain(self.values[k]), self.units))
             marks = (
                 best if a else differs if b else other
                 for a, b in zip(self.best[k], self.differs[k], strict=True)
             )
             spreads = zip(plain(self.deviations[k]), self.units, strict=True)
             after = ("" if sd is None else f" {plus_minus} {_number(sd, unit)}" for sd, unit in spreads)
-            rows.append([escape(run), *map(str.__add__, map(str.format, marks, texts), after)])
+            cells = (mark.format(text) + sd for mark, text, sd in zip(marks, texts, after, strict=True))
+            rows.append([escape(run), *cells])
         return rows
 
     def _notes(self, best: str, differs: str) -> list[str]:
@@ -168,9 +168,8 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    escaped = re.sub(
-        r"([-'])(?=\1)", r"\1{}", printable(text).translate(str.maketrans(_LATEX))
-    )  # No ligatures.
+    escaped = printable(text).translate(str.maketrans(_LATEX))
+    escaped = re.sub(r"([-'])(?=\1)", r"\1{}", escaped)  # No ligatures.
     return _RARE.sub(_latex_character, escaped)
 
 

@@ -36,7 +36,8 @@ def columns(rows: Sequence[Sequence[object]], header: bool = True) -> str:
 
     def line(row: list[str]) -> str:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        return "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip()
+        others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        return "  ".join([row[0] + gaps[0], *others]).rstrip()
 
     return "\n".join(map(line, cells))
 
@@ -67,8 +68,8 @@ def matrix_text(names: Sequence[str], matrix: Any, missed: Any, kept: Sequence[i
     ]
     rows = [[amount(count).replace(",", "") for count in row[: len(kept) + len(extra)]] for row in counts]
     own = [names[index] for index in kept]
-    for top, side in ((own, own), (kept, [f"{index} {names[index]}" for index in kept])):
-        body = [[name, *row] for name, row in zip(side, rows, strict=True)]
+    for top, left in ((own, own), (kept, [f"{index} {names[index]}" for index in kept])):
+        body = [[name, *row] for name, row in zip(left, rows, strict=True)]
         text = columns([["truth \\ prediction", *top, *extra], *body])
         if max(map(cell_len, text.splitlines())) <= WIDTH:
             return [text]
@@ -91,7 +92,7 @@ def samples_text(samples: Mapping[str, Any], shown: Shown) -> str:
 def comparison_text(result: Mapping[str, Any], title: str, class_title: str, better: str) -> str:
     """The difference, the verdict of the test, the classes that moved most and the conventions.
 
-    The titles are those of the score and of its classes' score. `better` says which values of it are.
+    The titles are those of the score and of its classes' score. `better` is the score's direction.
     """
     unit = result["unit"]
 
@@ -123,12 +124,9 @@ def comparison_text(result: Mapping[str, Any], title: str, class_title: str, bet
         return str(values[0]) if values[0] == values[1] else f"{values[0]} (A) and {values[1]} (B)"
 
     counted, (a, b) = result["classes_in_mean"], result["encodings"]
+    noun = "class" if counted == [1, 1] else "classes"
     notes = [
-        *(
-            []
-            if None in counted
-            else [f"means over {both(counted)} {'class' if counted == [1, 1] else 'classes'}"]
-        ),
+        *([] if None in counted else [f"means over {both(counted)} {noun}"]),
         f"absent: {result['absent']}",
         *([f"preset: {a['preset']}"] if a["preset"] else []),
         f"truth: {a['truth']}",

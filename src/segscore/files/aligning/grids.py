@@ -15,8 +15,7 @@ from segscore.support.errors import InputError, Remedy
 
 # How far apart two corners may be, in pixels or voxels.
 TOLERANCE = 0.01
-# The same for resampling by either form of a NIfTI header. A qform is coarse where it turns by about 180
-# degrees.
+# The same for resampling by either form of a NIfTI header. A qform is coarse near a turn of 180 degrees.
 _SAME_FORM = 0.25
 BY_INDEX = {"align": "index"}
 

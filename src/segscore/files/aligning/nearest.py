@@ -30,14 +30,11 @@ def resampled(
     centre = to_image[:-1, -1] + steps.sum(axis=1) / 2 + _ON_THE_EDGE  # Of the first pixel.
     drifts = np.abs(steps) * shape > _ON_THE_EDGE / 10
     is_parallel = (drifts.sum(axis=0) == 1).all() and (drifts.sum(axis=1) == 1).all()
-    sample = partial(_along_axes, given=cells) if is_parallel else _obliquely
-    values, inside = sample(image.values, steps, centre, shape)
-    valid = None if image.valid is None else sample(image.valid, steps, centre, shape)[0]
-    if inside is not None:
-        later = image.shape[len(shape) :]
-        inside = (
-            np.broadcast_to(inside.reshape(shape + (1,) * len(later)), shape + later) if later else inside
-        )
+    look_up = partial(_along_axes, given=cells) if is_parallel else _obliquely
+    values, inside = look_up(image.values, steps, centre, shape)
+    valid = None if image.valid is None else look_up(image.valid, steps, centre, shape)[0]
+    if inside is not None and (later := image.shape[len(shape) :]):
+        inside = np.broadcast_to(inside.reshape(shape + (1,) * len(later)), shape + later)
     return image._replace(values=values, valid=both(valid, inside))
 
 
@@ -82,9 +79,8 @@ def _obliquely(
         slab = slice(top, min(top + rows, shape[0]))
         indices, taken = np.ogrid[(slab, *map(slice, shape[1:]))], []
         for axis, start in enumerate(centre):
-            cells = np.floor(
-                sum((step * index for step, index in zip(steps[axis], indices, strict=True)), start)
-            )
+            offsets = (step * index for step, index in zip(steps[axis], indices, strict=True))
+            cells = np.floor(sum(offsets, start))
             taken.append(cells.clip(0, array.shape[axis] - 1).astype(np.intp))
             inside[slab] &= cells == taken[-1]
         values[slab] = array[tuple(taken)]

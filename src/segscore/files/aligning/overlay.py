@@ -52,11 +52,8 @@ def laid_over(
     if len(other.shape) != len(truth.shape):
         other = reshaped(other, _with_axes_of(truth.shape, other.shape))
     mine, theirs = _long_axes(truth.shape), _long_axes(other.shape)
-    if (
-        mine != theirs
-        and len(mine) == len(theirs)
-        and (len(mine) == 2 or (len(mine) == 3 and options.resize))
-    ):
+    can_resize = len(mine) == 2 or (len(mine) == 3 and options.resize)
+    if mine != theirs and len(mine) == len(theirs) and can_resize:
         truth, other = reshaped(truth, mine), reshaped(other, theirs)
     check_shapes(truth.shape, other.shape, noun, options, stored)
     return truth, other
@@ -94,15 +91,8 @@ def check_shapes(
         if axes:
             raise InputError(cause, map(argmax_remedy, fitting or axes))
     if len(other) > len(truth):
-        raise InputError(
-            cause,
-            [
-                Remedy(
-                    f"if it holds scores, it needs an axis with one for each of the {len(options.labels)} "
-                    "classes, or else save the argmax"
-                )
-            ],
-        )
+        words = f"if it holds scores, it needs an axis with one for each of the {len(options.labels)} classes"
+        raise InputError(cause, [Remedy(f"{words}, or else save the argmax")])
     if options.resize:
         cause += ", and only an image or a volume can be resized, to another of its kind"
     raise InputError(cause)
@@ -113,15 +103,9 @@ def _check_segments(truth: StoredImage, pred: StoredImage) -> None:
     values = dict(truth.segments)
     for name, value in pred.segments:
         if name in values and (name, value) not in truth.segments:
-            raise InputError(
-                f"the segment {name!r} has the value {values[name]} in one and {value} in the other",
-                [
-                    Remedy(
-                        "export both with one colour table, "
-                        "or choose a segment's name as the layer of each side"
-                    )
-                ],
-            )
+            cause = f"the segment {name!r} has the value {values[name]} in one and {value} in the other"
+            words = "export both with one colour table, or choose a segment's name as the layer of each side"
+            raise InputError(cause, [Remedy(words)])
 
 
 def instead_of_resampling(options: FileOptions, align: str | None) -> dict[str, str | None]:

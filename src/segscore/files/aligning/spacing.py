@@ -53,9 +53,9 @@ def raster_spacing(pair: Pair, rasters: Sequence[Tiff], options: FileOptions) ->
 def stated_spacing(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[float] = ()) -> Spacing | None:
     """What one file's header says, with a step for each axis of `shape` as the file stores it.
 
-    A NIfTI volume has a `pixdim` and an affine, in millimetres. If they disagree, one must have been left at
-    1. A raster goes by its affine, if its coordinate system is projected. Mercator's metres are no ground
-    lengths.
+    A NIfTI volume has a `pixdim` and an affine, in millimetres. If they disagree, one must have been left
+    at 1. A raster goes by its affine if its coordinate system is projected, unless that is Mercator's,
+    whose metres are no lengths on the ground.
     """
     columns = grid.affines[0][:-1, :-1][:, : len(pixdim) or None] if grid else np.empty((0, 0))
     lengths = np.linalg.norm(columns, axis=0).tolist()

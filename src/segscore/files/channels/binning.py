@@ -61,8 +61,7 @@ class Binner:
             else:
                 self._calibrate(pair.channel, window, scores)
         except InputError:
-            found = np.isnan(scores).any()
-            error = errors.not_a_number() if found else _NO_PROBABILITIES
+            error = errors.not_a_number() if np.isnan(scores).any() else _no_probabilities()
             raise errors.about("pred", pair.pred, error) from None
 
     def result(self) -> Bins:
@@ -83,26 +82,26 @@ class Binner:
         """The top probability needs all channels, which come in order."""
         channels, truth = self._channels, window.truth.values
         if scores.dtype.kind != "f":
-            raise _NO_PROBABILITIES
+            raise _no_probabilities()
         labels, key = window.lookup.labels, (0, window.lookup)
         if not channels.is_of_the_foreground:
             classes = len(channels.labels)
             if channel == 0:
                 self._truth = np.full(truth.shape, classes, np.min_scalar_type(classes))
                 self._probabilities = np.empty((classes, *truth.shape), scores.dtype)
-            self._truth[truth == 1], self._probabilities[channel] = channel, scores
+            self._truth[truth == 1] = channel
+            self._probabilities[channel] = scores
             if channel < classes - 1:
                 return
             truth, scores = self._truth, self._probabilities
-            labels, key = Labels(classes, classes), (0, None)  # type: ignore[assignment]
+            labels, key = Labels(classes, ignore=classes), (0, None)  # type: ignore[assignment]
         if key not in self._tables:
             self._tables[key] = CountTable(lookup_of(labels, form=channels.form))
         _add(self._tables[key], truth, scores, window.kept, UpdateOptions(logits=True, probabilities=True))
 
 
-_NO_PROBABILITIES = InputError(
-    "does not hold probabilities, which are floats from 0 to 1, and ece needs those"
-)
+def _no_probabilities() -> InputError:
+    return InputError("does not hold probabilities, which are floats from 0 to 1, and ece needs those")
 
 
 def _add(table: CountTable, truth: Any, scores: Any, kept: Any, options: UpdateOptions) -> None:

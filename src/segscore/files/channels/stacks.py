@@ -102,7 +102,9 @@ def open_stack(path: str, buffer: Buffer, session: Session, choice: Choice, open
         return Stack((*file.shape[:3], len(names)), [3], segment, names, has_segments=True)
     if file.colors:  # Alpha is not read.
         return Stack((*file.shape, 3), [len(file.shape)], partial(_along, file), has_colors=True)
-    axes = _later_axis(file.shape) if file.axes == "xyz" else range(len(file.shape) * (file.axes == "any"))
+    axes: Sequence[int] = range(len(file.shape)) if file.axes == "any" else ()
+    if file.axes == "xyz":
+        axes = _later_axis(file.shape)
     return Stack(file.shape, axes, partial(_along, file))
 
 
@@ -120,7 +122,8 @@ def _of_tiff(file: Tiff, choice: Choice) -> Stack:
         )
     else:
         image = file.stack()
-    return Stack(image.shape, range(len(image.shape) * (len(image.shape) > 2)), partial(_along, image))
+    axes = range(len(image.shape)) if len(image.shape) > 2 else ()
+    return Stack(image.shape, axes, partial(_along, image))
 
 
 def _valid(image: StoredImage) -> NDArray[np.bool_]:

@@ -39,8 +39,7 @@ class DecodedWindow(NamedTuple):
     # Files may differ in how they are read, so each way that is met has a look-up of its own.
     lookup: Lookup
     resize: str | None
-    # The pixels that would be scored, but that the prediction does not cover: those missed, and those
-    # dropped.
+    # Of the pixels that would be scored but that the prediction does not cover, the missed and the dropped.
     uncovered: tuple[int, int] = (0, 0)
     instances: Instances | None = None
 
@@ -70,7 +69,8 @@ class WindowDecoder:
         )
         truth = _about("truth", pair.truth, read_truth, window.images[0])
         if pair.is_missing:  # No class anywhere. A background would be right at most pixels.
-            nothing = np.full(truth.values.shape, none := len(self._options.labels), np.min_scalar_type(none))
+            no_class = len(self._options.labels)
+            nothing = np.full(truth.values.shape, no_class, np.min_scalar_type(no_class))
             pred = Decoded(nothing, "missing", StoredImage(nothing))
         else:
             pred = _about("pred", pair.pred, read_pred, window.images[1])

@@ -119,10 +119,9 @@ def settle(options: FileOptions, pairs: Sequence[Pair], doubts: dict[str, Doubts
             raise noted.void_foreground[1]
         if noted.faint and not noted.has_bright_file:
             raise noted.faint[1]
-        if side not in options.stated and indices_read_as_raw(
-            run.labels, side, counts, run.provenance.coverage
-        ):
-            error = read_as_raw(run.labels, side, run.provenance.coverage)
+        coverage = run.provenance.coverage
+        if side not in options.stated and indices_read_as_raw(run.labels, side, counts, coverage):
+            error = read_as_raw(run.labels, side, coverage)
             raise InputError(error.cause, [*error.remedies, Remedy("if not", {f"{side}_ids": "raw"})])
     said_index = any(getattr(options.labels, f"{side}_ids") == "index" for side in options.stated)
     if classes > 1 and not said_index and not options.channels:

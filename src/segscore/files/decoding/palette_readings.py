@@ -26,26 +26,26 @@ def bits(image: StoredImage) -> StoredImage:
 
 def not_black(image: StoredImage) -> StoredImage:
     """Bools, true where any colour but black is shown."""
-    return _looked_up(image, _entries(image).max(axis=1) > 0)
+    return _looked_up(image, _padded(image).max(axis=1) > 0)
 
 
 def lightest(image: StoredImage) -> StoredImage:
     """Bools, true where the lightest grey of the palette is shown."""
-    levels = _entries(image)[:, 0]
+    levels = _padded(image)[:, 0]
     return _looked_up(image, levels == levels.max())
 
 
 def greys(image: StoredImage) -> StoredImage:
     """The grey that each pixel shows."""
-    return _looked_up(image, _entries(image)[:, 0])._replace(from_palette=True)
+    return _looked_up(image, _padded(image)[:, 0])._replace(from_palette=True)
 
 
 def colors(image: StoredImage) -> StoredImage:
     """The colour that each pixel shows, as (*shape, 3)."""
-    return _looked_up(image, _entries(image))._replace(colors=True)
+    return _looked_up(image, _padded(image))._replace(colors=True)
 
 
-def _entries(image: StoredImage) -> NDArray[np.uint8]:
+def _padded(image: StoredImage) -> NDArray[np.uint8]:
     """The palette as (256, 3), padded with black."""
     return np.frombuffer(image.palette[:768].ljust(768, b"\0"), np.uint8).reshape(256, 3)
 

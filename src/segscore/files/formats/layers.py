@@ -111,7 +111,10 @@ def by_argmax(image: StoredImage, choice: Choice, gaps: bool = False) -> StoredI
     axis, nodata = _class_axis(image, choice), choice.scores.nodata
     planes = np.moveaxis(image.values, axis, 0)
     indices, best = _argmax(planes)
-    nodata = image.nodata if nodata is None else None if nodata == "none" else nodata
+    if nodata is None:
+        nodata = image.nodata
+    elif nodata == "none":
+        nodata = None
     valid = image.valid
     if valid is not None and valid.ndim > indices.ndim:
         valid = np.asarray(valid.all(axis))

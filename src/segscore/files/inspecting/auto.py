@@ -37,7 +37,7 @@ def reading_options(keywords: Mapping[str, Any]) -> FileOptions:
         cause = "one-based ids and scores per class are not stored values, from which the classes are found"
         raise InputError(cause, [Remedy("give their number", {"classes": Code("N")})])
     reading = {name: value for name, value in keywords.items() if name not in _ABOUT_CLASSES}
-    return check_options(**reading | {"classes": ANY_BYTE})
+    return check_options(None, None, **reading | {"classes": ANY_BYTE})
 
 
 def found_classes(options: FileOptions, census: Census) -> Labels:

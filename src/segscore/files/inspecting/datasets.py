@@ -76,6 +76,7 @@ def encodings(base: Guess, dataset: Dataset, census: Census) -> Iterator[Guess]:
     """The guesses at each side's ids under which the dataset knows all their values."""
     usual = {"truth": "raw", "pred": dataset.pred_ids}
     known = (*ENCODINGS, ONE_BASED)
+    # For each side, the arguments of `Guess.then` for each encoding that it may have.
     choices: list[list[tuple[str, dict[str, str], bool]]] = []
     for side in SIDES:
         found, given = census.sides[side], base.options.get(f"{side}_ids")
@@ -107,9 +108,8 @@ def encodings(base: Guess, dataset: Dataset, census: Census) -> Iterator[Guess]:
             is_silent = ids == usual[side] and "colors" not in found.traits
             is_unusual = ids != usual[side] and usual[side] in fitting
             if ids == ONE_BASED and not given:
-                is_unusual = not _ends_at_last_class(dataset.raw, side, found) and (
-                    len(fitting) > 1 or bool(dataset.raw.preset)
-                )
+                has_rivals = len(fitting) > 1 or bool(dataset.raw.preset)
+                is_unusual = has_rivals and not _ends_at_last_class(dataset.raw, side, found)
             words = "" if is_silent or given else f"if the {NOUNS[side]} holds {ids} ids"
             own.append((words, {} if is_silent else {f"{side}_ids": ids}, is_unusual))
         choices.append(own)
@@ -125,10 +125,8 @@ def _are_one_based(labels: Labels, side: str, found: SideCensus) -> bool:
 
 def _ends_at_last_class(labels: Labels, side: str, found: SideCensus) -> bool:
     """Whether values end just where one-based ids would, though a preset's raw ids go on much further."""
-    last = max(
-        (value for value, index in (getattr(labels, f"{side}_map") or {}).items() if index is not None),
-        default=0,
-    )
+    raw = getattr(labels, f"{side}_map") or {}
+    last = max((value for value, index in raw.items() if index is not None), default=0)
     top = max(set(found.numbers) - {INDEX_VOID}, default=0)
     return bool(labels.preset) and top == len(labels) and last > 1.5 * top
 

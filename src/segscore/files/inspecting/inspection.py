@@ -117,9 +117,8 @@ class _Search:
             if (outcome := (trial.outcome, tuple(layout.pairing.pairs))) not in self._outcomes:
                 self._outcomes.add(outcome)
                 guess = _with_doubts(trial) if len(chosen) == 1 and "pred" in self._roots else trial.guess
-                findings.guesses += [guess.then(way.conditions[0], way.options) for way in layout.ways] or [
-                    guess
-                ]
+                with_ways = [guess.then(way.conditions[0], way.options) for way in layout.ways]
+                findings.guesses += with_ways or [guess]
         return None if chosen else errors[0]
 
     def _guesses(self, base: Guess, census: Census, layout: Layout) -> tuple[list[Guess], Renumbering | None]:
@@ -186,16 +185,16 @@ def _with_doubts(trial: Trial) -> Guess:
 
 def _why_not(census: Census, results: list[Trial | ValueError], renumbering: Renumbering | None) -> Exception:
     """The reason to give if none of these results of a census is offered."""
+    if why := why_no_classes(census):
+        return ValueError(why)
     tried = [each for each in results if isinstance(each, Trial)]
     if not renumbering and (refuted := [each for each in tried if each.agreement.is_refuted]):
         renumbering = Renumbering(refuted[0].confusions)
-    if renumbering and not why_no_classes(census):
+    if renumbering:
         own_ids = Remedy("a labels file can give each side its own ids")
         return InputError(
             renumbering.cause, [own_ids, Remedy("if the model is at fault, give eval the classes")]
         )
-    if why := why_no_classes(census):
-        return ValueError(why)
     if errors := [each for each in results if isinstance(each, ValueError)]:
         return errors[0]
     if colored := [NOUNS[side] for side, found in census.sides.items() if found.colors]:

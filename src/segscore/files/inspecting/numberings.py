@@ -1,7 +1,7 @@
 """What the values of some files could mean, where no dataset says.
 
-To know another kind of data, add its guess to `plain_guesses`, or its cause to
-`why_no_classes`. Each guess is scored on real pixels before it is offered.
+To know another kind of data, add its guess to `plain_guesses`, or its cause to `why_no_classes`.
+Each guess is scored on real pixels before it is offered.
 """
 
 from __future__ import annotations

@@ -30,8 +30,8 @@ _FIRST = ("classes", "preset", "labels", "binary", "ignore")
 def findings_text(found: Findings) -> list[str]:
     """The blocks of the report. The last has the commands, or says why there is none."""
     sides = found.census.sides if found.census else {}
-    # With components, only the truth has ids.
     options = found.guesses[0].options if found.guesses else {}
+    # With components, only the truth has ids.
     with_ids = SIDES[: 1 if "components" in options else 2] if "instances" in options else ()
     blocks = [
         _block(
@@ -63,22 +63,18 @@ def _side_rows(side: SideCensus, has_ids: bool) -> Iterator[tuple[str, list[str]
     headers = side.headers
     if not headers.extensions:
         return
-    yield (
-        "files",
-        [f"{count:,} {end or 'without an extension'}" for end, count in sorted(headers.extensions.items())],
-    )
+    extensions = sorted(headers.extensions.items())
+    yield "files", [f"{count:,} {end or 'without an extension'}" for end, count in extensions]
     yield "pixels", sorted(headers.pixel_types)
     shapes = sorted(headers.shapes, key=lambda shape: (math.prod(shape), shape))
     words = [" x ".join(map(str, shape)) for shape in shapes]
-    yield (
-        "shapes",
-        words if len(words) <= _MOST_SHAPES else [f"{len(words):,}, from {words[0]} to {words[-1]}"],
-    )
+    if len(words) > _MOST_SHAPES:
+        words = [f"{len(words):,}, from {words[0]} to {words[-1]}"]
+    yield "shapes", words
     if headers.described:
         first = headers.described[min(headers.described)][0]
-        first = (
-            first if len(first) <= 2 * WIDTH else f"{first[: WIDTH + WIDTH // 2]}..."
-        )  # As with a system in WKT.
+        if len(first) > 2 * WIDTH:  # As with a coordinate system in WKT.
+            first = f"{first[: WIDTH + WIDTH // 2]}..."
         yield "grids", [first if len(headers.grids) == 1 else f"{len(headers.grids):,}, such as {first}"]
         if spacings := sorted({spacing for _, spacing in headers.described.values() if spacing}):
             yield "spacings", [*spacings[:_MOST_SHAPES], *["and others"] * (len(spacings) > _MOST_SHAPES)]
@@ -93,15 +89,10 @@ def _side_rows(side: SideCensus, has_ids: bool) -> Iterator[tuple[str, list[str]
     elif side.values:
         yield "values", _shares(side.values, total, side.is_complete)
         if void := likely_void(side.numbers):
-            is_white = len(side.values) == 2 and 0 in side.values and void[0] > 0
-            yield (
-                "void",
-                [
-                    f"none: {void[0]} is probably the foreground"
-                    if is_white
-                    else f"probably {', '.join(map(str, void))}"
-                ],
-            )
+            if len(side.values) == 2 and 0 in side.values and void[0] > 0:
+                yield "void", [f"none: {void[0]} is probably the foreground"]
+            else:
+                yield "void", [f"probably {', '.join(map(str, void))}"]
     if side.gaps:
         names = {None: "masked or NaN", "nan": "NaN"}
         gaps = sorted((names.get(tag, f"tagged {tag}"), count) for tag, count in side.gaps.items())
@@ -130,25 +121,17 @@ def _shares(pixels: Mapping[Any, int], total: int, is_complete: bool) -> list[st
 
 
 def _percent(share: float) -> str:
-    return (
-        "<0.01%"
-        if share < 1e-4
-        else f"{100 * share:.2f}%"
-        if share < 0.01 or share > 0.999
-        else f"{100 * share:.1f}%"
-    )
+    if share < 1e-4:
+        return "<0.01%"
+    return f"{100 * share:.2f}%" if share < 0.01 or share > 0.999 else f"{100 * share:.1f}%"
 
 
 def _pairs(pairing: Pairing) -> tuple[str, list[tuple[str, list[str]]]]:
     predicted = pairing.predicted
     rows = [("truth", [predicted[0].truth]), ("prediction", [predicted[0].pred])]
     if missing := len(pairing.pairs) - len(predicted) + pairing.skipped:
-        rows.append(
-            (
-                "missing",
-                [f"{missing:,} of the truth's files {'has' if missing == 1 else 'have'} no prediction"],
-            )
-        )
+        verb = "has" if missing == 1 else "have"
+        rows.append(("missing", [f"{missing:,} of the truth's files {verb} no prediction"]))
     if others := sum(pairing.passed_over.values()) - pairing.skipped:
         rows.append(("others", [f"{others:,} {'file is' if others == 1 else 'files are'} passed over"]))
     return f"{len(predicted):,}, such as {predicted[0].key!r}", rows
@@ -237,7 +220,7 @@ def _no_command(found: Findings) -> str:
         "No command is sure to score these files:",
         *(f"  {printable(line)}" for line in text.split("\n  ")),
     ]
-    if table := color_table(found.census) if found.census else []:
+    if found.census and (table := color_table(found.census)):
         has_blanks = any(row.startswith(UNKNOWN_ID) for row in table)
         wanted = f"your names, and an id for each {UNKNOWN_ID}," if has_blanks else "your names"
         lines += [

@@ -110,11 +110,8 @@ def _annotations(
 ) -> dict[str, Annotation]:
     found: dict[str, Annotation] = {}
     for each in listed:
-        segments, image, name = (
-            _segments(each["segments_info"], indices, things),
-            str(each["image_id"]),
-            Path(each["file_name"]),
-        )
+        segments = _segments(each["segments_info"], indices, things)
+        image, name = str(each["image_id"]), Path(each["file_name"])
         if name.anchor or ".." in name.parts:
             raise ValueError(f"the file {str(name)!r} does not lie in the folder {folder}")
         if twice := [number for number, times in Counter(s.id for s in segments).items() if times > 1]:

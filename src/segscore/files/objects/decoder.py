@@ -95,14 +95,13 @@ def _of_segments(
         unknown = np.unique(pixels[numbers > len(segments)][:, :3] @ np.array([1, 2**8, 2**16]))
         raise ValueError(f"holds a segment that is not in its JSON: {abridge(unknown.tolist())}")
     flat, ends = numbers.ravel(), instance_ids.ends_of_runs(numbers)
-    if absent := set(range(1, len(segments) + 1)).difference(
-        np.flatnonzero(np.bincount(flat[ends])).tolist()
-    ):
+    present = np.flatnonzero(np.bincount(flat[ends])).tolist()
+    if absent := set(range(1, len(segments) + 1)).difference(present):
         raise ValueError(
             f"lacks a segment that its JSON lists: {abridge(segments[k - 1].id for k in sorted(absent))}"
         )
-    none = len(side.labels)
-    by_number = np.array([none, *(each.class_index for each in segments)], np.min_scalar_type(none))
+    no_class = len(side.labels)
+    by_number = np.array([no_class, *(each.class_index for each in segments)], np.min_scalar_type(no_class))
     classes = np.repeat(by_number[flat[ends]], np.diff(ends, prepend=-1)).reshape(numbers.shape)
     return Decoded(classes, "colors", StoredImage(classes), ids=numbers)
 

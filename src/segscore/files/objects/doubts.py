@@ -32,7 +32,8 @@ def refuse_misread_objects(options: FileOptions, pairs: Sequence[Pair], run: Sta
         _refuse_ids_as_classes(options, pairs, run)
     elif options.object_ids.source == "semantickitti":
         _refuse_scans_without_ids(options, pairs, run)
-    _refuse_foregrounds(options, pairs, run)
+    elif options.object_ids.source == "instances":
+        _refuse_foregrounds(options, pairs, run)
 
 
 def _refuse_ids_as_classes(options: FileOptions, pairs: Sequence[Pair], run: State) -> None:
@@ -71,9 +72,8 @@ def _refuse_scans_without_ids(options: FileOptions, pairs: Sequence[Pair], run: 
             scans = (
                 each.images[SIDES.index(side)] for pair in suspects for each in reader.read(Task(0, pair))
             )
-            if suspects and not any(
-                np.any(scan.objects is not None and scan.objects >> 16) for scan in scans
-            ):
+            has_ids = any(scan.objects is not None and np.any(scan.objects >> 16) for scan in scans)
+            if suspects and not has_ids:
                 error = no_ids(
                     "store each point's instance in its upper 16 bits, which are 0 in every file", "iou"
                 )
@@ -82,8 +82,7 @@ def _refuse_scans_without_ids(options: FileOptions, pairs: Sequence[Pair], run: 
 
 def _refuse_foregrounds(options: FileOptions, pairs: Sequence[Pair], run: State) -> None:
     """Raise if no file of a side holds two ids, and one holds an object in many parts."""
-    if options.object_ids is None or options.object_ids.source != "instances":
-        return
+    assert options.object_ids is not None
     columns = joined(run.snapshot().blocks)
     for side, column in zip(options.object_ids.sides, ("true_objects", "pred_objects"), strict=False):
         objects = np.nan_to_num(columns[column][:, 1])
@@ -92,22 +91,22 @@ def _refuse_foregrounds(options: FileOptions, pairs: Sequence[Pair], run: State)
         for pair in (pairs[sample] for sample in np.flatnonzero(objects)[:_CONFIRMED]):
             if (parts := _parts_of_one_id(options, pair, SIDES.index(side))) >= _MANY_PARTS:
                 cause = f"holds one id in {parts:,} separate parts, and no file of that side has two objects"
-                remedy: dict[str, object] = {"components": True} | (
-                    {"binary": True, "instances": None} if side == "truth" else {}
-                )
+                changes: dict[str, object] = {"components": True}
+                if side == "truth":
+                    changes |= {"binary": True, "instances": None}
                 remedies = [
-                    Remedy("if each part is an object", remedy),
+                    Remedy("if each part is an object", changes),
                     Remedy("if they are one object", {f"{side}_ids": "index"}),
                 ]
                 raise errors.about(side, pair.path(side), InputError(cause, remedies))
 
 
-def _parts_of_one_id(options: FileOptions, pair: Pair, side: int) -> int:
-    """The connected components of one side, or 0 if it has several ids."""
+def _parts_of_one_id(options: FileOptions, pair: Pair, which: int) -> int:
+    """The connected components of the truth (0) or the prediction (1), or 0 if it has several ids."""
     from scipy import ndimage
 
     for _, sample in samples_in(options, pair):
-        inside = sample.maps[side] == 1
-        if len(np.unique(sample.instances[:2][side][inside])) == 1:
+        inside = sample.maps[which] == 1
+        if len(np.unique(sample.instances[:2][which][inside])) == 1:
             return int(ndimage.label(inside, np.ones((3,) * inside.ndim))[1])
     return 0

@@ -33,8 +33,7 @@ from segscore.support.commit import commit
 from segscore.support.errors import InputError, in_context
 from segscore.support.threads import single_threaded
 
-# A column that windows have until they are merged: their pixels by `DROP_REASONS`, and then
-# by `UNCOVERED`.
+# A column that windows have until they are merged: their pixels by `DROP_REASONS`, and then by `UNCOVERED`.
 DROPPED = "dropped"
 # Recording each window by itself takes a tenth as long as a small file does (bench/test_files.py).
 _WINDOWS_PER_BLOCK = 64
@@ -102,7 +101,8 @@ class _Counter:
         decoded = self._decoder.decode(task.pair, window)
         if decoded.lookup not in self._tables:
             self._tables[decoded.lookup] = CountTable(decoded.lookup)
-        table, (device, views, reading) = self._tables[decoded.lookup], decoded.as_update()
+        table = self._tables[decoded.lookup]
+        device, views, reading = decoded.as_update()
         try:
             plan, rows, _ = table.count(device, views, reading)
         except LabelError as error:

@@ -48,11 +48,11 @@ def count_locally(
     cores: int,
     progress: Progress,
     count: Count = count_tasks,
-    gil: int = 1,
+    gil_factor: int = 1,
 ) -> list[Any]:
     """The counts of each worker, which together cover every task once. At most `cores` work at a time.
 
-    `count` holds the GIL `gil` times as long as `count_tasks` does.
+    `count` holds the GIL `gil_factor` times as long as `count_tasks` does.
     """
     work: Worker = partial(_count_batches, count, options)
     samples = tasks[-1].sample + len(tasks[-1].following) + 1
@@ -68,7 +68,8 @@ def count_locally(
     warm = sorted(timed[number] for number in timed if number)  # The first also loaded the kernels.
     seconds = warm[(len(warm) - 1) // 2]  # The median task's.
     is_tiff = rest[0].pair.truth.lower().endswith(FORMATS["TIFF"].extensions)
-    threads = min(cores, max(1, int(seconds / (_GIL_SECONDS_TIFF if is_tiff else gil * _GIL_SECONDS))))
+    gil_seconds = _GIL_SECONDS_TIFF if is_tiff else gil_factor * _GIL_SECONDS
+    threads = min(cores, max(1, int(seconds / gil_seconds)))
     processes = min(cores, int(len(rest) * seconds / _PROCESS_SECONDS))
     size = max(1, int(_BATCH_SECONDS / seconds))
     batches = [rest[start : start + size] for start in range(0, len(rest), size)]

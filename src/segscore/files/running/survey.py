@@ -82,13 +82,14 @@ def explained_by(
             "if the greys of its palette only display its indices", {f"{error.side}_palette": "index"}
         )
         found = InputError(found.cause, [*found.remedies, by_index])
-    return errors.about(error.side, getattr(error.task.pair, error.side), found)
+    return errors.about(error.side, error.task.pair.path(error.side), found)
 
 
 def _pairs(options: FileOptions, window: DecodedWindow, error: StrayError) -> Counter[tuple[Any, Any]]:
     """How often each pair of values occurs, at pixels from all over the window, and at its strays."""
     truth, pred, kept = window.truth, window.pred, window.kept
-    shape, faulty = truth.values.shape, window.truth if error.side == "truth" else window.pred
+    shape = truth.values.shape
+    faulty = truth if error.side == "truth" else pred
     strays = np.flatnonzero(np.isin(faulty.values, error.values))
     at_strays = np.unravel_index(strays[:: len(strays) // _STRAY_PIXELS + 1], faulty.values.shape)
     spread = np.unravel_index(surveyed_pixels(truth.values.size), shape)

@@ -35,7 +35,8 @@ def class_maps(options: FileOptions, pair: Pair) -> Iterator[ClassMaps]:
     for window, sample in samples_in(options, pair):
         start = (0,) * len(window.shape)
         if part := window.window:
-            page += part.top == part.left == 0
+            if part.top == part.left == 0:
+                page += 1
             start = (page, part.top, part.left)[-len(start) :]
         lifted = (None,) * (len(start) - len(sample.shape))
         (truth, pred), fates = sample.maps, painted_fates(options.measures, options.labels, sample)
@@ -48,9 +49,8 @@ def samples_in(options: FileOptions, pair: Pair) -> Iterator[tuple[AlignedWindow
     with WindowReader(options) as reader:
         for window in reader.read(Task(0, pair)):
             decoded = decoder.decode(pair, window)
-            table, (device, views, reading) = CountTable(decoded.lookup), decoded.as_update()
+            table = CountTable(decoded.lookup)
+            device, views, reading = decoded.as_update()
             plan, rows, _ = table.count(device, views, reading)
-            yield (
-                window,
-                samples_of(table, plan, views, rows, checked_spacings(None, (), 1), decoded.instances)[0],
-            )
+            samples = samples_of(table, plan, views, rows, checked_spacings(None, (), 1), decoded.instances)
+            yield window, samples[0]

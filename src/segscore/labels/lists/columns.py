@@ -23,7 +23,7 @@ class Columns(NamedTuple):
 
     name: int
     id: int | None
-    color: Sequence[int]  # None, one, or those of red, green and blue.
+    color: Sequence[int]  # No place, one, or those of red, green and blue.
 
 
 def is_heading(cell: str) -> bool:
@@ -94,12 +94,12 @@ def _check_unknown_headings(header: Sequence[str], columns: Sequence[Sequence[st
 
 
 def _by_cells(words: list[int], numbers: list[int], colors: list[int]) -> Columns:
-    """The names part the numbers. On either side of them, one is an id, and three are a colour."""
+    """The names part the numbers. Before or after them, one is an id, and three are a colour."""
     if len(words) == 1:
-        sides = [p for p in numbers if p < words[0]], [p for p in numbers if p > words[0]]
-        ids = [side[0] for side in sides if len(side) == 1]
-        color = [side for side in sides if len(side) == 3] + [[place] for place in colors]
-        if all(len(side) in (0, 1, 3) for side in sides) and max(len(ids), len(color)) == 1:
+        ends = [p for p in numbers if p < words[0]], [p for p in numbers if p > words[0]]
+        ids = [end[0] for end in ends if len(end) == 1]
+        color = [end for end in ends if len(end) == 3] + [[place] for place in colors]
+        if all(len(end) in (0, 1, 3) for end in ends) and max(len(ids), len(color)) == 1:
             return Columns(words[0], ids[0] if ids else None, color[0] if color else [])
     raise ValueError("it is not clear what its columns hold; head them 'name', and 'id', 'color' or 'r,g,b'")
 

@@ -67,16 +67,14 @@ def page_html(page: Page) -> str:
             "and merged if one holds most of it and of another."
         )
         body = "".join(scrolling(text_table(rows)) for rows in tables)
-        sections.append(section("objects", "Objects", note * ("objects" in page.summary), body))
+        sections.append(section("objects", "Objects", note if "objects" in page.summary else "", body))
     if page.subsets:
         sections.append(
             section("subsets", "Subsets", "", f'<div class="scroll">{text_table(page.subsets)}</div>')
         )
     if page.samples:
-        worst, cases = (
-            worst_section(page.galleries, page.labels, page.origin.readers),
-            _cases(page, page.samples),
-        )
+        worst = worst_section(page.galleries, page.labels, page.origin.readers)
+        cases = _cases(page, page.samples)
         sections += [cases, worst] if page.origin.has_volumes else [worst, cases]
     return document(page.origin, [*sections, _heatmap(page) if page.counts.size else ""])
 
@@ -113,12 +111,9 @@ def _headlines(page: Page) -> str:
         for name, title in page.shown.sample_columns.items() if page.origin.has_volumes else ():
             for prefix, scores in (("", samples), ("group ", samples.get("groups"))):
                 if scores:
-                    card = (
-                        f"{prefix}mean per-case {title}",
-                        scores[f"mean_sample_{name}"],
-                        samples["units"][f"sample_{name}"],
-                    )
-                    cards[f"{prefix.replace(' ', '_')}mean_sample_{name}"] = card
+                    key = f"{prefix.replace(' ', '_')}mean_sample_{name}"
+                    mean, unit = scores[f"mean_sample_{name}"], samples["units"][f"sample_{name}"]
+                    cards[key] = f"{prefix}mean per-case {title}", mean, unit
         notes.append(sample_conventions(samples))
     notes.append(
         "ranges are 95% confidence intervals, which take the samples to be independent"
@@ -142,9 +137,8 @@ def _classes(page: Page) -> str:
     if groups := page.summary.get("groups"):
         names = list(map(escape, groups["names"]))
         body += _score_table("group", names, groups, page.shown, page.intervals.get(f"group_{first}"))
-    note = f"{POOLED}. Click a heading to sort" + (
-        ", or a class for its worst samples." if page.samples else "."
-    )
+    more = ", or a class for its worst samples" if page.samples else ""
+    note = f"{POOLED}. Click a heading to sort{more}."
     absent = "".join(f'<p class="note">{escape(line)}</p>' for line in absent_classes(page.summary))
     return section("classes", "Classes", note, scrolling(body) + absent)
 

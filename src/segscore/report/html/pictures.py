@@ -36,8 +36,7 @@ class Canvas(NamedTuple):
     # Bytes of the same shape, perhaps with a last axis of R, G and B; or a remark on why there are none.
     photograph: NDArray[np.uint8] | None = None
     remark: str = ""
-    # If objects were matched: the place of each one's fate in `colors.FATES`, plus that many times its
-    # number.
+    # If objects were matched: each one's number times `len(colors.FATES)`, plus the place of its fate there.
     fates: NDArray[Any] | None = None
 
     def part(self, index: tuple[int | slice, ...]) -> Canvas:
@@ -51,14 +50,14 @@ class Canvas(NamedTuple):
 class Painter:
     """Draws one sample.
 
-    `none` is the number of classes. A `background` class hardly covers the photograph.
+    `no_class` is the number of classes. A `background` class hardly covers the photograph.
     """
 
-    def __init__(self, canvas: Canvas, none: int, background: int | None) -> None:
-        self.canvas, self._none = canvas, none
-        self._through = np.where(np.arange(none + 1) == background, 0.9, _THROUGH_A_CLASS)
+    def __init__(self, canvas: Canvas, no_class: int, background: int | None) -> None:
+        self.canvas, self._no_class = canvas, no_class
+        self._through = np.where(np.arange(no_class + 1) == background, 0.9, _THROUGH_A_CLASS)
         if canvas.truth.ndim == 3:
-            self._errors = _places((canvas.truth != canvas.pred) & (canvas.truth != none))
+            self._errors = _places((canvas.truth != canvas.pred) & (canvas.truth != no_class))
             self._confused = canvas.truth[self._errors], canvas.pred[self._errors]
 
     def views(self, classes: Sequence[int]) -> Iterator[tuple[str, Canvas]]:
@@ -76,41 +75,39 @@ class Painter:
 
     def around(self, view: Canvas, classes: Sequence[int]) -> Canvas:
         """The part of an image that holds the classes in either input, with a margin."""
-        inside, index = (
-            (np.isin(view.truth, classes) | np.isin(view.pred, classes)) & (view.truth != self._none),
-            [],
-        )
+        inside = (np.isin(view.truth, classes) | np.isin(view.pred, classes)) & (view.truth != self._no_class)
+        index = []
         for axis, length in enumerate(inside.shape):
             first, last = np.flatnonzero(inside.any(axis=1 - axis))[[0, -1]] if inside.any() else (0, length)
             margin = max(length // 8, (length // 3 - (last - first)) // 2)
             index.append(slice(max(first - margin, 0), last + 1 + margin))
         return view.part(tuple(index))
 
-    def of_classes(self, view: Canvas, codes: NDArray[Any], palette: NDArray[np.uint8], side: int) -> str:
-        """One input of an image as a data URL, at most `side` pixels long."""
-        return _data_url(view, codes, palette, self._through, side)
+    def of_classes(self, view: Canvas, codes: NDArray[Any], palette: NDArray[np.uint8], longest: int) -> str:
+        """One input of an image as a data URL, at most `longest` pixels long."""
+        return _data_url(view, codes, palette, self._through, longest)
 
-    def of_photograph(self, view: Canvas, side: int) -> str:
+    def of_photograph(self, view: Canvas, longest: int) -> str:
         """The photograph of an image by itself."""
         assert view.photograph is not None
-        return _encoded(Image.fromarray(view.photograph[_resampled(view, side)]))
+        return _encoded(Image.fromarray(view.photograph[_resampled(view, longest)]))
 
-    def of_errors(self, view: Canvas, classes: Sequence[int], side: int) -> str:
+    def of_errors(self, view: Canvas, classes: Sequence[int], longest: int) -> str:
         """The hits, misses and false positives of some classes in an image, and any other errors."""
         true, predicted = np.isin(view.truth, classes), np.isin(view.pred, classes)
         verdicts = np.select(
-            [view.truth == self._none, true & predicted, true, predicted, view.truth != view.pred],
+            [view.truth == self._no_class, true & predicted, true, predicted, view.truth != view.pred],
             [_NOT_SCORED, _HIT, _MISS, _FALSE_POSITIVE, _OTHER_ERROR],
             _RIGHT,
         )
-        return _data_url(view, verdicts, np.array(_VERDICTS, np.uint8), np.array(_THROUGH_A_VERDICT), side)
+        return _data_url(view, verdicts, np.array(_VERDICTS, np.uint8), np.array(_THROUGH_A_VERDICT), longest)
 
-    def of_objects(self, view: Canvas, side: int) -> str:
+    def of_objects(self, view: Canvas, longest: int) -> str:
         """Each object in the colour of its fate, with a line between those that touch."""
         assert view.fates is not None
-        taken, edge = _resampled(view, side), len(colors.FATES)
+        taken, edge = _resampled(view, longest), len(colors.FATES)
         marks = view.fates[taken]
-        codes = np.where(view.truth[taken] == self._none, edge, marks % edge)
+        codes = np.where(view.truth[taken] == self._no_class, edge, marks % edge)
         for first, second, own in (
             (marks[1:], marks[:-1], codes[1:]),
             (marks[:, 1:], marks[:, :-1], codes[:, 1:]),
@@ -122,8 +119,8 @@ class Painter:
 
 def palette_of(views: Sequence[Canvas], wanted: Sequence[Color]) -> tuple[NDArray[np.uint8], list[int]]:
     """A colour for each class and for none; and the classes in the views, whose colours differ, by size."""
-    sides = (side.ravel() for view in views for side in (view.truth, view.pred))
-    pixels = sum(np.bincount(side, minlength=len(wanted) + 1) for side in sides)
+    maps = (each.ravel() for view in views for each in (view.truth, view.pred))
+    pixels = sum(np.bincount(each, minlength=len(wanted) + 1) for each in maps)
     present = [k for k in np.argsort(-np.asarray(pixels), kind="stable").tolist() if k < len(wanted)]
     present = present[: np.count_nonzero(np.asarray(pixels)[:-1])]
     palette = np.array([*wanted, colors.NO_CLASS], np.uint8)
@@ -161,9 +158,9 @@ def _densest(points: NDArray[Any]) -> list[int]:
 
 
 def _data_url(
-    view: Canvas, codes: NDArray[Any], palette: NDArray[np.uint8], through: NDArray[Any], side: int
+    view: Canvas, codes: NDArray[Any], palette: NDArray[np.uint8], through: NDArray[Any], longest: int
 ) -> str:
-    taken = _resampled(view, side)
+    taken = _resampled(view, longest)
     return _colored(view, taken, codes[taken], palette, through)
 
 
@@ -172,7 +169,7 @@ def _colored(
 ) -> str:
     """The codes of the `taken` pixels in their colours, over any photograph.
 
-    That is grey, so that its colours pass for none of them.
+    The photograph is turned grey, so that its own colours pass for no code's.
     """
     if view.photograph is not None:
         share = through.astype(np.float32)[codes][..., None]
@@ -186,16 +183,12 @@ def _colored(
     return _encoded(image)
 
 
-def _resampled(view: Canvas, side: int) -> tuple[NDArray[Any], ...]:
-    """The index that gives an image square pixels, and at most `side` of them each way."""
+def _resampled(view: Canvas, longest: int) -> tuple[NDArray[Any], ...]:
+    """The index that gives an image square pixels, and at most `longest` of them each way."""
     lengths = np.multiply(view.truth.shape, view.sizes)
-    shape = np.ceil(lengths / max(min(view.sizes), lengths.max() / side) - 1e-6).astype(int)
-    return np.ix_(
-        *(
-            (2 * np.arange(new) + 1) * old // (2 * new)
-            for old, new in zip(view.truth.shape, shape, strict=True)
-        )
-    )
+    shape = np.ceil(lengths / max(min(view.sizes), lengths.max() / longest) - 1e-6).astype(int)
+    axes = zip(view.truth.shape, shape, strict=True)
+    return np.ix_(*((2 * np.arange(new) + 1) * old // (2 * new) for old, new in axes))
 
 
 def _encoded(image: Image.Image) -> str:

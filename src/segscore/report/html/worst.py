@@ -49,7 +49,7 @@ def worst_section(
             f"<span>{escape(each.score)}</span>{figures.get((k, rank), '')}</article>"
             for rank, each in enumerate(gallery.samples)
         )
-        note = gallery.note + " It has no errors." * (not gallery.samples)
+        note = gallery.note if gallery.samples else f"{gallery.note} It has no errors."
         legend = _error_legend(gallery.name) if k and (k, 0) in figures else ""
         kind = 'class="gallery of-one" hidden' if k else 'class="gallery"'
         parts.append(f'<div {kind}><p class="note">{escape(note)}</p>{"".join(articles)}{legend}</div>')
@@ -64,8 +64,9 @@ def _figures(
 ) -> dict[tuple[int, int], str]:
     """The pictures by gallery and rank. Each sample is read once, and the budget goes to the worst first."""
     places = [(k, rank) for k, gallery in enumerate(galleries) for rank in range(len(gallery.samples))]
+    places.sort(key=lambda place: (place[0] > 0, place[1]))  # The gallery of all classes comes first.
     by_sample: dict[object, list[tuple[int, int]]] = {}
-    for k, rank in (places := sorted(places, key=lambda place: (place[0] > 0, place[1]))):
+    for k, rank in places:
         by_sample.setdefault(galleries[k].samples[rank].sample, []).append((k, rank))
     drawn = {}
     for sample, own in by_sample.items():
@@ -94,17 +95,20 @@ def _figures(
 def _of_all_classes(painter: Painter, worst: Worst, labels: Labels) -> str:
     views: dict[str, Canvas] = dict(painter.views(worst.classes))
     palette, present = palette_of(list(views.values()), colors.class_colors(labels))
-    side, figures = _LARGE if len(views) == 1 else _SLICE, []
+    longest = _LARGE if len(views) == 1 else _SLICE
+    figures = []
     for place, view in views.items():
         if view.photograph is not None and len(views) == 1:
-            figures.append(_figure("image", place, painter.of_photograph(view, side)))
+            figures.append(_figure("image", place, painter.of_photograph(view, longest)))
         figures += [
-            _figure("truth", place, painter.of_classes(view, view.truth, palette, side)),
-            _figure("prediction", place, painter.of_classes(view, view.pred, palette, side)),
-            _figure("errors", place, painter.of_errors(view, worst.classes, side), f"errors of {worst.name}"),
+            _figure("truth", place, painter.of_classes(view, view.truth, palette, longest)),
+            _figure("prediction", place, painter.of_classes(view, view.pred, palette, longest)),
+            _figure(
+                "errors", place, painter.of_errors(view, worst.classes, longest), f"errors of {worst.name}"
+            ),
         ]
         if view.fates is not None:
-            figures.append(_figure("objects", place, painter.of_objects(view, side)))
+            figures.append(_figure("objects", place, painter.of_objects(view, longest)))
     keys = [swatch(tuple(palette[k].tolist()), labels.names[k]) for k in sorted(present[:_LEGEND_CLASSES])]
     legend = " ".join([*keys, swatch(colors.NO_CLASS, MISSED), escape(painter.canvas.remark)])
     kind = "figures" if len(views) == 1 else "figures slices"

@@ -107,7 +107,7 @@ def take_census(options: FileOptions, pairs: Sequence[Pair], threads: int | None
     with progress_bar("reading") as progress:
         # Each side is counted apart, which takes twice the Python that a pair does.
         parts = count_locally(
-            options, tasks, threads or get_num_threads(), progress, partial(_read, spread), gil=2
+            options, tasks, threads or get_num_threads(), progress, partial(_read, spread), gil_factor=2
         )
     total = Census({side: SideCensus() for side in SIDES}, [], set())
     with _NotingReader(options, total) as reader:  # The task of a window does not read the headers.
