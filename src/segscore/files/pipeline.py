@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,8 @@ class Pipeline:
     """
 
     def __init__(self, keywords: Mapping[str, Any], choose_means: ChooseMeans | None = None) -> None:
+        # Several steps read each keyword, and the first would use an iterator up.
+        keywords = {key: list(each) if isinstance(each, Iterator) else each for key, each in keywords.items()}
         self._keywords, self._panoptic = keywords, read_set(keywords)
         self._run: ChannelRun | None = None
         if (kind := kind_of(keywords)) != "matrix":
@@ -144,7 +146,7 @@ def _kept(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A keyword's value for JSON. A `Labels` is saved with the counts anyway, and an iterator is spent."""
+    """A keyword's value for JSON. A `Labels` is saved with the counts anyway."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}

@@ -145,3 +145,13 @@ def test_mistakes(sides, last, options, message):
     save(plain(sides["pred"], SCORES, ".npy") / "d.npy", last)
     with pytest.raises(ValueError, match=message):
         evaluate(**sides, **{"binary": True, "scores": "auroc", **options})
+
+
+def test_keywords_may_be_iterators(tmp_path):
+    truth = np.array([[0, 1, 2, 2], [0, 1, 1, 2]], np.uint8)
+    scores = np.random.default_rng(0).random((3, 2, 4), np.float32)
+    files = {"truth": save(tmp_path / "t.npy", truth), "pred": save(tmp_path / "p.npy", scores)}
+    counts = evaluate(**files, classes=iter("abc"), scores=iter(["auroc"]), ignore=iter([0]))
+    expected = [by_sklearn(truth[truth > 0] == k, scores[k][truth > 0])[0] for k in (1, 2)]
+    assert counts.labels.ignore == (0,)
+    assert counts.scores().auroc[1:] == pytest.approx(expected)

@@ -64,6 +64,11 @@ def test_occ3d_names_a_sample_by_its_folder(paired, pred, pattern):
     assert found == {"x": f"gts/s1/x/labels.npz {pred}"}
 
 
+def test_a_folder_may_have_the_name_that_occ3d_gives_its_files(paired):
+    found = paired("gts/s1/labels/labels.npz", "labels.npz", preset="occ3d")
+    assert found == {"labels": "gts/s1/labels/labels.npz labels.npz"}
+
+
 def test_one_mosaic_serves_each_tile_even_if_it_lies_among_them(sides):
     mosaic = sides["truth"] / "all.tif"
     given = {"truth": sides["truth"], "pred": mosaic, "classes": 2}

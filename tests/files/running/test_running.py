@@ -5,13 +5,14 @@ import sys
 import threading
 import tracemalloc
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
 
 import segscore
 from segscore.files.formats.tiff import rasters
-from segscore.files.running import local
+from segscore.files.running import local, run
 from segscore.files.running.counting import count_tasks
 from segscore.files.running.processes import WorkerProcess, in_processes
 from segscore.files.synthetic import scene
@@ -101,12 +102,15 @@ def test_the_windows_of_one_raster_are_shared_among_threads(tmp_path, monkeypatc
     monkeypatch.setattr(rasters, "_WINDOW_BYTES", 256)
     path = save(tmp_path / "a.tif", np.ones((32, 16), np.uint8), blockysize=16)
     both_have_one = threading.Barrier(2, timeout=20)
+    threads = set()
 
-    def together(rules, tasks):
-        return count_tasks(rules, (task for task in tasks if both_have_one.wait() >= 0))
+    def together(options, tasks):
+        threads.add(threading.get_ident())
+        return count_tasks(options, (task for task in tasks if both_have_one.wait() >= 0))
 
-    monkeypatch.setattr(local, "count_tasks", together)
+    monkeypatch.setattr(run, "count_locally", partial(local.count_locally, count=together))
     assert segscore.evaluate(truth=path, pred=path, classes=2, threads=2).matrix[1, 1] == 512
+    assert len(threads) == 2
 
 
 def test_memory_does_not_grow_with_the_files(sides):
