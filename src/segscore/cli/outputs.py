@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from segscore.backends.form import Form
-from segscore.labels.scheme import Absent, Labels, check_absent, without_background
+from segscore.labels.scheme import Absent, Labels, check_absent, is_background_name, without_background
 from segscore.loading import accumulator_of
 from segscore.report.text import printable
 from segscore.scoring.availability import refuse_for_bins
@@ -28,8 +28,7 @@ from segscore.storage.accumulator import Accumulator, state_of
 from segscore.support.atomic_write import check_writable, real_path, replacing
 from segscore.support.errors import ALL_CLASSES, COMMAND, abridge
 
-# The exit status of a run whose scores fail a check. Errors have 1, and command lines that cannot be parsed
-# 2.
+# The exit status of a run whose scores fail a check. An error has 1, and a malformed command line 2.
 CHECK_FAILED = 3
 
 
@@ -116,7 +115,7 @@ class Outputs:
     def needed_scores(self) -> list[str]:
         """The scores that are shown or required."""
         required = [each.name.name for each in self.requirements()]
-        return [*self.score_names(), *required, *["iiou"] * bool(self.cityscapes_json)]
+        return [*self.score_names(), *required, *(["iiou"] if self.cityscapes_json else [])]
 
     def refuse_indices(self, labels: Labels) -> None:
         """Raise if a requirement gives a class by a number, for a run that numbers its classes anew."""
@@ -130,7 +129,7 @@ class Outputs:
     def for_masks(self, labels: Labels) -> Outputs:
         """The same for counts that have a mask for each class, and so need not have a background."""
         first = labels.names[0]
-        if not self.no_background or first.lower() in ("background", "0"):
+        if not self.no_background or is_background_name(first):
             return self
         if len(labels) == 1:
             return replace(self, no_background=False)
@@ -203,10 +202,8 @@ class Outputs:
         states = [state_of(each).with_defaults(*self.conventions(each.labels), self.title) for each in counts]
         state, by_form = states[0], {each.form: each for each in states}
         binned = [each for each in states if each.form.bins]
-        beside, asked = (
-            BinnedOutputs(binned) if binned else None,
-            by_kind(self.score_names()).get("matrix", []),
-        )
+        beside = BinnedOutputs(binned) if binned else None
+        asked = by_kind(self.score_names()).get("matrix", [])
         outputs = beside if beside and state.form.bins else RunOutputs(state, asked, COMMAND, self.by, beside)
         checked = [
             found
@@ -232,7 +229,7 @@ class Outputs:
         else:
             met = "\n".join(_verdict(each) for each in checked if each["met"])
             show(*outputs.text(), *([met] if met else []))
-        if hint := isinstance(outputs, RunOutputs) and outputs.summary["hint"]:
+        if isinstance(outputs, RunOutputs) and (hint := outputs.summary["hint"]):
             tell(f"Note: {hint}")
         if failures := [each for each in checked if not each["met"]]:
             tell("\n".join(map(_verdict, failures)))

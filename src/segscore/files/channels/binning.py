@@ -62,15 +62,14 @@ class Binner:
         if (unit := _unit(stored)) and unit not in self._units and stored.any():
             self._units[unit] = pair.pred
         if self._needs_probabilities and ((some := _some(scores)) < 0).any(where=np.isfinite(some)):
-            raise errors.about("pred", pair.pred, _LOGITS)
+            raise errors.about("pred", pair.pred, _logits())
         try:
             if self._channels.form.kind == "curves":
                 self._rank(self._channels.layer_of(pair.channel), window, scores)
             else:
                 self._calibrate(pair.channel, window, scores)
         except InputError:
-            found = np.isnan(scores).any()
-            error = errors.not_a_number() if found else _NO_PROBABILITIES
+            error = errors.not_a_number() if np.isnan(scores).any() else _no_probabilities()
             raise errors.about("pred", pair.pred, error) from None
 
     def result(self) -> Bins:
@@ -91,31 +90,34 @@ class Binner:
         """The top probability needs all channels, which come in order."""
         channels, truth = self._channels, window.truth.values
         if scores.dtype.kind != "f":
-            raise _NO_PROBABILITIES
+            raise _no_probabilities()
         labels, key = window.lookup.labels, (0, window.lookup)
         if not channels.is_of_the_foreground:
             classes = len(channels.labels)
             if channel == 0:
                 self._truth = np.full(truth.shape, classes, np.min_scalar_type(classes))
                 self._probabilities = np.empty((classes, *truth.shape), scores.dtype)
-            self._truth[truth == 1], self._probabilities[channel] = channel, scores
+            self._truth[truth == 1] = channel
+            self._probabilities[channel] = scores
             if channel < classes - 1:
                 return
             truth, scores = self._truth, self._probabilities
-            labels, key = Labels(classes, classes), (0, None)  # type: ignore[assignment]
+            labels, key = Labels(classes, ignore=classes), (0, None)  # type: ignore[assignment]
         if key not in self._tables:
             self._tables[key] = CountTable(lookup_of(labels, form=channels.form))
         _add(self._tables[key], truth, scores, window.kept, UpdateOptions(logits=True, probabilities=True))
 
 
-# Adding one number to all logits of a pixel changes no probability, but would change every curve.
-_LOGITS = InputError(
-    "holds logits of classes that exclude each other, and one class's logit alone does not rank the pixels",
-    [Remedy("save their softmax"), Remedy("to rank them as they are", {"pred_ids": "index"})],
-)
-_NO_PROBABILITIES = InputError(
-    "does not hold probabilities, which are floats from 0 to 1, and ece needs those"
-)
+def _logits() -> InputError:
+    """Adding one number to all logits of a pixel changes no probability, but would change every curve."""
+    return InputError(
+        "holds logits of classes that exclude each other, and one class's alone does not rank the pixels",
+        [Remedy("save their softmax"), Remedy("to rank them as they are", {"pred_ids": "index"})],
+    )
+
+
+def _no_probabilities() -> InputError:
+    return InputError("does not hold probabilities, which are floats from 0 to 1, and ece needs those")
 
 
 def _add(table: CountTable, truth: Any, scores: Any, kept: Any, options: UpdateOptions) -> None:
