@@ -1,8 +1,7 @@
 """Exact, fast scores for semantic segmentation.
 
 Count arrays with `ConfusionMatrix`, `MultiLabel`, `Curves` or `Calibration`, and files with `evaluate`.
- `segscore.compat` has drop-ins for
-other tools, and `segscore.integrations` has adapters for training loops.
+`segscore.compat` has drop-ins for other tools, and `segscore.integrations` has adapters for training loops.
 """
 
 import numpy  # noqa: F401 - first, since NumPy takes 12 ms longer to load from deep in a chain of imports

@@ -94,9 +94,8 @@ class Calibration(Accumulator):
         0.0
         """
         if (logits is None) == (probabilities is None):
-            raise ValueError(
-                f"pass either logits= or probabilities=; got {'neither' if logits is None else 'both'}"
-            )
+            given = "neither" if logits is None else "both"
+            raise ValueError(f"pass either logits= or probabilities=; got {given}")
         options = UpdateOptions(logits=True, axis=operator.index(axis), probabilities=logits is None)
         update(self._state, truth, probabilities if logits is None else logits, weights, options)
 
@@ -122,6 +121,5 @@ class Calibration(Accumulator):
         return calibration_of(self._state)
 
     def __repr__(self) -> str:
-        return (
-            f"<Calibration: {len(self.labels)} classes, {self._state.form.bins} bins, backend={self.backend}>"
-        )
+        bins = self._state.form.bins
+        return f"<Calibration: {len(self.labels)} classes, {bins} bins, backend={self.backend}>"

@@ -187,9 +187,8 @@ class ClassAccumulator(Accumulator):
         summed.require_decided(self._state.provenance.undecided)
         samples = self._state.scored_samples(on_host=True)
         summed.require_measured(samples)
-        [(low, high)] = intervals(
-            samples, [summed], Resampler(samples.ids, clusters, level, resamples, seed, method)
-        )
+        resampler = Resampler(samples.ids, clusters, level, resamples, seed, method)
+        [(low, high)] = intervals(samples, [summed], resampler)
         return (float(low), float(high)) if summed.is_headline else (low, high)
 
     def report(
@@ -256,7 +255,9 @@ class ClassAccumulator(Accumulator):
             raise ValueError(
                 f"spacing= is for measures, and there are none; pass measures= to {type(self).__name__}"
             )
-        return sample_ids(ids) if ids is not None else nameless_ids(truth) if has_measures else None
+        if ids is not None:
+            return sample_ids(ids)
+        return nameless_ids(truth) if has_measures else None
 
     def _warn_of_ignored_foreground(self) -> None:
         """The warning points at whoever called the caller. Files were judged as they were read."""

@@ -168,19 +168,14 @@ class ConfusionMatrix(ClassAccumulator):
                 samples=None if names is None else len(names),
             )
         instances = None
+        has_objects = not is_bare and any(each._USES_IDS for each in state.measures)
         if truth_instances is not None or pred_instances is not None:
-            if not any(each._USES_IDS for each in state.measures):
+            if not has_objects:
                 raise ValueError("the ids of objects are for a measure such as Objects(), and there is none")
-            is_raw = (
-                state.labels.pred_ids == "raw" and resize is None and InstanceIoU in map(type, state.measures)
-            )
-            instances = Instances(truth_instances, pred_instances, pred if is_raw else None)
-        if (
-            ids is None
-            and not is_bare
-            and not one_hot_truth
-            and any(each._USES_IDS for each in state.measures)
-        ):
+            is_raw = state.labels.pred_ids == "raw" and resize is None
+            keeps_raw = is_raw and InstanceIoU in map(type, state.measures)
+            instances = Instances(truth_instances, pred_instances, pred if keeps_raw else None)
+        if has_objects and ids is None and not one_hot_truth:
             refuse_a_bare_image(truth, instances)
         update(state, truth, pred if logits is None else logits, weights, options, names, spacing, instances)
 

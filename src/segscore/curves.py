@@ -120,7 +120,5 @@ class Curves(Accumulator):
         return curves_of(self._state, mean_over, in_a_loop=not self._state.provenance.coverage)
 
     def __repr__(self) -> str:
-        return (
-            f"<Curves: {len(self.labels)} {'classes' if len(self.labels) > 1 else 'class'}, "
-            f"backend={self.backend}>"
-        )
+        noun = "classes" if len(self.labels) > 1 else "class"
+        return f"<Curves: {len(self.labels)} {noun}, backend={self.backend}>"

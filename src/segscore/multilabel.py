@@ -130,14 +130,11 @@ class MultiLabel(ClassAccumulator):
         [[[0, 1], [0, 1]], [[0, 0], [1, 1]]]
         """
         if (pred is None) == (logits is None):
-            raise ValueError(
-                f"pass either pred= (masks) or logits= (scores); got {'neither' if pred is None else 'both'}"
-            )
+            given = "neither" if pred is None else "both"
+            raise ValueError(f"pass either pred= (masks) or logits= (scores); got {given}")
         if logits is not None and threshold is None:
-            ways = (
-                Remedy(f"for {kind}", {"threshold": cut})
-                for kind, cut in (("logits", 0), ("probabilities", 0.5))
-            )
+            usual = {"logits": 0, "probabilities": 0.5}
+            ways = [Remedy(f"for {kind}", {"threshold": cut}) for kind, cut in usual.items()]
             raise InputError("scores need a threshold", ways)
         names, cuts = self._sample_ids(ids, truth, spacing), self._thresholds(threshold)
         options = UpdateOptions(
@@ -152,14 +149,15 @@ class MultiLabel(ClassAccumulator):
         update(self._state, truth, pred if logits is None else logits, weights, options, names, spacing)
 
     def _thresholds(self, given: Any) -> tuple[float, ...]:
-        """None, one, or one for each channel."""
-        if given is None or not (isinstance(given, Mapping) or np.ndim(given)):
-            return () if given is None else (float(given),)
-        cuts = (
-            per_channel(self.labels, given, math.nan)
-            if isinstance(given, Mapping)
-            else list(map(float, given))
-        )
+        """The user's `threshold=` as no number, one for all channels, or one for each."""
+        if given is None:
+            return ()
+        if isinstance(given, Mapping):
+            cuts = per_channel(self.labels, given, math.nan)
+        elif np.ndim(given):
+            cuts = list(map(float, given))
+        else:
+            return (float(given),)
         if len(cuts) != len(self.labels) or any(map(math.isnan, cuts)):
             raise ValueError(f"give one threshold, or a number for each of the {len(self.labels)} channels")
         return tuple(map(float, cuts))

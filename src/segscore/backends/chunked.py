@@ -15,7 +15,7 @@ from segscore.backends.inputs.layers import line_up
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.shapes import Axes, resized_rank
-from segscore.backends.inputs.views import as_numpy, from_bfloat16, lazy_array, view
+from segscore.backends.inputs.views import lazy_array, numpy_values, view
 from segscore.backends.zarr_stores import guard_stores
 from segscore.support.arrays import AnyArray
 
@@ -43,10 +43,8 @@ class Chunks:
         options.check(lookup.classes)
         # With axis numbers in the place of strides, aligning tells which axis of each input is which.
         layouts = [("", each.shape, tuple(range(1, each.ndim + 1))) for each in arrays]
-        aligned = line_up(layouts[0], layouts[1], layouts[2] if len(arrays) > 2 else None, options, lookup)[
-            :3
-        ]
-        axes = [each for each in aligned if each is not None]
+        lined = line_up(layouts[0], layouts[1], layouts[2] if len(arrays) > 2 else None, options, lookup)
+        axes = [each for each in (lined.truth, lined.pred, lined.weights) if each is not None]
         leader = next(k for k, each in enumerate(inputs) if lazy_array(each) is not None)
         self.shape = axes[0].shape
         self._grid = [
@@ -67,9 +65,8 @@ class Chunks:
     ) -> Result:
         """Merge `count(first sample, options, ids, *inputs)` of all chunks.
 
-        Both functions run on the workers.
-
-        With `instances`, chunks must hold whole samples. `ids` is then their share of its arrays.
+        Both functions run on the workers. With `instances`, chunks must hold whole samples, and `ids` is then
+        their share of its arrays.
         """
         import dask.array as da
         from dask import delayed
@@ -111,10 +108,7 @@ def _as_dask(name: str, given: Any, da: Any) -> Any:
     if array is None:
         if (host := view(name, given)).device != "cpu":
             raise ValueError(f"{name} is on {host.device}, but chunked inputs are counted on the CPU")
-        values = as_numpy(host)
-        if host.layout[0] == "bfloat16":
-            values = from_bfloat16(values)
-        return da.from_array(values, chunks=-1, name=False)
+        return da.from_array(numpy_values(host), chunks=-1, name=False)
     if not isinstance(array, da.Array):
         array = da.from_zarr(array)
     if np.isnan(array.size):

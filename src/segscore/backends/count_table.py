@@ -145,12 +145,9 @@ class CountTable:
                     if other.backend == "cpu":
                         check_total(mine.whole_total() + theirs.whole_total())
                 for fractional, (array, _) in list(theirs.arrays.items()):
-                    target, amounts, size = (
-                        mine.array(fractional)[0],
-                        mine.engine.adopt(array),
-                        self.lookup.layer_cells,
-                    )
+                    target, amounts = mine.array(fractional)[0], mine.engine.adopt(array)
                     if layer is not None:
+                        size = self.lookup.layer_cells
                         target, amounts = target[layer * size : (layer + 1) * size], amounts[:size]
                     steps.append(increase(target, amounts))
                 commit([*steps, assign(self, "_cells", mine), *along])
@@ -274,7 +271,8 @@ class CountTable:
 
         Weighted counts cannot show that, so this is infinite if it may have been, and otherwise 0.
         """
-        whites, width = ignored_whites(self.lookup.labels) * (self.lookup.form == MATRIX), self.lookup.width
+        whites = ignored_whites(self.lookup.labels) if self.lookup.form == MATRIX else ()
+        width = self.lookup.width
         if whites and cells.engine.backend == "cpu":
             has_foreground = any(array[width : 2 * width].any() for array, _ in list(cells.arrays.values()))
             return 0 if has_foreground or not np.isin(as_numpy(truth), whites).any() else math.inf

@@ -29,12 +29,17 @@ class Form(NamedTuple):
     kind: Kind = "matrix"
     layers: int = 1
     bins: int = 0  # 0 unless it is binned.
-    # If the truth is a mask of 0 and 1 for each layer: each one's ignored values. Otherwise it holds classes.
+    # The ignored values of each layer's mask. It is empty if the truth holds classes; see `has_masks`.
     ignored: tuple[tuple[int, ...], ...] = ()
 
     def layer_shape(self, codes: int) -> tuple[int, int]:
         """The rows and columns of a layer. Binned rows are padded to whole segments of a private table."""
         return (round_up(self.bins + 1, 4), BIN_COLUMNS) if self.bins else (codes, codes)
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether the truth is a mask of 0 and 1 for each layer, and not one class per pixel."""
+        return bool(self.ignored)
 
     @property
     def is_layered(self) -> bool:
@@ -45,11 +50,11 @@ class Form(NamedTuple):
     def description(self) -> str:
         """What a message calls counts of this form."""
         name = {"matrix": "ConfusionMatrix", "channels": "MultiLabel"}.get(self.kind, self.kind.capitalize())
-        ignored = sorted({each for each in self.ignored if each})
-        details = [f"{self.bins} bins"] * (self.kind == "calibration") + [f"ignoring {ignored}"] * bool(
-            ignored
-        )
-        details += ["for masks"] * (self.kind == "curves" and bool(self.ignored))
+        details = [f"{self.bins} bins"] if self.kind == "calibration" else []
+        if ignored := sorted({each for each in self.ignored if each}):
+            details.append(f"ignoring {ignored}")
+        if self.kind == "curves" and self.has_masks:
+            details.append("for masks")
         return f"counts of {name}" + (f" ({', '.join(details)})" if details else "")
 
 

@@ -80,11 +80,9 @@ class Sample:
 
     def walked(self, ids: NDArray[Any] | None) -> NDArray[Any] | None:
         """An array of `shape` as a dense one in the order of memory, which mostly it is already."""
-        return (
-            None
-            if ids is None
-            else np.ascontiguousarray(np.flip(ids, self._flipped).transpose(self.order)).reshape(-1)
-        )
+        if ids is None:
+            return None
+        return np.ascontiguousarray(np.flip(ids, self._flipped).transpose(self.order)).reshape(-1)
 
     def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
         """The reverse of `walked`."""

@@ -7,7 +7,7 @@ A bin is an interval (low, high] of the number line, so `score > high` selects e
 |-------------------|-------------------------------------------------------------------------|
 | below 2^-24       | 128 per power of two, which is each bfloat16                            |
 | 2^-24 to 0.5      | 2,048 per power of two                                                  |
-| 0.5 to 1          | 1 less each edge above, since probabilities crowd near 1 as they do near 0 |
+| 0.5 to 1          | 1 minus each edge below 0.5, since probabilities crowd near 1 too       |
 | 1 to 2,048        | 2,048 per power of two                                                  |
 | 2,048 to 65,536   | each whole number                                                       |
 | above             | 128 per power of two                                                    |

@@ -88,9 +88,8 @@ class IoU(DropIn):
         labels = as_labels(num_classes, ignore_class)
         self.num_classes, self.ignore_class = num_classes, ignore_class
         self.target_class_ids = [labels.index(each) for each in target_class_ids]
-        self.name = (
-            name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__.replace("IoU", "Iou")).lower()
-        )
+        snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__.replace("IoU", "Iou")).lower()
+        self.name = name or snake_case
         self.dtype, self.axis = dtype or "float32", operator.index(axis)
         self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
         self._state = self._blank(labels)

@@ -15,10 +15,7 @@ MAX_LENGTH = 65_000
 
 @lru_cache(maxsize=16)
 def places_of_codes(regions: tuple[Region, ...], codes: int) -> list[NDArray[np.int64]]:
-    """Tables from a code to the place of its region, or to -1.
-
-    Regions that overlap are in different tables.
-    """
+    """Tables from a code to the place of its region, or to -1. Regions that overlap get different tables."""
     tables: list[NDArray[np.int64]] = []
     for place, region in enumerate(regions):
         classes = list(region.classes)

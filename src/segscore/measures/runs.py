@@ -88,13 +88,15 @@ def _by_class(slabs: list[tuple[NDArray[Any], NDArray[Any]]], codes: int) -> Run
 
 @cache
 def _lister(dtype: str) -> Callable[..., int]:
-    """The kernel that lists the runs of some rows, and returns their number.
+    """The kernel that lists the runs of some rows.
 
-    own[truth == ignored] = ignored
-    for row in range(first, first + rows):
-        for code, start, stop in the runs of own[row]:
-            if wanted[code]:
-                packed.append((*divmod(row, height), start, stop)), classes.append(code)
+        own[truth == ignored] = ignored
+        for row in range(first, first + rows):
+            for code, start, stop in the runs of own[row]:
+                if wanted[code]:
+                    packed.append((*divmod(row, height), start, stop)), classes.append(code)
+
+    It returns the number of runs.
     """
     index = getattr(np, dtype)
 

@@ -38,14 +38,8 @@ class Decoder:
         kernel = _decode_kernel(self._sources.key_dtype, self.dtype)
         self._run(kernel, self._job.truth, TRUTH, start, truth, self._sources.truth_keys.codes.ctypes.data)
         if stray_bin := self._job.stray_bin:  # Scores that are binned have no class, but may be strays.
-            self._run(
-                _decode_kernel("int32", None),
-                self._job.pred,
-                PRED,
-                start,
-                bins := np.empty(len(pred), np.int32),
-                0,
-            )
+            bins = np.empty(len(pred), np.int32)
+            self._run(_decode_kernel("int32", None), self._job.pred, PRED, start, bins, 0)
             pred[:] = np.where(bins == stray_bin, self._plan.lookup.stray, 0)
         else:
             self._run(kernel, self._job.pred, PRED, start, pred, self._sources.pred_keys.codes.ctypes.data)

@@ -74,9 +74,8 @@ class _StrayFinder:
 
     def _indices(self, start: int) -> NDArray[Any]:
         """Both sides' class indices (2, pixels) in the tile from `start` on."""
-        indices = np.empty(
-            (2, min(self._decoder.tile_pixels, self._plan.pixels - start)), self._decoder.dtype
-        )
+        pixels = min(self._decoder.tile_pixels, self._plan.pixels - start)
+        indices = np.empty((2, pixels), self._decoder.dtype)
         self._decoder.fill(start, indices[TRUTH], indices[PRED])
         return indices
 

@@ -21,11 +21,11 @@ def count_binned(
 ) -> None:
     """Add what a source of binned.py yields.
 
-    `wanted` is the true class of a hit, or -1 for each pixel's label.
+        for i in scored_pixels:
+            layer[bins[i], truth[i] == (labels[i] if wanted < 0 else wanted)] += 1
+            layer[bins[i], 2:] += first[i], second[i]
 
-    for i in scored_pixels:
-        layer[bins[i], truth[i] == (labels[i] if wanted < 0 else wanted)] += 1
-        layer[bins[i], 2:] += first[i], second[i]
+    `wanted` is the true class of a hit, or -1 for each pixel's label.
     """
     step, ignored_row = 4 * (job.tile_pixels + PADDING), job.classes * job.width
     bins, labels = at(source, np.int32), at(source + 3 * step, np.int32)

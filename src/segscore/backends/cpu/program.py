@@ -78,7 +78,7 @@ def _job(plan: Plan, sources: Sources) -> Job:
         layers=form.layers,
         layer_cells=lookup.layer_cells,
         stray_bin=form.bins,
-        positive=1 if form.ignored else -1,
+        positive=1 if form.has_masks else -1,
         channels=form.layers if form.kind == "channels" else 0,
         groups=len(lookup.labels.groups),
         samples=plan.samples or 1,
@@ -127,9 +127,8 @@ def _bin_layout(plan: Plan, sources: Sources) -> tuple[int, int, int]:
     pitch = 256 + 16 if sources.key_dtype == "uint8" else len(sources.pred_keys.codes)
     size = round_up(len(sources.truth_keys.codes) * pitch, 64)
     way = size + 256 + 64 if plan.lookup.width <= 16 else 0
-    least = max(
-        (size + WAYS * way) // 4, _least_pixels_per_cell(plan) * round_up(plan.lookup.layer_cells, 1024)
-    )
+    cells = round_up(plan.lookup.layer_cells, 1024)
+    least = max((size + WAYS * way) // 4, _least_pixels_per_cell(plan) * cells)
     if sources.weight_dtype or plan.lookup.form.bins or plan.span_pixels <= least:
         return pitch, 0, 0
     return pitch, way, size
@@ -142,9 +141,8 @@ def _interleaved_row(plan: Plan) -> int:
 
 def _most_threads(plan: Plan, job: Job, zeroed_bytes: int) -> int:
     """As many as have enough to read, a piece to take, and room for their private tables."""
-    useful = min(
-        plan.pixels * _pixel_bytes(plan) // _BYTES_PER_THREAD, job.samples * job.spans * job.span_pieces
-    )
+    pieces = job.samples * job.spans * job.span_pieces
+    useful = min(plan.pixels * _pixel_bytes(plan) // _BYTES_PER_THREAD, pieces)
     touched_bytes = journal_bytes(plan.pixels) if job.entries else zeroed_bytes
     return max(1, min(useful, _TABLES_BYTES // touched_bytes))
 

@@ -96,7 +96,7 @@ def tune(plan: Plan, limits: Limits, constant: bool = False) -> Tuning:
 def walk_axes(plan: Plan) -> list[tuple[int, ...]]:
     """The axes that the kernel walks, innermost first, each as its length and the three inputs' strides.
 
-    Samples, layers and resized axes, are never merged with others.
+    Samples, layers and resized axes are never merged with others.
     """
     weights = plan.weights.strides if plan.weights else (0,) * len(plan.shape)
     columns = plan.shape, plan.truth.strides, plan.pred.strides, weights

@@ -45,15 +45,12 @@ def for_form(error: InputError, form: Form) -> InputError:
     if form.kind == "calibration" and error.cause == _NAN:
         return InputError("a scored pixel has NaN, infinite logits, or a probability outside 0 to 1")
     if form != MATRIX:
-        known = (
-            {"ignore", "truth", "pred", "weights", "logits", "threshold"}
-            if form.ignored
-            else {"ignore", "truth", "weights", "classes"}
-        )
+        known = {"ignore", "truth", "weights"}
+        known |= {"pred", "logits", "threshold"} if form.has_masks else {"classes"}
         error.remedies = tuple(
             each
             for each in error.remedies
-            if known >= each.options.keys() and not (form.ignored and "Labels(" in each.words)
+            if known >= each.options.keys() and not (form.has_masks and "Labels(" in each.words)
         )
     return error
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.inputs.views import as_numpy, from_bfloat16, view
+from segscore.backends.inputs.views import numpy_values, view
 from segscore.support.arrays import on_host
 from segscore.support.errors import InputError, Remedy
 
@@ -96,5 +96,4 @@ def _as_numpy(name: str, given: Any) -> NDArray[Any]:
     found = view(name, given)
     if found.device != "cpu":
         found = view(name, on_host(given))
-    values: NDArray[Any] = as_numpy(found)
-    return from_bfloat16(values) if found.layout[0] == "bfloat16" else values
+    return numpy_values(found)

@@ -56,7 +56,7 @@ def line_up(
                 error.remedies = tuple(each for each in error.remedies if each.options.keys() == {"axis"})
             raise
     layers, axis, rank = options.channel[1] if options.channel else form.layers, options.axis, len(truth[1])
-    has_channels = bool(form.ignored or options.channel)
+    has_channels = form.has_masks or options.channel is not None
     if options.samples is not None and layers > 1 and axis in (0, -rank):
         raise ValueError("with ids or measures, axis 0 holds the samples, so it cannot hold the channels")
     p, pred_stride = _without_layers(options.pred_name, pred, options, layers)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from segscore.backends.inputs.spacing import checked_steps
+from segscore.backends.inputs.spacing import checked_steps, steps_per_sample
 from segscore.backends.inputs.views import is_xarray, view
 from segscore.support.arrays import is_instance
 
@@ -40,10 +40,7 @@ def split_spacing(given: Any, count: int) -> list[Any]:
     """The `spacing=` of each of `count` samples, from one for all of them or one for each."""
     if given is None:
         return [None] * count
-    steps = checked_steps(given)
-    if steps.ndim == 2 and len(steps) != count:
-        raise ValueError(f"got {len(steps)} spacings for {count} samples; give one, or one per sample")
-    return list(np.broadcast_to(steps, (count, steps.shape[-1])))
+    return list(steps_per_sample(checked_steps(given), count))
 
 
 def _cannot_be_stacked(name: str, given: Any) -> bool:

@@ -108,7 +108,7 @@ class Plan:
     one_hot_axes: tuple[int, ...]  # The axes along which inputs that were given as labels could be one-hot.
     order: tuple[int, ...]  # For each axis of `shape`, which of the caller's pixel axes it is.
     flipped: tuple[int, ...]  # The caller's pixel axes that are walked backwards.
-    # A *span* is the pixels of one sample in one layer. These many of the first axes count the spans.
+    # A *span* is the pixels of one sample in one layer. This many of the first axes count the spans.
     span_axes: int
     # The spans of a sample. If `is_interleaved` it is one, and the layers take turns from pixel to pixel.
     spans: int
@@ -141,8 +141,10 @@ def make_plan(
     """Check the shapes and options, and choose the order of the walk."""
     options.check(lookup.classes)
     lined, layers = line_up(truth, pred, weights, options, lookup), lookup.form.layers
-    which = int(bool(lined.pred.scores) or ITEMSIZE[pred[0].lstrip("~")] > ITEMSIZE[truth[0].lstrip("~")])
-    starts = [stride * (options.channel or (0,))[0] for stride in lined.layer_strides]
+    is_pred_wider = ITEMSIZE[pred[0].lstrip("~")] > ITEMSIZE[truth[0].lstrip("~")]
+    which = PRED if lined.pred.scores or is_pred_wider else TRUTH  # The input whose memory the walk follows.
+    channel = options.channel[0] if options.channel else 0
+    starts = [stride * channel for stride in lined.layer_strides]
     span_axes = 1 if (options.samples or 0) > 1 else 0
     is_interleaved = layers > 1 and _is_innermost(lined, which, weights, options)
     if is_interleaved:
@@ -193,7 +195,7 @@ def make_plan(
 
 
 def _is_innermost(lined: Lined, which: int, weights: Layout | None, options: UpdateOptions) -> bool:
-    """Whether the layers can be counted as they lie in the truth (0) or the prediction (1): innermost."""
+    """Whether the layers can be counted as they lie, which is innermost in `which`: `TRUTH` or `PRED`."""
     axes, step = lined[:2][which], lined.layer_strides[which]
     others = [abs(stride) for length, stride in zip(axes.shape, axes.strides, strict=True) if length > 1]
     is_plain = options.resize is None and (weights is None or weights[0] == "bool")

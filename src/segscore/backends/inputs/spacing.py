@@ -42,18 +42,23 @@ def checked_spacings(given: Any, shape: Sequence[int], samples: int) -> list[Spa
     spare_axes = [axis for axis, length in enumerate(shape) if length == 1]
     surplus = len(shape) - steps.shape[-1]
     if not 0 <= surplus <= len(spare_axes):
-        hint = ". Axis 0 of an update holds the samples, so one volume is truth[None]" * (
-            surplus == -1 and samples > 1
-        )
+        may_be_one_volume = surplus == -1 and samples > 1
+        hint = ". Axis 0 of an update holds the samples, so one volume is truth[None]" * may_be_one_volume
         raise ValueError(
             f"spacing has {steps.shape[-1]} step{'s' * (steps.shape[-1] > 1)}, but a sample has the shape "
             f"{tuple(shape)}; give one step per axis, in the order of the axes{hint}"
         )
+    axes = [axis for axis in range(len(shape)) if axis not in spare_axes[:surplus]]
+    rows = np.full((samples, len(shape)), math.nan)
+    rows[:, axes] = steps_per_sample(steps, samples)
+    return [Spacing(tuple(row), MILLIMETRE) for row in rows.tolist()]
+
+
+def steps_per_sample(steps: Any, samples: int) -> Any:
+    """What `checked_steps` gave, as samples by axes. Raises unless it is one spacing, or one per sample."""
     if steps.ndim == 2 and len(steps) != samples:
         raise ValueError(f"got {len(steps)} spacings for {samples} samples; give one, or one per sample")
-    rows = np.full((samples, len(shape)), math.nan)
-    rows[:, [axis for axis in range(len(shape)) if axis not in spare_axes[:surplus]]] = steps
-    return [Spacing(tuple(row), MILLIMETRE) for row in rows.tolist()]
+    return np.broadcast_to(steps, (samples, steps.shape[-1]))
 
 
 def checked_steps(given: Any) -> Any:

@@ -111,6 +111,12 @@ def as_numpy(host: View) -> Any:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=host.owner))
 
 
+def numpy_values(host: View) -> NDArray[Any]:
+    """`as_numpy`, but with bfloat16 as a copy in float32."""
+    values: NDArray[Any] = as_numpy(host)
+    return from_bfloat16(values) if host.layout[0] == "bfloat16" else values
+
+
 def from_bfloat16(bits: NDArray[Any]) -> NDArray[np.float32]:
     """The float32 values of a NumPy array that holds the bits of bfloat16."""
     return np.left_shift(bits.astype(np.uint32), 16).view(np.float32)

@@ -41,7 +41,7 @@ def batches_of(y_pred: Any, y: Any, spacing: Any) -> tuple[list[tuple[Tensor, Te
 
 
 def require_same_channels(y_pred: Tensor, y: Tensor) -> int:
-    """Their number."""
+    """The number of channels. Raises unless both inputs have as many."""
     channels: int = y.shape[1]
     if y_pred.shape[1] != channels:
         raise ValueError(

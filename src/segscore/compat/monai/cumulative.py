@@ -25,7 +25,7 @@ _WORDS = Vocabulary()  # MONAI has none of the options that our remedies name.
 
 
 class CumulativeMetric(ABC):
-    """A subclass adds `_score`."""
+    """A metric that keeps the scores of each case until they are reduced. A subclass adds `_score`."""
 
     # As in MONAI, it is kept until the next batch, so that one rank alone may read the buffer again.
     _gathered: list[Tensor] | None
@@ -114,10 +114,8 @@ class CumulativeMetric(ABC):
         reduction, buffer = _checked_reduction(reduction or self.reduction), self._of_all_ranks()
         if buffer is None:
             raise ValueError("there is nothing to aggregate; call the metric on a batch first")
-        values, counts = (
-            _as_tensor(each, buffer.device)
-            for each in _reduced(on_host(buffer).astype(np.float64), reduction)
-        )
+        reduced = _reduced(on_host(buffer).astype(np.float64), reduction)
+        values, counts = (_as_tensor(each, buffer.device) for each in reduced)
         scores = self._labelled(values, reduction)
         return (scores, counts) if self.get_not_nans else scores
 

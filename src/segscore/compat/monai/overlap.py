@@ -25,12 +25,12 @@ from segscore.compat.monai.batches import (
 from segscore.compat.monai.cumulative import CumulativeMetric, refuse_per_component
 from segscore.labels.scheme import Labels
 from segscore.scoring import formulas
-from segscore.scoring.counts import Counts
+from segscore.scoring.counts import Counts, as_floats
 from segscore.support.arrays import AnyArray, namespace
 
 
 class _OverlapMetric(CumulativeMetric):
-    """A subclass names its formula."""
+    """A metric of each case's counts per class. A subclass names its formula."""
 
     _FORMULA: ClassVar[Callable[[Counts], AnyArray]]
     ignore_empty: bool
@@ -68,15 +68,13 @@ class _OverlapMetric(CumulativeMetric):
     def _counts_per_case(
         self, y_pred: Tensor, y: Tensor, scored: Tensor | None, classes: int, are_masks: bool, first: int = 0
     ) -> Counts:
-        """Of masks or of label maps, from the class `first` on."""
+        """The counts of masks or of label maps, cases by the classes from `first` on."""
         device, views, options = locate(y, y_pred, scored, _options(y.shape[0]))
         if (table := self._tables.get(key := (classes, are_masks, device))) is None:
             table = self._tables[key] = CountTable(_lookup(classes, are_masks))
         with naming_bad_values(None if are_masks else classes):
             rows: Any = table.count(device, views, options)[1]
-        hits, truth, pred, _ = SampleCounts.split(
-            rows.astype(np.float64) if device == "cpu" else rows.double(), classes
-        )
+        hits, truth, pred, _ = SampleCounts.split(as_floats(rows), classes)
         if first:
             hits, truth, pred = hits[:, first:], truth[:, first:], pred[:, first:]
         return Counts(hits, truth, pred, None)  # Neither formula reads the scored pixels.

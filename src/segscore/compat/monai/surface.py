@@ -28,7 +28,7 @@ from segscore.storage.columns import joined
 
 
 class _SurfaceMetric(CumulativeMetric):
-    """A subclass says how to measure."""
+    """A metric of each case's surfaces. A subclass says how to measure them, and which column to read."""
 
     def __init__(
         self,
@@ -121,9 +121,8 @@ class HausdorffDistanceMetric(_SurfaceMetric):
         return SurfaceVariant(convention="monai", percentile=percentile, directed=self.directed)
 
     def _score(self, y_pred: Tensor, y: Tensor, spacing: Any) -> Any:
-        scores = self._measured(
-            self._measure(), "hd" if self.percentile is None else "hd95", y_pred, y, spacing
-        )
+        column = "hd" if self.percentile is None else "hd95"
+        scores = self._measured(self._measure(), column, y_pred, y, spacing)
         if self.ignore_index is not None:
             place = self.ignore_index - (not self.include_background)
             if 0 <= place < scores.shape[1]:
@@ -238,11 +237,8 @@ class SurfaceDiceMetric(_SurfaceMetric):
 
     def _measure(self) -> SurfaceVariant:
         thresholds = np.asarray(self.class_thresholds, np.float32)
-        if (
-            thresholds.ndim != 1
-            or not thresholds.size
-            or not (np.isfinite(thresholds) & (thresholds >= 0)).all()
-        ):
+        are_distances = (np.isfinite(thresholds) & (thresholds >= 0)).all()
+        if not (thresholds.ndim == 1 and thresholds.size and are_distances):
             raise ValueError(
                 "class_thresholds is a list of finite numbers that are not negative, "
                 f"not {self.class_thresholds!r}"

@@ -117,9 +117,8 @@ class SegmentationScore(CountingMetric):
             "bins": bins,
         }
         flags = {"multilabel": multilabel, "align_corners": align_corners, "probabilities": probabilities}
-        require_options(
-            score, source, **flags, **{name: value is not None for name, value in optional.items()}
-        )
+        are_given = flags | {name: value is not None for name, value in optional.items()}
+        require_options(score, source, **are_given)
         if by_name and row.kind != "per class":
             raise ValueError(f"by_name=True is for a score per class, and {score} is one number")
 
@@ -134,7 +133,8 @@ class SegmentationScore(CountingMetric):
         else:
             labels = as_labels(labels, ignore)
         self._mean_over = None if mean_over is None else labels.indices(mean_over)
-        if measures := default_measures(row) if measures is None else measures:
+        measures = default_measures(row) if measures is None else measures
+        if measures:
             labels = labels if mean_over is None else labels.replace(mean_over=self._mean_over)
             self._reading["measures"] = checked_measures(measures, labels)
         self.labels, self.score, self._by_name = labels, score, by_name
@@ -274,9 +274,8 @@ class SegmentationScore(CountingMetric):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the options, and names no private class."""
-        return {
-            name: value for name, value in super().__getstate__().items() if name not in ("_reader", "_named")
-        }
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in ("_reader", "_named")}
 
     @cached_property
     def _reader(self) -> Reader:
@@ -304,10 +303,9 @@ class SegmentationScore(CountingMetric):
         self.pixel_counts = [*self.pixel_counts, newest]
 
     def _step_score(self) -> Tensor | dict[str, Tensor]:
+        parts = [part.counts for part in self.pixel_counts]
         with self._reader.words:
-            return self._result(
-                self._named.of_batch([part.counts for part in self.pixel_counts], self._local)
-            )
+            return self._result(self._named.of_batch(parts, self._local))
 
     def _result(self, score: Any) -> Tensor | dict[str, Tensor]:
         """A score as tensors on the metric's GPU, if it has one. Other accelerators may lack float64."""

@@ -60,12 +60,11 @@ class NamedScore:
         self.is_per_sample = self._needs_only_counts = False
         if source is None:
             require_settings(self.row, blank.measures)
-            require_one_class_per_pixel(self.row, bool(state_of(blank).form.ignored))
+            require_one_class_per_pixel(self.row, state_of(blank).form.has_masks)
             self._summed = SummedScore(name, labels, blank.measures, absent, mean_over)
             self.names, self.is_per_sample = self._summed.names, self._summed.name.per_sample
-            self._needs_only_counts = not (
-                self.is_per_sample or self.row.measure or self._summed.name.of_groups
-            )
+            needs_more = self.is_per_sample or self.row.measure or self._summed.name.of_groups
+            self._needs_only_counts = not needs_more
         self.shape = (len(self.names),) if self.row.kind == "per class" else ()
 
     @property
@@ -79,9 +78,8 @@ class NamedScore:
         """The score of counts on the host: a float, or a NumPy array of `shape`."""
         summed = self._summed
         if summed is None:
-            scores = (
-                counts.scores() if self.name in OF_BINS["Calibration"] else counts.scores(self._mean_over)
-            )
+            is_calibration = self.name in OF_BINS["Calibration"]
+            scores = counts.scores() if is_calibration else counts.scores(self._mean_over)
             return np.reshape(getattr(scores, self.name), self.shape)
         if self.is_per_sample:
             counts.scores(summed.absent, self._mean_over)  # It warns if a foreground was ignored.
@@ -111,7 +109,7 @@ class NamedScore:
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
         assert self._summed
         states = [state_of(each) for each in parts]
-        if states[0].form.ignored:
+        if states[0].form.has_masks:
             table = reduce(add, (state.table.counts(check=False) for state in states))
             counts = Counts.of(*SampleCounts.of_channels(table))
         else:
@@ -124,6 +122,5 @@ class NamedScore:
 @lru_cache(maxsize=64)
 def _selection(chosen: frozenset[int] | range, classes: int, device: Any) -> Any:
     """The mask of a mean's classes. Making it copies from the host, so it is kept."""
-    return means.selection(
-        chosen, np.empty(classes) if device == "cpu" else torch.empty(classes, device=device)
-    )
+    like = np.empty(classes) if device == "cpu" else torch.empty(classes, device=device)
+    return means.selection(chosen, like)

@@ -55,12 +55,8 @@ class Batch(NamedTuple):
         for name, given in (("preds", self.preds), ("target", self.target)):
             for item in given if isinstance(given, LISTS) and given else [given]:
                 if not isinstance(item, Tensor):
-                    found = (
-                        f"a list of {type(item).__name__}"
-                        if item is not given
-                        else f"a {type(item).__name__}"
-                    )
-                    raise TypeError(f"{name} must be a torch tensor, not {found}")
+                    article = "a" if item is given else "a list of"
+                    raise TypeError(f"{name} must be a torch tensor, not {article} {type(item).__name__}")
         tensors = [each if each is None else _countable(each) for each in self[:5]]
         return Batch._make([*tensors, self.spacing, self.ids])
 
@@ -125,9 +121,8 @@ class Reader:
         if count == 1:
             return None, batch
         is_spaced = batch.spacing is not None and self._template.measures
-        whole: Sequence[Any] = batch._replace(
-            spacing=split_spacing(batch.spacing, count) if is_spaced else None
-        )
+        spacings = split_spacing(batch.spacing, count) if is_spaced else None
+        whole: Sequence[Any] = batch._replace(spacing=spacings)
         head, last = (
             Batch._make(each[samples] if _length(each) == count else each for each in whole)
             for samples in (slice(-1), slice(-1, None))

@@ -23,8 +23,8 @@ from segscore.storage.columns import Region
 from segscore.support.rounding import ceil_div
 from segscore.support.threads import get_num_threads, run_on_pool
 
-# A thread takes a strip of rows with between these many pixels (bench/test_measures.py), and d more rows on
-# each side.
+# The pixels in the strip of rows that a thread takes, apart from the d more rows on each side that it reads
+# (bench/test_measures.py).
 _FEWEST_PIXELS, _MOST_PIXELS = 1 << 18, 1 << 22
 
 
@@ -71,10 +71,8 @@ def _layers(regions: tuple[Region, ...], codes: int, dtype: str) -> tuple[list[A
         layers.append(relabel := np.arange(codes, dtype=dtype))
         for place, (k, group) in enumerate(groups.items()):
             if table[group.classes[0]] == place:
-                relabel[list(group.classes)], places[k] = (
-                    group.classes[0],
-                    (len(layers) - 1, group.classes[0]),
-                )
+                relabel[list(group.classes)] = group.classes[0]
+                places[k] = len(layers) - 1, group.classes[0]
     return layers, np.array(places, np.intp).reshape(-1, 2).T
 
 

@@ -70,14 +70,10 @@ class Boundary(Measure):
         while len(shape) > 2 and 1 in shape:
             shape.remove(1)
         if len(shape) != 2:
-            raise ValueError(
-                f"Boundary IoU is that of images, but a sample has the shape {sample.shape}; "
-                + (
-                    "for volumes there is the NSD"
-                    if len(shape) > 2
-                    else "axis 0 of an update holds the samples"
-                )
-            )
+            is_volume = len(shape) > 2
+            hint = "for volumes there is the NSD" if is_volume else "axis 0 of an update holds the samples"
+            cause = f"Boundary IoU is that of images, but a sample has the shape {sample.shape}"
+            raise ValueError(f"{cause}; {hint}")
         width = self.width or max(1, round(self.ratio * math.hypot(*shape)))
         counts = band_counts(sample, shape[0], shape[1], width, tuple(regions))
         return {**dict(zip(_TOTALS, counts, strict=True)), "band_width": width}

@@ -27,10 +27,7 @@ _RUNS_PER_THREAD = 10_000
 
 
 class Components(NamedTuple):
-    """The components of some regions on one side.
-
-    They are numbered by region, and then as memory has them.
-    """
+    """The components of some regions on one side, numbered by region and then in the order of memory."""
 
     runs: Runs  # By region.
     numbers: NDArray[np.int64]  # Of each run.
@@ -71,13 +68,12 @@ def in_order(parts: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
 
 def joined(parts: Sequence[NDArray[np.int64]]) -> Runs:
     """The packed runs of some regions, end to end."""
-    return Runs(
-        np.concatenate([np.empty(0, np.int64), *parts]), np.cumsum([0, *map(len, parts)], dtype=np.int64)
-    )
+    starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+    return Runs(np.concatenate([np.empty(0, np.int64), *parts]), starts)
 
 
 def components_of(sides: Sequence[Runs]) -> list[Components]:
-    """Of each side's regions."""
+    """The components of each side, from its runs by region."""
     found: dict[int, Components] = {}
     pending, kernel = iter(enumerate(sides)), _numberer()
 
@@ -137,12 +133,14 @@ def _join(parents: Any, first: int, second: int) -> None:
 
 @cache
 def _numberer() -> Callable[..., int]:
-    """The kernel that fills the fields of `Components`, and returns their number.
+    """The kernel that fills the fields of `Components`.
 
-    for each region:
-        for a, b in all pairs of its runs:
-            if their planes, their rows and some of their columns differ by at most 1:
-                join(a, b)
+        for each region:
+            for a, b in all pairs of its runs:
+                if their planes, their rows and some of their columns differ by at most 1:
+                    join(a, b)
+
+    It returns the number of components.
     """
 
     def number_components(
@@ -178,10 +176,7 @@ def _numberer() -> Callable[..., int]:
 
 @cache
 def _intersector() -> Callable[..., int]:
-    """The kernel of `shared_pixels`.
-
-    It walks both sides' runs together, and returns the number of stretches.
-    """
+    """The kernel of `shared_pixels`. It walks both sides' runs together, and returns how many it found."""
 
     def intersect(
         count: int, packed: int, starts: int, numbers: int,

@@ -24,7 +24,7 @@ ALSO_PREDICTED = {"vehicle": (29, 30)}
 
 
 class Benchmark(NamedTuple):
-    """`sizes` are the average pixels of an object, as its evaluation script lists them."""
+    """A benchmark's objects. `sizes` are each thing's average pixels, as its evaluation script lists them."""
 
     rule: Rule
     things: tuple[str, ...]
@@ -51,7 +51,7 @@ BENCHMARKS = {
 
 
 def benchmark_of(labels: Labels, setting: str, measure: str) -> Benchmark:
-    """That of the labels' preset. Raises unless it has this setting, "things" or "sizes"."""
+    """The benchmark of the labels' preset. Raises unless it has this setting, "things" or "sizes"."""
     found = BENCHMARKS.get(labels.preset or "")
     if found is None or getattr(found, setting) is None:
         presets = " and ".join(name for name, each in BENCHMARKS.items() if getattr(each, setting))
@@ -63,7 +63,7 @@ def benchmark_of(labels: Labels, setting: str, measure: str) -> Benchmark:
 
 
 def rule_of(labels: Labels) -> Rule:
-    """That of the labels' preset, or else COCO's."""
+    """The panoptic rule of the labels' preset, or else COCO's."""
     found = BENCHMARKS.get(labels.preset or "")
     return found.rule if found else "coco"
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
+from segscore.labels.scheme import NOUNS, SIDES
 from segscore.measures.objects.matching import Matches, count_columns, counted, one_to_one
 from segscore.measures.regions import places_of_codes
 from segscore.storage.columns import ColumnKind, Measure, Region
@@ -111,9 +112,8 @@ class Objects(Measure):
 
         ids = [sample.walked(each) for each in sample.instances[:2]]
         if not self.components:
-            require_ids(
-                sample, Remedy("if its objects are its connected components, use Objects(components=True)")
-            )
+            remedy = Remedy("if its objects are its connected components, use Objects(components=True)")
+            require_ids(sample, remedy)
         tables, table = places_of_codes(tuple(regions), sample.ignored + 2), None
         if any(each is None for each in ids):
             shape = components.shape_in_memory(sample)
@@ -124,10 +124,8 @@ class Objects(Measure):
         for place_of in tables:
             own, codes = list(ids), None
             for k in (k for k in (0, 1) if ids[k] is None):  # Its components become its ids.
-                own[k], table = (
-                    components.painted(sides[k], shape, np.isin(range(len(regions)), place_of)),
-                    None,
-                )
+                own[k] = components.painted(sides[k], shape, np.isin(range(len(regions)), place_of))
+                table = None  # These ids hold for this pass alone.
                 codes = "truth_codes" if k == 0 else "pred_codes"
             if table is None:
                 cells = overlaps.cells_of(sample, *own)
@@ -153,13 +151,11 @@ def checked_size(given: Any) -> int:
 
 def require_ids(sample: Sample, *remedies: Remedy, sides: int = 2) -> None:
     """Raise unless the truth has ids, and with two `sides` the prediction too."""
-    for noun, name, ids in zip(
-        ("truth", "prediction")[:sides], ("truth", "pred"), sample.instances, strict=False
-    ):
-        if ids is None:
+    for side in SIDES[:sides]:
+        if getattr(sample.instances, side) is None:
             raise InputError(
-                f"the {noun} has no ids for its objects",
-                [Remedy(f"pass them as {name}_instances="), *remedies],
+                f"the {NOUNS[side]} has no ids for its objects",
+                [Remedy(f"pass them as {side}_instances="), *remedies],
             )
 
 

@@ -43,10 +43,8 @@ def painted_fates(measures: Iterable[Measure], labels: Labels, sample: Sample) -
             sample = _with_components_as_ids(sample, regions)
         [found] = measure._matches(sample, regions)
         true_fates, pred_fates = (found.true_places >= 0) * _MISSED, (found.pred_places >= 0) * _FALSE
-        true_fates[found.rows[found.matched[0]]], pred_fates[found.columns[found.matched[0]]] = (
-            _MATCHED,
-            _NO_OBJECT,
-        )
+        true_fates[found.rows[found.matched[0]]] = _MATCHED
+        pred_fates[found.columns[found.matched[0]]] = _NO_OBJECT
         split, merged = found.pieces()
         true_fates[merged], true_fates[split] = _MERGED, _SPLIT
         true = _painted(found.truth, true_fates, sample.maps[0], sample.instances.truth)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.inputs.instances import CROWD
+from segscore.backends.inputs.lists import LISTS
 from segscore.backends.sample import Sample
 from segscore.labels.scheme import Labels
 from segscore.measures.objects import datasets
@@ -32,8 +33,8 @@ class InstanceIoU(Measure):
     Parameters
     ----------
     sizes : dict, optional
-        For each class that has objects, by name or index, their average pixels. The preset "cityscapes" knows
-        its.
+        For each class that has objects, by name or index, their average pixels. With the labels of the preset
+        "cityscapes", the default is the sizes of the official script.
     rule : {"coco", "cityscapes"}, optional
         Under "cityscapes", which is the default with that preset's labels, true ids below 1000 are crowds;
         and raw predictions of a caravan or a trailer count as vehicles, as in the official script.
@@ -66,14 +67,10 @@ class InstanceIoU(Measure):
         if self.rule not in (None, "coco", "cityscapes"):
             raise ValueError(f"the rule is 'coco' or 'cityscapes', not {self.rule!r}")
         if self.sizes is not None:
-            is_listed = isinstance(self.sizes, list | tuple) and all(
-                isinstance(each, list | tuple) for each in self.sizes
-            )
+            is_listed = isinstance(self.sizes, LISTS) and all(isinstance(each, LISTS) for each in self.sizes)
             sizes = dict(self.sizes) if is_listed or isinstance(self.sizes, Mapping) else {}
-            if not (
-                sizes
-                and all(isinstance(size, Real) and 0 < float(size) < math.inf for size in sizes.values())
-            ):
+            are_sizes = all(isinstance(size, Real) and 0 < float(size) < math.inf for size in sizes.values())
+            if not (sizes and are_sizes):
                 raise ValueError(
                     f"sizes is a dict from classes to positive numbers of pixels, not {self.sizes!r}"
                 )
@@ -92,9 +89,11 @@ class InstanceIoU(Measure):
         if is_cityscapes:
             datasets.require_cityscapes_ids(truth_ids, truth, regions)
         objects, average = Tally(), np.zeros(sample.ignored)
-        numbers, average[list(sizes)] = objects.add(truth, truth_ids, 0, pixels), list(sizes.values())
-        weighed = pixels * ~is_crowd * average[truth] / objects.rows[numbers, 3]
-        squares = pixels * ~is_crowd * objects.rows[numbers, 3].astype(float)
+        average[list(sizes)] = list(sizes.values())
+        numbers = objects.add(truth, truth_ids, 0, pixels)
+        object_sizes = objects.rows[numbers, 3]
+        weighed = pixels * ~is_crowd * average[truth] / object_sizes
+        squares = pixels * ~is_crowd * object_sizes.astype(float)
         sums = np.full((len(regions), len(self._COLUMNS)), np.nan)
         for place, region in enumerate(regions):
             if sizes.keys() >= set(region.classes):
@@ -102,9 +101,8 @@ class InstanceIoU(Measure):
                 inside[list(region.classes)] = True
                 is_true, is_predicted = inside[truth], inside[pred]
                 if raw is not None and region.name in datasets.ALSO_PREDICTED:
-                    is_predicted |= np.isin(
-                        datasets.cityscapes_classes(raw_ids), datasets.ALSO_PREDICTED[region.name]
-                    )
+                    raw_classes = datasets.cityscapes_classes(raw_ids)
+                    is_predicted |= np.isin(raw_classes, datasets.ALSO_PREDICTED[region.name])
                 hits = weighed @ (is_true & is_predicted)
                 false = pixels @ (is_predicted & ~is_true)
                 sums[place] = hits, weighed @ is_true, hits + false, squares @ is_true

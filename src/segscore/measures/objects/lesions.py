@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,10 +16,8 @@ from segscore.measures.surface.geometry import geometry_of
 from segscore.measures.surface.measure import Convention, Surface
 from segscore.storage.columns import ColumnKind, Measure, Region
 
-_VALUES, _TOTALS = (
-    ("lesion_dice", "lesion_hd95", "lesion_f1"),
-    ("true_lesions", "found_lesions", "false_lesions"),
-)
+_VALUES = "lesion_dice", "lesion_hd95", "lesion_f1"
+_TOTALS = "true_lesions", "found_lesions", "false_lesions"
 
 
 @dataclass(frozen=True)
@@ -95,16 +92,12 @@ class Lesions(Measure):
         kept = lesions.sizes * math.prod(sample.spacing.lengths) > self.min_volume
 
         def total(amounts: Any = None) -> NDArray[Any]:
-            return np.bincount(
-                lesions.regions[kept], None if amounts is None else amounts[kept], len(regions)
-            )
+            weights = None if amounts is None else amounts[kept]
+            return np.bincount(lesions.regions[kept], weights, len(regions))
 
         is_found = lesions.hd95 < math.inf
-        true, found, distances = (
-            total(),
-            total(is_found),
-            total(np.where(is_found, lesions.hd95, penalty)),
-        )
+        true, found = total(), total(is_found)
+        distances = total(np.where(is_found, lesions.hd95, penalty))
         cases = true + false
         # A missing prediction has not found that a region is free of lesions.
         is_missing = sample.counts.truth.any() and not sample.counts.pred.any()
@@ -115,9 +108,7 @@ class Lesions(Measure):
             np.where(cases > 0, 2 * found / np.maximum(cases + found, 1), without_cases),
         )
         has_lesions = np.array([region.classes != (0,) for region in regions], bool)
-        columns = (
-            np.where(has_lesions, each, np.nan) for each in itertools.chain(values, (true, found, false))
-        )
+        columns = (np.where(has_lesions, each, np.nan) for each in (*values, true, found, false))
         return dict(zip(self._COLUMNS, columns, strict=True))
 
     def _stated(self) -> dict[str, str]:

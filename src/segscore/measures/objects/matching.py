@@ -52,9 +52,8 @@ class Matches(NamedTuple):
 def count_columns(thresholds: Sequence[float]) -> dict[str, ColumnKind]:
     """The columns that `counted` fills. `scoring.object_formulas` reads them."""
     at_each = [f"{name}@{threshold}" for threshold in thresholds for name in ("matches", "matched_iou")]
-    return dict.fromkeys(
-        ["true_objects", "pred_objects", "split_objects", "merged_objects", *at_each], "total"
-    )
+    names = "true_objects", "pred_objects", "split_objects", "merged_objects", *at_each
+    return dict.fromkeys(names, "total")
 
 
 def counted(
@@ -86,7 +85,10 @@ def one_to_one(rows: Integers, columns: Integers, iou: NDArray[np.float64], thre
 
 
 def _assigned(rows: Integers, columns: Integers, iou: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Each row may go to a spare column of its own instead, at a cost that no IoUs can make up for."""
+    """Which of some pairs an optimal assignment takes.
+
+    Each row may go to a spare column of its own instead, at a cost that no IoUs can make up for.
+    """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 

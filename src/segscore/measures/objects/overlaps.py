@@ -51,7 +51,7 @@ class Overlaps(NamedTuple):
 
 
 def cells_of(sample: Sample, truth_ids: NDArray[Any] | None, pred_ids: NDArray[Any] | None) -> Cells:
-    """The ids are dense, in the order of memory, and of any dtype. A side without any has 0 for all."""
+    """A sample's cells. The ids are dense, in the order of memory, and of any dtype; None stands for 0."""
     ids = truth_ids, pred_ids
     if (rows := tally_pixels(sample, ids)) is None:  # Each pixel is a cell.
         codes: Any = np.empty((2, sample.pixels), sample.dtype)
@@ -71,16 +71,15 @@ def cells_of(sample: Sample, truth_ids: NDArray[Any] | None, pred_ids: NDArray[A
 
 
 def _whole(noun: str, ids: NDArray[Any]) -> Integers:
-    if (
-        ids.dtype.kind == "f"
-        and (odd := ids[~((ids == np.floor(ids)) & (abs(ids.astype(float)) < 2**62))]).size
-    ):
-        raise ValueError(f"the ids of objects are whole numbers, but the {noun} holds {odd[0]:g}")
+    if ids.dtype.kind == "f":
+        is_whole = (ids == np.floor(ids)) & (abs(ids.astype(float)) < 2**62)
+        if (odd := ids[~is_whole]).size:
+            raise ValueError(f"the ids of objects are whole numbers, but the {noun} holds {odd[0]:g}")
     return ids.astype(np.int64, copy=False)
 
 
 def overlaps_of_cells(cells: Cells) -> Overlaps:
-    """An object is a code and an id. So those of no class, and those of id 0, are objects here too."""
+    """The overlaps of objects that are each a code and an id, even if that is no class or the id 0."""
     found: dict[int, tuple[Side, Integers]] = {}
     count, pending = len(cells.pixels), iter((0, 1))
 
@@ -93,9 +92,9 @@ def overlaps_of_cells(cells: Cells) -> Overlaps:
     run_on_pool(work, min(2, get_num_threads(), 1 + count // _CELLS_PER_THREAD))
     (truth, rows), (pred, columns) = found[0], found[1]
     if count > _MOST_EXPECTED and cells.pixels.max() == 1:  # Noise, for which a sort beats a hash table.
-        pairs, pixels = np.unique(
-            np.bitwise_or(np.left_shift(rows, 32, out=rows), columns, out=rows), return_counts=True
-        )
+        rows <<= 32  # In place, since there is an entry for each pixel.
+        rows |= columns
+        pairs, pixels = np.unique(rows, return_counts=True)
         return Overlaps(truth, pred, pairs >> 32, pairs & 0xFFFFFFFF, pixels)
     table = Tally(count)
     table.add(rows, columns, 0, cells.pixels)
@@ -103,7 +102,7 @@ def overlaps_of_cells(cells: Cells) -> Overlaps:
 
 
 def overlaps_of_components(truth: Components, pred: Components) -> Overlaps:
-    """Only components of the same region make pairs."""
+    """The overlaps of two sides' components. Only those of the same region make pairs."""
     pairs, (rows, columns, lengths) = Tally(len(truth.sizes) + len(pred.sizes)), shared_pixels(truth, pred)
     pairs.add(rows, columns, 0, lengths)
     true_objects, pred_objects = (

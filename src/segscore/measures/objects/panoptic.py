@@ -101,9 +101,8 @@ class Panoptic(Measure):
             own_rows, own_columns, shared = rows[pairs], columns[pairs], pixels[pairs]
             iou = shared / (truth.sizes[own_rows] + (pred.sizes - on_void)[own_columns] - shared)
             matched = np.flatnonzero(iou > 0.5)
-            excused = (
-                2 * (on_void + np.bincount(columns, pixels * (alike & is_crowd[rows]), count)) > pred.sizes
-            )
+            on_crowd = np.bincount(columns, pixels * (alike & is_crowd[rows]), count)
+            excused = 2 * (on_void + on_crowd) > pred.sizes
             true_counts, pred_counts = ~is_crowd & (truth.sizes >= least), ~excused & (pred.sizes >= least)
             true_counts[own_rows[matched]] = pred_counts[own_columns[matched]] = True
             places = np.where(true_counts, true_places, -1), np.where(pred_counts, pred_places, -1)
@@ -124,15 +123,13 @@ class Panoptic(Measure):
         has_ids = np.zeros(sample.ignored + 2, bool)
         is_as_given = self.rule == "kitti" or sample.instances.are_segments
         has_ids[slice(sample.ignored) if is_as_given else list(self._things)] = True
-        truth_ids, pred_ids = (
-            cells.truth_ids * has_ids[cells.truth_codes],
-            cells.pred_ids * has_ids[cells.pred_codes],
-        )
+        truth_ids = cells.truth_ids * has_ids[cells.truth_codes]
+        pred_ids = cells.pred_ids * has_ids[cells.pred_codes]
         return overlaps_of_cells(cells._replace(truth_ids=truth_ids, pred_ids=pred_ids))
 
     @property
     def _things(self) -> tuple[int, ...]:
-        """Once `_for_labels` has made them indices."""
+        """The things, once `_for_labels` has made them indices."""
         assert isinstance(self.things, tuple)
         return self.things
 

@@ -85,8 +85,8 @@ class Tally:
         """Add 1 for each of `count` pixels. `arrays` has the address and the item size of four dense arrays.
 
         Those are the true and the predicted ids, of size 0 if there are none, and then both sides' codes.
-        Each has `PADDING` more items. A pixel's key is the bits of its ids, and 65,536 x its true code + the
-        other.
+        Each has `PADDING` more items. A pixel's key is the bits of each of its two ids, and then
+        `true_code << 16 | pred_code`.
         """
         done, scratch = 0, np.empty(_WORDS * (1 + 32) + 2, np.int64)
         while done < count:
@@ -110,17 +110,13 @@ class Tally:
 def tally_pixels(sample: Sample, ids: Sequence[NDArray[Any] | None]) -> NDArray[np.int64] | None:
     """The rows of `Tally.add_pixels` for a sample, in the order of memory, with each thread's apart.
 
-    Both sides' `ids` are dense and in the order of memory. For noise, which a sort suits better, it gives
-    None.
+    Both sides' `ids` are dense and in the order of memory. It gives None for noise, where a sort is faster.
     """
     pixels = sample.pixels
     ids = [each if each is None else each.view(f"u{each.itemsize}") for each in ids]  # In any byte order.
     threads = max(1, min(get_num_threads(), pixels // _SLAB_PIXELS))
-    share, pending, tallies = (
-        ceil_div(pixels, threads),
-        iter(range(threads)),
-        [Tally() for _ in range(threads)],
-    )
+    share, pending = ceil_div(pixels, threads), iter(range(threads))
+    tallies = [Tally() for _ in range(threads)]
     noisy: list[int] = []
 
     def work() -> None:
@@ -140,7 +136,7 @@ def tally_pixels(sample: Sample, ids: Sequence[NDArray[Any] | None]) -> NDArray[
 
 
 def _add_slab(tally: Tally, ids: Sequence[NDArray[Any] | None], maps: NDArray[Any], count: int) -> None:
-    """The last of the user's ids have no padding after them, so those are copied."""
+    """Add `count` pixels to a tally. The last of the user's ids have no padding after them, so are copied."""
     safe = max(0, min([count, *(len(each) - PADDING for each in ids if each is not None)]))
     parts = [(safe, [*ids, *maps])]
     if safe < count:
@@ -260,10 +256,12 @@ def _list_ends(arrays: _Arrays, first: int, count: int, masks: Any, ends: Any) -
 
 @cache
 def _pixel_adder() -> Callable[..., int]:
-    """The kernel of `Tally.add_pixels`. It stops when the table may get full, and returns how far it came.
+    """The kernel of `Tally.add_pixels`.
 
-    for i in range(done, count):
-        amounts[truth_ids[i], pred_ids[i], truth_codes[i] << 16 | pred_codes[i]] += 1
+        for i in range(done, count):
+            amounts[truth_ids[i], pred_ids[i], truth_codes[i] << 16 | pred_codes[i]] += 1
+
+    It stops when the table may get full, and returns how far it came.
     """
 
     def add_pixels(address: int, arrays: int, done: int, count: int, scratch: int) -> int:

@@ -1,7 +1,4 @@
-"""Each true lesion against the predicted components that touch its zone.
-
-Importing this module loads Numba.
-"""
+"""Each true lesion against the predicted components that touch its zone. Importing this loads Numba."""
 
 from __future__ import annotations
 
@@ -58,9 +55,8 @@ def scored_lesions(
     dice = 2 * np.bincount(hit, shared, count) / (sizes + predicted)
     is_false = np.bincount(touches.columns, minlength=len(parts.sizes)) == 0
     hd95 = _hd95(lesions, parts, touches.rows, touches.columns, geometry, convention)
-    return ScoredLesions(zones.regions, sizes, dice, hd95), np.bincount(
-        parts.regions[is_false], minlength=len(regions)
-    )
+    false = np.bincount(parts.regions[is_false], minlength=len(regions))
+    return ScoredLesions(zones.regions, sizes, dice, hd95), false
 
 
 def _dilated(packed: Integers, shape: tuple[int, int, int], times: int) -> Integers:
@@ -88,7 +84,10 @@ def _hd95(
     geometry: Geometry,
     convention: Convention,
 ) -> NDArray[np.float64]:
-    """To the surface kernel, each lesion and each predicted part is a class, and a region holds both."""
+    """Each lesion's HD95 against the predicted parts that touch it, or infinity if none does.
+
+    To the surface kernel, each lesion and each part is a class, and a region is a lesion with its parts.
+    """
     count, classes = len(lesions.sizes), len(lesions.sizes) + len(parts.sizes)
     if not rows.size:
         return np.full(count, math.inf)

@@ -36,7 +36,7 @@ def surface_sums(
     convention: str,
     percentile: float = 95,
 ) -> Found:
-    """Of some regions of a sample."""
+    """The sums of the distances for some regions of a sample."""
     if not (math.prod(geometry.shape) and regions):
         nowhere = np.zeros(len(regions), bool)
         return dict.fromkeys(SUMS, np.zeros((len(regions), 2))), nowhere, nowhere
@@ -57,7 +57,10 @@ def sums_of_runs(
     convention: str,
     percentile: float = 95,
 ) -> Found:
-    """Region k has the classes `members[member_starts[k] : member_starts[k + 1]]`, and at least one."""
+    """`surface_sums` from the runs of both sides.
+
+    Region k has the classes `members[member_starts[k] : member_starts[k + 1]]`, and at least one.
+    """
     sums, needs = np.zeros((len(tolerances), 2, len(SUMS))), np.zeros(len(tolerances), np.int64)
     by_name = {name: sums[..., k] for k, name in enumerate(SUMS)}
     true_runs, pred_runs = (

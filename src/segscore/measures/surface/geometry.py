@@ -20,7 +20,7 @@ class Geometry(NamedTuple):
 
 
 def geometry_of(sample: Sample) -> Geometry:
-    """Raises unless the sample is an image or a volume on a square grid."""
+    """The axes of a sample. Raises unless it is an image or a volume whose axes are at right angles."""
     shape, steps, axes = sample.shape, sample.spacing.steps, _axes_in_space(sample)
     if sample.spacing.squareness < 1:
         raise ValueError(
@@ -42,7 +42,7 @@ def geometry_of(sample: Sample) -> Geometry:
 
 
 def _axes_in_space(sample: Sample) -> list[int]:
-    """Those that have a length. Without a spacing, an axis of length 1 may be a channel."""
+    """The axes that have a length. Without a spacing, an axis of length 1 may be a channel."""
     shape = sample.shape
     axes = [axis for axis, step in enumerate(sample.spacing.steps) if not math.isnan(step)]
     if sample.spacing.unit == PIXEL:

@@ -46,14 +46,16 @@ class Job(NamedTuple):
 
 @cache
 def surface_kernel() -> Callable[..., int]:
-    """The kernel for one thread, which takes regions from a queue while any are left.
+    """The kernel that one thread measures surfaces with. Over all threads, it equals:
 
-    for region in queue:
-        surfaces = elements of the region in the truth, and in the prediction
-        for side in (0, 1):
-            d = sqrt(squared_distances(surfaces[side], surfaces[1 - side]))
-            w = areas[codes of surfaces[side]]
-            sums[region, side] = sum(w), sum(w * d), max(d), sum(w[d <= tolerance]), percentile(d, w)
+        for region in queue:
+            surfaces = elements of the region in the truth, and in the prediction
+            for side in (0, 1):
+                d = sqrt(squared_distances(surfaces[side], surfaces[1 - side]))
+                w = areas[codes of surfaces[side]]
+                sums[region, side] = sum(w), sum(w * d), max(d), sum(w[d <= tolerance]), percentile(d, w)
+
+    Each thread takes regions from the queue while any are left.
     """
 
     def measure_surfaces(job_address: int, room_address: int, queue: int, regions: int, taken: int) -> int:

@@ -102,10 +102,12 @@ def _search(
 def _lower_envelope(
     sites: Any, heights: Any, count: int, step: float, points: Any, wanted: int, out: Any, stride: int
 ) -> None:
-    """For ascending `sites` and `points`, in linear time. It overwrites the sites and their heights.
+    """The lowest of some parabolas at each of some points, in linear time.
 
-    for j in range(wanted):
-        out[j * stride] = min(heights[i] + (step * (points[j] - sites[i])) ** 2 for i in range(count))
+        for j in range(wanted):
+            out[j * stride] = min(heights[i] + (step * (points[j] - sites[i])) ** 2 for i in range(count))
+
+    `sites` and `points` must ascend. It overwrites the sites and their heights.
     """
     kept = 0
     for i in range(count):
@@ -193,10 +195,12 @@ def squared_distances(
     s: Scratch,
     out: Any,
 ) -> None:
-    """Both surfaces are in the order of memory. `following` is room for a float32 per target.
+    """The squared distance from each query to its nearest target.
 
-    for i in range(count):
-        out[i] = min(sum(((queries[i] - target) * steps) ** 2) for target in targets)
+        for i in range(count):
+            out[i] = min(sum(((queries[i] - target) * steps) ** 2) for target in targets)
+
+    Both surfaces are in the order of memory. `following` is room for a float32 per target.
     """
     top = left = 1 << 20
     bottom = right = occupied = 0

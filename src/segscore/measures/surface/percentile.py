@@ -20,7 +20,9 @@ def percentile(
     touching: float,
     by_area: bool,
 ) -> float:
-    """The distances are those above 0, and `touching` is the weight of the others. All have `weight`.
+    """A percentile of some weighted distances.
+
+    `distances` are those above 0, and `touching` is the weight of the others. `weight` is that of all.
 
     By area, it is the least distance up to which there is that `fraction` of the weight. Otherwise every
     weight is 1, and it is NumPy's, which lies between two ranks.
@@ -40,11 +42,13 @@ def percentile(
 
 @helper
 def _least_with_weight(distances: Any, codes: Any, areas: Any, count: int, weight: float) -> float:
-    """The least of some distances up to which they have this weight, or 0. It reorders them, as quickselect.
+    """The least of some distances up to which they have this weight, or 0.
 
-    for distance, code in sorted(zip(distances, codes)):
-        if (weight := weight - areas[code]) <= 0:
-            return distance
+        for distance, code in sorted(zip(distances, codes)):
+            if (weight := weight - areas[code]) <= 0:
+                return distance
+
+    It reorders them, as quickselect does.
     """
     pivot, seed = 0.0, 1
     while count and weight > 0:

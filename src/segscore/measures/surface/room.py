@@ -14,7 +14,7 @@ from segscore.support.rounding import round_up
 
 
 class Room(NamedTuple):
-    """Sizes, and then addresses."""
+    """One thread's memory as the kernel reads it: sizes, and then addresses."""
 
     elements: int  # The most that one surface may have.
     # The fields of `Planes`, and the pitch of `Columns`.

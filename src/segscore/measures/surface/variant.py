@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SurfaceVariant(Surface):
-    """Its columns are not the catalogue's scores of the same names, so it is never part of a saved run."""
+    """`Surface` with another percentile, or in one direction.
+
+    Its columns are not the catalogue's scores of the same names, so it is never part of a saved run.
+    """
 
     # What the column "hd95" holds, from 0 to 100.
     percentile: float = 95

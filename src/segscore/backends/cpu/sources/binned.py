@@ -74,11 +74,13 @@ def _float64_parts(scores: Any) -> tuple[Any, Any, Any, Any]:
 
 @cache
 def ranked(dtype: str) -> Any:
-    """The source for curves, from scores in float32 or float64.
+    """The source for curves.
 
-    for i, score in enumerate(inner[:count]):
-        bins[i] = stray if isnan(score) else searchsorted(upper_edges, score)
-        first[i], second[i] = rest(score), rest(score) ** 2
+        for i, score in enumerate(inner[:count]):
+            bins[i] = stray if isnan(score) else searchsorted(upper_edges, score)
+            first[i], second[i] = rest(score), rest(score) ** 2
+
+    `dtype` is that of the scores: float32 or float64.
     """
     real, parts = storage(dtype), _float64_parts if dtype == "float64" else _float32_parts
 

@@ -141,14 +141,18 @@ class Sources:
         is_curve, step = form.kind == "curves", self._step(ITEMSIZE[dtype])
         function = binned.ranked(dtype) if is_curve else binned.confident(dtype, operand.name == "logits")
         inner, out = self.numbers(operand, dtype, rule.scores), self._buffer(4, 4)
-        scores = {
-            "scores": rule.scores,
-            "stride": rule.stride,
-            "planes": self.reserve(8 * rule.scores + 2 * step),
-        }
-        return self.place(
-            binned.Binned(function.address, inner, out, self._step(4), form.bins, inner_step=step, **scores)
+        spec = binned.Binned(
+            function=function.address,
+            inner=inner,
+            out=out,
+            step=self._step(4),
+            bins=form.bins,
+            scores=rule.scores,
+            stride=rule.stride,
+            inner_step=step,
+            planes=self.reserve(8 * rule.scores + 2 * step),
         )
+        return self.place(spec)
 
     def keys(self, operand: Operand, keys: Keying) -> int:
         """The source of an input's keys."""
