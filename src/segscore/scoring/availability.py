@@ -20,7 +20,7 @@ def require_settings(score: Score, measures: Iterable[Measure]) -> None:
             f"{score.name} comes from the measure {score.measure}, and these counts were made without it",
             [Remedy(f"count again with measures=[{score.measure}()], or eval --scores {score.name}")],
         )
-    if score.setting and getattr(measure, score.setting) is None:
+    if _lacks_setting(score, measure):
         raise InputError(
             f"{score.name} needs a {score.setting}, which has no default",
             [Remedy(f"count with {score.measure}({score.setting}=...), or eval --{score.setting}")],
@@ -66,13 +66,23 @@ def measured_scores(
     """The per-class scores, and perhaps headlines, that a run's measures give, if they cover the classes."""
     if measured is None or not measured.classes.issuperset(classes):
         return []
-    scores = (
-        score for score in CATALOGUE.values() if score.kind == "per class" or (headlines and score.among)
-    )
-    found = ((score, score.giver(measured.measures)) for score in scores)
-    return [
-        s.name for s, measure in found if measure and not (s.setting and getattr(measure, s.setting) is None)
-    ]
+    names = []
+    for score in CATALOGUE.values():
+        if score.kind == "per class" or (headlines and score.among):
+            measure = score.giver(measured.measures)
+            if measure and not _lacks_setting(score, measure):
+                names.append(score.name)
+    return names
+
+
+def _lacks_setting(score: Score, measure: Measure | None) -> bool:
+    """Whether the measure that gives a score was left without a setting that the score needs."""
+    return score.setting is not None and getattr(measure, score.setting) is None
+
+
+def ignored_values(labels: Labels, channels: Collection[Iterable[int]]) -> list[int]:
+    """The ignored values as outputs list them: those of all `channels` if there are any, or the labels'."""
+    return sorted(set[int]().union(*channels)) if channels else list(labels.ignore)
 
 
 def unit_of(score: Score, measured: Measured | None) -> str | None:

@@ -25,9 +25,8 @@ class Ranking:
         self.bins, self.rows = bins, rows
         self.n, self.p = (rows[::-1, column].astype(np.float64) for column in (0, 1))
         self.fp, self.tp = np.cumsum(self.n), np.cumsum(self.p)
-        self.negatives, self.positives = (
-            float(each[-1]) if len(each) else 0.0 for each in (self.fp, self.tp)
-        )
+        self.negatives = float(self.fp[-1]) if len(bins) else 0.0
+        self.positives = float(self.tp[-1]) if len(bins) else 0.0
 
     @cached_property
     def is_mixed(self) -> NDArray[np.bool_]:

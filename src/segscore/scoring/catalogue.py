@@ -6,7 +6,7 @@ To add a score, write its formula in `formulas`, and give it a row and an attrib
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from math import inf
+from math import inf, nan
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from segscore.scoring import binned_formulas, formulas, object_formulas
@@ -24,9 +24,8 @@ class Score(NamedTuple):
 
     name: str
     title: str
-    formula: Callable[
-        [Any], AnyArray
-    ]  # Of `Counts`, or for the rows of `OF_BINS`, of what their module says.
+    # A function of `Counts`; or for the rows of `OF_BINS`, of what `binned_formulas` says.
+    formula: Callable[[Any], AnyArray]
     kind: Kind = "per class"
     bounds: tuple[float, float] = (0.0, 1.0)
     better: Literal["higher", "lower", "nearer zero", "neither"] = "higher"
@@ -47,8 +46,7 @@ class Score(NamedTuple):
     needs: Literal["truth", "pred"] | None = None
     # What a sample looks like that is as wrong as can be. See `SummedScore.extremes`.
     failure: Literal["misses", "false alarms", "negatives as positives", "one class"] = "misses"
-    # For a class mean that is over only some classes of `Panoptic`: whether those are its things or its
-    # stuff.
+    # For a class mean over only some classes of `Panoptic`: whether those are its things or its stuff.
     among: Literal["things", "stuff"] | None = None
     # The formula in words, unless that is the function's docstring.
     words: str = ""
@@ -66,6 +64,14 @@ class Score(NamedTuple):
         """Those of the classes in the means that this score's mean is over."""
         things = getattr(self.giver(measures), "things", ())
         return [k for k in classes if (k in things) == (self.among == "things")] if self.among else classes
+
+    def merit(self, values: AnyArray) -> AnyArray:
+        """Values of the score, turned so that a higher one is better. They are NaN if none is better."""
+        if self.better == "higher":
+            return values
+        if self.better == "lower":
+            return -values
+        return -abs(values) if self.better == "nearer zero" else values * nan
 
     @property
     def is_pooled(self) -> bool:
@@ -91,13 +97,17 @@ def _column(name: str, title: str, words: str, **fields: Any) -> Score:
 
 def _band_iou(counts: Counts) -> AnyArray:
     """TP / (TP + FP + FN), of the pixels that lie within the band width of the class's edge"""
-    hits, truth, pred = (counts.columns[name] for name in _BANDS)
-    return formulas.iou(Counts(hits, truth, pred, counts.scored))
+    return _iou_of(counts, _BANDS)
 
 
 def _instance_iou(counts: Counts) -> AnyArray:
     """TP / (TP + FP + FN), where TP and FN weigh each pixel by its class's average size over its object's"""
-    hits, truth, pred = (counts.columns[name] for name in _INSTANCES)
+    return _iou_of(counts, _INSTANCES)
+
+
+def _iou_of(counts: Counts, totals: tuple[str, ...]) -> AnyArray:
+    """The IoU of the columns that stand for TP, TP + FN and TP + FP."""
+    hits, truth, pred = (counts.columns[name] for name in totals)
     return formulas.iou(Counts(hits, truth, pred, counts.scored))
 
 
@@ -316,8 +326,10 @@ _CURVES = (
 _THRESHOLD = Score(
     "best_threshold", "its threshold", binned_formulas.best_threshold, bounds=(-inf, inf), better="neither"
 )
+# The scores that each curve has.
+PER_CURVE = (*_CURVES, _THRESHOLD)
 # The scores of binned tables, by their accumulator.
 OF_BINS = {
-    "Curves": {score.name: score for score in (*_CURVES, _THRESHOLD, *map(class_mean, _CURVES))},
+    "Curves": {score.name: score for score in (*PER_CURVE, *map(class_mean, _CURVES))},
     "Calibration": {"ece": Score("ece", "ECE", binned_formulas.ece, kind="overall", better="lower")},
 }

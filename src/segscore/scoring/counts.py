@@ -30,8 +30,8 @@ class Counts(NamedTuple):
     hits: AnyArray
     truth: AnyArray
     pred: AnyArray
-    # All scored pixels, on a last axis of length 1. For groups it is not the sum of `truth`, and
-    # channels each have their own.
+    # All scored pixels, on a last axis of length 1. For groups it is not the sum of `truth`. For channels,
+    # that axis has an entry for each.
     scored: AnyArray
     # What the measures gave, by name.
     columns: Mapping[str, AnyArray] = MappingProxyType({})
@@ -43,12 +43,8 @@ class Counts(NamedTuple):
     def of(cls, hits: AnyArray, truth: AnyArray, pred: AnyArray, scored: AnyArray | None = None) -> Counts:
         """Cast sums that were taken in integers. Products of those would overflow."""
         truth = as_floats(truth)
-        return cls(
-            as_floats(hits),
-            truth,
-            as_floats(pred),
-            total(truth)[..., None] if scored is None else as_floats(scored),
-        )
+        scored = total(truth)[..., None] if scored is None else as_floats(scored)
+        return cls(as_floats(hits), truth, as_floats(pred), scored)
 
     @classmethod
     def of_matrix(cls, matrix: AnyArray, missed: AnyArray) -> Counts:

@@ -78,11 +78,8 @@ def warn_of_void_as_a_class(labels: Labels, matrix: AnyArray) -> None:
 
 def void_as_a_class(labels: Labels, matrix: AnyArray) -> InputError | None:
     """The doubt to raise if the number of classes was guessed so high that it takes in the truth's void."""
-    if (
-        len(labels) <= _FEWEST_WITH_VOID
-        or labels.truth_map is not None
-        or labels.names[-1] != str(len(labels) - 1)
-    ):
+    is_only_numbered = labels.truth_map is None and labels.names[-1] == str(len(labels) - 1)
+    if len(labels) <= _FEWEST_WITH_VOID or not is_only_numbered:
         return None
     used = (plain(namespace(matrix).any(matrix > 0, axis=axis)) for axis in (1, 0))
     truth, pred = ({k for k, is_used in enumerate(each) if is_used} for each in used)

@@ -32,9 +32,8 @@ def under_policy(score: Score, counts: Counts, absent: Absent, chosen: AnyArray 
     """
     values = score.formula(counts)
     xp, (worst, best) = namespace(values), score.worst_and_best
-    if (
-        score.totals
-    ):  # A class is absent if it has none of what the score counts, and NaN if it can have none.
+    if score.totals:
+        # A class is absent if it has none of what the score counts, and NaN if it can have none.
         counts = counts._replace(truth=counts.columns[score.totals[1]], pred=counts.columns[score.totals[2]])
         has_score = counts.truth == counts.truth
         chosen = has_score if chosen is None else chosen & has_score
@@ -112,10 +111,7 @@ def deviation(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def statistics(values: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
-    """Of each column's values that are not NaN, as `SampleScores.statistics` lists them.
-
-    It sorts `values`.
-    """
+    """What `SampleScores.statistics` lists, of each column's values that are not NaN. It sorts `values`."""
     values.sort(axis=0)
     added, cases = sum_defined(values, axis=0)
     found = {"cases": cases.astype(np.int64), "mean": ratio(added, cases), "sd": deviation(values)}

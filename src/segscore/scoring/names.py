@@ -73,17 +73,17 @@ class ScoreName(NamedTuple):
 
     @property
     def name(self) -> str:
-        own = ("sample_" if self.per_sample else "") + self.score.name
-        return "group_" * self.of_groups + (
-            f"mean_sample_{self.per_class.name}" if self.samples_first else own
-        )
+        group = "group_" * self.of_groups
+        if self.samples_first:
+            return f"{group}mean_sample_{self.per_class.name}"
+        return group + "sample_" * self.per_sample + self.score.name
 
     @property
     def title(self) -> str:
-        own = ("per-sample " if self.per_sample else "") + self.score.title
-        return "group " * self.of_groups + (
-            f"mean per-case {self.per_class.title}" if self.samples_first else own
-        )
+        group = "group " * self.of_groups
+        if self.samples_first:
+            return f"{group}mean per-case {self.per_class.title}"
+        return group + "per-sample " * self.per_sample + self.score.title
 
     @property
     def class_title(self) -> str:
@@ -93,10 +93,8 @@ class ScoreName(NamedTuple):
     @property
     def per_class(self) -> Score:
         """The per-class score behind this one; IoU where it has none of its own."""
-        behind = (
-            each for each in (*PER_CLASS.values(), *_BINNED.values()) if each.formula is self.score.formula
-        )
-        return next(behind, PER_CLASS["iou"])
+        scores = *PER_CLASS.values(), *_BINNED.values()
+        return next((each for each in scores if each.formula is self.score.formula), PER_CLASS["iou"])
 
     @property
     def headline(self) -> ScoreName:
@@ -129,11 +127,8 @@ def form_with(name: str, forms: Sequence[Form]) -> Form:
 
 def _of_other_counts(name: str, counts: str) -> InputError:
     source = next((kind for kind, scores in OF_BINS.items() if name in scores), None)
-    what = (
-        f"{source}, which ranks soft predictions"
-        if source
-        else "masks, which soft predictions give at a threshold"
-    )
+    masks = "masks, which soft predictions give at a threshold"
+    what = f"{source}, which ranks soft predictions" if source else masks
     return InputError(
         f"{name} is a score of {what}, and not of {counts}",
         [Remedy(f"count again for it, as `segscore eval --scores {name}` does")],

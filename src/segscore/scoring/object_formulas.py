@@ -90,13 +90,7 @@ def lesion_counts(columns: Mapping[str, AnyArray]) -> dict[str, AnyArray]:
 def require_same_objects(measure: Measure, runs: Mapping[str, Samples]) -> None:
     """Raise unless runs of the same samples, by name, gave a measure the same true objects."""
     for column in (name for name, kind in measure._COLUMNS.items() if kind == "mark"):
-        marks = {
-            name: dict(
-                zip(samples.ids, np.concatenate([each[column] for each in samples.blocks]), strict=True)
-            )
-            for name, samples in runs.items()
-            if None not in samples.ids
-        }
+        marks = {name: _by_id(samples, column) for name, samples in runs.items() if None not in samples.ids}
         for (name, first), (other_name, other) in itertools.pairwise(marks.items()):
             # NaN is a class that was not measured. Sums of squares are exact up to 2^53.
             if changed := [key for key in first if (abs(first[key] - other[key]) > 1e-14 * first[key]).any()]:
@@ -106,12 +100,15 @@ def require_same_objects(measure: Measure, runs: Mapping[str, Samples]) -> None:
                 )
 
 
+def _by_id(samples: Samples, column: str) -> dict[Any, Any]:
+    """Each sample's row of a column."""
+    return dict(zip(samples.ids, np.concatenate([each[column] for each in samples.blocks]), strict=True))
+
+
 def _mean(formula: Callable[[Counts], AnyArray], counts: Counts, hits: str = "matches") -> AnyArray:
+    """A formula of pixels on the counts of objects, as the mean over the thresholds."""
     columns = counts.columns
-    each = [
-        formula(
-            Counts(columns[f"{hits}@{iou}"], columns["true_objects"], columns["pred_objects"], counts.scored)
-        )
-        for iou in thresholds(columns)
-    ]
+    truth, pred = columns["true_objects"], columns["pred_objects"]
+    matches = (columns[f"{hits}@{iou}"] for iou in thresholds(columns))
+    each = [formula(Counts(own, truth, pred, counts.scored)) for own in matches]
     return sum(each[1:], each[0]) / len(each)

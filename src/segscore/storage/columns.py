@@ -22,9 +22,11 @@ from segscore.support.arrays import AnyArray, namespace
 Block: TypeAlias = Mapping[str, AnyArray]
 COUNTS = "counts"
 
-# A "sum" adds over the windows of a sample. The others need the whole sample: a "value" may be NaN or
-# infinite, a "total" adds over the samples, for pooled scores, and a "setting" is what the sample decided.
-# A "mark" depends on the truth alone, and must be equal in runs that are compared.
+# A "sum" adds over the windows of a sample. The other kinds need the whole sample:
+# - a "value" may be NaN or infinite;
+# - a "total" adds over the samples, for pooled scores;
+# - a "setting" is one that each sample decides, such as the width of its bands;
+# - a "mark" depends on the truth alone, and must be equal in runs that are compared.
 ColumnKind: TypeAlias = Literal["sum", "value", "total", "setting", "mark"]
 # The most pixels of a sample that is measured whole.
 MAX_WHOLE_PIXELS = 2**31

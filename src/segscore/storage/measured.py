@@ -69,9 +69,8 @@ def measure_samples(
     regions: dict[int, Region] | None = None,
 ) -> tuple[dict[str, NDArray[Any]], Measured | None]:
     """The columns of some measures for some samples, with NaN for the classes that they do not cover."""
-    return _measure(
-        measures, labels, len(samples), [(regions_of(labels) if regions is None else regions, samples)]
-    )
+    regions = regions_of(labels) if regions is None else regions
+    return _measure(measures, labels, len(samples), [(regions, samples)])
 
 
 def measure_channels(

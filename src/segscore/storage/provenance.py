@@ -44,11 +44,9 @@ class Coverage(NamedTuple):
         return Coverage(self.files + other.files, passed_over, dropped, uncovered, *missing)
 
     def _uncovered_or_zeros(self) -> NDArray[np.int64]:
-        return (
-            np.zeros((len(self.dropped), len(UNCOVERED)), np.int64)
-            if self.uncovered is None
-            else self.uncovered
-        )
+        if self.uncovered is None:
+            return np.zeros((len(self.dropped), len(UNCOVERED)), np.int64)
+        return self.uncovered
 
     def missing(self) -> dict[str, dict[str, int]]:
         """The JSON's entry for the samples that had no prediction, if there were any."""

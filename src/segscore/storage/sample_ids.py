@@ -50,7 +50,7 @@ def sample_ids(given: Iterable[Any]) -> list[SampleId]:
         raise TypeError(f"ids must be a list with one id per sample, not {given!r}")
     if hasattr(given, "tolist"):
         if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
-            _on_host(given)
+            _require_on_host(given)
         given = given.tolist()
     return [each if type(each) in (str, int) else _sample_id(each) for each in given]
 
@@ -63,7 +63,7 @@ def nameless_ids(truth: Any) -> list[SampleId]:
         raise ValueError("with measures, axis 0 of the truth holds the samples, but it has no axis") from None
 
 
-def _on_host(ids: Any) -> None:
+def _require_on_host(ids: Any) -> None:
     if (device := view("ids", ids).device) != "cpu":
         raise ValueError(f"ids are on {device}, and reading them would stall it; keep them on the CPU")
 
@@ -72,7 +72,7 @@ def _sample_id(given: Any) -> SampleId:
     if isinstance(given, str) or hasattr(given, "__fspath__"):
         return str(os.fsdecode(given))
     if hasattr(given, "__dlpack__"):
-        _on_host(given)
+        _require_on_host(given)
     try:
         return operator.index(given)
     except TypeError:

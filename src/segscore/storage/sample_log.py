@@ -173,12 +173,11 @@ def _truth_marks(samples: Samples) -> dict[SampleId, float]:
 
 
 def shared_ids(first: Samples, second: Samples, ids: Sequence[SampleId]) -> RepeatedIdsError:
-    """The error for two runs that share ids. Their truth tells other samples from another model."""
+    """The error for two runs that share ids. Their truth tells whether the samples or the models differ."""
     if changed_truth(first, second):
         return RepeatedIdsError(ids, [DROP_SAMPLES])
-    if first.ids == second.ids and np.array_equal(
-        joined(first.blocks)[COUNTS], joined(second.blocks)[COUNTS]
-    ):
+    counts = (joined(each.blocks)[COUNTS] for each in (first, second))
+    if first.ids == second.ids and np.array_equal(*counts):
         return RepeatedIdsError(ids, [Remedy("the runs look like copies of one"), DROP_SAMPLES])
     if len(ids) == len(first.ids) == len(second.ids):
         return RepeatedIdsError(ids, [COMPARE])

@@ -148,11 +148,8 @@ def _snapshot(
     archive: zipfile.ZipFile, manifest: dict[str, Any], kinds: Mapping[str, type[Measure]]
 ) -> Snapshot:
     labels, known = _labels_from_json(manifest["labels"]), _provenance(archive, manifest)
-    measures = (
-        tuple(_measure(each, kinds) for each in manifest.get("measures", ()))
-        if manifest["version"] > 1
-        else ()
-    )
+    listed = manifest.get("measures", ()) if manifest["version"] > 1 else ()
+    measures = tuple(_measure(each, kinds) for each in listed)
     ids, complete = manifest["samples"]["ids"], manifest["samples"]["complete"]
     if type(ids) is not list or type(complete) is not bool:
         raise ValueError("its list of samples is malformed")
@@ -175,9 +172,8 @@ def _snapshot(
     if measures and ids:
         shape = len(ids), classes + len(labels.groups)
         for name, kind in kinds_of(measures).items():
-            is_absent = (
-                kind == "mark" and f"columns/{name}.npy" not in archive.namelist()
-            )  # They are optional.
+            # Marks are optional.
+            is_absent = kind == "mark" and f"columns/{name}.npy" not in archive.namelist()
             block[name] = np.full(shape, np.nan) if is_absent else _array(archive, f"columns/{name}", shape)
     if "origin" in manifest:
         known = known._replace(origin=_origin(manifest["origin"], ids))

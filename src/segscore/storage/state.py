@@ -55,11 +55,10 @@ class State:
         form: Form = MATRIX,
     ) -> None:
         self.form = form
-        self.table = CountTable(
-            lookup_of(Labels(2, form.ignored[0]) if form.ignored else labels, strays, form)
-        )
+        counted = Labels(2, form.ignored[0]) if form.has_masks else labels  # A mask has two classes.
+        self.table = CountTable(lookup_of(counted, strays, form))
         # A blank state takes the defaults and the measures of the first run that is added, until a reset.
-        self.labels = self._own_labels = labels if form.ignored else self.table.lookup.labels
+        self.labels = self._own_labels = labels if form.has_masks else self.table.lookup.labels
         self.measures = self._own_measures = measures
         self.samples, self.provenance = _NO_SAMPLES, _NO_PROVENANCE
         self.may_ignore_foreground = form == MATRIX and bool(ignored_whites(labels))
@@ -215,18 +214,12 @@ class State:
         if not row.any():
             raise ValueError(NOTHING_SCORED)
         block = {COUNTS: row, **(measured.totals if measured else {})}
-        return Samples(
-            labels,
-            [None],
-            [{name: column[None] for name, column in block.items()}],
-            measured,
-            {},
-            self.form.ignored,
-        )
+        blocks: list[Block] = [{name: column[None] for name, column in block.items()}]
+        return Samples(labels, [None], blocks, measured, channels=self.form.ignored)
 
     def _pooled_row(self) -> NDArray[Any]:
         """The counts of all pixels as those of one sample, on the host. Hold `LOCK`."""
-        if self.form.ignored:
+        if self.form.has_masks:
             return np.asarray(SampleCounts.of_channels(self.table.to_host(self.table.counts())).joined())
         matrix, missed = map(self.table.to_host, self.table.read())
         groups = [matrix[np.ix_(members, members)].sum() for members in self.labels.groups.values()]

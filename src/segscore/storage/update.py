@@ -58,9 +58,8 @@ def update(
 ) -> None:
     """Count one batch, whole or not at all. `options.samples` is the number of `ids`."""
     if type(truth) is not np.ndarray and _is_being_traced():
-        sys.modules["torch"].compiler.disable(update)(
-            state, truth, pred, weights, options, ids, spacing, instances
-        )
+        untraced = sys.modules["torch"].compiler.disable(update)
+        untraced(state, truth, pred, weights, options, ids, spacing, instances)
         return
     if instances or isinstance(truth, LISTS) or isinstance(pred, LISTS) or isinstance(weights, LISTS):
         inputs = {"truth": truth, options.pred_name: pred, "weights": weights}
@@ -72,7 +71,7 @@ def update(
     device, views, options = locate(truth, pred, weights, options)
     if device == "chunks":
         _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing, instances)
-    elif state.measures or (state.form.ignored and _channels_differ(state, options)):
+    elif state.measures or (state.form.has_masks and _channels_differ(state, options)):
         batch = CountTable(state.table.lookup)
         counted = _count_apart(state, batch, device, views, options, spacing, instances)
         _add(state, batch, counted, ids)
@@ -93,7 +92,7 @@ def _count_apart(
     """Count into `batch`, and apply any measures. The state does not change."""
     state.table.require_device(device, "the inputs are")
     _require_holdable(state, getattr(views[0].owner, "shape", ()), options)
-    if state.form.ignored and (state.measures or _channels_differ(state, options)):
+    if state.form.has_masks and (state.measures or _channels_differ(state, options)):
         return _count_each_channel(state, batch, device, views, options, spacing)
     plan, rows, pixels = batch.count(device, views, options)
     if not state.measures:
@@ -231,17 +230,10 @@ def _count_chunk(
 ) -> Windows:
     """Runs on a Dask worker, which already has a thread per core. `first` is the chunk's first sample."""
     state, numbers = blank(), range(first, first + (options.samples or 0))
-    truth, pred, weights, *_ = *inputs, None
+    truth, pred, weights = inputs if len(inputs) == 3 else (*inputs, None)
+    ids, spacing = [None] * len(numbers), spacings[first : numbers.stop] or None
+    objects = Instances(*instances) if instances else None
     with single_threaded():
-        update(
-            state,
-            truth,
-            pred,
-            weights,
-            options,
-            [None] * len(numbers),
-            spacings[first : numbers.stop] or None,
-            Instances(*instances) if instances else None,
-        )
+        update(state, truth, pred, weights, options, ids, spacing, objects)
     state.table.require_device("cpu", _CHUNKS_ARE)
     return Windows(state, numbers)

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from segscore.report.csv import csv_chunks
 from segscore.report.text import left_out, printable
-from segscore.scoring.catalogue import OF_BINS
+from segscore.scoring.availability import ignored_values
+from segscore.scoring.catalogue import PER_CURVE
 from segscore.scoring.results.binned import calibration_of, curves_of, values_of
 from segscore.storage.state import State
-
-_PER_CLASS = [name for name, score in OF_BINS["Curves"].items() if score.kind == "per class"]
 
 
 class BinnedOutputs:
@@ -64,7 +63,7 @@ class BinnedOutputs:
         return [str(each) for each in (self._curves, self._calibration) if each]
 
     def scores(self) -> dict[str, Any]:
-        """The same of `json`. The bins of a calibration have names that a matrix uses, and so lie apart."""
+        """That part of `json`. The bins of a calibration have names that a matrix uses, and so lie apart."""
         data = self._curves.to_dict() if self._curves else {}
         if self._calibration:
             bins = self._calibration.to_dict()
@@ -72,18 +71,18 @@ class BinnedOutputs:
         return data
 
     def columns(self, names: Sequence[str]) -> dict[str, NDArray[Any]]:
-        """The same of `csv`, with an entry for each of some classes. One that has no curve gets NaN."""
+        """That part of `csv`, with an entry for each of some classes. One that has no curve gets NaN."""
         columns = {}
-        for score in _PER_CLASS if self._curves else ():
-            assert self._curves
-            by_name = dict(zip(self._curves.names, values_of(self._curves, score), strict=True))
-            columns[score] = np.array([by_name.get(name, np.nan) for name in names])
+        if curves := self._curves:
+            for score in PER_CURVE:
+                by_name = dict(zip(curves.names, values_of(curves, score.name), strict=True))
+                columns[score.name] = np.array([by_name.get(name, np.nan) for name in names])
         if self._calibration:
             columns["ece"] = np.full(len(names), self._calibration.ece)
         return columns
 
     def sections(self) -> list[str]:
-        """The same of `html`."""
+        """That part of `html`."""
         from segscore.report.html.curves import calibration_section, curves_section
 
         sections = []
@@ -97,8 +96,7 @@ class BinnedOutputs:
         return sections
 
     def _ignored(self) -> list[int]:
-        form = self._state.form
-        return sorted(set().union(*form.ignored)) if form.ignored else list(self._state.labels.ignore)
+        return ignored_values(self._state.labels, self._state.form.ignored)
 
     def _notes(self) -> list[str]:
         """What a reader must know to compare the numbers with others."""

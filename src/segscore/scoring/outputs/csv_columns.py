@@ -55,9 +55,8 @@ def csv_columns(
                 f"uncovered_{how}": coverage.uncovered[start:stop, [k]] for k, how in enumerate(UNCOVERED)
             }
         if coverage and coverage.missing():
-            columns["missing_skipped"], columns["missing_empty"] = map(
-                np.array, (coverage.skipped, coverage.empty)
-            )
+            columns["missing_skipped"] = np.array(coverage.skipped)
+            columns["missing_empty"] = np.array(coverage.empty)
         columns |= {f"pooled_{name}": values for name, values in pooled.items()}
         columns["kind"], start = kinds, stop
         yield {name: np.broadcast_to(values, counts.hits.shape) for name, values in columns.items()}

@@ -43,13 +43,11 @@ def costliest_confusions(
         (entering(truth), entering(truth, pixels, pixels)),
         (entering(pred), entering(pred, 0, -pixels)),
     ):
-        added, defined = (
-            added + np.nan_to_num(new) - np.nan_to_num(old),
-            defined + (new == new) - (old == old),
-        )
+        added = added + np.nan_to_num(new) - np.nan_to_num(old)
+        defined = defined + (new == new) - (old == old)
     cost = np.nan_to_num(ratio(added, defined) - before)
-    # A class that is only predicted costs all or nothing, however few its pixels, so it goes by its true
-    # side.
+    # A class that is only predicted costs all or nothing, however few its pixels. So a cell in its column
+    # costs only what the true class would gain.
     only_predicted = np.append(own.truth == 0, False)[pred]
     own_gain = np.nan_to_num(entering(truth, pixels, pixels) - entering(truth)) / np.maximum(defined, 1)
     cost = np.where(only_predicted, own_gain, cost)
@@ -99,10 +97,8 @@ class Shortfalls:
         place = self._ids.index(sample)
         for (_, shortfall, _), counts in zip(self._blocks(), self._scores._counts(), strict=True):
             if place < len(shortfall):
-                own, wrong = (
-                    shortfall[place] * self._in_means,
-                    (counts.truth + counts.pred - 2 * counts.hits)[place],
-                )
+                own = shortfall[place] * self._in_means
+                wrong = (counts.truth + counts.pred - 2 * counts.hits)[place]
                 return max(
                     range(len(own)), key=lambda k: (own[k] > 0 and k != background, own[k], wrong[k], k)
                 )

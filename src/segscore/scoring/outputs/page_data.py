@@ -32,6 +32,11 @@ def page_of(
     """The page of a run's pooled scores, and of its samples on the host if it has any."""
     matrix, missed = (np.zeros((0, 0)), np.zeros(0)) if scores._channels else map(on_host, scores._table())
     cases = sample_summary(samples, shown, _WORST) if samples else None
+    confusions, ends = [], {}
+    if matrix.size:
+        confusions = costliest_confusions(matrix, missed, scores.absent, scores._mean_classes, _CONFUSIONS)
+    if samples and len(samples.ids) > 1:
+        ends = _intervals(scores, samples, shown, origin.has_volumes)
     return Page(
         labels=scores.labels,
         origin=origin,
@@ -40,18 +45,14 @@ def page_of(
         samples=cases,
         counts=np.column_stack([matrix, missed]),
         shares=normalized(matrix, missed, "row"),
-        confusions=costliest_confusions(matrix, missed, scores.absent, scores._mean_classes, _CONFUSIONS)
-        if matrix.size
-        else [],
-        intervals=_intervals(scores, samples, shown, origin.has_volumes)
-        if samples and len(samples.ids) > 1
-        else {},
+        confusions=confusions,
+        intervals=ends,
         galleries=_galleries(samples, cases) if samples and cases else [],
     )
 
 
 def _intervals(pooled: Scores, samples: SampleScores, shown: Shown, per_case: bool) -> dict[str, Any]:
-    """Of each headline, and of the first column, as `ConfusionMatrix.interval` gives them by default."""
+    """The default interval of each headline, of the first column, and of the per-sample means."""
     labels, first = pooled.labels, next(iter(shown.columns))
     names = [
         *shown.headlines,
@@ -60,9 +61,8 @@ def _intervals(pooled: Scores, samples: SampleScores, shown: Shown, per_case: bo
     ]
     prefixes = ["", *["group_"] * bool(labels.groups)] * per_case
     case_means = (f"{prefix}mean_sample_{name}" for prefix in prefixes for name in shown.sample_columns)
-    policies = dict.fromkeys(names, pooled.absent) | dict.fromkeys(
-        [*shown.sample_means, *case_means], samples.absent
-    )
+    policies = dict.fromkeys(names, pooled.absent)
+    policies |= dict.fromkeys([*shown.sample_means, *case_means], samples.absent)
     measures = pooled._measured.measures if pooled._measured else ()
     passes: dict[object, dict[str, SummedScore]] = {}
     for name, absent in policies.items():
@@ -71,9 +71,8 @@ def _intervals(pooled: Scores, samples: SampleScores, shown: Shown, per_case: bo
     resampler = Resampler(samples.ids, None, level=0.95, resamples=1000, seed=0)
     ends: dict[str, Any] = {}
     for scores in passes.values():
-        ends.update(
-            zip(scores, map(plain, intervals(samples._samples, [*scores.values()], resampler)), strict=True)
-        )
+        found = intervals(samples._samples, list(scores.values()), resampler)
+        ends.update(zip(scores, map(plain, found), strict=True))
     return ends
 
 
@@ -84,14 +83,12 @@ def _galleries(samples: SampleScores, cases: Mapping[str, Any]) -> list[Gallery]
     for name, ranked in cases["worst"].items():
         for sample, value in ranked[: _WORST if name == "weighted_iou" else _WORST_BY_A_MEASURE]:
             if name == "weighted_iou":
-                text, index = (
-                    f"weighted IoU {number(value)}",
-                    shortfalls.worst_class(sample, background_of(labels)),
-                )
+                text = f"weighted IoU {number(value)}"
+                index = shortfalls.worst_class(sample, background_of(labels))
             else:
                 score, unit = PER_CLASS[name], samples.unit(name)
                 text = f"{titled(f'mean {score.title}', unit)} {number(value, unit)}"
-                own = getattr(samples, name)[ids.index(sample)] * (1 if score.better == "lower" else -1)
+                own = -score.merit(getattr(samples, name)[ids.index(sample)])
                 index = max(sorted(samples._members), key=lambda k: np.nan_to_num(own[k], nan=-np.inf))
             shown = worst.get(sample) or Worst(sample, "", labels.names[index], (index,))
             worst[sample] = shown._replace(score=f"{shown.score}; {text}".removeprefix("; "))
@@ -99,11 +96,8 @@ def _galleries(samples: SampleScores, cases: Mapping[str, Any]) -> list[Gallery]
     for scores in (samples, samples.groups) if labels.groups else (samples,):
         own_shortfalls, total = Shortfalls(scores), len(ids)
         for k, ranked in enumerate(own_shortfalls.worst_of_each_class(_WORST_OF_A_CLASS)):
-            name, holders, falsely = (
-                scores.names[k],
-                int(own_shortfalls.holders[k]),
-                scores.empty_cases["truth_empty"][k],
-            )
+            name, holders = scores.names[k], int(own_shortfalls.holders[k])
+            falsely = scores.empty_cases["truth_empty"][k]
             if holders or falsely:
                 classes = (k,) if scores is samples else labels.groups[name]
                 note = (

@@ -27,11 +27,8 @@ def sample_summary(scores: SampleScores, chosen: Shown, worst: int = 5) -> dict[
         "worst": {"weighted_iou": Shortfalls(scores).worst(worst)},
     }
     # IoU says little of how far off a prediction is, so the first measure with a direction ranks them too.
-    ranking = (
-        n
-        for n in chosen.sample_columns
-        if PER_CLASS[n].measure and PER_CLASS[n].better in ("higher", "lower")
-    )
+    columns = (PER_CLASS[name] for name in chosen.sample_columns)
+    ranking = (score.name for score in columns if score.measure and score.better in ("higher", "lower"))
     if name := next(ranking, None):
         result["worst"][name] = scores.worst(worst, score=name)
     if scores._samples.labels.groups and chosen.sample_columns and not scores._of_groups:
@@ -40,7 +37,7 @@ def sample_summary(scores: SampleScores, chosen: Shown, worst: int = 5) -> dict[
 
 
 def _averages(scores: SampleScores, chosen: Shown, behind: dict[str, str]) -> dict[str, Any]:
-    """Of the classes, or of the groups."""
+    """The means and the statistics of the classes, or of the groups."""
     found: dict[str, Any] = {
         "names": list(scores.names),
         "mean_over": [scores.names[index] for index in sorted(scores._members)],

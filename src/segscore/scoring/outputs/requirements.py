@@ -49,10 +49,7 @@ class Requirement(NamedTuple):
         return cls(text.strip(), name, parts[2] and parts[2].strip(), parts[3], limit)
 
     def target(self, labels: Labels) -> tuple[ScoreName, tuple[int, ...] | None]:
-        """The score, and the places of the classes or of the group that are named.
-
-        Raises if there are none.
-        """
+        """The score, and the places of the named classes or group. Raises if the labels lack them."""
         if self.classes in labels.groups and (self.name.of_groups or self.classes not in labels.names):
             return self.name._replace(of_groups=True), (list(labels.groups).index(str(self.classes)),)
         if self.classes and self.name.of_groups:
@@ -74,21 +71,14 @@ class Requirement(NamedTuple):
     def _of_classes(self, state: State) -> dict[str | None, float]:
         name, places = self.target(state.labels)
         named = None if name.of_groups else places
-        score = SummedScore(
-            name.name,
-            state.labels,
-            state.measures,
-            state.provenance.sample_absent if name.per_sample else None,
-            named,
-        )
+        absent = state.provenance.sample_absent if name.per_sample else None
+        score = SummedScore(name.name, state.labels, state.measures, absent, named)
         samples = state.scored_samples(on_host=True) if name.per_sample else state.as_one_sample()
         score.require_measured(samples)
         values = score.value(score.total(samples))
-        return (
-            {None: float(values)}
-            if score.is_headline
-            else _by_class(values, score.names, places, score.members)
-        )
+        if score.is_headline:
+            return {None: float(values)}
+        return _by_class(values, score.names, places, score.members)
 
     def _of_bins(self, state: State) -> dict[str | None, float]:
         labels, (name, places) = state.labels, self.target(state.labels)

@@ -49,20 +49,17 @@ class RunOutputs:
         self._scores = scores_of(state, None, None)
         self.summary = summary(self._scores, spelling)
         in_means = mean_classes(state.labels, None)
-        names, of_channels = list(map(ScoreName.parse, asked)), bool(state.form.ignored)
+        names, of_channels = list(map(ScoreName.parse, asked)), state.form.has_masks
         choose = partial(shown, of_channels=of_channels)
         for name in names:  # Refused now, before anything is written.
             require_one_class_per_pixel(name.score, of_channels)
             require_measured(name.score, state.labels, known.measured, in_means)
-        has_samples, measured = (
-            bool(state.sample_count),
-            measured_scores(known.measured, in_means, headlines=True),
-        )
+        has_samples = bool(state.sample_count)
+        measured = measured_scores(known.measured, in_means, headlines=True)
         measured = [name for name in measured if has_samples or CATALOGUE[name].is_pooled]
         self._shown = choose(asked, measured, per_case=has_samples and known.origin.has_volumes)
-        self._on_page = choose(
-            asked, measured, per_case=state.sample_count > 1 or bool(self._shown.sample_columns)
-        )
+        has_cases = state.sample_count > 1 or bool(self._shown.sample_columns)
+        self._on_page = choose(asked, measured, per_case=has_cases)
         self._unshown = "" if asked or measured else ", ".join(measured_scores(known.measured))
         # What is asked for only adds to the JSON and the CSV.
         self._in_json = choose(["iou", "dice", *asked, *measured], per_case=has_samples)
@@ -76,15 +73,10 @@ class RunOutputs:
     def text(self) -> list[str]:
         """The blocks that a terminal shows."""
         scores, samples, title = self._scores, self._samples, self._known.origin.title
-        blocks = [
-            *([printable(title)] if title else []),
-            *(
-                []
-                if scores._channels
-                else matrix_text(scores.names, scores.matrix, scores.missed, occurring(self.summary))
-            ),
-            scores_text(self.summary, self._shown),
-        ]
+        blocks = [printable(title)] if title else []
+        if not scores._channels:
+            blocks += matrix_text(scores.names, scores.matrix, scores.missed, occurring(self.summary))
+        blocks.append(scores_text(self.summary, self._shown))
         if samples and (len(samples.ids) > 1 or self._shown.sample_columns):
             blocks.append(samples_text(sample_summary(samples, self._shown), self._shown))
         if self._unshown:

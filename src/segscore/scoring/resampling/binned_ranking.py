@@ -9,14 +9,13 @@ import numpy as np
 
 from segscore.labels.scheme import ClassRefs
 from segscore.scoring.catalogue import OF_BINS, Score
+from segscore.scoring.resampling.contest import Columns, best_first
 from segscore.scoring.resampling.paired_runs import require_same_pixels, undecided_defaults
 from segscore.scoring.results.binned import binned_scores, values_of
 from segscore.scoring.results.curve_scores import CurveScores
 from segscore.scoring.results.table import Table
 from segscore.storage.provenance import require_decided
 from segscore.storage.state import State
-
-_DIRECTIONS = {"higher": 1, "lower": -1}
 
 
 def binned_table(
@@ -33,35 +32,18 @@ def binned_table(
     require_decided(undecided_defaults(states) & {"mean_over"}, None, mean_over, classes)
     results = [binned_scores(state, mean_over) for state in states.values()]
     require_same_pixels(dict(zip(states, map(_true_pixels, results), strict=True)))
-    labelled, columns, directions = [], [], []
-    for own, place, part in dict.fromkeys(
-        each for s in scores for each in _columns(s, results[0], per_class)
-    ):
+    wanted = (each for score in scores for each in _columns(score, results[0], per_class))
+    labelled, values, merits = [], [], []
+    for own, place, part in dict.fromkeys(wanted):
         key, title = (f"{own.name}/{part}", f"{own.title}: {part}") if part else (own.name, own.title)
         unit = "%" if percent and own.bounds == (0, 1) else None
         labelled.append((key, title, own.title, unit))
-        columns.append([values_of(each, own.name)[place] * (100 if unit else 1) for each in results])
-        directions.append(_DIRECTIONS.get(own.better, np.nan))
-    keys, titles, headings, units = zip(*labelled, strict=True)
-    values = np.array(columns).T
-    merits, untested = values * directions, np.full(values.shape, np.nan)
-    order = np.argsort(-merits[:, 0], kind="stable")
-    return Table(
-        runs=tuple(list(states)[k] for k in order),
-        columns=keys,
-        titles=titles,
-        headings=headings,
-        units=units,
-        values=values[order],
-        deviations=untested,
-        best=(merits == np.fmax.reduce(merits, axis=0))[order] & (len(states) > 1),
-        p_values=untested.copy(),
-        level=level,
-        notes=(
-            "pooled over all pixels, with no counts per sample" + "; fractions in percent" * percent,
-            *notes,
-        ),
-    )
+        values.append(np.array([values_of(each, own.name)[place] for each in results]))
+        merits.append(own.merit(values[-1]))
+    untested = np.full((len(states), len(values)), np.nan)
+    columns = Columns(np.column_stack(values), np.column_stack(merits), untested, untested)
+    note = "pooled over all pixels, with no counts per sample" + "; fractions in percent" * percent
+    return best_first(list(states), labelled, columns, level, [note, *notes])
 
 
 def _columns(score: Score, first: Any, per_class: bool) -> Iterator[tuple[Score, int, str | None]]:

@@ -11,11 +11,12 @@ import numpy as np
 from segscore.scoring.resampling.intervals import Resampler
 from segscore.scoring.resampling.paired_runs import milder_swaps, p_value
 from segscore.scoring.resampling.summed_score import Floats, SummedScore
+from segscore.scoring.results.table import Table
 from segscore.storage.sample_log import Samples
 
 
 class Columns(NamedTuple):
-    """One score's columns for one subset, as runs by columns: the mean, and then perhaps each class."""
+    """Some columns of a table, as runs by columns. A score has one for its mean, then perhaps its classes."""
 
     values: Floats
     merits: Floats  # Highest for the best run, and NaN for one that cannot be best.
@@ -32,15 +33,42 @@ def columns_of(
         alike = [score for score in scores if score.terms_key == key]
         totals = np.array([alike[0].total(samples) for samples in runs])
         contests = [_Contest(score, totals, per_class) for score in alike]
-        for halves in (
-            zip(*(resampler.halves(each, alike[0]) for each in runs), strict=True) if resampler else ()
-        ):
-            for contest in contests:
-                contest.add_swaps(halves)
-        found |= {
-            score: contest.columns(resampler, runs) for score, contest in zip(alike, contests, strict=True)
-        }
+        if resampler:
+            for halves in zip(*(resampler.halves(each, alike[0]) for each in runs), strict=True):
+                for contest in contests:
+                    contest.add_swaps(halves)
+        for score, contest in zip(alike, contests, strict=True):
+            found[score] = contest.columns(resampler, runs)
     return [found[score] for score in scores]
+
+
+def best_first(
+    runs: Sequence[str],
+    labelled: Sequence[tuple[str, str, str, str | None]],
+    columns: Columns,
+    level: float,
+    notes: Sequence[str],
+) -> Table:
+    """The table of some runs, in the order of their merits in the first column.
+
+    `labelled` has each column's name, title, heading and unit. Those whose unit is "%" are multiplied by 100.
+    """
+    keys, titles, headings, units = zip(*labelled, strict=True)
+    merits, scale = columns.merits, [100 if unit == "%" else 1 for unit in units]
+    order = np.argsort(-merits[:, 0], kind="stable")
+    return Table(
+        runs=tuple(runs[k] for k in order),
+        columns=keys,
+        titles=titles,
+        headings=headings,
+        units=units,
+        values=(columns.values * scale)[order],
+        deviations=(columns.deviations * scale)[order],
+        best=(merits == np.fmax.reduce(merits, axis=0))[order] & (len(runs) > 1),
+        p_values=columns.p_values[order],
+        level=level,
+        notes=tuple(notes),
+    )
 
 
 class _Contest:
@@ -50,11 +78,8 @@ class _Contest:
         self._score, self._totals = score, totals
         self._per_class = per_class and score.score.kind == "class mean"
         self._values = np.column_stack([score.value(totals), *([score.by_class(totals)] * self._per_class)])
-        merits = {"higher": self._values, "lower": -self._values, "nearer zero": -abs(self._values)}
-        self._merits = merits.get(score.score.better, self._values * math.nan)
-        self._merits = np.where(
-            np.isnan(self._values).any(axis=0), math.nan, self._merits
-        )  # As for a class that no truth has.
+        is_undefined = np.isnan(self._values).any(axis=0)  # For some run, as for a class that no truth has.
+        self._merits = np.where(is_undefined, math.nan, score.score.merit(self._values))
         self._best = np.nan_to_num(self._merits, nan=-np.inf).argmax(axis=0)
         self._milder = np.zeros(self._values.shape)
 
@@ -80,7 +105,7 @@ class _Contest:
                 )
 
     def columns(self, resampler: Resampler | None, runs: Sequence[Samples]) -> Columns:
-        """With Holm's p-values, which are NaN for the best run, and where a score is not finite."""
+        """The columns, with Holm's p-values. Those are NaN for the best, and where a score is not finite."""
         merits, columns = np.where(np.isinf(self._merits), math.nan, self._merits), range(len(self._best))
         is_tested = np.isfinite(merits) & np.isfinite(merits[self._best, columns]) & (resampler is not None)
         is_tested[self._best, columns] = False
@@ -89,9 +114,8 @@ class _Contest:
         factors = is_tested.sum(axis=0) - np.arange(len(raw))[:, None]
         corrected = np.maximum.accumulate(np.take_along_axis(raw, order, 0) * factors).clip(max=1)
         deviations = np.array([self._score.deviations(samples)[: len(columns)] for samples in runs])
-        return Columns(
-            self._values, merits, np.take_along_axis(corrected, np.argsort(order, axis=0), 0), deviations
-        )
+        p_values = np.take_along_axis(corrected, np.argsort(order, axis=0), 0)
+        return Columns(self._values, merits, p_values, deviations)
 
     def _of_the_best(self, terms: Sequence[Floats]) -> Floats:
         """From each run's terms by class, those of each class's best run."""

@@ -46,8 +46,7 @@ class Resampler:
     ) -> None:
         if method not in get_args(Method):
             raise ValueError(f"the method must be 'jackknife' or 'percentile', not {method!r}")
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        check_level(level)
         if operator.index(resamples) < 1 / _TAIL:
             raise ValueError(f"an interval needs at least {1 / _TAIL:.0f} resamples, not {resamples}")
         if operator.index(seed) < 0:
@@ -57,10 +56,9 @@ class Resampler:
             raise ValueError("clusters go by the samples' ids, and some have none; pass ids= to every update")
         ordered = sorted(_keys(ids), key=lambda each: (isinstance(each, tuple), isinstance(each, str), each))
         numbers: dict[Hashable, int] = {}
-        keys = zip(
-            ordered, ordered if clusters is None else keys_of(ordered, clusters, "cluster"), strict=True
-        )
-        self._unit_of = {each: numbers.setdefault(key, len(numbers)) for each, key in keys}
+        keys = ordered if clusters is None else keys_of(ordered, clusters, "cluster")
+        pairs = zip(ordered, keys, strict=True)
+        self._unit_of = {each: numbers.setdefault(key, len(numbers)) for each, key in pairs}
         self.units = len(numbers)
         if self.units < 2:
             what = "sample" if clusters is None else "cluster"
@@ -135,6 +133,12 @@ class Resampler:
             for row in range(len(batch)):
                 batch[row] = weights(first + row)
             yield _weighted_sums(batch, units, samples, score)
+
+
+def check_level(level: float) -> None:
+    """Raise unless this is a confidence level."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
 
 
 def intervals(

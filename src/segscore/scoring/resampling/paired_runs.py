@@ -53,10 +53,8 @@ def require_same_samples(runs: Mapping[str, Samples]) -> None:
         if changed := changed_truth(first, other):
             raise ValueError(
                 f"the runs have different truth in the samples {abridge(changed)}: "
-                "the pixels per class differ "
-                f"between {name} and {other_name}. Score both against the same masks, "
-                "at the same size and with "
-                "the same weights"
+                f"the pixels per class differ between {name} and {other_name}. "
+                "Score both against the same masks, at the same size and with the same weights"
             )
 
 

@@ -47,7 +47,7 @@ def compare(
 
     Parameters
     ----------
-    a, b : ConfusionMatrix
+    a, b : ConfusionMatrix or MultiLabel
         The baseline and the other run, both counted with `ids`, on the same truth.
     score : str
         The name of a headline score, such as "miou", or "sample_mean_dice" for the mean per case.
@@ -64,7 +64,7 @@ def compare(
         If the runs differ in their labels, samples, truth, or in how the score was measured; if a sample is
         nameless; or if the score is unknown, per class, undefined or infinite.
     TypeError
-        If a run is no `ConfusionMatrix`.
+        If a run is no accumulator.
 
     Examples
     --------
@@ -81,7 +81,8 @@ def compare(
     first, second = state_of(a), state_of(b)
     undecided = undecided_defaults({"A": first, "B": second})
     paired = first.scored_samples(on_host=True), second.scored_samples(on_host=True)
-    require_same_samples(dict(zip("AB", paired, strict=True)))
+    named = {"A": paired[0], "B": paired[1]}
+    require_same_samples(named)
     summed = SummedScore(score, first.labels, first.measures, absent, mean_over)
     summed.require_decided(undecided)
     if not summed.is_headline:
@@ -89,7 +90,7 @@ def compare(
         raise ValueError(
             f"compare takes a headline score such as {mean!r}, not {score!r}; it lists the classes too"
         )
-    settings = common_settings(summed, dict(zip("AB", paired, strict=True)))
+    settings = common_settings(summed, named)
     empty = empty_cases(summed, paired[0]), empty_cases(summed, paired[1])
     resampler = Resampler(paired[0].ids, clusters, level, resamples, seed, method)
     if resamples < (needed := round(2 / (1 - level))):
@@ -109,6 +110,7 @@ def compare(
     swaps = zip(*(resampler.halves(samples, summed) for samples in paired), strict=True)
     milder = sum(milder_swaps(summed.value, (runs[0].sums, runs[1].sums), halves) for halves in swaps)
     chance = float(p_value(milder, resampler))
+    class_score = summed.name._replace(score=summed.name.per_class, of_groups=False, samples_first=False)
     return Comparison(
         score=score,
         a=float(runs[0].values[0]),
@@ -119,9 +121,7 @@ def compare(
         significant=chance <= 1 - level,
         level=level,
         classes=_class_changes(runs, summed, resampler),
-        class_score=summed.name._replace(
-            score=summed.name.per_class, of_groups=False, samples_first=False
-        ).name,
+        class_score=class_score.name,
         classes_in_mean=(summed.classes_in_mean(runs[0].sums), summed.classes_in_mean(runs[1].sums)),
         absent=summed.absent,
         encodings=(encodings(first.labels), encodings(second.labels)),

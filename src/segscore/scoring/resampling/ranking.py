@@ -13,8 +13,8 @@ from segscore.report.text import left_out, stated, titled
 from segscore.scoring.availability import refuse_for_bins, unit_of
 from segscore.scoring.names import ScoreName, form_with
 from segscore.scoring.resampling.binned_ranking import binned_table
-from segscore.scoring.resampling.contest import columns_of
-from segscore.scoring.resampling.intervals import Clusters, Resampler
+from segscore.scoring.resampling.contest import Columns, best_first, columns_of
+from segscore.scoring.resampling.intervals import Clusters, Resampler, check_level
 from segscore.scoring.resampling.paired_runs import (
     common_settings,
     empty_cases,
@@ -49,8 +49,7 @@ def table(
 ) -> Table:
     """Rank runs on the same samples, and mark the best in each column and those that differ from it.
 
-    Each run is tested against the column's best as in `compare`, with Holm's correction for the number of
-    runs.
+    Each run is tested against the column's best as in `compare`, with Holm's correction within the column.
 
     Parameters
     ----------
@@ -76,10 +75,10 @@ def table(
     Raises
     ------
     ValueError
-        If there is no run, or the runs differ in their labels, samples, truth, or in how a score was
-        measured.
+        If there is no run, or the runs differ in their labels, samples or truth, or measured a score in
+        different ways.
     TypeError
-        If a run is no `ConfusionMatrix`.
+        If a run is no accumulator.
 
     Examples
     --------
@@ -91,16 +90,8 @@ def table(
     >>> result.runs, result.values.tolist(), result.differs.tolist()
     (('ours', 'theirs'), [[1.0], [0.25]], [[False], [True]])
     """
-    return ranked(
-        _named(runs),
-        scores,
-        per_class,
-        by,
-        percent,
-        Test(level, seed, resamples, clusters),
-        absent,
-        mean_over,
-    )
+    test = Test(level, seed, resamples, clusters)
+    return ranked(_named(runs), scores, per_class, by, percent, test, absent, mean_over)
 
 
 class Test(NamedTuple):
@@ -113,13 +104,12 @@ class Test(NamedTuple):
 
     def resampler(self, runs: Sequence[Samples]) -> Resampler | None:
         """None if there is nothing to test, or too little to test it on."""
+        check_level(self.level)
+        if len(runs) < 2:
+            return None
         ids = runs[0].ids
-        if not 0 < self.level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}")
-        if (
-            len(runs) < 2
-            or len(set(ids if self.clusters is None else keys_of(ids, self.clusters, "cluster"))) < 2
-        ):
+        units = ids if self.clusters is None else keys_of(ids, self.clusters, "cluster")
+        if len(set(units)) < 2:
             return None
         resamples = max(self.resamples, round(2 * (len(runs) - 1) / (1 - self.level)))
         return Resampler(ids, self.clusters, self.level, resamples, self.seed)
@@ -132,10 +122,10 @@ class Test(NamedTuple):
             for key, runs, own in tested
             if own and math.ldexp(2 * (len(runs) - 1), -own.units) > 1 - self.level
         ]
+        if not few:
+            return []
         where = "" if None in few else f" in {abridge(few)}"
-        return [f"there are too few samples or clusters{where} for any difference to be significant"] * bool(
-            few
-        )
+        return [f"there are too few samples or clusters{where} for any difference to be significant"]
 
 
 def ranked(
@@ -199,22 +189,9 @@ def ranked(
                 title = ": ".join([heading if name is None else of_a_class] * is_named + parts)
                 labelled.append((key, title, heading, unit or ("%" if percent else None)))
                 numbers.append([each[:, place] for each in own[k]])
-    keys, titles, headings, units = zip(*labelled, strict=True)
-    values, merits, p_values, deviations = np.moveaxis(np.array(numbers), 0, -1)
-    order, scale = np.argsort(-merits[:, 0], kind="stable"), [100 if unit == "%" else 1 for unit in units]
-    return Table(
-        runs=tuple(list(runs)[k] for k in order),
-        columns=keys,
-        titles=titles,
-        headings=headings,
-        units=units,
-        values=(values * scale)[order],
-        deviations=(deviations * scale)[order],
-        best=(merits == np.fmax.reduce(merits, axis=0))[order] & (len(runs) > 1),
-        p_values=p_values[order],
-        level=test.level,
-        notes=(*test.doubts(subsets), *_notes(scores, runs, settings, percent), *_missing(states)),
-    )
+    columns = Columns(*np.moveaxis(np.array(numbers), 0, -1))
+    notes = *test.doubts(subsets), *_notes(scores, runs, settings, percent), *_missing(states)
+    return best_first(list(runs), labelled, columns, test.level, notes)
 
 
 def _columns_shown(score: SummedScore, values: Floats) -> dict[int, str | None]:
@@ -226,16 +203,13 @@ def _columns_shown(score: SummedScore, values: Floats) -> dict[int, str | None]:
 
 
 def _named(runs: Mapping[str, Accumulator] | Iterable[Accumulator]) -> dict[str, State]:
-    listed = (
-        [runs]
-        if isinstance(runs, Accumulator)
-        else list(runs.values() if isinstance(runs, Mapping) else runs)
-    )
+    if isinstance(runs, Accumulator):
+        runs = [runs]
+    listed = list(runs.values() if isinstance(runs, Mapping) else runs)
     if wrong := [run for run in listed if not isinstance(run, Accumulator)]:
         raise TypeError(f"a table takes ConfusionMatrix objects, not a {type(wrong[0]).__name__}")
-    names = (
-        runs if isinstance(runs, Mapping) else (run.title or f"run {k}" for k, run in enumerate(listed, 1))
-    )
+    titles = (run.title or f"run {k}" for k, run in enumerate(listed, 1))
+    names = runs if isinstance(runs, Mapping) else titles
     named = dict(zip(map(str, names), map(state_of, listed), strict=True))
     if len(named) < len(listed):
         raise ValueError("two runs have the same name; pass a dict that gives each its own")
@@ -243,10 +217,7 @@ def _named(runs: Mapping[str, Accumulator] | Iterable[Accumulator]) -> dict[str,
 
 
 def _samples(states: Mapping[str, State], needs_samples: bool) -> dict[str, Samples]:
-    """Each run's samples; or if some have no ids, each run as one sample.
-
-    Raises unless they have one truth.
-    """
+    """Each run's samples, or if some have no ids, each run as one sample. Raises if their truth differs."""
     if needs_samples or all(each.sample_count and None not in each.samples.ids() for each in states.values()):
         runs = {name: state.scored_samples(on_host=True) for name, state in states.items()}
         if not any(None in samples.ids for samples in runs.values()):
@@ -288,10 +259,9 @@ def _notes(
             notes.append(f"{', '.join(score.name.title for score in own)}: {words}; absent: {own[0].absent}")
     first = next(iter(runs.values()))
     parts = [f"{len(first.ids):,} samples"] if len(first.ids) > 1 else []
-    if (score := next((s for s in scores if not s.name.of_groups), None)) and len(score.members) < len(
-        score.names
-    ):
-        parts.append(f"means over at most {len(score.members)} of {len(score.names)} classes")
+    of_classes = next((score for score in scores if not score.name.of_groups), None)
+    if of_classes and len(of_classes.members) < len(of_classes.names):
+        parts.append(f"means over at most {len(of_classes.members)} of {len(of_classes.names)} classes")
     notes += filter(None, ["; ".join([*parts, *["fractions in percent"] * percent, *stated(settings)])])
     if surface := next((score for score in scores if score.score.counts_empty), None):
         for name, samples in runs.items():

@@ -43,10 +43,9 @@ class SummedScore:
         self.name, self._labels = ScoreName.parse(name), labels
         self.score, self._of_groups, self._per_sample = self.name[:3]
         giver = self.score.giver(measures) if self.score.totals else None
+        kinds = kinds_of([giver] if giver else [])
         # The columns of totals that the formula may read.
-        self._totals = tuple(
-            name for name, kind in kinds_of([giver] if giver else []).items() if kind == "total"
-        )
+        self._totals = tuple(column for column, kind in kinds.items() if kind == "total")
         self._parts = 2 if self.score.is_bounded else 3  # A bounded score is never infinite.
         self.is_headline = self.score.kind != "per class"
         default: Absent = "skip" if self._per_sample else labels.absent
@@ -63,11 +62,9 @@ class SummedScore:
     @property
     def terms_key(self) -> tuple[object, ...]:
         """Equal for scores that have the same terms, and so can share a pass over the samples."""
-        return (
-            (self.score.formula, self.score.among, self._of_groups, self.absent)
-            if self._per_sample
-            else self._totals
-        )
+        if self._per_sample:
+            return self.score.formula, self.score.among, self._of_groups, self.absent
+        return self._totals
 
     def require_decided(self, undecided: frozenset[str]) -> None:
         """Raise if the score rests on a default on which runs disagree."""
@@ -92,10 +89,10 @@ class SummedScore:
         """The score: one per row of `sums`, and per class if it is not a headline."""
         if not self.is_headline:
             return self.by_class(sums)
+        if self.name.samples_first:
+            return means.mean(self.by_class(sums))
         if self._per_sample:
-            return (
-                means.mean(self.by_class(sums)) if self.name.samples_first else self._averages(sums)[..., -1]
-            )
+            return _averages(*np.split(sums, self._parts, axis=-1))[..., -1]
         return means.value_of(self.score, self._counts(sums), self.absent, self._chosen)
 
     def by_class(self, sums: Floats) -> Any:
@@ -187,11 +184,8 @@ class SummedScore:
     def _entering(self, counts: Counts) -> Any:
         return means.under_policy(self.score, counts, self.absent, self._chosen)
 
-    def _averages(self, sums: Floats) -> Any:
-        return _averages(*np.split(sums, self._parts, axis=-1))
-
 
 def _averages(added: Floats, defined: Floats, infinite: Floats | None = None) -> Any:
-    return (
-        ratio(added, defined) if infinite is None else np.where(infinite > 0, np.inf, ratio(added, defined))
-    )
+    """The means over the samples, from the sums of the parts of a per-sample score."""
+    finite = ratio(added, defined)
+    return finite if infinite is None else np.where(infinite > 0, np.inf, finite)

@@ -1,1 +1,1 @@
-"""What users get back: `Scores` of a run, `SampleScores` of its samples, and a `Comparison` of two runs."""
+"""What users get back: the scores of a run, of its samples and of its bins, a `Comparison` and a `Table`."""

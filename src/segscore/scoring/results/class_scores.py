@@ -71,9 +71,8 @@ class ClassScores(PerClassAttributes, ClassMeanAttributes):
         self._counts = Counts.of(*sums)
         if totals:  # The pooled columns of the measures.
             xp, place = namespace(sums[0]), device(sums[0])
-            self._counts = self._counts._replace(
-                columns={n: xp.asarray(t, device=place) for n, t in totals.items()}
-            )
+            columns = {name: xp.asarray(each, device=place) for name, each in totals.items()}
+            self._counts = self._counts._replace(columns=columns)
         self._values: dict[str, Any] = {}
 
     @cached_property

@@ -14,7 +14,7 @@ from segscore.labels.scheme import ClassRefs, Labels
 from segscore.report.text import amount, number
 from segscore.scoring import means
 from segscore.scoring.binned_formulas import Ranking, auroc_error
-from segscore.scoring.catalogue import OF_BINS
+from segscore.scoring.catalogue import OF_BINS, PER_CURVE
 from segscore.storage.state import NOTHING_SCORED
 from segscore.support.arrays import plain
 from segscore.support.errors import Code, InputError, Remedy
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SCORES = OF_BINS["Curves"]
-_PER_CLASS = [score for score in _SCORES.values() if score.kind == "per class"]
+# Scores are refused if AUROC could be wrong by more than this.
 MOST_ERROR = 0.01
 # A float for one class, and otherwise of shape (classes,).
 ByClass = float | NDArray[np.float64]
@@ -222,25 +222,16 @@ class CurveScores:
 
     def _rows(self) -> list[Sequence[str]]:
         """The table that outputs show. A threshold has all its digits, so that it can be passed back."""
-        rows: list[Sequence[str]] = [["class", *(score.title for score in _PER_CLASS), "support"]]
+        rows: list[Sequence[str]] = [["class", *(score.title for score in PER_CURVE), "support"]]
         for k, name in enumerate(self.names):
-            *values, threshold = (plain(self._by_class[score.name][k]) for score in _PER_CLASS)
+            *values, threshold = (plain(self._by_class[score.name][k]) for score in PER_CURVE)
             cells = [*map(number, values), "-" if threshold is None else repr(threshold).removesuffix(".0")]
-            rows.append(
-                [name + " *" * (k not in self._in_means), *cells, amount(int(self._rankings[k].positives))]
-            )
+            support = amount(int(self._rankings[k].positives))
+            rows.append([name + " *" * (k not in self._in_means), *cells, support])
         if len(self.names) > 1:
-            means = (
-                plain(getattr(self, name)) for name, score in _SCORES.items() if score.kind == "class mean"
-            )
-            rows.append(
-                [
-                    "mean" + ", but for *" * (len(self._in_means) < len(self.names)),
-                    *map(number, means),
-                    "",
-                    "",
-                ]
-            )
+            title = "mean" + ", but for *" * (len(self._in_means) < len(self.names))
+            class_means = (name for name, score in _SCORES.items() if score.kind == "class mean")
+            rows.append([title, *(number(plain(getattr(self, name))) for name in class_means), "", ""])
         return rows
 
     def _lines(self, what: str) -> tuple[dict[str, tuple[Any, Any]], tuple[str, str]]:
@@ -256,9 +247,7 @@ class CurveScores:
 
     @cached_property
     def _by_class(self) -> dict[str, NDArray[np.float64]]:
-        return {
-            score.name: np.array([score.formula(each) for each in self._rankings]) for score in _PER_CLASS
-        }
+        return {score.name: np.array([score.formula(each) for each in self._rankings]) for score in PER_CURVE}
 
     def _shaped(self, by_class: Any) -> ByClass:
         return np.array(by_class) if len(self.names) > 1 else float(by_class[0])
@@ -274,11 +263,9 @@ def _attribute(name: str) -> property:
 
     def get(scores: CurveScores) -> ByClass:
         values = scores._by_class[name.removeprefix("mean_")]
-        return (
-            scores._shaped(values)
-            if score.kind == "per class"
-            else float(means.mean(values[scores._in_means]))
-        )
+        if score.kind == "per class":
+            return scores._shaped(values)
+        return float(means.mean(values[scores._in_means]))
 
     over = "" if score.kind == "per class" else "the mean over the classes that have it of "
     return property(get, doc=f"{score.title}: {over}{score.definition}.")

@@ -108,8 +108,11 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
     def objects(self) -> dict[str, Any]:
         """The counts of `Scores.objects`, with an axis of the samples before that of the classes."""
         require_measured(PER_CLASS["pq"], self._samples.labels, self._samples.measured)
-        names = (name for name in self._samples.blocks[0] if name != COUNTS)
-        return object_counts({name: self._stacked(lambda c, name=name: c.columns[name]) for name in names})  # type: ignore[misc]
+
+        def column(name: str) -> Array:
+            return self._stacked(lambda counts: counts.columns[name])
+
+        return object_counts({name: column(name) for name in self._samples.blocks[0] if name != COUNTS})
 
     @cached_property
     def groups(self) -> SampleScores:
@@ -449,13 +452,11 @@ class SampleScores(PerClassAttributes, MeasureAttributes):
         return lambda counts: means.under_policy(score, counts, self.absent, self._chosen)
 
     def _merit(self, name: str) -> tuple[int, Callable[[Counts], AnyArray]]:
-        """A sign, and `_entering` times that sign, which is lowest where the score is worst."""
-        entering, better = self._entering(name), PER_CLASS[name].better
-        if better == "neither":
+        """The sign that turns a merit back into a score, and the `Score.merit` of `_entering`."""
+        entering, score = self._entering(name), PER_CLASS[name]
+        if score.better == "neither":
             raise ValueError(f"no value of {name} is worse than another, so it cannot rank the samples")
-        if better == "higher":
-            return 1, entering
-        return -1, lambda counts: -(entering(counts) if better == "lower" else abs(entering(counts)))
+        return 1 if score.better == "higher" else -1, lambda counts: score.merit(entering(counts))
 
     def _counts(self) -> Iterator[Counts]:
         samples = self._samples

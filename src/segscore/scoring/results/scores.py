@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +15,7 @@ from segscore.labels.scheme import Absent, ClassRefs, Labels, as_labels, check_a
 from segscore.report.text import Shown, stated
 from segscore.scoring import means
 from segscore.scoring.availability import (
+    ignored_values,
     measured_scores,
     require_measured,
     require_one_class_per_pixel,
@@ -83,15 +83,15 @@ class Scores(ClassScores, OverallAttributes):
         channels: tuple[tuple[int, ...], ...] = (),
     ) -> None:
         # `missed` is in the user's library. `matrix` is NumPy on the host, and nobody else may change it.
-        # A subset of the samples has neither, but the `row` of their counts added up. Nor do
-        # `channels`, which has the ignored values of each; their `missed` only shows the user's library.
+        # Subsets and channels have no matrix, but a `row` of `SampleCounts`. `channels` has the ignored
+        # values of each channel, and there `missed` only shows which library is the user's.
         self.labels, self._matrix, self._coverage, self._row = labels, matrix, coverage, row
         self._missed = on_host(missed) if isinstance(matrix, np.ndarray) else missed
-        sums = (
-            margins(matrix, self._missed)
-            if row is None
-            else SampleCounts.split(row, len(labels))[: 3 + bool(channels)]
-        )
+        sums: tuple[AnyArray, ...]
+        if row is None:
+            sums = margins(matrix, self._missed)
+        else:  # Only channels have scored pixels of their own, in the last field.
+            sums = SampleCounts.split(row, len(labels))[: 4 if channels else 3]
         self._channels = channels
         self._mean_classes = means.mean_classes(labels, mean_over)
         policy = labels.absent if absent is None else check_absent(absent)
@@ -99,9 +99,8 @@ class Scores(ClassScores, OverallAttributes):
         self._measured = measured
         totals = measured and {name: each[: len(labels)] for name, each in measured.totals.items()}
         like = row if missed is None else missed
-        super().__init__(
-            labels.names, sums, policy, chosen, like, totals or None, measured.measures if measured else ()
-        )
+        measures = measured.measures if measured else ()
+        super().__init__(labels.names, sums, policy, chosen, like, totals or None, measures)
         if not (self._counts.scored[0] > 0 or (channels and total(self._counts.scored) > 0)):
             raise ValueError(NOTHING_SCORED)
 
@@ -176,15 +175,8 @@ class Scores(ClassScores, OverallAttributes):
         sums = hits, truth, pred, self._counts.scored
         pooled = self._measured.totals if self._measured else {}
         totals = {name: each[len(self.labels) :] for name, each in pooled.items()}
-        return ClassScores(
-            tuple(groups),
-            sums,
-            self.absent,
-            means.selection(chosen, truth),
-            self._like,
-            totals,
-            self._measures,
-        )
+        in_means = means.selection(chosen, truth)
+        return ClassScores(tuple(groups), sums, self.absent, in_means, self._like, totals, self._measures)
 
     def normalized(self, by: Literal["row", "column", "total"] = "row") -> Array:
         """The matrix as shares. Missed pixels count in a row's total, so the diagonal by row is the recall.
@@ -304,9 +296,8 @@ class Scores(ClassScores, OverallAttributes):
             )
         if self._row is not None:
             raise ValueError(
-                "the scores of a subset have no confusion matrix, "
-                "since samples keep only their counts per class; "
-                "count that subset alone"
+                "the scores of a subset have no confusion matrix, since samples keep only their counts per "
+                "class; count that subset alone"
             )
         return self._matrix, self._missed
 
@@ -369,9 +360,7 @@ def summary(scores: Scores, spelling: Spelling = PYTHON) -> dict[str, Any]:
         "classes": list(labels.names),
         "absent": scores.absent,
         "encodings": encodings(labels),
-        "ignore": sorted(set(itertools.chain(*scores._channels)))
-        if scores._channels
-        else list(labels.ignore),
+        "ignore": ignored_values(labels, scores._channels),
         "mean_over": [labels.names[index] for index in sorted(scores._mean_classes)],
         **scores._plain(),
         "missed": plain(scores._missed) if has_matrix else None,
