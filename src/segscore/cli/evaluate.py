@@ -237,7 +237,7 @@ def evaluate(
     choose_means = partial(_mean_classes, outputs)
     pipelines = [Pipeline(each, choose_means) for each in one_for_each_table(arguments | parsed)]
     pipeline, channels = pipelines[0], pipelines[0].options.channels
-    if channels and channels.form.ignored and 0 in channels.counted:
+    if channels and channels.form.has_masks and 0 in channels.counted:
         outputs.for_masks(pipeline.labels)  # Raises if --no-background has left out a mask.
     if channels and channels.is_renumbered:
         outputs.refuse_indices(pipeline.labels)

@@ -99,10 +99,7 @@ class Ranking(NamedTuple):
             return [" & ".join(map(_latex, ["run", *self.titles])) + r" \\"]
         ends = itertools.pairwise(itertools.accumulate((width for _, width in spans), initial=1))
         above = (rf"\multicolumn{{{width}}}{{c}}{{{_latex(heading)}}}" for heading, width in spans)
-        below = (
-            title[len(heading) + 2 :] or "all"
-            for heading, title in zip(self.headings, self.titles, strict=True)
-        )
+        below = (title.partition(": ")[2] or "all" for title in self.titles)
         rules = " ".join(rf"\cmidrule(lr){{{before + 1}-{last}}}" for before, last in ends)
         return [" & ".join(["", *above]) + r" \\", rules, " & ".join(map(_latex, ["run", *below])) + r" \\"]
 

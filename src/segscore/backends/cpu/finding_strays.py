@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from segscore.backends.cpu.class_maps import Decoder
 from segscore.backends.cpu.sources.resize import nearest_indices
 from segscore.backends.errors import bad_values
-from segscore.backends.errors.readings import Survey, count_pairs, surveyed_pixels
+from segscore.backends.errors.readings import Survey, count_value_pairs, surveyed_pixels
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import PRED, TRUTH, WEIGHTS, View, from_bfloat16
 from segscore.labels.scheme import SIDES
@@ -98,7 +98,7 @@ class _StrayFinder:
             for which in map(SIDES.index, decoded):
                 sides[which] = indices[which].clip(max=plan.lookup.ignored)
         void = () if "truth" in decoded else plan.lookup.labels.ignore
-        return Survey.of(count_pairs(sides[TRUTH], sides[PRED], void), decoded)
+        return Survey.of(count_value_pairs(sides[TRUTH], sides[PRED], void), decoded)
 
     def _stored(self, which: int, pixels: NDArray[np.intp], channel: int = 0) -> NDArray[Any]:
         """What an input stores at some pixels, (pixels,). For scores, that is in one channel."""

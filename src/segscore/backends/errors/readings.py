@@ -46,7 +46,9 @@ class Survey(NamedTuple):
         return cls({side: {pair[k] for pair in pairs} for k, side in enumerate(SIDES)}, pairs, decoded)
 
 
-def count_pairs(truth: NDArray[Any], pred: NDArray[Any], void: Collection[Any]) -> Counter[tuple[Any, Any]]:
+def count_value_pairs(
+    truth: NDArray[Any], pred: NDArray[Any], void: Collection[Any]
+) -> Counter[tuple[Any, Any]]:
     """How often each pair of values occurs in two vectors, apart from those whose truth is `void`."""
     (rows, row_of), (columns, column_of) = (np.unique(each, return_inverse=True) for each in (truth, pred))
     cells, counts = np.unique(row_of * len(columns) + column_of, return_counts=True)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.errors.readings import count_pairs, likely_void, marks_void
+from segscore.backends.errors.readings import count_value_pairs, likely_void, marks_void
 from segscore.files.aligning.windows import AlignedWindow, WindowReader, plan_tasks
 from segscore.files.inspecting.guess import Guess
 from segscore.files.inspecting.reading.census import Excerpt
@@ -70,7 +70,9 @@ def likely_ids(options: FileOptions, excerpts: Sequence[Excerpt]) -> LikelyIds |
     cells: dict[str, Counter[tuple[Any, Any]]] = defaultdict(Counter)
     for pair, window in excerpts:
         truth, pred = (numbers_of(image).ravel() for image in window.images[:2])
-        cells[pair.key].update(count_pairs(truth, np.zeros_like(truth) if pair.is_missing else pred, ()))
+        cells[pair.key].update(
+            count_value_pairs(truth, np.zeros_like(truth) if pair.is_missing else pred, ())
+        )
     seen = [{cell[k] for own in cells.values() for cell in own} - {0} for k in range(2)]
     if any(isinstance(value, float) for value in seen[0] | seen[1]):
         return None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segscore.backends.errors.readings import count_pairs, likely_void
+from segscore.backends.errors.readings import count_value_pairs, likely_void
 from segscore.files.inspecting.agreement import Agreement, Overlaps, examples
 from segscore.files.inspecting.reading.census import Census
 from segscore.files.inspecting.reading.tally import has_data, numbers_of
@@ -36,7 +36,7 @@ def stored_overlaps(census: Census, void: Collection[Any] = ()) -> Overlaps:
         return Overlaps({}, 0)
     kept = [[numbers_of(each)[has_data(both[0]) & has_data(both[1])] for each in both] for both in images]
     truth, pred = map(np.concatenate, zip(*kept, strict=True))
-    cells = count_pairs(truth, pred, void)
+    cells = count_value_pairs(truth, pred, void)
     return Overlaps({cell: count for cell, count in cells.items() if cell[1] not in void}, len(images))
 
 

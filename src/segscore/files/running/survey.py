@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.errors.readings import Survey, count_pairs, surveyed_pixels
+from segscore.backends.errors.readings import Survey, count_value_pairs, surveyed_pixels
 from segscore.files.aligning.windows import AlignedWindow, Task, WindowReader
 from segscore.files.decoding import errors
 from segscore.files.decoding.decoder import DecodedWindow, WindowDecoder
@@ -102,7 +102,7 @@ def _pairs(options: FileOptions, window: DecodedWindow, error: StrayError) -> Co
             values[which] = values[which].clip(max=len(options.labels))
         if side.void is not None:
             scored &= values[which] != side.void
-    return count_pairs(
+    return count_value_pairs(
         values[0][scored], values[1][scored], options.labels.ignore if truth.kind == "ids" else ()
     )
 
