@@ -190,7 +190,7 @@ def test_the_curves_and_their_plots():
     )
     ax = need("matplotlib.figure").Figure().subplots()
     found.plot(ax=ax)
-    assert np.trapezoid(*ax.lines[0].get_data()[::-1]) == pytest.approx(found.auroc, abs=1e-3)
+    assert metrics.auc(*ax.lines[0].get_data()) == pytest.approx(found.auroc, abs=1e-3)
 
 
 def test_scores_that_cannot_be_ranked_are_refused():

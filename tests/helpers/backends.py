@@ -7,13 +7,14 @@ import sys
 
 import numpy as np
 import pytest
-from numpy.lib.array_utils import byte_bounds
 
 import segscore
 from segscore.backends import dispatcher
 from segscore.backends.cuda.engine import CudaEngine
 from tests.helpers.emulation import CopyableArray, DeviceArray, EmulatedRuntime
 from tests.helpers.needs import missing, need
+
+byte_bounds = getattr(np.lib, "array_utils", np).byte_bounds  # NumPy 2 moved it.
 
 GPU = "SEGSCORE_REQUIRE_GPU"
 ARRAY_ARGUMENTS = "truth", "pred", "logits", "probabilities", "weights", "truth_instances", "pred_instances"

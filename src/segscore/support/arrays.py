@@ -16,7 +16,8 @@ AnyArray: TypeAlias = Any
 # What users may pass: an array of any library, or nested lists of numbers. It is checked when it is read.
 ArrayInput: TypeAlias = object
 
-_NUMPY_TYPES = (np.ndarray, np.generic)
+# The arrays whose array API is `np` itself. Before NumPy 2.1, there are none.
+_OWN_API_TYPES = (np.ndarray, np.generic) if np.lib.NumpyVersion(np.__version__) >= "2.1.0" else ()
 
 
 class Array(Protocol):
@@ -57,8 +58,8 @@ class Array(Protocol):
 
 
 def namespace(array: AnyArray) -> Any:
-    """The array API of an array. NumPy is its own, which spares the slow import of a wrapper."""
-    return np if isinstance(array, _NUMPY_TYPES) else array_api_compat.array_namespace(array)
+    """The array API of an array. A recent NumPy is its own, which spares the slow import of a wrapper."""
+    return np if isinstance(array, _OWN_API_TYPES) else array_api_compat.array_namespace(array)
 
 
 def on_host(array: AnyArray) -> Any:

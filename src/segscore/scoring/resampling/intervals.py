@@ -175,7 +175,7 @@ def t_quantile(level: float, freedom: int) -> float:
     """Student's two-sided t. With t = sqrt(freedom) tan(angle), the density is cos(angle)^(freedom - 1)."""
     angles = np.linspace(0, np.pi / 2, 2**14)
     density = np.cos(angles) ** (freedom - 1)
-    mass = np.cumulative_sum(density[1:] + density[:-1], include_initial=True)
+    mass = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
     return float(np.sqrt(freedom) * np.tan(np.interp(level * mass[-1], mass, angles)))
 
 
