@@ -69,7 +69,8 @@ class _WholeFile(io.BytesIO):
 
     def read(self, size: int | None = -1) -> bytes:
         data = super().read(size)
-        if self.decoding and size and not data:
+        # Pillow 13.1 asks for no bytes if none are left, but so does an empty chunk in the middle of a file.
+        if self.decoding and not data and self.tell() >= len(self.getvalue()):
             raise ValueError("the image is truncated")
         return data
 
