@@ -54,7 +54,7 @@ def reoriented(code):
 def ranked(path, values):
     """As optimisers do: a palette of the greys in use, here from light to dark."""
     greys, indices = np.unique(values, return_inverse=True)
-    with_palette(path, len(greys) - 1 - indices, greys[::-1])
+    with_palette(path, len(greys) - 1 - indices.reshape(values.shape), greys[::-1])
 
 
 def rgb(values):

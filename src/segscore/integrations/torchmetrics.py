@@ -512,7 +512,7 @@ class SegmentationScore(torchmetrics.Metric):  # type: ignore[misc,name-defined]
         """The score without a look at any value, which would stall a GPU. `compute` reports bad labels."""
         matrix, missed = state_of(counts).table.read(check=False)
         margins = Counts.of_matrix(matrix, missed)
-        chosen = _selection(self._in_mean, len(missed), missed.device)
+        chosen = _selection(self._in_mean, len(missed), getattr(missed, "device", "cpu"))
         return self._placed(means.value_of(OF_MATRIX[self.score], margins, self._absent, chosen))
 
     def _placed(self, score: Any) -> Tensor:
