@@ -35,7 +35,7 @@ def _pixels(data: bytes, keeps_alpha: bool) -> StoredImage:
     if kind == "BMP":
         data, palette = _split_bmp_palette(data)
     image = _open(data, kind)
-    stored_as = image.tile[0].args if kind == "PNG" else ""
+    stored_as = _png_arguments(image)[0] if kind == "PNG" else ""
     if stored_as in ("RGB;16B", "RGBA;16B"):
         # Pillow keeps one byte of each 16-bit sample, so take each in turn.
         low = _decode_as(data, stored_as.replace("16B", "16L"))
@@ -90,10 +90,16 @@ def _open(data: bytes, kind: str) -> Any:
     return image
 
 
+def _png_arguments(image: Any) -> tuple[Any, ...]:
+    """The raw mode of a PNG's samples. From Pillow 13.1, a flag follows if the file is interlaced."""
+    arguments = image.tile[0].args
+    return arguments if isinstance(arguments, tuple) else (arguments,)
+
+
 def _decode_as(data: bytes, layout: str) -> NDArray[np.uint8]:
     """A PNG's pixels as (height, width, channels), with its samples unpacked by another raw mode."""
     image = _open(data, "PNG")
-    image.tile = [image.tile[0]._replace(args=layout)]
+    image.tile = [image.tile[0]._replace(args=(layout, *_png_arguments(image)[1:]))]
     return np.array(image)
 
 
