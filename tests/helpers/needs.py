@@ -2,6 +2,8 @@
 
 import importlib
 import os
+import shutil
+import sys
 import warnings
 from pathlib import Path
 
@@ -23,6 +25,22 @@ def need(module, variable="SEGSCORE_REQUIRE_ALL"):
             return importlib.import_module(module)
     except ImportError:
         return missing(f"{module} is not installed", variable)
+
+
+def need_program(name):
+    """The path of a program that is on PATH."""
+    return shutil.which(name) or missing(f"{name} is not installed")
+
+
+def link(path, target):
+    """Make a symbolic link. Windows lets only some users, and Wine makes none and says nothing."""
+    try:
+        path.symlink_to(target)
+    except OSError:
+        if sys.platform != "win32":
+            raise
+    if not path.is_symlink():
+        missing("symbolic links cannot be made")
 
 
 def real_data(name):
