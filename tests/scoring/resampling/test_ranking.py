@@ -3,7 +3,6 @@
 import csv
 import io
 import pickle
-import shutil
 import subprocess
 from html import unescape
 from pathlib import Path
@@ -16,7 +15,7 @@ from numpy.testing import assert_allclose
 import segscore
 from segscore import ConfusionMatrix, Labels
 from segscore.measures import Surface
-from tests.helpers.needs import missing, need
+from tests.helpers.needs import missing, need, need_program
 
 LABELS = Labels(["sky", "road", "car", "absent"], groups={"ground": [1, 2]})
 TRUTH = np.random.default_rng(0).integers(3, size=(30, 8, 9))
@@ -177,8 +176,9 @@ def test_csv_and_frame(awkward):
 
 def typeset(table, tmp_path):
     """The characters that pdfLaTeX sets."""
-    if not shutil.which("pdflatex"):
-        missing("pdflatex is not installed")
+    need_program("pdflatex")
+    if subprocess.run([need_program("kpsewhich"), "booktabs.sty"], capture_output=True).returncode:
+        missing("LaTeX has no booktabs")
     (tmp_path / "table.tex").write_text(table.to_latex(), "utf-8")
     document = r"\documentclass{article}\usepackage{booktabs}\showboxdepth9\showboxbreadth999\tracingoutput1 "
     (tmp_path / "a.tex").write_text(document + r"\begin{document}\input{table}\input{table}\end{document}")
