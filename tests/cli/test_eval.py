@@ -100,6 +100,7 @@ def test_an_output_never_replaces_an_input(cli, pair):
     assert (result.code, "would overwrite the input" in result.err) == (1, True)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="no file can have such a name")
 def test_names_cannot_steer_the_terminal(cli, pair):
     save(pair[1] / "\x1b[2J[red].png", [0])
     save(pair[0] / "\x1b[2J[red].png", [9])

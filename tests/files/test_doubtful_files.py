@@ -5,7 +5,7 @@ import pytest
 
 import segscore
 from tests.helpers.masks import UTM, save
-from tests.helpers.needs import need
+from tests.helpers.needs import link, need
 
 
 def accuracy(**options):
@@ -150,7 +150,7 @@ def test_resize_with_a_leading_axis(count):
 def test_line_breaks_in_lists_and_loops_of_links(tmp_path, cli):
     files = save(tmp_path / "t.png", [0, 1]), save(tmp_path / "p.png", [0, 1])
     assert cli("eval", *files, "--classes", "a,\rb", "--mean-over", "a,\nb").code == 0
-    (tmp_path / "loop").symlink_to("loop")
+    link(tmp_path / "loop", "loop")
     result = cli("report", tmp_path / "loop")
     assert (result.code, "loop" in result.err) == (1, True)
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.files.inspecting.following import commands, masks, miou, mious, photograph, scores, with_void
 from tests.helpers.masks import UTM, optimised, save, with_palette
+from tests.helpers.needs import need_program
 
 TRUTH, PRED = masks(5)
 RIGHT = miou(TRUTH, PRED)
@@ -233,12 +234,14 @@ def test_damaged_and_absent_files_are_named(cli):
     write(TRUTH, PRED)
     Path("out/2.png").write_bytes(Path("out/2.png").read_bytes()[:50])
     assert commands(cli, "gt", "out") == []
-    assert "cannot read the prediction out/2.png" in cli("inspect", "gt", "out").out
+    assert f"cannot read the prediction {Path('out/2.png')}" in cli("inspect", "gt", "out").out
     assert "the prediction nowhere does not exist" in cli("inspect", "gt", "nowhere").err
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell, and names that Windows forbids")
 @pytest.mark.parametrize("name", ["it's $(touch x) *", "-gt", "a\x1b[2J\nsegscore eval 'b\\", "[bold]é"])
 def test_names_stay_text_and_the_command_survives_a_shell(cli, name):
+    need_program("bash")
     for k in range(2):
         save(Path(name, f"{k}{name}.png"), TRUTH[k])
         save(Path("out", f"{k}.png"), PRED[k])

@@ -138,7 +138,7 @@ def test_panoptic_json_that_lacks_something(cli):
     assert [each["mean_pq"] for each in scores(cli, "a.json", "b.json")] == pytest.approx([1, 2 / 3])
     Path("b/0.png").unlink()
     assert commands(cli, "a.json", "b.json") == []
-    assert "the prediction b/0.png does not exist" in cli("inspect", "a.json", "b.json").out
+    assert f"the prediction {Path('b/0.png')} does not exist" in cli("inspect", "a.json", "b.json").out
     Path("b.json").write_text("[]")
     assert "b.json is no COCO panoptic JSON" in cli("inspect", "a.json", "b.json").err
 

@@ -9,6 +9,7 @@ import pytest
 import segscore
 from segscore.files.formats.tiff import rasters
 from tests.helpers.masks import UTM, save, stored
+from tests.helpers.needs import link
 
 TRUTH = np.array([[0, 0, 1, 1], [2, 2, 0, 255]], np.uint8)
 PLAIN = {"classes": 3, "ignore": 255}
@@ -112,7 +113,7 @@ def test_nothing_else_is_excused(folders, way):
 def test_a_link_to_a_predicted_truth_is_not_missing(sides):
     save(sides["truth"] / "v1/a.png", [1])
     save(sides["pred"] / "a.png", [1])
-    (sides["truth"] / "latest").symlink_to("v1")
+    link(sides["truth"] / "latest", "v1")
     scores = segscore.evaluate(**sides, classes=2, missing="empty").scores()
     assert (scores.miou, "missing_predictions" in scores.to_dict()["coverage"]) == (1, False)
 

@@ -4,6 +4,7 @@ import pytest
 
 import segscore
 from tests.helpers.masks import save
+from tests.helpers.needs import link
 
 
 @pytest.fixture
@@ -104,7 +105,7 @@ def test_both_sides_in_one_folder_or_one_inside_the_other(tmp_path):
 def test_links_to_folders_are_followed_but_not_in_circles(ids, sides, tmp_path):
     save(tmp_path / "elsewhere/b.png", [1])
     sides["truth"].mkdir()
-    (sides["truth"] / "linked").symlink_to(tmp_path / "elsewhere")
+    link(sides["truth"] / "linked", tmp_path / "elsewhere")
     (sides["truth"] / "again").symlink_to(sides["truth"])
     assert ids("a.png", "a.png b.png") == ["a", "b"]
     (tmp_path / "elsewhere/b.png").unlink()

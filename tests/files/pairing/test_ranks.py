@@ -1,5 +1,7 @@
 """Formats that hold masks in one folder and something else in the next, and one file for many samples."""
 
+import os
+
 import pytest
 
 from segscore.files.options import check_options
@@ -18,7 +20,8 @@ def paired(sides):
         given = {**sides, **({} if "preset" in given else {"classes": 2}), **given}
         pairs = find_pairs(check_options(**given), given).pairs
         starts = [len(str(sides[side])) + 1 for side in ("truth", "pred")]
-        return {pair.key: f"{pair.truth[starts[0] :]} {pair.pred[starts[1] :]}" for pair in pairs}
+        found = {pair.key: f"{pair.truth[starts[0] :]} {pair.pred[starts[1] :]}" for pair in pairs}
+        return {key: paths.replace(os.sep, "/") for key, paths in found.items()}
 
     return run
 

@@ -1,6 +1,5 @@
 """Threads, processes and memory."""
 
-import shutil
 import sys
 import threading
 import tracemalloc
@@ -16,6 +15,7 @@ from segscore.files.running.counting import count_tasks
 from segscore.files.running.processes import WorkerProcess, in_processes
 from segscore.files.synthetic import scene
 from tests.helpers.masks import save
+from tests.helpers.needs import link, need_program
 
 LABELS = segscore.Labels(5, ignore=255, groups={"low": [0, 1], "odd": [1, 3]})
 
@@ -76,7 +76,7 @@ def test_one_truncated_file_among_500(many, threads):
 @pytest.mark.parametrize("executable", ["", "/missing/python", "python that exits", None])
 def test_processes_that_never_take_a_batch_lose_nothing(many, monkeypatch, tmp_path, executable):
     if executable == "python that exits":
-        (tmp_path / "python").symlink_to(shutil.which("false"))
+        link(tmp_path / "python", need_program("false"))
         executable = str(tmp_path / "python")
     monkeypatch.setattr(local, "_GIL_SECONDS", 1)
     monkeypatch.setattr(local, "_PROCESS_SECONDS", 1e-9)

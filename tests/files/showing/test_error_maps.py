@@ -9,7 +9,7 @@ import segscore
 from segscore.files.formats.tiff import rasters
 from segscore.files.showing.ledger import LEDGER
 from tests.helpers.masks import UTM, save, stored
-from tests.helpers.needs import need
+from tests.helpers.needs import link, need
 
 TRUTH, PRED = np.random.default_rng(0).choice(np.array([0, 1, 2, 255], np.uint8), (2, 12, 40, 48))
 
@@ -118,7 +118,8 @@ def test_a_volume_lies_on_its_truth_however_the_prediction_is_turned(tmp_path):
 @pytest.mark.parametrize("folder", ["truth", "pred/maps", "link"])
 def test_maps_never_go_among_the_inputs(cli, tmp_path, sides, folder):
     before = [save(side / "a.png", TRUTH[0]).read_bytes() for side in sides.values()]
-    (tmp_path / "link").symlink_to("pred")
+    if folder == "link":
+        link(tmp_path / "link", "pred")
     result = cli("eval", "truth", "pred", "--classes", 3, "--ignore", 255, "--errors", folder)
     assert (result.code, "would be written into the input" in result.err) == (1, True)
     assert [path.read_bytes() for side in sides.values() for path in side.rglob("*")] == before
