@@ -115,7 +115,7 @@ class NamedScore:
         else:
             matrices, missed = zip(*(state.table.read(check=False) for state in states), strict=True)
             counts = Counts.of_matrix(reduce(add, matrices), reduce(add, missed))
-        chosen = _selection(self._mean_over, len(self.names), counts.hits.device)
+        chosen = _selection(self._mean_over, len(self.names), getattr(counts.hits, "device", "cpu"))
         return means.value_of(self.row, counts, self._summed.absent, chosen)
 
 
