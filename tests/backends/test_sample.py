@@ -38,8 +38,10 @@ def assert_maps(found, wanted, classes):
 
 @pytest.mark.parametrize(("truth", "pred", "weight_dtype", "classes"), CASES)
 def test_stored_labels(kernels, truth, pred, weight_dtype, classes):
+    measurable = schemes(classes).filter(lambda labels: len(labels.ignored_classes) < classes)
+
     @settings(max_examples=25 if kernels.kind == "cpu" else 4)
-    @given(st.data(), generators, schemes(classes), shapes.filter(all), run_lengths)
+    @given(st.data(), generators, measurable, shapes.filter(all), run_lengths)
     def run(data, rng, labels, shape, length):
         shape, sides, weights = shape if len(shape) > 0 and shape[0] < 5 else (2, *shape), [], None
         for name, mapping in ((truth, labels.truth_map), (pred, labels.pred_map)):

@@ -58,7 +58,8 @@ def test_stardist(shape, components):
 def test_the_result_file_of_cityscapes(cli, tmp_path, monkeypatch, pred_ids):
     tool, (truth, pred) = need("cityscapesscripts.evaluation.evalPixelLevelSemanticLabeling"), streets()
     monkeypatch.setattr(np, "in1d", np.isin, raising=False)
-    for option, value in (("exportFile", str(tmp_path / "theirs.json")), ("quiet", True)):
+    options = {"quiet": True, "JSONOutput": True, "evalInstLevelScore": True}  # Other tests change them.
+    for option, value in (options | {"exportFile": str(tmp_path / "theirs.json")}).items():
         monkeypatch.setattr(tool.args, option, value)
     pred, known = label_ids(pred), segscore.preset("cityscapes", truth="raw").truth_map
     indices = np.array([255 if known[k] is None else known[k] for k in range(34)], np.uint8)[pred]
