@@ -32,9 +32,16 @@ def expected(labels, truth, pred, weights=None, pred_is_index=False):
     scored = (t != DROPPED) & (w != 0)
     if (t[scored] == STRAY).any() or (p[scored] == STRAY).any():
         return None
-    table = np.zeros((classes, classes + 1), np.int64 if w.dtype.kind in "biu" else np.longdouble)
-    np.add.at(table, (t[scored], p[scored]), w[scored].astype(table.dtype))
-    return table if table.dtype == np.int64 else table.astype(np.float64)
+    table = np.zeros((classes, classes + 1), np.int64 if w.dtype.kind in "biu" else np.float64)
+    if table.dtype == np.int64:
+        np.add.at(table, (t[scored], p[scored]), w[scored].astype(np.int64))
+        return table
+    # `reduceat` adds in pairs, which is close enough even on Windows, where a long double is a double.
+    cells = np.arange(table.size).reshape(table.shape)[t[scored], p[scored]]
+    order = np.argsort(cells, kind="stable")
+    filled, starts = np.unique(cells[order], return_index=True)
+    table.flat[filled] = np.add.reduceat(w[scored][order].astype(np.longdouble), starts)
+    return table
 
 
 def expected_maps(labels, truth, pred, weights=None, pred_is_index=False):
