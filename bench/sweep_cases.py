@@ -60,7 +60,7 @@ def _matrix(measure, labels=LABELS):
 
 def _totals(counts):
     found = counts.scores().objects
-    return [found[name].sum() for name in ("tp", "fp", "fn")]
+    return [np.nansum(found[name]) for name in ("tp", "fp", "fn")]
 
 
 def _ids(sides, classes):

@@ -23,7 +23,7 @@ def counted(measure, labels, truth, pred, true_ids=None, pred_ids=None):
 
 def totals(*given):
     found = counted(*given).scores().objects
-    return tuple(int(found[name].sum()) for name in ("tp", "fp", "fn"))
+    return tuple(int(np.nansum(found[name])) for name in ("tp", "fp", "fn"))
 
 
 def of_ids(true_ids, pred_ids, threshold):

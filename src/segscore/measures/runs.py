@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
 from segscore.simd.jit import entry, helper
-from segscore.simd.memory import at, lowest_bit
-from segscore.simd.vectors import changes, load, store, where
+from segscore.simd.memory import at, lowest_bit, variable
+from segscore.simd.vectors import changes, list_bits, load, store, where
 from segscore.support.threads import get_num_threads, run_on_pool
 
 # Vectors may read this many entries past the end of a map.
@@ -126,3 +126,44 @@ def _lister(dtype: str) -> Callable[..., int]:
         return count
 
     return entry(list_runs, dtype)
+
+
+def ends_of_runs(*images: NDArray[Any]) -> NDArray[np.int64]:
+    """Flat indices that cut some images into stretches in which none changes: the last pixel of each.
+
+    Each of the last few pixels is a stretch by itself.
+    """
+    pixels = images[0].size
+    words = max(pixels - 1, 0) // 64
+    marks = np.zeros(words, np.int64)
+    for flat in map(np.ravel, images):
+        _marker(flat.itemsize)(flat.ctypes.data, words, marks.ctypes.data)
+    ends = np.empty(pixels + 4, np.int64)  # Only the pages that are written cost anything.
+    found = _mark_lister()(marks.ctypes.data, words, ends.ctypes.data)
+    return np.append(ends[:found], np.arange(64 * words, pixels))
+
+
+@cache
+def _marker(itemsize: int) -> Callable[..., int]:
+    """The kernel that sets bit i of `marks` where `values[i] != values[i + 1]`, in so many `words`."""
+    word = getattr(np, f"int{8 * itemsize}")
+
+    def mark_ends(values: int, words: int, marks: int) -> int:
+        for k in range(words):
+            at(marks, np.int64)[k] |= changes(at(values, word), 64 * k)
+        return 0
+
+    return entry(mark_ends, itemsize)
+
+
+@cache
+def _mark_lister() -> Callable[..., int]:
+    """The kernel that lists the places of the set bits, and returns their number."""
+
+    def list_marks(marks: int, words: int, ends: int) -> int:
+        found = variable(0)
+        for k in range(words):
+            found = list_bits(at(marks, np.int64)[k], 64 * k, at(ends, np.int64), found)
+        return int(found)
+
+    return entry(list_marks)

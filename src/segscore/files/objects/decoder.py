@@ -20,6 +20,7 @@ from segscore.files.objects.coco import Segment
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import SIDES
 from segscore.measures.objects.datasets import PER_CLASS
+from segscore.measures.runs import ends_of_runs
 from segscore.support.errors import InputError, Remedy, abridge
 
 
@@ -94,7 +95,7 @@ def _of_segments(
     if not all_known:
         unknown = np.unique(pixels[numbers > len(segments)][:, :3] @ np.array([1, 2**8, 2**16]))
         raise ValueError(f"holds a segment that is not in its JSON: {abridge(unknown.tolist())}")
-    flat, ends = numbers.ravel(), instance_ids.ends_of_runs(numbers)
+    flat, ends = numbers.ravel(), ends_of_runs(numbers)
     present = np.flatnonzero(np.bincount(flat[ends])).tolist()
     if absent := set(range(1, len(segments) + 1)).difference(present):
         raise ValueError(

@@ -23,6 +23,8 @@ from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.dataset import INDEX_VOID
 from segscore.measures.objects.datasets import BENCHMARKS, PER_CLASS, cityscapes_classes, cityscapes_numbers
+from segscore.measures.objects.tally import Tally
+from segscore.measures.runs import ends_of_runs
 from segscore.support.errors import InputError, Remedy
 
 _THINGS = BENCHMARKS["cityscapes"].things
@@ -129,10 +131,11 @@ def _read(path: str, labels: StoredImage, buffer: Buffer) -> NDArray[Any]:
 def _require_fit(side: SideDecoder, labels: Decoded, ids: NDArray[Any], name: str) -> None:
     """Raise unless each id is of the class of its label. A prediction may number its stuff as it likes."""
     ends = ends_of_runs(ids, labels.values)
-    # As one number, since `np.unique` is slow along an axis.
-    pairs = np.unique(labels.values.ravel()[ends] + 1j * ids.ravel()[ends])
+    values, held = labels.values.ravel()[ends], ids.ravel()[ends]
+    pairs = Tally()
+    pairs.add(values, held, 0, 1)
     class_of, numbers = side.classes(labels.kind, labels.void), cityscapes_numbers()
-    for value, number in zip(pairs.real.tolist(), pairs.imag.tolist(), strict=True):
+    for value, number in pairs.rows[:, :2].tolist():
         label = None if (index := class_of.get(value)) is None else side.labels.names[index]
         if label in _THINGS and ids.itemsize == 1:
             raise ValueError(
@@ -142,15 +145,5 @@ def _require_fit(side: SideDecoder, labels: Decoded, ids: NDArray[Any], name: st
         is_checked = label in (numbers if side.name == "truth" else _THINGS)
         if label and is_checked and (number // PER_CLASS or number) not in numbers[label]:
             raise ValueError(
-                f"has {label!r} where its ids in {name} have {number:.0f}; the files do not belong together"
+                f"has {label!r} where its ids in {name} have {number}; the files do not belong together"
             )
-
-
-def ends_of_runs(*images: NDArray[Any]) -> NDArray[np.intp]:
-    """The last pixel of each stretch in which none of the images changes."""
-    is_end = np.zeros(images[0].size, bool)
-    is_end[-1:] = True
-    for image in images:
-        flat = image.ravel()
-        is_end[:-1] |= flat[1:] != flat[:-1]
-    return np.flatnonzero(is_end)
