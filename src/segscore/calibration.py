@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 
-from segscore.backends.form import form_of
+from segscore.backends.form import CONFIDENCE_BINS, form_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.labels.scheme import Labels, as_labels
 from segscore.scoring.results.binned import calibration_of
@@ -44,7 +44,7 @@ class Calibration(Accumulator):
     def __init__(
         self,
         classes: int | Iterable[str] | Labels,
-        bins: int = 15,
+        bins: int = CONFIDENCE_BINS,
         *,
         ignore: int | Iterable[int] | None = (),
     ) -> None:

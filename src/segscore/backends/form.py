@@ -59,6 +59,8 @@ class Form(NamedTuple):
 
 
 MATRIX = Form()
+# Those of a calibration, unless the user gives another number.
+CONFIDENCE_BINS = 15
 
 
 def form_of(kind: Kind, classes: int, bins: int = 0, ignored: tuple[tuple[int, ...], ...] = ()) -> Form:

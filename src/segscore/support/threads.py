@@ -49,9 +49,14 @@ def set_num_threads(n: int | None) -> None:
     >>> set_num_threads(None)
     """
     global _limit
+    _limit = checked_threads(n)
+
+
+def checked_threads(n: int | None) -> int | None:
+    """A user's number of threads, or None for the default."""
     if n is not None and operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {n}")
-    _limit = None if n is None else operator.index(n)
+    return None if n is None else operator.index(n)
 
 
 def get_num_threads() -> int:

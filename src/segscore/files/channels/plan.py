@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from segscore.backends.errors.readings import THRESHOLDS
-from segscore.backends.form import Form, Kind, form_of
+from segscore.backends.form import CONFIDENCE_BINS, Form, Kind, form_of
 from segscore.files.channels.kinds import OF_MEASURES, refuse_other_options
 from segscore.files.channels.layout import VOID, Channels, Holding
 from segscore.files.channels.stacks import Stack, open_stack
@@ -37,7 +37,6 @@ from segscore.labels.scheme import NOUNS, ONE_BASED, SIDES, Labels
 from segscore.scoring.means import mean_classes
 from segscore.support.errors import InputError, Remedy, abridge
 
-_CONFIDENCE_BINS = 15
 # These are about one channel, and would be refused beside many classes.
 _OF_A_CHANNEL = dict.fromkeys([*THRESHOLDS.values(), "truth_axis", "pred_axis"])
 
@@ -244,7 +243,7 @@ def _result(
 ) -> tuple[Labels, Form]:
     """The labels and the form of the accumulator, as its constructor would make them."""
     if kind == "calibration":
-        return scheme, form_of(kind, len(scheme), _CONFIDENCE_BINS)
+        return scheme, form_of(kind, len(scheme), CONFIDENCE_BINS)
     if "foreground" in holdings.values():
         values = ignored or tuple(value for value in scheme.ignore if value not in (0, 1))
         return Labels(scheme.names[1:]), form_of(kind, 1, ignored=(values,))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
@@ -22,7 +21,7 @@ from segscore.files.running.merging import merge
 from segscore.files.running.progress import Progress, progress_bar
 from segscore.files.running.survey import explained
 from segscore.storage.state import State
-from segscore.support.threads import get_num_threads
+from segscore.support.threads import checked_threads, get_num_threads
 
 # A batch costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
 _BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
@@ -30,8 +29,7 @@ _BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
 
 def count_pairs(options: FileOptions, pairing: Pairing, threads: int | None, scheduler: str | None) -> State:
     """The counts of all pairs. A raster that is rewritten meanwhile is an error."""
-    if threads is not None and operator.index(threads) < 1:
-        raise ValueError(f"the number of threads must be at least 1, not {threads}")
+    threads = checked_threads(threads)
     pairs = pairing.pairs if scheduler is None else list(map(_absolute, pairing.pairs))
     with progress_bar() as progress:
         tasks = channel_tasks(pairs, options) if options.channels else plan_tasks(pairs, options)
