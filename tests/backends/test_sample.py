@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import segscore
-from segscore.storage.columns import Measure
+from segscore.storage.columns import SampleMeasure
 from tests.backends.test_labels_property import CASES, dtype_named, schemes, storable
 from tests.helpers.needs import need
 from tests.helpers.oracle import expected_maps
@@ -19,10 +19,10 @@ def maps_of(kernels, labels, **inputs):
     seen = []
 
     @dataclass(frozen=True)
-    class Looking(Measure):
+    class Looking(SampleMeasure):
         _COLUMNS = {}  # noqa: RUF012
 
-        def __call__(self, sample, regions):
+        def _of_sample(self, sample, regions):
             seen.append(sample.maps)
             return {}
 

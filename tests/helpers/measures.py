@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segscore.storage.columns import Measure
+from segscore.storage.columns import SampleMeasure
 
 
 @dataclass(frozen=True)
-class LongestRun(Measure):
+class LongestRun(SampleMeasure):
     """The longest run of a region's pixels in C order, in each input. Infinite if only the other has any."""
 
     shortest: int = 1
 
     _COLUMNS = {"true_run": "value", "predicted_run": "value"}  # noqa: RUF012
 
-    def __call__(self, sample, regions):
+    def _of_sample(self, sample, regions):
         pairs = [self.of(*(np.isin(side, r.classes) & sample.valid for side in sample.maps)) for r in regions]
         return dict(zip(self._COLUMNS, np.transpose(pairs), strict=True))
 

@@ -1,10 +1,10 @@
-"""One sample as a measure or a picture sees it: its counts, its spacing, and its pixels as class indices."""
+"""Samples as a measure or a picture sees them: their counts, spacings, and pixels as class indices."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,46 +48,78 @@ class SampleCounts(NamedTuple):
         return namespace(self.hits).concat(list(self), axis=-1)
 
 
-class Sample:
-    """One image or volume of an update; or one window of it, for a measure whose columns are all sums.
+class Batch:
+    """Consecutive samples of an update, which have one shape. In files, a window may stand for a sample.
 
     Its pixels are made only when they are asked for, since plain counting never holds them. They are class
     indices, or `ignored` for no class. Where the truth is ignored, the prediction may also be `ignored + 1`,
-    for a value that is no class.
+    for a value that is no class. Axis 0 of `counts` and of `instances` is the samples.
     """
 
     def __init__(
         self,
         plan: Plan,
         readers: Callable[[], Read],
-        place: int,
-        row: NDArray[Any],
-        spacing: Spacing,
+        rows: NDArray[Any],
+        spacings: Sequence[Spacing],
         instances: Instances,
+        first: int = 0,
     ) -> None:
-        self.counts, self.spacing = SampleCounts.split(row, plan.lookup.classes), spacing
+        self.spacings, self.instances = spacings, instances
         self.ignored, self.dtype = plan.lookup.ignored, plan.lookup.index_dtype
-        self.shape, self.pixels, self.instances = plan.given_shape[1:], plan.sample_pixels, instances
-        # Its axes as they lie in memory, outermost first, and those that run backwards there.
+        self.shape, self.sample_pixels = plan.given_shape[1:], plan.sample_pixels  # Of each sample.
+        self.pixels = len(rows) * plan.sample_pixels
+        # A sample's axes as they lie in memory, outermost first.
         self.order = [axis - 1 for axis in plan.order if axis]
-        self._flipped = tuple(axis - 1 for axis in plan.flipped if axis)
-        self._readers, self._first = readers, place * plan.sample_pixels
+        self._plan, self._readers, self._rows, self._first = plan, readers, rows, first
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self._part(Sample, place, place + 1) for place in range(len(self)))
+
+    def parts(self, most: int) -> list[Batch]:
+        """The same samples in batches of at most so many."""
+        if len(self) <= most:
+            return [self]
+        return [self._part(Batch, start, start + most) for start in range(0, len(self), most)]
+
+    @property
+    def counts(self) -> SampleCounts:
+        return SampleCounts.split(self._rows, self._plan.lookup.classes)
 
     def reader(self) -> Read:
-        """One thread's way to read any stretch of the pixels, in the order of memory."""
-        read = self._readers()
-        return lambda start, truth, pred: read(self._first + start, truth, pred)
+        """One thread's way to read any stretch of the pixels: sample by sample, in the order of memory."""
+        read, first = self._readers(), self._first * self.sample_pixels
+        return (lambda start, truth, pred: read(first + start, truth, pred)) if first else read
 
     def walked(self, ids: NDArray[Any] | None) -> NDArray[Any] | None:
-        """An array of `shape` as a dense one in the order of memory, which mostly it is already."""
+        """An array of samples as a dense, flat one in the reader's order, which mostly it is already."""
         if ids is None:
             return None
-        return np.ascontiguousarray(np.flip(ids, self._flipped).transpose(self.order)).reshape(-1)
+        flipped = np.flip(ids, self._plan.flipped) if self._plan.flipped else ids
+        return flipped.transpose(0, *(axis + 1 for axis in self.order)).ravel()
+
+    def _part(self, kind: type[Part], start: int, stop: int) -> Part:
+        some = slice(start, stop)
+        instances = self.instances.mapped(lambda _, ids: ids[some])
+        rows, spacings = self._rows[some], self.spacings[some]
+        return kind(self._plan, self._readers, rows, spacings, instances, self._first + start)
+
+
+class Sample(Batch):
+    """A batch of one image or volume."""
+
+    @property
+    def spacing(self) -> Spacing:
+        return self.spacings[0]
 
     def as_given(self, walked: NDArray[Any]) -> NDArray[Any]:
-        """The reverse of `walked`."""
+        """The reverse of `walked`, as an array of `shape`."""
         in_memory = walked.reshape([self.shape[axis] for axis in self.order])
-        return np.asarray(np.flip(in_memory.transpose(np.argsort(self.order).astype(int)), self._flipped))
+        flipped = tuple(axis - 1 for axis in self._plan.flipped if axis)
+        return np.asarray(np.flip(in_memory.transpose(np.argsort(self.order).astype(int)), flipped))
 
     @cached_property
     def maps(self) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -103,23 +135,20 @@ class Sample:
         return np.asarray(self.maps[0] != self.ignored)
 
 
-def samples_of(
+Part = TypeVar("Part", bound=Batch)
+
+
+def batch_of(
     table: CountTable,
     plan: Plan,
     views: list[View],
     rows: AnyArray,
     spacings: Sequence[Spacing],
     instances: Instances | None = None,
-) -> list[Sample]:
+) -> Batch:
     """The samples of an update that a table has counted. `rows` are its counts per sample."""
-    readers = table.readers(plan, views)
-    batch = instances.on_host(plan.given_shape) if instances else Instances()
-
-    def sample(place: int, row: NDArray[Any]) -> Sample:
-        own = batch.mapped(lambda _, ids: ids[place, ...]) if instances else batch
-        return Sample(plan, readers, place, row, spacings[place], own)
-
-    return [sample(place, row) for place, row in enumerate(table.to_host(rows))]
+    ids = instances.on_host(plan.given_shape) if instances else Instances()
+    return Batch(plan, table.readers(plan, views), table.to_host(rows), spacings, ids)
 
 
 def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""What measures share without loading Numba: a limit, and the passes that overlapping regions take."""
+"""What measures share without loading Numba: a limit, and regions as arrays."""
 
 from __future__ import annotations
 
@@ -24,3 +24,10 @@ def places_of_codes(regions: tuple[Region, ...], codes: int) -> list[NDArray[np.
             tables.append(free := np.full(codes, -1))
         free[classes] = place
     return tables
+
+
+@lru_cache(maxsize=16)
+def members_of(regions: tuple[Region, ...]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The classes of all regions end to end, and where those of each begin, with the end as a last entry."""
+    members = np.array([index for region in regions for index in region.classes], np.int64)
+    return members, np.cumsum([0, *(len(region.classes) for region in regions)], dtype=np.int64)

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.simd.jit import entry, helper
-from segscore.simd.memory import at, lowest_bit, variable
-from segscore.simd.vectors import changes, list_bits, load, store, where
+from segscore.simd.memory import at, lowest_bit
+from segscore.simd.vectors import changes, load, store, where
 from segscore.support.threads import get_num_threads, run_on_pool
 
 # Vectors may read this many entries past the end of a map.
@@ -49,29 +49,31 @@ def run_ends(first: Any, second: Any, start: int, left: int) -> int:
     return int(ends)
 
 
-def runs_of(sample: Sample, shape: tuple[int, int, int], wanted: NDArray[np.uint8]) -> tuple[Runs, Runs]:
-    """The runs of the truth and of the prediction, which has none where the truth is ignored.
+def runs_of(batch: Batch, shape: tuple[int, int, int], classes: NDArray[np.int64]) -> tuple[Runs, Runs]:
+    """The runs of some classes in the truth and in the prediction, which has none where the truth is ignored.
 
-    `shape` is the sample's in memory, as planes, rows and columns. `wanted` is 1 for each code to list.
+    `shape` is a sample's in memory, as planes, rows and columns. The planes are numbered through the batch.
     """
     depth, height, width = shape
+    all_rows, wanted = len(batch) * depth * height, np.zeros(batch.ignored + 2, np.uint8)
+    wanted[classes] = 1
     step = max(1, _SLAB_PIXELS // width)
-    firsts = range(0, depth * height, step)
-    pending, list_runs = iter(firsts), _lister(sample.dtype)
+    firsts = range(0, all_rows, step)
+    pending, list_runs = iter(firsts), _lister(batch.dtype)
     found: list[dict[int, tuple[NDArray[Any], NDArray[Any]]]] = [{}, {}]
 
     def work() -> None:
-        read, room = sample.reader(), min(step, depth * height) * width
-        maps = np.empty((2, room + PADDING), sample.dtype)
-        packed, classes = np.empty(room + 1, np.int64), np.empty(room + 1, sample.dtype)
-        truth, outputs = maps.ctypes.data, (wanted.ctypes.data, packed.ctypes.data, classes.ctypes.data)
+        read, room = batch.reader(), min(step, all_rows) * width
+        maps = np.empty((2, room + PADDING), batch.dtype)
+        packed, codes = np.empty(room + 1, np.int64), np.empty(room + 1, batch.dtype)
+        truth, outputs = maps.ctypes.data, (wanted.ctypes.data, packed.ctypes.data, codes.ctypes.data)
         for first in pending:
-            rows = min(step, depth * height - first)
+            rows = min(step, all_rows - first)
             read(first * width, maps[0, : rows * width], maps[1, : rows * width])
             for side in (0, 1):
                 own = truth + side * maps.strides[0]
-                count = list_runs(own, truth, sample.ignored, first, rows, height, width, *outputs)
-                found[side][first] = packed[:count].copy(), classes[:count].copy()
+                count = list_runs(own, truth, batch.ignored, first, rows, height, width, *outputs)
+                found[side][first] = packed[:count].copy(), codes[:count].copy()
 
     run_on_pool(work, min(len(firsts), get_num_threads()))
     truth, pred = (_by_class([slabs.pop(first) for first in firsts], len(wanted)) for slabs in found)
@@ -126,44 +128,3 @@ def _lister(dtype: str) -> Callable[..., int]:
         return count
 
     return entry(list_runs, dtype)
-
-
-def ends_of_runs(*images: NDArray[Any]) -> NDArray[np.int64]:
-    """Flat indices that cut some images into stretches in which none changes: the last pixel of each.
-
-    Each of the last few pixels is a stretch by itself.
-    """
-    pixels = images[0].size
-    words = max(pixels - 1, 0) // 64
-    marks = np.zeros(words, np.int64)
-    for flat in map(np.ravel, images):
-        _marker(flat.itemsize)(flat.ctypes.data, words, marks.ctypes.data)
-    ends = np.empty(pixels + 4, np.int64)  # Only the pages that are written cost anything.
-    found = _mark_lister()(marks.ctypes.data, words, ends.ctypes.data)
-    return np.append(ends[:found], np.arange(64 * words, pixels))
-
-
-@cache
-def _marker(itemsize: int) -> Callable[..., int]:
-    """The kernel that sets bit i of `marks` where `values[i] != values[i + 1]`, in so many `words`."""
-    word = getattr(np, f"int{8 * itemsize}")
-
-    def mark_ends(values: int, words: int, marks: int) -> int:
-        for k in range(words):
-            at(marks, np.int64)[k] |= changes(at(values, word), 64 * k)
-        return 0
-
-    return entry(mark_ends, itemsize)
-
-
-@cache
-def _mark_lister() -> Callable[..., int]:
-    """The kernel that lists the places of the set bits, and returns their number."""
-
-    def list_marks(marks: int, words: int, ends: int) -> int:
-        found = variable(0)
-        for k in range(words):
-            found = list_bits(at(marks, np.int64)[k], 64 * k, at(ends, np.int64), found)
-        return int(found)
-
-    return entry(list_marks)

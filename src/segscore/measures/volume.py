@@ -7,7 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from segscore.backends.sample import Sample
+import numpy as np
+from numpy.typing import NDArray
+
+from segscore.backends.sample import Batch
+from segscore.measures.regions import members_of
 from segscore.storage.columns import ColumnKind, Measure, Region
 
 
@@ -33,10 +37,11 @@ class Volume(Measure):
 
     _COLUMNS: ClassVar[Mapping[str, ColumnKind]] = {"truth_volume": "sum", "pred_volume": "sum"}
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, list[float]]:
-        size = math.prod(sample.spacing.lengths) * sample.spacing.squareness
-        sides = {"truth_volume": sample.counts.truth.tolist(), "pred_volume": sample.counts.pred.tolist()}
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> dict[str, NDArray[np.float64]]:
+        sizes = np.array([[math.prod(each.lengths) * each.squareness] for each in batch.spacings])
+        counts, (members, starts) = batch.counts, members_of(tuple(regions))
+        sides = {"truth_volume": counts.truth, "pred_volume": counts.pred}
         return {
-            name: [size * sum(pixels[index] for index in region.classes) for region in regions]
+            name: sizes * np.add.reduceat(pixels[:, members], starts[:-1], axis=1, dtype=float)
             for name, pixels in sides.items()
         }

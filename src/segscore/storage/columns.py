@@ -13,7 +13,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch, Sample
 from segscore.labels.scheme import Labels
 from segscore.support.arrays import AnyArray, namespace
 
@@ -30,6 +30,9 @@ COUNTS = "counts"
 ColumnKind: TypeAlias = Literal["sum", "value", "total", "setting", "mark"]
 # The most pixels of a sample that is measured whole.
 MAX_WHOLE_PIXELS = 2**31
+# Samples are measured together up to so many pixels, and each counts as at least so many. That bounds the
+# memory, and leaves little fixed cost (bench/test_sweep_scores.py).
+_PIXELS_AT_ONCE, _LEAST_PIXELS = 1 << 22, 1 << 12
 
 
 class Region(NamedTuple):
@@ -41,8 +44,9 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure(ABC):
-    """A function of one sample that returns named columns. Distances, bands and objects are measures.
+    """A function of each sample that returns named columns. Distances, bands and objects are measures.
 
+    It is given many small samples at once, to share its fixed cost, but each one's entries are its own.
     A subclass is a frozen dataclass. Its fields are its settings, which are saved as JSON, and must be equal
     for two runs to be added. Users call none of its methods, so they have private names.
     """
@@ -54,8 +58,12 @@ class Measure(ABC):
     _OPTIONS: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> Mapping[str, ArrayLike]:
-        """Each column's entry for each of the regions, or one entry for all."""
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> Mapping[str, ArrayLike]:
+        """Each column as samples by regions, or one entry for all."""
+
+    def _most_samples(self, batch: Batch) -> int:
+        """How many samples of a batch it takes at once."""
+        return max(1, _PIXELS_AT_ONCE // max(batch.sample_pixels, _LEAST_PIXELS))
 
     def _for_labels(self, labels: Labels) -> Measure:
         """The measure with settings that name classes checked, and written in one way."""
@@ -64,6 +72,19 @@ class Measure(ABC):
     def _stated(self) -> dict[str, str]:
         """What every output must say of how it measured."""
         return {}
+
+
+@dataclass(frozen=True)
+class SampleMeasure(Measure):
+    """A measure that takes one sample after the other."""
+
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> Mapping[str, ArrayLike]:
+        found = [self._of_sample(sample, regions) for sample in batch]
+        return {name: np.array([each[name] for each in found]) for name in found[0]}
+
+    @abstractmethod
+    def _of_sample(self, sample: Sample, regions: Sequence[Region]) -> Mapping[str, ArrayLike]:
+        """Each column's entry for each of the regions."""
 
 
 def name_of(measure: Measure) -> str:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.inputs.spacing import PIXEL
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.labels.scheme import Labels
 from segscore.storage.columns import Measure, Region, kinds_of, regions_of
 
@@ -65,19 +65,19 @@ class Measured(NamedTuple):
 def measure_samples(
     measures: tuple[Measure, ...],
     labels: Labels,
-    samples: Sequence[Sample],
+    batch: Batch,
     regions: dict[int, Region] | None = None,
 ) -> tuple[dict[str, NDArray[Any]], Measured | None]:
     """The columns of some measures for some samples, with NaN for the classes that they do not cover."""
     regions = regions_of(labels) if regions is None else regions
-    return _measure(measures, labels, len(samples), [(regions, samples)])
+    return _measure(measures, labels, len(batch), [(regions, batch)])
 
 
 def measure_channels(
-    measures: tuple[Measure, ...], labels: Labels, count: int, samples_of: Callable[[int], Sequence[Sample]]
+    measures: tuple[Measure, ...], labels: Labels, count: int, batch_of: Callable[[int], Batch]
 ) -> tuple[dict[str, NDArray[Any]], Measured | None]:
-    """The same for `count` samples of channels. `samples_of` gives those of one channel, as two classes."""
-    parts = (({k: Region(region.name, (1,))}, samples_of(k)) for k, region in regions_of(labels).items())
+    """The same for `count` samples of channels. `batch_of` gives those of one channel, as two classes."""
+    parts = (({k: Region(region.name, (1,))}, batch_of(k)) for k, region in regions_of(labels).items())
     return _measure(measures, labels, count, parts)
 
 
@@ -85,21 +85,24 @@ def _measure(
     measures: tuple[Measure, ...],
     labels: Labels,
     count: int,
-    parts: Iterable[tuple[dict[int, Region], Sequence[Sample]]],
+    parts: Iterable[tuple[dict[int, Region], Batch]],
 ) -> tuple[dict[str, NDArray[Any]], Measured | None]:
     """Each part has some regions by their places, and the samples in which to measure them."""
-    kinds, samples, covered = kinds_of(measures), list[Sample](), list[int]()
-    columns = {name: np.full((count, len(labels) + len(labels.groups)), np.nan) for name in kinds}
-    for by_place, own in parts:
-        places, regions, samples = np.array(list(by_place), np.intp), list(by_place.values()), list(own)
+    kinds, covered = kinds_of(measures), list[int]()
+    blank = np.full((count, len(labels) + len(labels.groups)), np.nan)
+    columns = {name: blank.copy() for name in kinds}
+    for by_place, batch in parts:
+        places, regions = np.array(list(by_place), np.intp), list(by_place.values())
         covered += by_place
-        for row, sample in enumerate(samples if regions else ()):
-            for measure in measures:
-                for name, entries in measure(sample, regions).items():
-                    columns[name][row, places] = entries
-    if not (samples and covered):
+        for measure in measures if regions and count else ():
+            first = 0
+            for some in batch.parts(measure._most_samples(batch)):
+                for name, found in measure(some, regions).items():
+                    columns[name][first : first + len(some), places] = found
+                first += len(some)
+    if not (count and covered):
         return columns, None
-    spacing = samples[0].spacing
+    spacing = batch.spacings[0]
     has_unit = spacing.unit != PIXEL and any(each._USES_SPACING for each in measures)
     settings = {name: columns[name][:, covered[0]] for name in kinds if kinds[name] == "setting"}
     return columns, Measured(

@@ -23,7 +23,7 @@ from segscore.backends.inputs.lookup import Lookup, lookup_of
 from segscore.backends.inputs.options import PLAIN, UpdateOptions
 from segscore.backends.inputs.spacing import Spacing, checked_spacings
 from segscore.backends.inputs.views import View
-from segscore.backends.sample import Sample, SampleCounts, samples_of
+from segscore.backends.sample import Batch, SampleCounts, batch_of
 from segscore.labels.scheme import Labels
 from segscore.storage.columns import COUNTS, MAX_WHOLE_PIXELS, Block, joined, needs_whole_samples
 from segscore.storage.measured import Measured, measure_channels, measure_samples
@@ -72,9 +72,9 @@ def update(
     if device == "chunks":
         _update_from_chunks(state, [truth, pred, weights][: len(views)], options, ids, spacing, instances)
     elif state.measures or (state.form.has_masks and _channels_differ(state, options)):
-        batch = CountTable(state.table.lookup)
-        counted = _count_apart(state, batch, device, views, options, spacing, instances)
-        _add(state, batch, counted, ids)
+        apart = CountTable(state.table.lookup)
+        counted = _count_apart(state, apart, device, views, options, spacing, instances)
+        _add(state, apart, counted, ids)
     else:
         record = state.record if ids is None else partial(state.record, ids=ids)
         state.table.count(device, views, options, record)
@@ -82,24 +82,24 @@ def update(
 
 def _count_apart(
     state: State,
-    batch: CountTable,
+    apart: CountTable,
     device: str,
     views: list[View],
     options: UpdateOptions,
     spacing: Any,
     instances: Instances | None,
 ) -> _Counted:
-    """Count into `batch`, and apply any measures. The state does not change."""
+    """Count into `apart`, and apply any measures. The state does not change."""
     state.table.require_device(device, "the inputs are")
     _require_holdable(state, getattr(views[0].owner, "shape", ()), options)
     if state.form.has_masks and (state.measures or _channels_differ(state, options)):
-        return _count_each_channel(state, batch, device, views, options, spacing)
-    plan, rows, pixels = batch.count(device, views, options)
+        return _count_each_channel(state, apart, device, views, options, spacing)
+    plan, rows, pixels = apart.count(device, views, options)
     if not state.measures:
         return _Counted(rows, pixels, {}, None)
-    batch.wait()
+    apart.wait()
     spacings = checked_spacings(spacing, plan.given_shape[1:], options.samples or 0)
-    samples = samples_of(batch, plan, views, rows, spacings, instances)
+    samples = batch_of(apart, plan, views, rows, spacings, instances)
     return _Counted(rows, pixels, *measure_samples(state.measures, state.labels, samples))
 
 
@@ -109,7 +109,7 @@ def _channels_differ(state: State, options: UpdateOptions) -> bool:
 
 
 def _count_each_channel(
-    state: State, batch: CountTable, device: str, views: list[View], options: UpdateOptions, spacing: Any
+    state: State, apart: CountTable, device: str, views: list[View], options: UpdateOptions, spacing: Any
 ) -> _Counted:
     """`_count_apart` with each channel as a matrix of two classes, which measures can take."""
     counted = []
@@ -121,7 +121,7 @@ def _count_each_channel(
             plan, rows, _ = table.count(device, views, own)
         except InputError as error:
             raise for_form(error, state.form) from None
-        batch.add(table, layer=channel)
+        apart.add(table, layer=channel)
         counted.append((table, plan, rows))
     if options.samples is None:
         return _Counted(None, 0, {}, None)
@@ -130,12 +130,12 @@ def _count_each_channel(
     rows = SampleCounts(hits[..., 1], truth[..., 1], pred[..., 1], truth[..., 0] + truth[..., 1]).joined()
     if not state.measures:
         return _Counted(rows, 0, {}, None)
-    batch.wait()
+    apart.wait()
     spacings = checked_spacings(spacing, plan.given_shape[1:], options.samples)
 
-    def samples(channel: int) -> list[Sample]:
+    def samples(channel: int) -> Batch:
         table, plan, rows = counted[channel]
-        return samples_of(table, plan, views, rows, spacings)
+        return batch_of(table, plan, views, rows, spacings)
 
     return _Counted(rows, 0, *measure_channels(state.measures, state.labels, options.samples, samples))
 
@@ -145,11 +145,11 @@ def _two_classes(ignored: tuple[int, ...]) -> Lookup:
     return lookup_of(Labels(2, ignored))
 
 
-def _add(state: State, batch: CountTable, counted: _Counted, ids: Sequence[SampleId] | None) -> None:
+def _add(state: State, apart: CountTable, counted: _Counted, ids: Sequence[SampleId] | None) -> None:
     """Commit what was counted apart."""
     with LOCK:
         rows = state.table.adopt(counted.rows) if ids else None
-        state.table.add(batch, state.record(rows, counted.pixels, ids, counted.columns, counted.measured))
+        state.table.add(apart, state.record(rows, counted.pixels, ids, counted.columns, counted.measured))
 
 
 def _update_from_lists(
@@ -162,21 +162,21 @@ def _update_from_lists(
 ) -> None:
     """Count samples one after the other, as `split` gives them, and commit all of them together."""
     options.check(state.table.lookup.classes)  # Here, since no item is to blame.
-    batch, parts = CountTable(state.table.lookup), []
+    apart, parts = CountTable(state.table.lookup), []
     options = options._replace(samples=None if ids is None else 1)
     for place, (sample, steps) in enumerate(zip(samples, split_spacing(spacing, len(samples)), strict=True)):
         truth, pred, weights, *objects = sample.values()
         own = instances and Instances(objects[0], objects[1], None if instances.raw_pred is None else pred)
         try:
-            parts.append(_count_apart(state, batch, *locate(truth, pred, weights, options), steps, own))
+            parts.append(_count_apart(state, apart, *locate(truth, pred, weights, options), steps, own))
         except ValueError as error:
             raise in_context(f"in item {place}, as a batch of one, ", error) from None
     measured = None
     for part in parts:
         measured = part.measured.plus(measured) if part.measured else measured
-    rows = batch.concatenated([part.rows for part in parts]) if ids else None
+    rows = apart.concatenated([part.rows for part in parts]) if ids else None
     columns = joined([part.columns for part in parts])
-    _add(state, batch, _Counted(rows, sum(part.pixels for part in parts), columns, measured), ids)
+    _add(state, apart, _Counted(rows, sum(part.pixels for part in parts), columns, measured), ids)
 
 
 def _require_holdable(state: State, shape: Sequence[int], options: UpdateOptions) -> None:

@@ -12,7 +12,7 @@ import segscore
 from segscore import ConfusionMatrix, Labels
 from segscore.measures import InstanceIoU, Lesions, Objects, Panoptic
 from segscore.measures.objects import tally
-from segscore.measures.runs import ends_of_runs
+from segscore.measures.stretches import ends_of_runs
 from tests.helpers import objects as oracle
 from tests.helpers.backends import fenced
 from tests.helpers.strategies import arranged, generators, layouts
@@ -311,11 +311,11 @@ def test_bad_settings(make, message):
         ConfusionMatrix(3, measures=make())
 
 
-@pytest.mark.parametrize("pixels", [0, 1, 64, 65, 128, 1000])
+@pytest.mark.parametrize("pixels", [0, 1, 64, 65, 66, 128, 129, 1000, 4097, 9000])
 def test_the_ends_of_runs_restore_the_images(pixels):
     rng = np.random.default_rng(pixels)
     images = [np.cumsum(rng.random(pixels) < 0.05).astype(dtype) for dtype in ("u1", ">u2", "f4", "i8")]
-    ends = ends_of_runs(*(fenced(each, at_end=True) for each in images))
-    assert len(ends) <= 64 + pixels // 3
     for each in images:
+        ends = ends_of_runs(fenced(each, at_end=True))
+        assert len(ends) <= 64 + pixels // 10
         assert np.repeat(each[ends], np.diff(ends, prepend=-1)).tolist() == each.tolist()

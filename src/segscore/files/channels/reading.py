@@ -15,7 +15,7 @@ from segscore.backends.errors.readings import looks_void, stray_cause
 from segscore.backends.inputs.lookup import lookup_of
 from segscore.backends.inputs.options import UpdateOptions
 from segscore.backends.inputs.spacing import checked_spacings
-from segscore.backends.sample import samples_of
+from segscore.backends.sample import batch_of
 from segscore.files.aligning.windows import Task, WindowReader, plan_tasks
 from segscore.files.channels.layout import VOID
 from segscore.files.channels.stacks import Stack, open_stack
@@ -150,7 +150,7 @@ class ChannelReader(WindowReader):
                 raise decoder.unknown_colors(decoded) from None
             raise self._stray_error(side, error.values) from None
         assert rows is not None
-        [sample] = samples_of(table, plan, views, rows, checked_spacings(None, decoded.values.shape, 1))
+        [sample] = batch_of(table, plan, views, rows, checked_spacings(None, decoded.values.shape, 1))
         indices = sample.maps[0]
         has_data = both(decoded.valid, decoded.covered)
         if decoded.void is not None:

@@ -20,7 +20,7 @@ from segscore.files.objects.coco import Segment
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import SIDES
 from segscore.measures.objects.datasets import PER_CLASS
-from segscore.measures.runs import ends_of_runs
+from segscore.measures.stretches import ends_of_runs
 from segscore.support.errors import InputError, Remedy, abridge
 
 

@@ -107,6 +107,6 @@ def _parts_of_one_id(options: FileOptions, pair: Pair, which: int) -> int:
 
     for _, sample in samples_in(options, pair):
         inside = sample.maps[which] == 1
-        if len(np.unique(sample.instances[:2][which][inside])) == 1:
+        if len(np.unique(sample.instances[:2][which][0][inside])) == 1:
             return int(ndimage.label(inside, np.ones((3,) * inside.ndim))[1])
     return 0

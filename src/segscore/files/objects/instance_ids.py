@@ -23,8 +23,8 @@ from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.dataset import INDEX_VOID
 from segscore.measures.objects.datasets import BENCHMARKS, PER_CLASS, cityscapes_classes, cityscapes_numbers
-from segscore.measures.objects.tally import Tally
-from segscore.measures.runs import ends_of_runs
+from segscore.measures.objects.tally import Tally, from_bits
+from segscore.measures.stretches import dense, ends_of_runs
 from segscore.support.errors import InputError, Remedy
 
 _THINGS = BENCHMARKS["cityscapes"].things
@@ -130,12 +130,13 @@ def _read(path: str, labels: StoredImage, buffer: Buffer) -> NDArray[Any]:
 
 def _require_fit(side: SideDecoder, labels: Decoded, ids: NDArray[Any], name: str) -> None:
     """Raise unless each id is of the class of its label. A prediction may number its stuff as it likes."""
-    ends = ends_of_runs(ids, labels.values)
-    values, held = labels.values.ravel()[ends], ids.ravel()[ends]
-    pairs = Tally()
-    pairs.add(values, held, 0, 1)
+    pairs, both = Tally(), (dense(labels.values), dense(ids))
+    pairs.add_pixels(both, ids.size, 0, ids.size)
+    values, held = (
+        from_bits(bits, each.dtype).tolist() for bits, each in zip(pairs.rows.T, both, strict=False)
+    )
     class_of, numbers = side.classes(labels.kind, labels.void), cityscapes_numbers()
-    for value, number in pairs.rows[:, :2].tolist():
+    for value, number in zip(values, held, strict=True):
         label = None if (index := class_of.get(value)) is None else side.labels.names[index]
         if label in _THINGS and ids.itemsize == 1:
             raise ValueError(

@@ -12,7 +12,7 @@ from segscore.backends.count_table import CountTable
 from segscore.backends.errors.bad_values import LabelError
 from segscore.backends.inputs.lookup import Lookup
 from segscore.backends.inputs.spacing import Spacing, checked_spacings
-from segscore.backends.sample import SampleCounts, samples_of
+from segscore.backends.sample import SampleCounts, batch_of
 from segscore.files.aligning.windows import AlignedWindow, Task, WindowReader
 from segscore.files.channels.binning import Binner, Bins
 from segscore.files.channels.reading import ChannelReader
@@ -114,9 +114,9 @@ class _Counter:
             self._binner.count(task.pair, decoded)
         if self._options.measures:
             try:
-                samples = samples_of(table, plan, views, rows, [self._spacing(window)], decoded.instances)
+                batch = batch_of(table, plan, views, rows, [self._spacing(window)], decoded.instances)
                 regions = self._regions(task.pair.channel)
-                found, measured = measure_samples(self._state.measures, self._state.labels, samples, regions)
+                found, measured = measure_samples(self._state.measures, self._state.labels, batch, regions)
                 columns |= found
                 self._measured = measured.plus(self._measured) if measured else self._measured
             except ValueError as error:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from segscore.backends.count_table import CountTable
 from segscore.backends.inputs.spacing import checked_spacings
-from segscore.backends.sample import Sample, samples_of
+from segscore.backends.sample import Sample, batch_of
 from segscore.files.aligning.windows import AlignedWindow, Task, WindowReader
 from segscore.files.decoding.decoder import WindowDecoder
 from segscore.files.options import FileOptions
@@ -52,5 +52,5 @@ def samples_in(options: FileOptions, pair: Pair) -> Iterator[tuple[AlignedWindow
             table = CountTable(decoded.lookup)
             device, views, reading = decoded.as_update()
             plan, rows, _ = table.count(device, views, reading)
-            samples = samples_of(table, plan, views, rows, checked_spacings(None, (), 1), decoded.instances)
-            yield window, samples[0]
+            [sample] = batch_of(table, plan, views, rows, checked_spacings(None, (), 1), decoded.instances)
+            yield window, sample

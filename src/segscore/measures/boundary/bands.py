@@ -6,6 +6,7 @@ Importing this module loads Numba.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.measures.regions import places_of_codes
 from segscore.measures.runs import PADDING, run_ends
 from segscore.simd.jit import entry, helper
@@ -28,33 +29,40 @@ from segscore.support.threads import get_num_threads, run_on_pool
 _FEWEST_PIXELS, _MOST_PIXELS = 1 << 18, 1 << 22
 
 
-def band_counts(sample: Sample, height: int, width: int, d: int, regions: tuple[Region, ...]) -> NDArray[Any]:
-    """The pixels in both bands, in the true band and in the predicted band of each region: (3, regions)."""
-    codes, threads = sample.ignored + 2, get_num_threads()
-    layers, places = _layers(regions, codes, sample.dtype)
+def band_counts(batch: Batch, height: int, width: int, d: int, regions: tuple[Region, ...]) -> NDArray[Any]:
+    """The pixels in both bands, in the true band and in the predicted band: (3, samples, regions).
+
+    A thread takes a strip of one large image, or several small ones whole.
+    """
+    codes, threads = batch.ignored + 2, get_num_threads()
+    layers, places = _layers(regions, codes, batch.dtype)
     d = min(d, max(height, width))  # Wider bands are the same.
-    share = min(max(ceil_div(height * width, threads), _FEWEST_PIXELS), _MOST_PIXELS)
+    share = min(max(ceil_div(batch.pixels, threads), _FEWEST_PIXELS), _MOST_PIXELS)
     step = max(ceil_div(share, max(width, 1)), 4 * d)
-    firsts = range(0, height if width else 0, step)
-    pending, kernel, results = iter(firsts), _kernel(sample.dtype), []
+    together = min(len(batch), max(1, _FEWEST_PIXELS // max(height * width, 1)))
+    strips = list(itertools.product(range(0, len(batch), together), range(0, height if width else 0, step)))
+    pending, kernel, results = iter(strips), _kernel(batch.dtype), []
 
     def work() -> None:
-        read, counts = sample.reader(), np.zeros((len(layers), 3, codes), np.int64)
-        room = min(step + 2 * d, height) * width + PADDING
-        maps = np.empty((2 if layers == [None] else 4, room), sample.dtype)
+        read, room = batch.reader(), together * min(step + 2 * d, height) * width + PADDING
+        maps = np.empty((2 if layers == [None] else 4, room), batch.dtype)
         rows = np.empty((5, width + PADDING), np.int32)
-        for first in pending:
-            stop = min(first + step, height)
+        for sample, first in pending:
+            images, stop = min(together, len(batch) - sample), min(first + step, height)
             top, bottom = max(first - d, 0), min(stop + d, height)
-            read(top * width, *maps[:2, : (bottom - top) * width])
+            read((sample * height + top) * width, *maps[:2, : images * (bottom - top) * width])
+            counts = np.zeros((len(layers), images, 3, codes), np.int64)
             for table, own in zip(layers, counts, strict=True):
                 relabel = 0 if table is None else table.ctypes.data
-                sizes = bottom - top, width, first - top, stop - top, d, sample.ignored
+                sizes = images, bottom - top, width, first - top, stop - top, d, batch.ignored
                 kernel(maps.ctypes.data, room, relabel, *sizes, rows.ctypes.data, own.ctypes.data)
-        results.append(counts)
+            results.append((sample, counts[places[0], :, :, places[1]].T))
 
-    run_on_pool(work, max(1, min(len(firsts), threads)))
-    return np.asarray(np.sum(results, axis=0)[places[0], :, places[1]].T)
+    run_on_pool(work, max(1, min(len(strips), threads)))
+    total = np.zeros((3, len(batch), len(regions)), np.int64)
+    for sample, counts in results:
+        total[:, sample : sample + together] += counts
+    return total
 
 
 @lru_cache(maxsize=16)
@@ -85,7 +93,7 @@ def _fill(row: Any, start: int, stop: int, vector: Any) -> None:
 
 @cache
 def _kernel(dtype: str) -> Callable[..., int]:
-    """The kernel that adds rows `first` to `stop` of a strip to `counts`.
+    """The kernel that adds rows `first` to `stop` of a strip to `counts`, for each of some `images`.
 
         for y in range(first, stop):
             for x in range(width):
@@ -101,31 +109,31 @@ def _kernel(dtype: str) -> Callable[..., int]:
     index, size = getattr(np, dtype), np.dtype(dtype).itemsize
 
     def count_bands(
-        maps: int, room: int, relabel: int, rows: int, width: int, first: int, stop: int, d: int,
-        ignored: int, scratch: int, counts: int,
+        maps: int, room: int, relabel: int, images: int, rows: int, width: int, first: int, stop: int,
+        d: int, ignored: int, scratch: int, counts: int,
     ) -> int:  # fmt: skip
         if relabel:
             for side in range(2):
                 given, copy = at(maps + side * room * size, index), at(maps + (2 + side) * room * size, index)
-                _relabel(given, at(relabel, index), rows * width, copy, index)
+                _relabel(given, at(relabel, index), images * rows * width, copy, index)
             maps += 2 * room * size
         pitch, uniform = 4 * (width + PADDING), at(scratch, index)
         bands = at(scratch + pitch, index), at(scratch + 2 * pitch, index)
-        for y in range(max(first - d, 0), stop + d):
-            for side in range(2):
-                labels, since = (
-                    at(maps + side * room * size, index),
-                    at(scratch + (3 + side) * pitch, np.int32),
-                )
-                if y < rows:
-                    _find_uniform(labels, y, width, d, ignored + 1, since, uniform)
-                if y - d >= first:
-                    for x in range(0, width, 64):
-                        store(bands[side], x, load(labels, (y - d) * width + x, 64))
+        for image in range(images):
+            own_counts = at(counts + 24 * (ignored + 2) * image, np.int64)
+            for y in range(max(first - d, 0), stop + d):
+                for side in range(2):
+                    labels = at(maps + (side * room + image * rows * width) * size, index)
+                    since = at(scratch + (3 + side) * pitch, np.int32)
                     if y < rows:
-                        _erase_interior(uniform, width, d, ignored, bands[side], index)
-            if y - d >= first:
-                _count_row(bands[0], bands[1], width, ignored, at(counts, np.int64))
+                        _find_uniform(labels, y, width, d, ignored + 1, since, uniform)
+                    if y - d >= first:
+                        for x in range(0, width, 64):
+                            store(bands[side], x, load(labels, (y - d) * width + x, 64))
+                        if y < rows:
+                            _erase_interior(uniform, width, d, ignored, bands[side], index)
+                if y - d >= first:
+                    _count_row(bands[0], bands[1], width, ignored, own_counts)
         return 0
 
     return entry(count_bands, dtype)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.storage.columns import ColumnKind, Measure, Region
 
 _TOTALS = "band_hits", "band_truth", "band_pred"
@@ -63,17 +63,17 @@ class Boundary(Measure):
                 raise ValueError(f"a band's width is a whole number of pixels from 1, not {self.width!r}")
             object.__setattr__(self, "width", operator.index(self.width))
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, Any]:
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> dict[str, Any]:
         from segscore.measures.boundary.bands import band_counts  # Loads Numba.
 
-        shape = [sample.shape[axis] for axis in sample.order]
+        shape = [batch.shape[axis] for axis in batch.order]
         while len(shape) > 2 and 1 in shape:
             shape.remove(1)
         if len(shape) != 2:
             is_volume = len(shape) > 2
             hint = "for volumes there is the NSD" if is_volume else "axis 0 of an update holds the samples"
-            cause = f"Boundary IoU is that of images, but a sample has the shape {sample.shape}"
+            cause = f"Boundary IoU is that of images, but a sample has the shape {batch.shape}"
             raise ValueError(f"{cause}; {hint}")
         width = self.width or max(1, round(self.ratio * math.hypot(*shape)))
-        counts = band_counts(sample, shape[0], shape[1], width, tuple(regions))
+        counts = band_counts(batch, shape[0], shape[1], width, tuple(regions))
         return {**dict(zip(_TOTALS, counts, strict=True)), "band_width": width}

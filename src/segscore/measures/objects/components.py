@@ -5,7 +5,6 @@ Pixels are joined through all 8 or 26 neighbours. Importing this module loads Nu
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.sample import Sample
-from segscore.measures.regions import MAX_LENGTH
+from segscore.backends.sample import Batch
+from segscore.measures.regions import MAX_LENGTH, members_of
 from segscore.measures.runs import Runs, field, runs_of
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at
@@ -32,30 +31,30 @@ class Components(NamedTuple):
     runs: Runs  # By region.
     numbers: NDArray[np.int64]  # Of each run.
     regions: NDArray[np.int64]  # Of each component.
+    samples: NDArray[np.int64]  # Of each component.
     sizes: NDArray[np.int64]  # Of each component, in pixels.
 
 
-def shape_in_memory(sample: Sample) -> tuple[int, int, int]:
+def shape_in_memory(batch: Batch) -> tuple[int, int, int]:
     """A sample's planes, rows and columns."""
-    long = [sample.shape[axis] for axis in sample.order if sample.shape[axis] != 1]
+    long = [batch.shape[axis] for axis in batch.order if batch.shape[axis] != 1]
     if len(long) > 3 or max(long, default=1) > MAX_LENGTH:
         raise ValueError(
-            f"a sample has the shape {sample.shape}, but components have a limit of three axes, "
+            f"a sample has the shape {batch.shape}, but components have a limit of three axes, "
             f"of {MAX_LENGTH:,} pixels each"
         )
     depth, height, width = (1, 1, 1, *long)[-3:]
     return depth, height, width
 
 
-def runs_by_region(sample: Sample, shape: tuple[int, int, int], regions: Sequence[Region]) -> list[Runs]:
+def runs_by_region(batch: Batch, shape: tuple[int, int, int], regions: Sequence[Region]) -> list[Runs]:
     """The runs of the truth and of the prediction. Class 0 is the background, and has none."""
     members = [[index for index in region.classes if index] for region in regions]
-    wanted = np.zeros(sample.ignored + 2, np.uint8)
-    wanted[list(itertools.chain.from_iterable(members))] = 1
+    classes = members_of(tuple(regions))[0]
     if not math.prod(shape):
         return [joined([np.empty(0, np.int64)] * len(regions))] * 2
     found = []
-    for packed, starts in runs_of(sample, shape, wanted):
+    for packed, starts in runs_of(batch, shape, classes[classes > 0]):
         parts = [[packed[starts[index] : starts[index + 1]] for index in own] for own in members]
         found.append(joined([own[0] if len(own) == 1 else in_order(own) for own in parts]))
     return found
@@ -72,17 +71,18 @@ def joined(parts: Sequence[NDArray[np.int64]]) -> Runs:
     return Runs(np.concatenate([np.empty(0, np.int64), *parts]), starts)
 
 
-def components_of(sides: Sequence[Runs]) -> list[Components]:
-    """The components of each side, from its runs by region."""
+def components_of(sides: Sequence[Runs], depth: int) -> list[Components]:
+    """The components of each side, from its runs by region. Each sample has `depth` planes."""
     found: dict[int, Components] = {}
     pending, kernel = iter(enumerate(sides)), _numberer()
 
     def work() -> None:
         for side, runs in pending:
-            numbers, regions, sizes = np.empty((3, len(runs.packed)), np.int64)
-            addresses = (each.ctypes.data for each in (*runs, numbers, regions, sizes))
-            count = kernel(len(runs.starts) - 1, *addresses)
-            found[side] = Components(runs, numbers, regions[:count], sizes[:count])
+            numbers, fields = np.empty(len(runs.packed), np.int64), np.empty((len(runs.packed), 3), np.int64)
+            count = kernel(
+                len(runs.starts) - 1, depth, *(each.ctypes.data for each in (*runs, numbers, fields))
+            )
+            found[side] = Components(runs, numbers, *fields[:count].T.copy())
 
     run_on_pool(work, min(len(sides), get_num_threads(), 1 + len(sides[0].packed) // _RUNS_PER_THREAD))
     return [found[side] for side in range(len(sides))]
@@ -95,14 +95,13 @@ def shared_pixels(first: Components, second: Components) -> NDArray[np.int64]:
     return found[: _intersector()(len(first.runs.starts) - 1, *(each.ctypes.data for each in arrays))].T
 
 
-def painted(
-    components: Components, shape: tuple[int, int, int], regions: NDArray[np.bool_]
-) -> NDArray[np.int32]:
+def painted(components: Components, batch: Batch, regions: NDArray[np.bool_]) -> NDArray[np.int32]:
     """Each pixel's component plus 1, or 0, in the order of memory. The chosen `regions` must not overlap."""
     kept = regions[components.regions[components.numbers]]
     packed, numbers = components.runs.packed[kept], components.numbers[kept] + 1
-    row = ((packed >> 48 & 0xFFFF) * shape[1] + (packed >> 32 & 0xFFFF)) * shape[2]
-    steps = np.zeros(math.prod(shape) + 1, np.int32)
+    _, height, width = shape_in_memory(batch)
+    row = ((packed >> 48 & 0xFFFF) * height + (packed >> 32 & 0xFFFF)) * width
+    steps = np.zeros(batch.pixels + 1, np.int32)
     steps[row + (packed >> 16 & 0xFFFF)] = numbers
     steps[row + (packed & 0xFFFF)] -= numbers
     return np.cumsum(steps[:-1], dtype=np.int32)
@@ -136,26 +135,25 @@ def _numberer() -> Callable[..., int]:
     """The kernel that fills the fields of `Components`.
 
         for each region:
-            for a, b in all pairs of its runs:
+            for a, b in all pairs of its runs in one sample:
                 if their planes, their rows and some of their columns differ by at most 1:
                     join(a, b)
 
     It returns the number of components.
     """
 
-    def number_components(
-        count: int, packed: int, starts: int, numbers: int, regions: int, sizes: int
-    ) -> int:
+    def number_components(count: int, depth: int, packed: int, starts: int, numbers: int, fields: int) -> int:
         runs, parents, found = at(packed, np.int64), at(numbers, np.int64), 0
         for region in range(count):
             first, stop = at(starts, np.int64)[region], at(starts, np.int64)[region + 1]
             for i in range(first, stop):  # The runs of a group's classes may touch within a row.
                 parents[i] = parents[i - 1] if i > first and _stop(runs[i - 1]) == _start(runs[i]) else i
-            has_planes = stop > first and field(runs[first], 3) != field(runs[stop - 1], 3)
             # The earlier rows that touch a row: the one before it, and three in the plane before.
-            for neighbour in range(4 if has_planes else 1):
+            for neighbour in range(4 if depth > 1 else 1):
                 back, j = (1 << 32) + (neighbour - 2 << 16) if neighbour else 1 << 16, first
                 for i in range(first, stop):
+                    if neighbour and field(runs[i], 3) % depth == 0:  # The plane before is another sample's.
+                        continue
                     while j < i and _stop(runs[j]) < _start(runs[i]) - back:
                         j += 1
                     k = j
@@ -164,11 +162,12 @@ def _numberer() -> Callable[..., int]:
                         k += 1
             for i in range(first, stop):  # A run's parent holds its number by now.
                 if parents[i] == i:
-                    at(regions, np.int64)[found], at(sizes, np.int64)[found] = region, 0
+                    own = at(fields + 24 * found, np.int64)
+                    own[0], own[1], own[2] = region, field(runs[i], 3) // depth, 0
                     parents[i], found = found, found + 1
                 else:
                     parents[i] = parents[parents[i]]
-                at(sizes, np.int64)[parents[i]] += field(runs[i], 0) - field(runs[i], 1)
+                at(fields, np.int64)[3 * parents[i] + 2] += field(runs[i], 0) - field(runs[i], 1)
         return found
 
     return entry(number_components)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from segscore.labels.presets import built_in
 from segscore.labels.scheme import Labels
 from segscore.storage.columns import Region
 from segscore.support.errors import InputError, Remedy
+
+if TYPE_CHECKING:
+    from segscore.measures.objects.overlaps import Cells
 
 Rule: TypeAlias = Literal["coco", "cityscapes", "kitti"]
 
@@ -86,12 +89,13 @@ def cityscapes_classes(ids: NDArray[Any]) -> NDArray[Any]:
     return np.where(ids < PER_CLASS, ids, ids // PER_CLASS) if ids.itemsize > 1 else ids
 
 
-def require_cityscapes_ids(ids: NDArray[Any], codes: NDArray[Any], regions: Sequence[Region]) -> None:
-    """Raise if a true id occurs with two codes, or an object's small number would be taken for a crowd."""
-    classes: dict[int, int] = {}
+def require_cityscapes_ids(scored: Cells, regions: Sequence[Region]) -> None:
+    """Raise if a true id has two codes in a sample, or a small one would be taken for a crowd."""
+    classes: dict[tuple[int, int], int] = {}
     things = {each.classes[0]: each.name for each in regions if each.name in _CITYSCAPES_SIZES}
-    for each, code in sorted(set(zip(ids.tolist(), codes.tolist(), strict=True))):
-        if each >= PER_CLASS and classes.setdefault(each, code) != code:
+    columns = scored.samples, scored.truth_ids, scored.truth_codes
+    for sample, each, code in sorted(set(zip(*(column.tolist() for column in columns), strict=True))):
+        if each >= PER_CLASS and classes.setdefault((sample, each), code) != code:
             raise ValueError(
                 f"the object {each} of the truth has two classes; "
                 "its ids and its labels do not belong together"

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.labels.scheme import NOUNS, SIDES
 from segscore.measures.objects.matching import Matches, count_columns, counted, one_to_one
-from segscore.measures.regions import places_of_codes
+from segscore.measures.regions import MAX_LENGTH, places_of_codes
 from segscore.storage.columns import ColumnKind, Measure, Region
 from segscore.support.errors import InputError, Remedy
 
@@ -81,23 +81,29 @@ class Objects(Measure):
     def _thresholds(self) -> Sequence[float]:
         return self.iou if isinstance(self.iou, Sequence) else [self.iou]
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
-        passes = list(self._matches(sample, regions))
-        shared, joint = np.sum([_aji_sums(found, len(regions)) for found in passes], axis=0)
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
+        passes, places = list(self._matches(batch, regions)), len(batch) * len(regions)
+        shared, joint, squares = sum(_sums_of_sizes(found, places) for found in passes)  # type: ignore[misc]
         aji = shared / np.where(joint > 0, joint, np.nan)
-        columns = {**counted(passes, self._thresholds, len(regions)), "aji": aji}
-        columns["true_squares"] = np.sum(
-            [squared_sizes(found.true_places, found.truth.sizes, len(regions)) for found in passes], axis=0
+        columns = np.concatenate([counted(passes, places), [aji, squares]]).reshape(
+            -1, len(batch), len(regions)
         )
         # A region that cannot have objects is not absent, and must enter no mean under any policy.
-        has_objects = [_can_have_objects(sample, region) for region in regions]
-        return {name: np.where(has_objects, column, np.nan) for name, column in columns.items()}
+        columns[..., [not _can_have_objects(batch, region) for region in regions]] = np.nan
+        return dict(zip(self._COLUMNS, columns, strict=True))
 
-    def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
-        for table, place_of in self._tables(sample, regions):
+    def _most_samples(self, batch: Batch) -> int:
+        """The runs of components number the planes of all samples in 16 bits."""
+        most = super()._most_samples(batch)
+        return max(1, min(most, MAX_LENGTH // max((1, *batch.shape)))) if self.components else most
+
+    def _matches(self, batch: Batch, regions: Sequence[Region]) -> Iterator[Matches]:
+        for table, place_of in self._tables(batch, regions):
             truth, pred = table.truth, table.pred
             true_places, pred_places = (
-                np.where((side.ids != 0) & (side.sizes >= self.min_size), place_of[side.codes], -1)
+                np.where(
+                    (side.ids != 0) & (side.sizes >= self.min_size), side.places(place_of, len(regions)), -1
+                )
                 for side in (truth, pred)
             )
             alike = true_places[table.rows] == np.where(pred_places < 0, -2, pred_places)[table.columns]
@@ -106,32 +112,32 @@ class Objects(Measure):
             matched = [one_to_one(rows, columns, iou, threshold) for threshold in self._thresholds]
             yield Matches(truth, pred, true_places, pred_places, rows, columns, pixels, iou, matched)
 
-    def _tables(self, sample: Sample, regions: Sequence[Region]) -> Iterator[tuple[Overlaps, Integers]]:
+    def _tables(self, batch: Batch, regions: Sequence[Region]) -> Iterator[tuple[Overlaps, Integers]]:
         """Overlaps, each with a table from its codes to the places of their regions."""
         from segscore.measures.objects import components, overlaps  # Loads Numba.
 
-        ids = [sample.walked(each) for each in sample.instances[:2]]
+        ids = [batch.walked(each) for each in batch.instances[:2]]
         if not self.components:
             remedy = Remedy("if its objects are its connected components, use Objects(components=True)")
-            require_ids(sample, remedy)
-        tables, table = places_of_codes(tuple(regions), sample.ignored + 2), None
+            require_ids(batch, remedy)
+        tables, table = places_of_codes(tuple(regions), batch.ignored + 2), None
         if any(each is None for each in ids):
-            shape = components.shape_in_memory(sample)
-            sides = components.components_of(components.runs_by_region(sample, shape, regions))
+            shape = components.shape_in_memory(batch)
+            sides = components.components_of(components.runs_by_region(batch, shape, regions), shape[0])
             if all(each is None for each in ids):
                 yield overlaps.overlaps_of_components(*sides), np.arange(len(regions))
                 return
         for place_of in tables:
             own, codes = list(ids), None
             for k in (k for k in (0, 1) if ids[k] is None):  # Its components become its ids.
-                own[k] = components.painted(sides[k], shape, np.isin(range(len(regions)), place_of))
+                own[k] = components.painted(sides[k], batch, np.isin(range(len(regions)), place_of))
                 table = None  # These ids hold for this pass alone.
                 codes = "truth_codes" if k == 0 else "pred_codes"
             if table is None:
-                cells = overlaps.cells_of(sample, *own)
-                cells = cells.where(cells.truth_codes != sample.ignored)
+                cells = overlaps.cells_of(batch, *own)
+                cells = cells.where(cells.truth_codes != batch.ignored)
                 if codes:  # A group's component may hold several of its classes, so each gets the first.
-                    firsts = np.array([*(region.classes[0] for region in regions), sample.ignored])
+                    firsts = np.array([*(region.classes[0] for region in regions), batch.ignored])
                     cells = cells._replace(**{codes: firsts[place_of[getattr(cells, codes)]]})
                 table = overlaps.overlaps_of_cells(cells)
             yield table, place_of
@@ -149,31 +155,31 @@ def checked_size(given: Any) -> int:
     return operator.index(given)
 
 
-def require_ids(sample: Sample, *remedies: Remedy, sides: int = 2) -> None:
+def require_ids(batch: Batch, *remedies: Remedy, sides: int = 2) -> None:
     """Raise unless the truth has ids, and with two `sides` the prediction too."""
     for side in SIDES[:sides]:
-        if getattr(sample.instances, side) is None:
+        if getattr(batch.instances, side) is None:
             raise InputError(
                 f"the {NOUNS[side]} has no ids for its objects",
                 [Remedy(f"pass them as {side}_instances="), *remedies],
             )
 
 
-def squared_sizes(places: Integers, sizes: Integers, regions: int) -> NDArray[Any]:
-    """For each region, the sum of the squares of its objects' sizes. A place of -1 is no region."""
-    return np.bincount(places + 1, sizes.astype(float) ** 2, regions + 1)[1:]
+def squared_sizes(places: Integers, sizes: Integers, count: int) -> NDArray[Any]:
+    """For each of `count` places, the sum of the squares of its objects' sizes. -1 is no place."""
+    return np.bincount(places + 1, sizes.astype(float) ** 2, count + 1)[1:]
 
 
-def _can_have_objects(sample: Sample, region: Region) -> bool:
+def _can_have_objects(batch: Batch, region: Region) -> bool:
     """Stuff has no ids in files, and class 0 has no components."""
-    given = sample.instances
+    given = batch.instances
     if given.things is not None:
         return any(index in given.things for index in region.classes)
     return region.classes != (0,) or (given.truth is not None and given.pred is not None)
 
 
-def _aji_sums(found: Matches, regions: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For each region, the two sums of the aggregated Jaccard index.
+def _sums_of_sizes(found: Matches, count: int) -> NDArray[Any]:
+    """For each of `count` places, the two sums of the aggregated Jaccard index, and the `squared_sizes`.
 
     Each true object takes the predicted one of the highest IoU, even if that is taken. In a tie it takes the
     one that it shares more with, and then the first in memory, so that the ids do not matter.
@@ -189,8 +195,9 @@ def _aji_sums(found: Matches, regions: int) -> tuple[NDArray[Any], NDArray[Any]]
     places, left_over = found.true_places[rows[best]], np.ones(len(found.pred_places), bool)
     left_over[columns[best]] = False
     joint = (
-        np.bincount(found.true_places + 1, found.truth.sizes, regions + 1)[1:]
-        + np.bincount(places, found.pred.sizes[columns[best]] - pixels[best], regions)
-        + np.bincount(found.pred_places + 1, found.pred.sizes * left_over, regions + 1)[1:]
+        np.bincount(found.true_places + 1, found.truth.sizes, count + 1)[1:]
+        + np.bincount(places, found.pred.sizes[columns[best]] - pixels[best], count)
+        + np.bincount(found.pred_places + 1, found.pred.sizes * left_over, count + 1)[1:]
     )
-    return np.bincount(places, pixels[best], regions), joint
+    squares = squared_sizes(found.true_places, found.truth.sizes, count)
+    return np.array([np.bincount(places, pixels[best], count), joint, squares])

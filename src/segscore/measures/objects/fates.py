@@ -55,9 +55,11 @@ def painted_fates(measures: Iterable[Measure], labels: Labels, sample: Sample) -
 
 def _with_components_as_ids(sample: Sample, regions: Any) -> Sample:
     shape = components.shape_in_memory(sample)
-    sides = components.components_of(components.runs_by_region(sample, shape, regions))
+    sides = components.components_of(components.runs_by_region(sample, shape, regions), shape[0])
     truth, pred = (
-        sample.as_given(components.painted(side, shape, np.ones(len(regions), bool))) if own is None else own
+        sample.as_given(components.painted(side, sample, np.ones(len(regions), bool)))[None]
+        if own is None
+        else own
         for side, own in zip(sides, sample.instances[:2], strict=True)
     )
     sample = copy.copy(sample)

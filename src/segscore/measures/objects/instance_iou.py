@@ -6,18 +6,22 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.inputs.instances import CROWD
 from segscore.backends.inputs.lists import LISTS
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.labels.scheme import Labels
 from segscore.measures.objects import datasets
 from segscore.measures.objects.detection import require_ids
+from segscore.measures.regions import places_of_codes
 from segscore.storage.columns import ColumnKind, Measure, Region
+
+if TYPE_CHECKING:
+    from segscore.measures.objects.overlaps import Cells, Integers
 
 _TOTALS = "instance_hits", "instance_truth", "instance_pred"
 
@@ -76,40 +80,54 @@ class InstanceIoU(Measure):
                 )
             object.__setattr__(self, "sizes", tuple((name, float(size)) for name, size in sizes.items()))
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
         from segscore.measures.objects.overlaps import cells_of  # Loads Numba.
+
+        require_ids(batch, sides=1)
+        raw = batch.walked(batch.instances.raw_pred) if self.rule == "cityscapes" else None
+        cells = cells_of(batch, batch.walked(batch.instances.truth), raw)
+        cells = cells.where(cells.truth_codes != batch.ignored)
+        if self.rule == "cityscapes":
+            datasets.require_cityscapes_ids(cells, regions)
+        weighed, squares = self._weights(cells, batch.ignored)
+        sums = np.zeros((len(self._COLUMNS), len(batch), len(regions)))
+        for place_of in places_of_codes(tuple(regions), batch.ignored + 2):
+            true, predicted = place_of[cells.truth_codes], place_of[cells.pred_codes]
+            for place, region in enumerate(regions if raw is not None else ()):
+                if region.name in datasets.ALSO_PREDICTED and place in place_of:
+                    raw_classes = datasets.cityscapes_classes(cells.pred_ids)
+                    for raw_class in datasets.ALSO_PREDICTED[region.name]:
+                        predicted[raw_classes == raw_class] = place
+            hits = _by_region(cells, true, weighed * (true == predicted), sums.shape)
+            false = _by_region(cells, predicted, cells.pixels * (true != predicted), sums.shape)
+            truth, marks = (_by_region(cells, true, each, sums.shape) for each in (weighed, squares))
+            sums += hits, truth, hits + false, marks
+        sized = dict(self.sizes or {}).keys()
+        sums[..., [not sized >= set(region.classes) for region in regions]] = np.nan
+        return dict(zip(self._COLUMNS, sums, strict=True))
+
+    def _weights(self, cells: Cells, classes: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each cell's weighed pixels, and its share of the square of its true object's size."""
         from segscore.measures.objects.tally import Tally
 
-        require_ids(sample, sides=1)
-        is_cityscapes, sizes = self.rule == "cityscapes", dict(self.sizes or {})
-        raw = sample.walked(sample.instances.raw_pred) if is_cityscapes else None
-        cells = cells_of(sample, sample.walked(sample.instances.truth), raw)
-        truth_ids, raw_ids, truth, pred, pixels = cells.where(cells.truth_codes != sample.ignored)
-        is_crowd = datasets.is_cityscapes_crowd(truth_ids) if is_cityscapes else truth_ids == CROWD
-        if is_cityscapes:
-            datasets.require_cityscapes_ids(truth_ids, truth, regions)
-        objects, average = Tally(), np.zeros(sample.ignored)
+        sizes, average, ids = dict(self.sizes or {}), np.zeros(classes), cells.truth_ids
         average[list(sizes)] = list(sizes.values())
-        numbers = objects.add(truth, truth_ids, 0, pixels)
-        object_sizes = objects.rows[numbers, 3]
-        weighed = pixels * ~is_crowd * average[truth] / object_sizes
-        squares = pixels * ~is_crowd * object_sizes.astype(float)
-        sums = np.full((len(regions), len(self._COLUMNS)), np.nan)
-        for place, region in enumerate(regions):
-            if sizes.keys() >= set(region.classes):
-                inside = np.zeros(sample.ignored + 2, bool)
-                inside[list(region.classes)] = True
-                is_true, is_predicted = inside[truth], inside[pred]
-                if raw is not None and region.name in datasets.ALSO_PREDICTED:
-                    raw_classes = datasets.cityscapes_classes(raw_ids)
-                    is_predicted |= np.isin(raw_classes, datasets.ALSO_PREDICTED[region.name])
-                hits = weighed @ (is_true & is_predicted)
-                false = pixels @ (is_predicted & ~is_true)
-                sums[place] = hits, weighed @ is_true, hits + false, squares @ is_true
-        return dict(zip(self._COLUMNS, sums.T, strict=True))
+        objects = Tally(len(ids))
+        numbers = objects.add(cells.truth_codes, ids, cells.samples, cells.pixels)
+        object_sizes = objects.rows[numbers, 3].astype(float)
+        is_crowd = datasets.is_cityscapes_crowd(ids) if self.rule == "cityscapes" else ids == CROWD
+        pixels = cells.pixels * ~is_crowd
+        return pixels * average[cells.truth_codes] / object_sizes, pixels * object_sizes
 
     def _for_labels(self, labels: Labels) -> Measure:
         rule = self.rule or ("cityscapes" if datasets.rule_of(labels) == "cityscapes" else "coco")
         sizes = self.sizes or datasets.benchmark_of(labels, "sizes", "InstanceIoU").sizes
         by_index = {labels.index(name): size for name, size in dict(sizes or {}).items()}
         return replace(self, sizes=sorted(by_index.items()), rule=rule)
+
+
+def _by_region(cells: Cells, places: Integers, amounts: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
+    """Each cell's amount, added up by sample and by the place of a region. The place -1 is none."""
+    samples, width = shape[-2], shape[-1] + 1
+    sums = np.bincount(cells.samples * width + places + 1, amounts, samples * width)
+    return sums.reshape(samples, width)[:, 1:]

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from segscore.backends.sample import Sample
 from segscore.measures.surface.geometry import geometry_of
 from segscore.measures.surface.measure import Convention, Surface
-from segscore.storage.columns import ColumnKind, Measure, Region
+from segscore.storage.columns import ColumnKind, Region, SampleMeasure
 
 _VALUES = "lesion_dice", "lesion_hd95", "lesion_f1"
 _TOTALS = "true_lesions", "found_lesions", "false_lesions"
 
 
 @dataclass(frozen=True)
-class Lesions(Measure):
+class Lesions(SampleMeasure):
     """Scores each lesion of each class and group by itself, as BraTS does since 2023. Class 0 has none.
 
     It gives `SampleScores` the scores `lesion_dice`, `lesion_hd95` and `lesion_f1`. The truth is dilated, and
@@ -83,7 +83,7 @@ class Lesions(Measure):
                 raise ValueError(f"the {name} of lesions is {words} that is not negative, not {given!r}")
             object.__setattr__(self, name, kind(float(given)))
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
+    def _of_sample(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
         from segscore.measures.objects.zones import scored_lesions  # Loads Numba.
 
         geometry = geometry_of(sample)

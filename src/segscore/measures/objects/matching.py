@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ class Matches(NamedTuple):
 
     truth: Side
     pred: Side
-    # The place of each object's region, or -1 if it counts for none.
+    # Each object's place among the samples by regions, or -1 if it counts for none.
     true_places: Integers
     pred_places: Integers
     # The pairs whose objects are of the same region, and for each its IoU.
@@ -56,19 +56,17 @@ def count_columns(thresholds: Sequence[float]) -> dict[str, ColumnKind]:
     return dict.fromkeys(names, "total")
 
 
-def counted(
-    passes: Sequence[Matches], thresholds: Sequence[float], regions: int
-) -> Mapping[str, NDArray[Any]]:
-    """The `count_columns` of each region."""
-    sums = np.zeros((4 + 2 * len(thresholds), regions + 1))
+def counted(passes: Sequence[Matches], places: int) -> NDArray[np.float64]:
+    """The `count_columns` by place."""
+    sums = np.zeros((4 + 2 * len(passes[0].matched), places + 1))
     for found in passes:
-        places, (split, merged) = found.true_places + 1, found.pieces()
-        lists = [(each, None) for each in (places, found.pred_places + 1, places[split], places[merged])]
+        true, (split, merged) = found.true_places + 1, found.pieces()
+        lists = [(each, None) for each in (true, found.pred_places + 1, true[split], true[merged])]
         for matched in found.matched:
-            own = places[found.rows[matched]]
+            own = true[found.rows[matched]]
             lists += [(own, None), (own, found.iou[matched])]  # type: ignore[list-item]
-        sums += [np.bincount(own, amounts, regions + 1) for own, amounts in lists]
-    return dict(zip(count_columns(thresholds), sums[:, 1:], strict=True))
+        sums += [np.bincount(own, amounts, places + 1) for own, amounts in lists]
+    return sums[:, 1:]
 
 
 def one_to_one(rows: Integers, columns: Integers, iou: NDArray[np.float64], threshold: float) -> Integers:

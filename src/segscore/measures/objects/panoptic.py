@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.inputs.instances import CROWD
-from segscore.backends.sample import Sample
+from segscore.backends.sample import Batch
 from segscore.labels.arguments import one_or_many
 from segscore.labels.scheme import ClassRefs, Labels
 from segscore.measures.objects import datasets
@@ -79,23 +79,22 @@ class Panoptic(Measure):
         if self.min_size is not None:
             object.__setattr__(self, "min_size", checked_size(self.min_size))
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> Mapping[str, NDArray[Any]]:
-        passes = list(self._matches(sample, regions))
+    def __call__(self, batch: Batch, regions: Sequence[Region]) -> Mapping[str, NDArray[Any]]:
+        passes, places = list(self._matches(batch, regions)), len(batch) * len(regions)
         # Whether a small segment counts depends on the prediction, so the mark takes all but the crowds.
-        truth, tables = passes[0].truth, places_of_codes(tuple(regions), sample.ignored + 2)
+        truth, tables = passes[0].truth, places_of_codes(tuple(regions), batch.ignored + 2)
         sizes = truth.sizes * (truth.ids != CROWD)
-        marks = np.sum(
-            [squared_sizes(place_of[truth.codes], sizes, len(regions)) for place_of in tables], axis=0
-        )
-        return {**counted(passes, [0.5], len(regions)), "true_squares": marks}
+        marks = sum(squared_sizes(truth.places(place_of, len(regions)), sizes, places) for place_of in tables)
+        columns = np.vstack([counted(passes, places), marks]).reshape(-1, len(batch), len(regions))
+        return dict(zip(self._COLUMNS, columns, strict=True))
 
-    def _matches(self, sample: Sample, regions: Sequence[Region]) -> Iterator[Matches]:
-        truth, pred, rows, columns, pixels = self._table(sample, regions)
+    def _matches(self, batch: Batch, regions: Sequence[Region]) -> Iterator[Matches]:
+        truth, pred, rows, columns, pixels = self._table(batch, regions)
         least = self.min_size or 0
         is_crowd, count = truth.ids == CROWD, len(pred.ids)
-        on_void = np.bincount(columns, pixels * (truth.codes[rows] == sample.ignored), count)
-        for place_of in places_of_codes(tuple(regions), sample.ignored + 2):
-            true_places, pred_places = place_of[truth.codes], place_of[pred.codes]
+        on_void = np.bincount(columns, pixels * (truth.codes[rows] == batch.ignored), count)
+        for place_of in places_of_codes(tuple(regions), batch.ignored + 2):
+            true_places, pred_places = (side.places(place_of, len(regions)) for side in (truth, pred))
             alike = (true_places[rows] == pred_places[columns]) & (true_places[rows] >= 0)
             pairs = np.flatnonzero(alike & ~is_crowd[rows])
             own_rows, own_columns, shared = rows[pairs], columns[pairs], pixels[pairs]
@@ -108,21 +107,20 @@ class Panoptic(Measure):
             places = np.where(true_counts, true_places, -1), np.where(pred_counts, pred_places, -1)
             yield Matches(truth, pred, *places, own_rows, own_columns, shared, iou, [matched])
 
-    def _table(self, sample: Sample, regions: Sequence[Region]) -> Overlaps:
+    def _table(self, batch: Batch, regions: Sequence[Region]) -> Overlaps:
         from segscore.measures.objects.overlaps import cells_of, overlaps_of_cells  # Loads Numba.
 
-        require_ids(sample)
-        cells = cells_of(sample, *map(sample.walked, sample.instances[:2]))
+        require_ids(batch)
+        cells = cells_of(batch, *map(batch.walked, batch.instances[:2]))
         if self.rule == "kitti":
-            cells = cells.where(cells.truth_codes != sample.ignored)
+            cells = cells.where(cells.truth_codes != batch.ignored)
         elif self.rule == "cityscapes":
-            scored = cells.truth_codes != sample.ignored
-            datasets.require_cityscapes_ids(cells.truth_ids[scored], cells.truth_codes[scored], regions)
+            datasets.require_cityscapes_ids(cells.where(cells.truth_codes != batch.ignored), regions)
             is_crowd = datasets.is_cityscapes_crowd(cells.truth_ids)
             cells = cells._replace(truth_ids=np.where(is_crowd, CROWD, cells.truth_ids))
-        has_ids = np.zeros(sample.ignored + 2, bool)
-        is_as_given = self.rule == "kitti" or sample.instances.are_segments
-        has_ids[slice(sample.ignored) if is_as_given else list(self._things)] = True
+        has_ids = np.zeros(batch.ignored + 2, bool)
+        is_as_given = self.rule == "kitti" or batch.instances.are_segments
+        has_ids[slice(batch.ignored) if is_as_given else list(self._things)] = True
         truth_ids = cells.truth_ids * has_ids[cells.truth_codes]
         pred_ids = cells.pred_ids * has_ids[cells.pred_codes]
         return overlaps_of_cells(cells._replace(truth_ids=truth_ids, pred_ids=pred_ids))

@@ -44,12 +44,12 @@ def scored_lesions(
     grown = [
         _dilated(truth.packed[a:b], geometry.shape, dilation) for a, b in itertools.pairwise(truth.starts)
     ]
-    zones, parts = components_of([joined(grown), pred])
+    zones, parts = components_of([joined(grown), pred], geometry.shape[0])
     count = len(zones.sizes)
     # Each true run lies within one zone, so it shares exactly one stretch with them.
     _, numbers, lengths = shared_pixels(zones._replace(runs=truth, numbers=truth.packed), zones)
     sizes = np.bincount(numbers, lengths, count).astype(np.int64)
-    lesions = Components(truth, np.ascontiguousarray(numbers), zones.regions, sizes)
+    lesions = Components(truth, np.ascontiguousarray(numbers), zones.regions, zones.samples, sizes)
     touches, (hit, _, shared) = overlaps_of_components(zones, parts), shared_pixels(lesions, parts)
     predicted = np.bincount(touches.rows, parts.sizes[touches.columns], count)
     dice = 2 * np.bincount(hit, shared, count) / (sizes + predicted)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segscore.backends.sample import Sample
+from segscore.measures.regions import members_of
 from segscore.measures.runs import Runs, runs_of
 from segscore.measures.surface.areas import corner_areas
 from segscore.measures.surface.geometry import Geometry
@@ -40,8 +40,8 @@ def surface_sums(
     if not (math.prod(geometry.shape) and regions):
         nowhere = np.zeros(len(regions), bool)
         return dict.fromkeys(SUMS, np.zeros((len(regions), 2))), nowhere, nowhere
-    members, member_starts, wanted = _members(tuple(regions), sample.ignored)
-    truth, pred = runs_of(sample, geometry.shape, wanted)
+    members, member_starts = members_of(tuple(regions))
+    truth, pred = runs_of(sample, geometry.shape, members)
     return sums_of_runs(
         truth, pred, members, member_starts, geometry, np.array(tolerances), convention, percentile
     )
@@ -80,15 +80,6 @@ def sums_of_runs(
         queue, elements = np.flatnonzero(needs), int(needs.max())
         needs[:] = 0
     return by_name, true_runs > 0, pred_runs > 0
-
-
-@lru_cache(maxsize=16)
-def _members(regions: tuple[Region, ...], classes: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """The fields of `Job`, and for each code whether it is in any region."""
-    members = np.array([index for region in regions for index in region.classes], np.int64)
-    wanted = np.zeros(classes + 2, np.uint8)
-    wanted[members] = 1
-    return members, np.cumsum([0, *(len(region.classes) for region in regions)], dtype=np.int64), wanted
 
 
 def _measure(

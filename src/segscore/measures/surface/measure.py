@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from segscore.backends.sample import Sample
 from segscore.labels.scheme import Labels
 from segscore.measures.surface.geometry import Geometry, geometry_of
-from segscore.storage.columns import ColumnKind, Measure, Region, regions_of
+from segscore.storage.columns import ColumnKind, Measure, Region, SampleMeasure, regions_of
 from segscore.support.errors import abridge
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _DISTANCES = "hd", "hd95", "assd", "masd"
 
 
 @dataclass(frozen=True)
-class Surface(Measure):
+class Surface(SampleMeasure):
     """Measures the distances between the surfaces of each class and group, exactly, in 2-D and 3-D.
 
     It gives `SampleScores` `hd`, `hd95`, `assd`, `masd` and `nsd`. Distances are in the unit of the spacing,
@@ -80,7 +80,7 @@ class Surface(Measure):
             object.__setattr__(self, "penalty", _distance("the penalty is 'diagonal' or", self.penalty))
         object.__setattr__(self, "tolerance", _hashable(self.tolerance))
 
-    def __call__(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[np.float64]]:
+    def _of_sample(self, sample: Sample, regions: Sequence[Region]) -> dict[str, NDArray[np.float64]]:
         geometry = geometry_of(sample)
         sums, has_truth, has_pred = self._sums(sample, geometry, regions)
         with np.errstate(invalid="ignore"):
