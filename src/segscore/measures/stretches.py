@@ -35,35 +35,43 @@ class Arrays(NamedTuple):
     length: int
 
 
-def dense(array: NDArray[Any]) -> NDArray[Any]:
-    """An array as kernels need it: flat, dense and aligned. Mostly that is no copy."""
-    flat = array.ravel()
-    return flat if flat.flags.aligned else flat.copy()
-
-
 def described(arrays: Sequence[NDArray[Any] | None], length: int) -> NDArray[np.int64]:
-    """The `Arrays` of up to four that are `dense`. They must outlive it."""
-    words = np.zeros(len(Arrays._fields), np.int64)
-    words[0::2], words[-1] = words.ctypes.data, length  # `item` reads even an absent one.
+    """The `Arrays` of up to four that are flat and dense. They must outlive it."""
+    words = [0] * 8 + [length]
     for place, array in enumerate(arrays):
         if array is not None:
-            words[2 * place], words[2 * place + 1] = array.ctypes.data, array.itemsize
-    return words
+            words[2 * place : 2 * place + 2] = array.ctypes.data, array.itemsize
+    return np.array(words, np.int64)
 
 
 def ends_of_runs(image: NDArray[Any]) -> NDArray[np.int64]:
     """Flat indices that cut an image into stretches of one value: the last pixel of each."""
-    flat, marks = dense(image), np.empty(WORDS, np.int64)
+    flat, marks = image.ravel(), np.empty(WORDS, np.int64)
     arrays = described([flat], flat.size)
     ends = np.empty(flat.size + 4, np.int64)  # Only the pages that are written cost anything.
     return ends[: _lister()(arrays.ctypes.data, marks.ctypes.data, ends.ctypes.data)].copy()
 
 
 @helper
-def item(address: int, size: int, index: int) -> int:
-    """The bits of an item of any size, or 0 for size 0. It reads the aligned word in which the item lies."""
-    place = address + size * index
-    return int(at(place & -8, np.int64)[0] >> 8 * (place & 7) & ~(-1 << 4 * size << 4 * size))
+def _take(values: Any, places: Any, count: int, out: Any) -> None:
+    for k in range(count):
+        out[k] = values[places[k]]
+
+
+@helper
+def take_bits(address: int, size: int, places: Any, count: int, out: Any) -> None:
+    """`out[:count] = values[places[:count]]`, for the bits of items of any size. Those of size 0 are 0."""
+    if size == 1:
+        _take(at(address, np.uint8), places, count, out)
+    elif size == 2:
+        _take(at(address, np.uint16), places, count, out)
+    elif size == 4:
+        _take(at(address, np.uint32), places, count, out)
+    elif size == 8:
+        _take(at(address, np.int64), places, count, out)
+    else:
+        for k in range(count):
+            out[k] = 0
 
 
 @helper

@@ -32,17 +32,18 @@ class Decoder:
         self.tile_pixels = program.job.tile_pixels
         self._job, self._sources = program.job, program.sources
         self._scratch = np.empty(program.scratch_bytes, np.uint8)
+        self._scratch_address = self._scratch.ctypes.data
 
     def fill(self, start: int, truth: NDArray[Any], pred: NDArray[Any]) -> None:
         """Write each side's class indices, from pixel `start` on, into dense arrays (pixels,) of `dtype`."""
         kernel = _decode_kernel(self._sources.key_dtype, self.dtype)
-        self._run(kernel, self._job.truth, TRUTH, start, truth, self._sources.truth_keys.codes.ctypes.data)
+        self._run(kernel, self._job.truth, TRUTH, start, truth, self._sources.truth_keys.codes_address)
         if stray_bin := self._job.stray_bin:  # Scores that are binned have no class, but may be strays.
             bins = np.empty(len(pred), np.int32)
             self._run(_decode_kernel("int32", None), self._job.pred, PRED, start, bins, 0)
             pred[:] = np.where(bins == stray_bin, self._plan.lookup.stray, 0)
         else:
-            self._run(kernel, self._job.pred, PRED, start, pred, self._sources.pred_keys.codes.ctypes.data)
+            self._run(kernel, self._job.pred, PRED, start, pred, self._sources.pred_keys.codes_address)
 
     def read(self, start: int, truth: NDArray[Any], pred: NDArray[Any]) -> None:
         """As `fill`, but truth whose weight is 0 becomes ignored. This is the CPU's `engine.Read`."""
@@ -61,7 +62,7 @@ class Decoder:
     def _run(
         self, kernel: Callable[..., int], source: int, which: int, start: int, out: NDArray[Any], codes: int
     ) -> None:
-        base, scratch = self.addresses[which], self._scratch.ctypes.data
+        base, scratch = self.addresses[which], self._scratch_address
         kernel(source, base, start, len(out), self.tile_pixels, scratch, codes, out.ctypes.data)
 
 

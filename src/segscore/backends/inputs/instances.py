@@ -94,6 +94,8 @@ def _rows_go_on(name: str, given: Any, shape: tuple[int, ...]) -> bool:
 
 def _as_numpy(name: str, given: Any) -> NDArray[Any]:
     found = view(name, given)
+    if found.library == "numpy" and found.owner is given:
+        return np.asarray(given)
     if found.device != "cpu":
         found = view(name, on_host(given))
     return numpy_values(found)

@@ -24,7 +24,7 @@ from segscore.files.pairing.pairs import Pair
 from segscore.labels.dataset import INDEX_VOID
 from segscore.measures.objects.datasets import BENCHMARKS, PER_CLASS, cityscapes_classes, cityscapes_numbers
 from segscore.measures.objects.tally import Tally, from_bits
-from segscore.measures.stretches import dense, ends_of_runs
+from segscore.measures.stretches import ends_of_runs
 from segscore.support.errors import InputError, Remedy
 
 _THINGS = BENCHMARKS["cityscapes"].things
@@ -130,7 +130,7 @@ def _read(path: str, labels: StoredImage, buffer: Buffer) -> NDArray[Any]:
 
 def _require_fit(side: SideDecoder, labels: Decoded, ids: NDArray[Any], name: str) -> None:
     """Raise unless each id is of the class of its label. A prediction may number its stuff as it likes."""
-    pairs, both = Tally(), (dense(labels.values), dense(ids))
+    pairs, both = Tally(), (labels.values.ravel(), ids.ravel())
     pairs.add_pixels(both, ids.size, 0, ids.size)
     values, held = (
         from_bits(bits, each.dtype).tolist() for bits, each in zip(pairs.rows.T, both, strict=False)

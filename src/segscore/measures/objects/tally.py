@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segscore.backends.sample import Batch
-from segscore.measures.stretches import BLOCK, WORDS, Arrays, dense, described, item, list_ends
+from segscore.measures.stretches import BLOCK, Arrays, described, list_ends, take_bits
 from segscore.simd.jit import entry, helper
-from segscore.simd.memory import at, prefetch, unpack, variable
+from segscore.simd.memory import at, prefetch, rarely, shifted, unpack, variable
 from segscore.support.hash_table import HASH
 from segscore.support.rounding import ceil_div
 from segscore.support.threads import get_num_threads, run_on_pool
@@ -28,6 +28,8 @@ _FIRST_ROOM, _GROWTH, _SLOTS = 1 << 13, 4, 4
 _MANY_KEYS = 1 << 17
 # With more keys than this, a table leaves the cache, and is fetched so many keys ahead.
 _CACHED, _AHEAD = 1 << 14, 12
+# The room for a column of the keys of a block. The padding keeps columns from sharing cache sets.
+_COLUMN = BLOCK + 72
 # Odd numbers with well-mixed bits, as int64.
 _MULTIPLIERS = HASH - 2**64, 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D
 
@@ -67,12 +69,12 @@ class Tally:
     def add_pixels(
         self, arrays: Sequence[NDArray[Any] | None], count: int, first: int, per_sample: int
     ) -> None:
-        """Add 1 for each of `count` pixels of some `dense` arrays, which begin at pixel `first` of a batch.
+        """Add 1 for each of `count` pixels of some flat, dense arrays, which begin at pixel `first` of a batch.
 
         They are the true and the predicted ids, and then both sides' codes. One that is absent counts as 0.
         A pixel's key is the bits of each id, and then `sample << 32 | true_code << 16 | pred_code`.
         """
-        done, words, scratch = 0, described(arrays, count), np.empty(WORDS + BLOCK + 4, np.int64)
+        done, words, scratch = 0, described(arrays, count), np.empty((7, _COLUMN), np.int64)
         given = words.ctypes.data, first, per_sample, scratch.ctypes.data
         while (done := _pixel_adder()(self._address, done, *given)) < count:
             self._grow()
@@ -99,7 +101,7 @@ def tally_pixels(batch: Batch, ids: Sequence[NDArray[Any] | None]) -> NDArray[np
 
     Both sides' `ids` are in that order too. It gives None for noise, where a sort is faster.
     """
-    pixels, ids = batch.pixels, [each if each is None else dense(each) for each in ids]
+    pixels = batch.pixels
     threads = max(1, min(get_num_threads(), pixels // _SLAB_PIXELS))
     share, pending = ceil_div(pixels, threads), iter(range(threads))
     tallies = [Tally() for _ in range(threads)]
@@ -123,33 +125,40 @@ def tally_pixels(batch: Batch, ids: Sequence[NDArray[Any] | None]) -> NDArray[np
 
 
 @helper
-def _slot(table: _Table, first: int, second: int, third: int) -> int:
-    """Where the search for a key begins."""
-    mixed = first * _MULTIPLIERS[0] + second * _MULTIPLIERS[1] + third * _MULTIPLIERS[2]
-    return (mixed >> 32 & 0xFFFFFFFF) * table.room * _SLOTS >> 32
+def _add_keys(table: _Table, used: int, columns: Any, steps: Any, count: int, numbers: Any) -> int:
+    """Add `count` amounts, for which there must be room, and return how many rows are then used.
 
+        for k in range(count):
+            *key, amount = (column[k * step] for column, step in zip(columns, steps))
+            numbers[k] = the row of the key, which is added if it is new
+            rows[numbers[k], 3] += amount
 
-@helper
-def _fetch(table: _Table, far: int, near: int) -> None:
-    """Start loading the slot of a key that is far ahead, and the row in the slot of a nearer one."""
-    slots = at(table.slots, np.int32)
-    prefetch(slots, far)
-    prefetch(at(table.rows, np.int64), 4 * (slots[near] - 1))
-
-
-@helper
-def _add(table: _Table, used: int, first: int, second: int, third: int, amount: int) -> int:
-    """Add an amount, and return its key's number, which is `used` if the key is new."""
-    rows, slots = at(table.rows, np.int64), at(table.slots, np.int32)
-    slot = _slot(table, first, second, third)
-    while slots[slot]:
-        row = 4 * (slots[slot] - 1)
-        if not (rows[row] ^ first | rows[row + 1] ^ second | rows[row + 2] ^ third):
-            rows[row + 3] += amount
-            return int(slots[slot] - 1)
-        slot = (slot + 1) & (_SLOTS * table.room - 1)
-    slots[slot], row = used + 1, 4 * used
-    rows[row], rows[row + 1], rows[row + 2], rows[row + 3] = first, second, third, amount
+    Until then `numbers` holds the slot where each search begins, so that those can be fetched ahead.
+    """
+    rows, slots, size = at(table.rows, np.int64), at(table.slots, np.int32), _SLOTS * table.room
+    (a, b, c, amounts), (i, j, m, n) = columns, steps
+    for k in range(count):
+        mixed = a[k * i] * _MULTIPLIERS[0] + b[k * j] * _MULTIPLIERS[1] + c[k * m] * _MULTIPLIERS[2]
+        numbers[k] = (mixed >> 32 & 0xFFFFFFFF) * size >> 32
+    fetched = count - 2 * _AHEAD if used > _CACHED else 0
+    for k in range(count):
+        if k < fetched:
+            prefetch(slots, numbers[k + 2 * _AHEAD])
+            prefetch(rows, 4 * (slots[numbers[k + _AHEAD]] - 1))
+        slot, first, second, third = numbers[k], a[k * i], b[k * j], c[k * m]
+        while True:
+            number = slots[slot] - 1
+            row = shifted(rows, 4 * number)
+            if rarely(number < 0):
+                number, row = used, shifted(rows, 4 * used)
+                row[0], row[1], row[2], row[3] = first, second, third, 0
+                slots[slot] = used = used + 1
+                break
+            if not (row[0] ^ first | row[1] ^ second | row[2] ^ third):
+                break
+            slot = (slot + 1) & (size - 1)
+        row[3] += amounts[k * n]
+        numbers[k] = number
     return used
 
 
@@ -157,37 +166,23 @@ def _add(table: _Table, used: int, first: int, second: int, third: int, amount: 
 def _adder() -> Callable[..., int]:
     """The kernel of `Tally.add`. It stops when the table is full, and returns how far it came."""
 
-    def add_keys(address: int, done: int, columns: int, count: int, numbers: int) -> int:
-        table, places = unpack(address, _Table), at(columns, np.int64)
-        a, b, c, amounts = (
-            at(places[0], np.int64),
-            at(places[2], np.int64),
-            at(places[4], np.int64),
-            at(places[6], np.int64),
-        )
-        used, (i, j, k, n) = table.used, (places[1], places[3], places[5], places[7])
+    def add_keys(address: int, done: int, places: int, count: int, numbers: int) -> int:
+        table, words = unpack(address, _Table), at(places, np.int64)
+        used, steps = table.used, (words[1], words[3], words[5], words[7])
         while done < count and used < table.room:
-            if used > _CACHED and done + 2 * _AHEAD < count:
-                far, near = done + 2 * _AHEAD, done + _AHEAD
-                _fetch(
-                    table,
-                    _slot(table, a[far * i], b[far * j], c[far * k]),
-                    _slot(table, a[near * i], b[near * j], c[near * k]),
-                )
-            number = _add(table, used, a[done * i], b[done * j], c[done * k], amounts[done * n])
-            at(numbers, np.int64)[done] = number
-            used, done = used + (number == used), done + 1
+            columns = (
+                at(words[0] + 8 * done * steps[0], np.int64),
+                at(words[2] + 8 * done * steps[1], np.int64),
+                at(words[4] + 8 * done * steps[2], np.int64),
+                at(words[6] + 8 * done * steps[3], np.int64),
+            )
+            some = min(BLOCK, count - done, table.room - used)
+            used = _add_keys(table, used, columns, steps, some, at(numbers + 8 * done, np.int64))
+            done += some
         at(address, np.int64)[3] = used
         return done
 
     return entry(add_keys)
-
-
-@helper
-def _key(a: Arrays, pixel: int, sample: int) -> tuple[int, int, int]:
-    """A pixel's key."""
-    codes = item(a.third, a.third_size, pixel) << 16 | item(a.fourth, a.fourth_size, pixel)
-    return item(a.first, a.first_size, pixel), item(a.second, a.second_size, pixel), sample << 32 | codes
 
 
 @cache
@@ -198,28 +193,26 @@ def _pixel_adder() -> Callable[..., int]:
             sample = (first + i) // per_sample
             amounts[truth_ids[i], pred_ids[i], sample << 32 | truth_codes[i] << 16 | pred_codes[i]] += 1
 
-    It stops when the table may get full, and returns how far it came.
+    It adds each stretch at once. It stops when the table may get full, and returns how far it came.
     """
 
     def add_pixels(address: int, done: int, arrays: int, first: int, per_sample: int, scratch: int) -> int:
-        table, given = unpack(address, _Table), unpack(arrays, Arrays)
-        marks, ends, used = at(scratch, np.int64), at(scratch + 8 * WORDS, np.int64), table.used
+        table, given, marks = unpack(address, _Table), unpack(arrays, Arrays), at(scratch, np.int64)
+        ends, numbers, used = shifted(marks, _COLUMN), shifted(marks, 2 * _COLUMN), table.used
+        true_ids, pred_ids = shifted(marks, 3 * _COLUMN), shifted(marks, 4 * _COLUMN)
+        codes, amounts = shifted(marks, 5 * _COLUMN), shifted(marks, 6 * _COLUMN)
+        columns, one = (true_ids, pred_ids, codes, amounts), np.int64(1)
         while done < given.length and used + BLOCK <= table.room:
             sample, place = divmod(first + done, per_sample)
-            count = min(BLOCK, given.length - done, per_sample - place)
-            runs = list_ends(given, done, count, marks, ends, variable(0))
-            for k in range(runs):
-                if used > _CACHED and k + 2 * _AHEAD < runs:
-                    far, near = (
-                        _key(given, ends[k + 2 * _AHEAD], sample),
-                        _key(given, ends[k + _AHEAD], sample),
-                    )
-                    _fetch(
-                        table, _slot(table, far[0], far[1], far[2]), _slot(table, near[0], near[1], near[2])
-                    )
-                true_id, pred_id, codes = _key(given, ends[k], sample)
-                used += _add(table, used, true_id, pred_id, codes, ends[k] + 1 - done) == used
-                done = ends[k] + 1
+            pixels = min(BLOCK, given.length - done, per_sample - place)
+            count = list_ends(given, done, pixels, marks, ends, variable(0))
+            for k in range(4):  # The predicted codes pass through `amounts`.
+                take_bits(given[2 * k], given[2 * k + 1], ends, count, columns[k])
+            ends[-1] = done - 1
+            for k in range(count):
+                codes[k], amounts[k] = sample << 32 | codes[k] << 16 | amounts[k], ends[k] - ends[k - 1]
+            used = _add_keys(table, used, columns, (one, one, one, one), count, numbers)
+            done += pixels
         at(address, np.int64)[3] = used
         return done
 

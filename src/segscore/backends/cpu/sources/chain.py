@@ -45,7 +45,7 @@ class Keying:
             codes = self._translate(coding, np.dtype(_label_dtype(dtype)), lookup.ignored)
         self.codes, self.raw_bytes = np.array(codes, np.int32), raw_bytes
         self._offsets = self.codes * np.int32(lookup.width if side == "truth" else 1)
-        self.offsets_address = self._offsets.ctypes.data
+        self.codes_address, self.offsets_address = self.codes.ctypes.data, self._offsets.ctypes.data
 
     def _translate(self, coding: Coding, number: np.dtype[Any], ignored: int) -> list[int]:
         """Work out the `settings` of a `Stored` source. Far values share one key per code."""
