@@ -53,10 +53,10 @@ def test_json_alone_on_standard_output(cli, pair, ignore):
 
 
 def test_every_input_option_is_a_keyword_of_evaluate():
-    options = set(inspect.signature(commands.evaluate).parameters) - (
+    options = {each.name for each in commands.evaluate.params} - (
         set(vars(commands.Outputs())) - {"scores", "mean_over", "title"}
     )
-    assert options - {"listed"} == set(inspect.signature(segscore.evaluate).parameters) - {"list", "measures"}
+    assert options == set(inspect.signature(segscore.evaluate).parameters) - {"measures"}
 
 
 def test_each_option_reaches_the_run(cli, tmp_path):

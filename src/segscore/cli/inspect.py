@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
 
-import typer
+import click
 
+from segscore.cli.command import command, option
 from segscore.cli.outputs import show
 
 
-def inspect(
-    truth: Annotated[str, typer.Argument(help="A folder of true masks, or one file.")],
-    pred: Annotated[str | None, typer.Argument(help="A folder of predictions, or one file.")] = None,
-    threads: Annotated[
-        int | None,
-        typer.Option("--threads", metavar="N", min=1, help="Default: one per core.", show_default=False),
-    ] = None,
-) -> None:
-    """Say what some masks hold, and print the eval command that scores them."""
+@command(
+    "inspect",
+    {"Options": [option("--threads", "N", "Default: one per core.", type=click.IntRange(min=1))]},
+    click.Argument(["truth"]),
+    click.Argument(["pred"], required=False),
+)
+def inspect(truth: str, pred: str | None, threads: int | None) -> None:
+    """Say what some masks hold, and print the eval command that scores them.
+
+    TRUTH is a folder of true masks, or one file. PRED is the same for predictions.
+    """
     from segscore.files.inspecting import inspection, text
 
     findings = inspection.inspect(truth, pred, threads)
     show(*text.findings_text(findings))
     if not findings.guesses:
-        raise typer.Exit(1)
+        sys.exit(1)

@@ -1,4 +1,4 @@
-"""The output options that `eval`, `demo` and `report` share."""
+"""Checking and writing the outputs that `eval`, `demo` and `report` share."""
 
 from __future__ import annotations
 
@@ -10,9 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from segscore.backends.form import Form
 from segscore.labels.scheme import Absent, Labels, check_absent, is_background_name, without_background
@@ -30,55 +28,6 @@ from segscore.support.errors import ALL_CLASSES, COMMAND, abridge
 
 # The exit status of a run whose scores fail a check. An error has 1, and a malformed command line 2.
 CHECK_FAILED = 3
-
-
-def _option(flag: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel="Output")
-
-
-ScoresOption = Annotated[
-    list[str] | None,
-    _option("--scores", "a,b", "The scores to show, such as dice,hd95 or auroc. May be repeated."),
-]
-AbsentOption = Annotated[
-    str | None,
-    _option(
-        "--absent",
-        "POLICY",
-        "How a class that is in neither input enters a mean: skip, zero, one or skip-empty-truth. "
-        "By default skip; a preset has its own for pooled scores.",
-    ),
-]
-MeanOverOption = Annotated[
-    list[str] | None,
-    _option(
-        "--mean-over",
-        "a,b",
-        "Take the class means over these: names, indices, ranges such as 1-5, groups, or all.",
-    ),
-]
-NoBackgroundOption = Annotated[bool, _option("--no-background", None, "Leave class 0 out of the means.")]
-ByOption = Annotated[
-    str | None,
-    _option("--by", "REGEX", "Score subsets too: the match, or its first group, in each truth's path or id."),
-]
-RequireOption = Annotated[
-    list[str] | None,
-    _option("--require", "'miou>=0.7'", "Exit with status 3 unless this holds. May be repeated."),
-]
-TitleOption = Annotated[str | None, _option("--title", "TEXT", "What outputs and tables call the run.")]
-JsonOption = Annotated[
-    str | None, _option("--json", "PATH|-", "Write every score as JSON; with -, to standard output alone.")
-]
-CsvOption = Annotated[Path | None, _option("--csv", "PATH", "Write one row per sample and class.")]
-HtmlOption = Annotated[Path | None, _option("--html", "PATH", "Write a report as one self-contained page.")]
-SaveOption = Annotated[
-    Path | None, _option("--save", "PATH", "Save the counts, for segscore report and segscore compare.")
-]
-CityscapesOption = Annotated[
-    Path | None,
-    _option("--cityscapes-json", "PATH", "Write the file of results that cityscapesScripts writes."),
-]
 
 
 @dataclass(frozen=True)
@@ -233,7 +182,7 @@ class Outputs:
             tell(f"Note: {hint}")
         if failures := [each for each in checked if not each["met"]]:
             tell("\n".join(map(_verdict, failures)))
-            raise typer.Exit(CHECK_FAILED)
+            sys.exit(CHECK_FAILED)
 
     def write_json(self, data: dict[str, Any]) -> None:
         """One line per key, which a person can read and `json` writes at full speed."""

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import click
 
-import typer
-
+from segscore.cli.command import command
 from segscore.labels.presets import built_in, preset_file, preset_names
 
 
-def presets(
-    name: Annotated[
-        str | None, typer.Argument(help="Print this preset's TOML file.", show_default=False)
-    ] = None,
-) -> None:
-    """List the presets, or print one as a template for --labels."""
+@command("presets", {}, click.Argument(["name"], required=False))
+def presets(name: str | None) -> None:
+    """List the presets, or print the TOML file of one as a template for --labels."""
     if name is not None:
         print(preset_file(name).read_text(encoding="utf-8"), end="")
         return

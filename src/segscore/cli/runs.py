@@ -3,29 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Any, cast
 
-import typer
+import click
 
-from segscore.cli.outputs import (
-    CHECK_FAILED,
-    AbsentOption,
-    ByOption,
-    CsvOption,
-    HtmlOption,
-    JsonOption,
-    MeanOverOption,
-    NoBackgroundOption,
-    Outputs,
-    RequireOption,
-    SaveOption,
-    ScoresOption,
-    TitleOption,
-    show,
-    tell,
-)
+from segscore.cli.command import command, flag, option, repeated
+from segscore.cli.options import BY, JSON, MEANS, OUTPUT, RESAMPLING
+from segscore.cli.outputs import CHECK_FAILED, Outputs, show, tell
 from segscore.labels.scheme import Absent
 from segscore.loading import load
 from segscore.report.text import printable
@@ -42,28 +29,23 @@ from segscore.support.atomic_write import real_path
 from segscore.support.errors import InputError, Remedy, in_context
 
 
-def report(
-    counts: Annotated[list[Path], typer.Argument(help="Files written by --save.", show_default=False)],
-    drop_samples: Annotated[
-        bool,
-        typer.Option(
-            "--drop-samples", help="Keep the pooled counts only, to merge datasets that share file names."
-        ),
-    ] = False,
-    scores: ScoresOption = None,
-    absent: AbsentOption = None,
-    mean_over: MeanOverOption = None,
-    no_background: NoBackgroundOption = False,
-    by: ByOption = None,
-    require: RequireOption = None,
-    title: TitleOption = None,
-    json: JsonOption = None,
-    csv: CsvOption = None,
-    html: HtmlOption = None,
-    save: SaveOption = None,
-) -> None:
-    """Merge saved counts and score them again."""
-    outputs = Outputs.among(locals())
+@command(
+    "report",
+    {
+        "Options": [
+            flag("--drop-samples", "Keep the pooled counts only, to merge datasets that share file names.")
+        ],
+        "Output": OUTPUT,
+    },
+    click.Argument(["counts"], nargs=-1, required=True, type=Path),
+)
+def report(counts: Sequence[Path], drop_samples: bool, **arguments: Any) -> None:
+    """Merge saved counts and score them again.
+
+    COUNTS are files that --save wrote.
+    """
+    outputs = Outputs.among(arguments)
+    save = outputs.save
     outputs.spare(counts, but="--save")
     if drop_samples:
         for name in outputs.needed_scores():
@@ -81,49 +63,38 @@ def report(
     outputs.write(total)
 
 
-ClustersOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="REGEX",
-        help="Samples whose ids give the same match (or first group) are one patient, video or site. "
-        "'^[^_]+' takes all before the first underscore.",
-        show_default=False,
-    ),
-]
-LevelOption = Annotated[float, typer.Option(help="The confidence level.")]
-ResamplesOption = Annotated[int, typer.Option(help="Draws for the test, and for any interval.")]
-SeedOption = Annotated[int, typer.Option(help="Seeds the draws.")]
+@command(
+    "compare",
+    {
+        "Options": [
+            option(
+                "--score",
+                "NAME",
+                "A headline score, such as mean_dice, or sample_mean_dice per case. Default: miou.",
+                default="miou",
+            ),
+            flag("--fail-if-worse", "Exit with status 3 if B is significantly worse than A."),
+        ],
+        "Test": [
+            *RESAMPLING,
+            option(
+                "--method",
+                "NAME",
+                "Of the interval: jackknife (default), or percentile for the plain bootstrap.",
+                default="jackknife",
+            ),
+        ],
+        "Output": [*MEANS, JSON],
+    },
+    click.Argument(["a"], type=Path),
+    click.Argument(["b"], type=Path),
+)
+def compare(a: Path, b: Path, score: str, fail_if_worse: bool, method: str, **arguments: Any) -> None:
+    """Test whether two saved runs on the same samples really differ.
 
-
-def compare(
-    a: Annotated[Path, typer.Argument(metavar="A", help="The baseline's saved counts.", show_default=False)],
-    b: Annotated[Path, typer.Argument(metavar="B", help="The other run's.", show_default=False)],
-    score: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME", help="A headline score, such as mean_dice, or sample_mean_dice per case."
-        ),
-    ] = "miou",
-    fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit with status 3 if B is significantly worse than A.")
-    ] = False,
-    clusters: ClustersOption = None,
-    level: LevelOption = 0.95,
-    resamples: ResamplesOption = 1000,
-    seed: SeedOption = 0,
-    method: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME", help="Of the interval: jackknife, or percentile for the plain bootstrap."
-        ),
-    ] = "jackknife",
-    absent: AbsentOption = None,
-    mean_over: MeanOverOption = None,
-    no_background: NoBackgroundOption = False,
-    json: JsonOption = None,
-) -> None:
-    """Test whether two saved runs on the same samples really differ."""
-    outputs, name = Outputs.among(locals()), ScoreName.parse_any(score)
+    A has the baseline's saved counts, and B the other run's.
+    """
+    outputs, name = Outputs.among(arguments), ScoreName.parse_any(score)
     outputs.spare([a, b])
     if fail_if_worse and name.score.better not in ("higher", "lower"):
         raise ValueError(
@@ -137,48 +108,45 @@ def compare(
         first,
         second,
         score,
-        level=level,
-        seed=seed,
-        resamples=resamples,
-        clusters=None if clusters is None else matcher(clusters),
+        **_test_of(arguments)._asdict(),
         absent=policy or (_sample_policy([first, second]) if name.per_sample else None),
-        mean_over=None if name.of_groups and not mean_over else classes,
+        mean_over=None if name.of_groups and not outputs.mean_over else classes,
         method=cast(Method, method),
     )
-    if json is not None:
+    if outputs.json is not None:
         outputs.write_json(result.to_dict())
-    if json != "-":
+    if outputs.json != "-":
         show(f"A: {printable(a)}\nB: {printable(b)}", str(result))
     if fail_if_worse and result.significant and (result.difference < 0) == (name.score.better == "higher"):
         tell(f"Not met: B is significantly worse than A in {score}")
-        raise typer.Exit(CHECK_FAILED)
+        sys.exit(CHECK_FAILED)
 
 
-def table(
-    runs: Annotated[list[Path], typer.Argument(help="Files written by --save.", show_default=False)],
-    scores: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="a,b",
-            help="The columns, such as miou,hd95. The first ranks the runs. Default: miou, auroc or ece.",
-        ),
-    ] = None,
-    per_class: Annotated[bool, typer.Option("--per-class", help="Add a column for each class.")] = False,
-    by: ByOption = None,
-    percent: Annotated[bool, typer.Option("--percent", help="Multiply fractions by 100.")] = False,
-    style: Annotated[
-        str, typer.Option("--format", metavar="text|markdown|latex|csv", help="How to print it.")
-    ] = "text",
-    clusters: ClustersOption = None,
-    level: LevelOption = 0.95,
-    resamples: ResamplesOption = 1000,
-    seed: SeedOption = 0,
-    absent: AbsentOption = None,
-    mean_over: MeanOverOption = None,
-    no_background: NoBackgroundOption = False,
-) -> None:
-    """Rank saved runs on the same samples, and mark those that differ from the best."""
-    outputs = Outputs.among(locals())
+@command(
+    "table",
+    {
+        "Options": [
+            repeated(
+                "--scores",
+                "a,b",
+                "The columns, such as miou,hd95. The first ranks the runs. Default: miou, auroc or ece.",
+            ),
+            flag("--per-class", "Add a column for each class."),
+            BY,
+            flag("--percent", "Multiply fractions by 100."),
+            option("--format", "text|markdown|latex|csv", "How to print it. Default: text.", default="text"),
+            *MEANS,
+        ],
+        "Test": RESAMPLING,
+    },
+    click.Argument(["runs"], nargs=-1, required=True, type=Path),
+)
+def table(runs: Sequence[Path], per_class: bool, percent: bool, **arguments: Any) -> None:
+    """Rank saved runs on the same samples, and mark those that differ from the best.
+
+    RUNS are files that --save wrote.
+    """
+    outputs, style = Outputs.among(arguments), arguments["format"]
     writers = {
         "text": Table.__str__,
         "markdown": Table.to_markdown,
@@ -193,12 +161,20 @@ def table(
     policy, classes = outputs.conventions(counts[0].labels)
     per_sample = not policy and any(ScoreName.parse_any(name).per_sample for name in names)
     states = dict(zip(_run_names(runs, counts), map(state_of, counts), strict=True))
-    test = Test(level, seed, resamples, None if clusters is None else matcher(clusters))
+    test = _test_of(arguments)
     sample_policy = _sample_policy(counts) if per_sample else None
-    if names and not mean_over and all(ScoreName.parse_any(name).of_groups for name in names):
+    if names and not outputs.mean_over and all(ScoreName.parse_any(name).of_groups for name in names):
         classes = None
-    result = ranked(states, names or None, per_class, by, percent, test, policy, classes, sample_policy)
+    result = ranked(
+        states, names or None, per_class, outputs.by, percent, test, policy, classes, sample_policy
+    )
     show(writers[style](result).removesuffix("\n"))
+
+
+def _test_of(arguments: Mapping[str, Any]) -> Test:
+    """From the options `RESAMPLING`."""
+    clusters = None if arguments["clusters"] is None else matcher(arguments["clusters"])
+    return Test(arguments["level"], arguments["seed"], arguments["resamples"], clusters)
 
 
 def _suited(outputs: Outputs, run: Accumulator) -> Outputs:

@@ -12,7 +12,7 @@ import pytest
 import segscore
 from segscore.files.formats.tiff import rasters
 from segscore.files.running import local, run
-from segscore.files.running.counting import count_tasks
+from segscore.files.running.counting import count_batches
 from segscore.files.running.processes import WorkerProcess, in_processes
 from segscore.files.synthetic import scene
 from tests.helpers.masks import save
@@ -104,9 +104,9 @@ def test_the_windows_of_one_raster_are_shared_among_threads(tmp_path, monkeypatc
     both_have_one = threading.Barrier(2, timeout=20)
     threads = set()
 
-    def together(options, tasks):
+    def together(options, batches):
         threads.add(threading.get_ident())
-        return count_tasks(options, (task for task in tasks if both_have_one.wait() >= 0))
+        return count_batches(options, (batch for batch in batches if both_have_one.wait() >= 0))
 
     monkeypatch.setattr(run, "count_locally", partial(local.count_locally, count=together))
     assert segscore.evaluate(truth=path, pred=path, classes=2, threads=2).matrix[1, 1] == 512

@@ -43,11 +43,15 @@ class DecodedWindow(NamedTuple):
     uncovered: tuple[int, int] = (0, 0)
     instances: Instances | None = None
 
-    def as_update(self) -> tuple[str, list[View], UpdateOptions]:
-        """What `CountTable.count` takes. It may be one page, so one-hot files are looked for at the end."""
-        options = UpdateOptions(resize=self.resize, samples=1, is_window=True)
-        kept = None if self.kept is None else self.kept[None]
-        return locate(self.truth.values[None], self.pred.values[None], kept, options)
+    def as_update(self, piled: int | None = None) -> tuple[str, list[View], UpdateOptions]:
+        """What `CountTable.count` takes. It may be one page, so one-hot files are looked for at the end.
+
+        `piled` is the number of windows, if axis 0 holds several.
+        """
+        options = UpdateOptions(resize=self.resize, samples=piled or 1, is_window=True)
+        samples = ... if piled else None
+        kept = None if self.kept is None else self.kept[samples]
+        return locate(self.truth.values[samples], self.pred.values[samples], kept, options)
 
 
 class WindowDecoder:

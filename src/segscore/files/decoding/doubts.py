@@ -40,11 +40,16 @@ class Doubts:
     has_bright_file: bool = False
     _has_foreground: bool = field(default=False, repr=False)
 
+    def needs_a_look(self, decoded: Decoded) -> bool:
+        """Whether `note` could learn anything from one side of a window."""
+        is_news = decoded.faint or (decoded.top and not self.has_bright_file)
+        return bool(is_news or not self._has_foreground)
+
     def note(
         self, side: SideDecoder, task: Task, decoded: Decoded, truth: Decoded, counts: SampleCounts
     ) -> None:
         """Look at one side of a window of two classes."""
-        if self._has_foreground and not decoded.top:
+        if not self.needs_a_look(decoded):
             return
         sample, path = task.sample, task.pair.path(side.name)
         true_foreground, predicted_foreground = counts.truth[1], counts.pred[1]

@@ -85,7 +85,7 @@ def _trial(guess: Guess, census: Census, pairing: Pairing) -> Trial:
     # Each excerpt is a sample, though several may be of one pair.
     pairs = [each.pair._replace(key=str(number)) for number, each in enumerate(census.excerpts)]
     windows = ((Task(number, pairs[number]), each.window) for number, each in enumerate(census.excerpts))
-    run = merge(options, pairing._replace(pairs=pairs), [count_windows(options, windows)])
+    run = merge(options, pairing._replace(pairs=pairs), [count_windows(options, [windows])])
     counts = run.snapshot().counts
     labels, classes = options.labels, len(options.labels)
     assert counts is not None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from segscore.files.decoding.binary import Foreground, not_binary
 from segscore.files.decoding.decoder import DecodedWindow, WindowDecoder
 from segscore.files.decoding.doubts import Doubts
 from segscore.files.options import FileOptions
+from segscore.files.running.piles import Entry, Pile, can_pile, kind_of
 from segscore.labels.arguments import Color
 from segscore.labels.scheme import SIDES
 from segscore.storage.columns import COUNTS, Block, Region, joined, regions_of
@@ -32,6 +33,9 @@ from segscore.storage.windows import Windows
 from segscore.support.commit import commit
 from segscore.support.errors import InputError, in_context
 from segscore.support.threads import single_threaded
+
+# The tasks that a worker takes at once.
+Batch: TypeAlias = Sequence[Task]
 
 # A column that windows have until they are merged: their pixels by `DROP_REASONS`, and then by `UNCOVERED`.
 DROPPED = "dropped"
@@ -65,19 +69,29 @@ class StrayError(InputError):
         self.task, self.side, self.values, self.from_palette = task, side, values, from_palette
 
 
-def count_tasks(options: FileOptions, tasks: Iterable[Task]) -> Counted:
+def count_batches(options: FileOptions, batches: Iterable[Batch]) -> Counted:
     """Read and count, on this thread alone."""
-    single = (each for task in tasks for each in (task, *task.following))
+
+    def windows(batch: Batch) -> Iterator[tuple[Task, AlignedWindow]]:
+        single = (each for task in batch for each in (task, *task.following))
+        return ((task, window) for task in single for window in reader.read(task))
+
     with ChannelReader(options) if options.channels else WindowReader(options) as reader:
-        return count_windows(options, ((task, window) for task in single for window in reader.read(task)))
+        return count_windows(options, map(windows, batches))
 
 
-def count_windows(options: FileOptions, windows: Iterable[tuple[Task, AlignedWindow]]) -> Counted:
-    """Count windows that were read, each with its task."""
+def count_windows(options: FileOptions, batches: Iterable[Iterable[tuple[Task, AlignedWindow]]]) -> Counted:
+    """Count windows that were read, each with its task. The first fault is raised before the next batch."""
     counter = _Counter(options)
     with single_threaded():
-        for task, window in windows:
-            counter.count(task, window)
+        for windows in batches:
+            try:
+                for task, window in windows:
+                    counter.add(task, window)
+            except (ValueError, OSError):
+                counter.count_pile()  # It may hold an earlier fault.
+                raise
+            counter.count_pile()
     return counter.result()
 
 
@@ -91,45 +105,86 @@ class _Counter:
         self._numbers: list[int] = []
         self._has_volumes = False
         self._measured: Measured | None = None
-        # The columns and the dropped pixels of the latest windows, which are not yet in the state.
-        self._waiting: list[tuple[Block, tuple[int, ...]]] = []
+        # Windows that are not yet counted; and the columns and the dropped pixels of those that are counted,
+        # but not yet in the state.
+        self._pile: Pile | None = None
+        self._waiting: list[Block] = []
+        self._dropped: list[tuple[int, ...]] = []
         self._doubts = {side: Doubts() for side in SIDES}
         self._binner = Binner(options.channels) if options.channels and options.is_soft else None
         self._measured_channels = regions_of(options.channels.labels) if options.channels else {}
 
-    def count(self, task: Task, window: AlignedWindow) -> None:
-        decoded = self._decoder.decode(task.pair, window)
+    def add(self, task: Task, window: AlignedWindow) -> None:
+        """Count a window, or put it on the pile."""
+        entry = Entry(task, window, decoded := self._decoder.decode(task.pair, window))
+        is_doubted = self._classes == 2 and any(
+            self._doubts[side].needs_a_look(own) for side, own in zip(SIDES, decoded[:2], strict=True)
+        )
+        if can_pile(decoded) and not (is_doubted or self._binner):
+            if self._pile is None or self._pile.kind != kind_of(entry):
+                self.count_pile()
+                self._pile = Pile(entry)
+            self._pile.add(entry)
+            if self._pile.is_full:
+                self.count_pile()
+            return
+        self.count_pile()
+        rows = self._count([entry], decoded)
+        if self._binner:
+            self._binner.count(task.pair, decoded)
+        if is_doubted:
+            counts = SampleCounts.split(rows[0], self._classes)
+            for side, own in zip(self._decoder.sides.values(), (decoded.truth, decoded.pred), strict=True):
+                self._doubts[side.name].note(side, task, own, decoded.truth, counts)
+
+    def count_pile(self) -> None:
+        """Count the windows that wait on the pile."""
+        if not ((pile := self._pile) and pile.entries):
+            return
+        try:
+            self._count(pile.entries, pile.window(0, len(pile.entries)), len(pile.entries))
+        except ValueError:  # It names the first file, so each is counted alone to find the one at fault.
+            for place, entry in enumerate(pile.entries):
+                self._count([entry], pile.window(place, place + 1), 1)
+            raise
+        finally:
+            pile.entries.clear()
+
+    def _count(
+        self, entries: Sequence[Entry], decoded: DecodedWindow, piled: int | None = None
+    ) -> NDArray[Any]:
+        """Count one window, or some `piled` ones as `decoded` holds them, and return the counts of each."""
+        task = entries[0].task
         if decoded.lookup not in self._tables:
             self._tables[decoded.lookup] = CountTable(decoded.lookup)
         table = self._tables[decoded.lookup]
-        device, views, reading = decoded.as_update()
+        device, views, reading = decoded.as_update(piled)
         try:
             plan, rows, _ = table.count(device, views, reading)
         except LabelError as error:
             raise self._file_error(error, task, decoded) from None
-        assert rows is not None
-        counts = SampleCounts.split(rows[0], self._classes)
+        assert isinstance(rows, np.ndarray)
         columns = {COUNTS: rows}
-        if self._binner:
-            self._binner.count(task.pair, decoded)
         if self._options.measures:
             try:
-                batch = batch_of(table, plan, views, rows, [self._spacing(window)], decoded.instances)
+                spacings = [self._spacing(each.window) for each in entries]
+                batch = batch_of(table, plan, views, rows, spacings, decoded.instances)
                 regions = self._regions(task.pair.channel)
                 found, measured = measure_samples(self._state.measures, self._state.labels, batch, regions)
                 columns |= found
                 self._measured = measured.plus(self._measured) if measured else self._measured
             except ValueError as error:
                 raise in_context(f"cannot measure {task.pair.truth}: ", error) from None
-        dropped = self._dropped_pixels(decoded, sum(counts.truth.tolist()))
-        self._waiting.append((columns, dropped + decoded.uncovered))
-        if len(self._waiting) == _WINDOWS_PER_BLOCK:
+        scored = SampleCounts.split(rows, self._classes).truth.sum(axis=1).tolist()
+        for place, (task, window, own) in enumerate(entries):
+            values = decoded.truth.values[place] if piled else decoded.truth.values
+            self._dropped.append(self._dropped_pixels(own, values, scored[place]) + own.uncovered)
+            self._numbers.append(task.sample)
+            self._has_volumes = self._has_volumes or window.is_of_a_volume
+        self._waiting.append(columns)
+        if len(self._dropped) >= _WINDOWS_PER_BLOCK:
             self._record()
-        self._numbers.append(task.sample)
-        self._has_volumes = self._has_volumes or window.is_of_a_volume
-        if self._classes == 2:
-            for side, own in zip(self._decoder.sides.values(), (decoded.truth, decoded.pred), strict=True):
-                self._doubts[side.name].note(side, task, own, decoded.truth, counts)
+        return rows
 
     def result(self) -> Counted:
         self._record()
@@ -148,10 +203,9 @@ class _Counter:
 
     def _record(self) -> None:
         if self._waiting:
-            blocks, dropped = zip(*self._waiting, strict=True)
-            columns = {**joined(blocks), DROPPED: np.array(dropped)}
-            commit(self._state.record(columns.pop(COUNTS), 0, [None] * len(blocks), columns))
-            self._waiting.clear()
+            columns = {**joined(self._waiting), DROPPED: np.array(self._dropped)}
+            commit(self._state.record(columns.pop(COUNTS), 0, [None] * len(self._dropped), columns))
+            self._waiting, self._dropped = [], []
 
     def _regions(self, channel: int | None) -> dict[int, Region] | None:
         """What to measure of a channel: its foreground, under the name of its class, or nothing."""
@@ -165,10 +219,12 @@ class _Counter:
         shape = window.window.page_shape if window.window else window.shape
         return window.spacing or checked_spacings(self._options.spacing, shape, 1)[0]
 
-    def _dropped_pixels(self, decoded: DecodedWindow, scored: int) -> tuple[int, int, int, int]:
-        """The unscored pixels by `DROP_REASONS`. The last is the rest, so most need no second look."""
+    def _dropped_pixels(
+        self, decoded: DecodedWindow, values: NDArray[Any], scored: int
+    ) -> tuple[int, int, int, int]:
+        """The unscored pixels by `DROP_REASONS`. The last is the rest, so most need no look at `values`."""
         truth, inside, kept = decoded.truth, decoded.inside, decoded.kept
-        pixels = truth.values.size - decoded.uncovered[1]
+        pixels = values.size - decoded.uncovered[1]
         if kept is None and truth.void is None and not truth.unknown:
             return 0, 0, 0, pixels - scored
         masked = 0 if inside is None else inside.size - np.count_nonzero(inside)
@@ -176,10 +232,10 @@ class _Counter:
         left, unknown = pixels - scored - masked - gaps, 0
         if left and truth.void is not None and truth.void not in self._options.labels.ignore:
             only_void = not self._options.labels.ignore and self._options.labels.truth_map is None
-            void = left if only_void else _occurrences(truth.values, truth.void, kept)
+            void = left if only_void else _occurrences(values, truth.void, kept)
             gaps, left = gaps + void, left - void
         if left and truth.unknown:
-            unknown = _occurrences(truth.values, self._classes + 1, kept)
+            unknown = _occurrences(values, self._classes + 1, kept)
         return int(masked), int(gaps), unknown, int(left - unknown)
 
     def _file_error(self, error: LabelError, task: Task, window: DecodedWindow) -> InputError:

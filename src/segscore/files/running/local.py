@@ -7,7 +7,6 @@ enough to repay starting them. A run of many samples times a few to tell which i
 
 from __future__ import annotations
 
-import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,16 +17,15 @@ from typing import Any, TypeAlias
 from segscore.files.aligning.windows import Task
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
-from segscore.files.running.counting import Counted, count_tasks
+from segscore.files.running.counting import Batch, Counted, count_batches
+from segscore.files.running.forking import can_fork
 from segscore.files.running.processes import in_processes
 from segscore.files.running.progress import Progress
 
-# The tasks that a worker takes at once.
-Batch: TypeAlias = Sequence[Task]
 # Counts all the batches that it is given, here or in a process. One that never started gives None.
 Worker: TypeAlias = Callable[[Iterable[Batch]], Counted | None]
-# What a worker does with its tasks: `count_tasks`, or the census of `inspect`. It must be picklable.
-Count: TypeAlias = Callable[[FileOptions, Iterable[Task]], Any]
+# What a worker does with its batches: `count_batches`, or the census of `inspect`. It must be picklable.
+Count: TypeAlias = Callable[[FileOptions, Iterable[Batch]], Any]
 
 _TICK_SECONDS = 0.1  # Between updates of the progress bar.
 _GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
@@ -36,7 +34,7 @@ _GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
 _MANY_SAMPLES = 256  # With fewer, timing some on one thread would cost more than it could save.
 _GIL_SECONDS = 90e-6  # How long a pair holds the GIL.
 _GIL_SECONDS_TIFF = 800e-6  # The same for TIFFs, with the waits for it after their many system calls.
-_PROCESS_SECONDS = 0.4  # How much work repays starting a process.
+_PROCESS_SECONDS, _FORK_SECONDS = 0.3, 0.02  # How much work repays starting a process, and forking one.
 _BATCH_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
 _THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to stay under 500 MB.
 _THREADS_PER_WARP = 4  # The same where they resample, and each holds several times as much.
@@ -47,14 +45,14 @@ def count_locally(
     tasks: Sequence[Task],
     cores: int,
     progress: Progress,
-    count: Count = count_tasks,
+    count: Count = count_batches,
     gil_factor: int = 1,
 ) -> list[Any]:
     """The counts of each worker, which together cover every task once. At most `cores` work at a time.
 
-    `count` holds the GIL `gil_factor` times as long as `count_tasks` does.
+    `count` holds the GIL `gil_factor` times as long as `count_batches` does.
     """
-    work: Worker = partial(_count_batches, count, options)
+    work: Worker = partial(count, options)
     samples = tasks[-1].sample + len(tasks[-1].following) + 1
     cores = min(
         cores, samples * (_THREADS_PER_WARP if options.resamples else _THREADS_PER_RASTER), len(tasks)
@@ -70,22 +68,18 @@ def count_locally(
     is_tiff = rest[0].pair.truth.lower().endswith(FORMATS["TIFF"].extensions)
     gil_seconds = _GIL_SECONDS_TIFF if is_tiff else gil_factor * _GIL_SECONDS
     threads = min(cores, max(1, int(seconds / gil_seconds)))
-    processes = min(cores, int(len(rest) * seconds / _PROCESS_SECONDS))
+    processes = min(cores, int(len(rest) * seconds / (_FORK_SECONDS if can_fork() else _PROCESS_SECONDS)))
     size = max(1, int(_BATCH_SECONDS / seconds))
     batches = [rest[start : start + size] for start in range(0, len(rest), size)]
     with in_processes(work, processes) if processes > threads else nullcontext([work] * threads) as workers:
         return [first, *_run(workers, batches, progress, len(tasks))]
 
 
-def _count_batches(count: Count, options: FileOptions, batches: Iterable[Batch]) -> Any:
-    return count(options, itertools.chain.from_iterable(batches))
-
-
-def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Task]:
+def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Batch]:
     """Up to eight tasks from all over the run. `timed` gets the seconds that each took, by its number."""
     for number in range(0, len(tasks), len(tasks) // 8 + 1):
         started = time.perf_counter()
-        yield tasks[number]
+        yield [tasks[number]]
         timed[number] = time.perf_counter() - started
         if sum(timed.values()) - timed[0] > _BATCH_SECONDS:
             return

@@ -1,7 +1,7 @@
 """Worker processes, for runs of so many small files that threads would only queue for the GIL.
 
-They are plain subprocesses: a fork is unsafe beside threads, and `multiprocessing`'s other ways of starting
-import the user's script again. loky does not, but it is about 10% slower on the folders of small files in
+Where no fork is safe they are plain subprocesses, since `multiprocessing`'s other ways of starting import the
+user's script again. loky does not, but it is about 10% slower on the folders of small files in
 bench/test_files.py, prints tracebacks at Ctrl-C, and leaves its processes running if the parent is killed.
 """
 
@@ -15,6 +15,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, Any, TypeAlias
+
+from segscore.files.running.forking import Fork, can_fork
 
 # A function of all the batches that one worker gets. For a process, it must be picklable.
 Work: TypeAlias = Callable[[Iterable[Any]], Any]
@@ -52,11 +54,8 @@ class WorkerProcess:
     def __init__(self, work: Work) -> None:
         self._work = work
         self._busy = False  # Whether it has taken a batch.
-        if not Path(sys.executable or "").name.lower().startswith("python"):
-            raise FileNotFoundError("Python is embedded in another program")
-        command = [sys.executable, "-c", _START, *map(str, sys.path)]
         # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
-        self._process: Any = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+        self._process: Any = Fork(_serve) if can_fork() else _subprocess()
 
     def __call__(self, batches: Iterable[Any]) -> Any:
         """The result of `work`, or None if the process ended before it took a batch."""
@@ -89,10 +88,22 @@ class WorkerProcess:
                 pipe.close()
 
 
+def _subprocess() -> Popen[bytes]:
+    if not Path(sys.executable or "").name.lower().startswith("python"):
+        raise FileNotFoundError("Python is embedded in another program")
+    command = [sys.executable, "-c", _START, *map(str, sys.path)]
+    return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+
+
 def serve() -> None:
-    """The main function of a worker process, which stops by itself when the pipe closes."""
-    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    """The main function of a subprocess."""
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not end up among the answers.
+    _serve(sys.stdin.buffer, answers)
+
+
+def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
+    """Do the work that is sent. It stops by itself when the pipe closes."""
 
     def batches() -> Iterator[Any]:
         _send(answers, (_MORE,))

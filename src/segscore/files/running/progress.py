@@ -21,6 +21,9 @@ def progress_bar(title: str = "scoring") -> Iterator[Progress]:
 
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
     screen = console.Console(stderr=True)
-    with progress.Progress(title, *columns, console=screen, transient=True, redirect_stdout=False) as bar:
+    # Refreshing by itself would take a thread, beside which no worker is forked.
+    with progress.Progress(
+        title, *columns, console=screen, auto_refresh=False, transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)

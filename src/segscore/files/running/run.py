@@ -15,7 +15,7 @@ from segscore.files.formats.image import version_of
 from segscore.files.formats.readers import guarded
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair, Pairing
-from segscore.files.running.counting import Counted, StrayError, count_tasks
+from segscore.files.running.counting import Counted, StrayError, count_batches
 from segscore.files.running.local import count_locally
 from segscore.files.running.merging import merge
 from segscore.files.running.progress import Progress, progress_bar
@@ -62,13 +62,17 @@ def _versions(tasks: Sequence[Task]) -> dict[str, object]:
     return {path: guarded("raster", path, version_of, path) for path in paths}
 
 
+def _count_batch(options: FileOptions, tasks: Sequence[Task]) -> Counted:
+    return count_batches(options, [tasks])
+
+
 def _on_cluster(
     options: FileOptions, tasks: Sequence[Task], scheduler: str, progress: Progress
 ) -> Generator[Counted, None, None]:
     from segscore.files.running.cluster import run_on_cluster
 
     paths = list(dict.fromkeys(path for task in (tasks[0], tasks[-1]) for path in task.pair.paths))
-    work, size = partial(count_tasks, options), 1
+    work, size = partial(_count_batch, options), 1
 
     def batches(threads: int) -> list[Sequence[Task]]:
         nonlocal size

@@ -69,7 +69,7 @@ class Tally:
     def add_pixels(
         self, arrays: Sequence[NDArray[Any] | None], count: int, first: int, per_sample: int
     ) -> None:
-        """Add 1 for each of `count` pixels of some flat, dense arrays, which begin at pixel `first` of a batch.
+        """Add 1 for each of `count` pixels of some flat, dense arrays, from pixel `first` of a batch.
 
         They are the true and the predicted ids, and then both sides' codes. One that is absent counts as 0.
         A pixel's key is the bits of each id, and then `sample << 32 | true_code << 16 | pred_code`.
