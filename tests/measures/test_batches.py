@@ -32,6 +32,7 @@ SHAPES = {1: (301,), 2: (23, 37), 3: (7, 11, 9)}
 LAYOUTS = {
     "C order": lambda array: array,
     "Fortran order": np.asfortranarray,
+    "bytes": lambda array: array.astype(np.uint8),
     "backwards": lambda array: np.flip(np.flip(array).copy()),
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from segscore.backends.count_table import CountTable
 from segscore.backends.engine import Read
 from segscore.backends.inputs.instances import Instances
-from segscore.backends.inputs.plan import Plan, ResizedAxis
+from segscore.backends.inputs.plan import Plan, ResizedAxis, merge_axes
 from segscore.backends.inputs.spacing import Spacing
-from segscore.backends.inputs.views import View
+from segscore.backends.inputs.views import View, as_numpy
 from segscore.support.arrays import AnyArray, namespace
 
 
@@ -48,6 +48,13 @@ class SampleCounts(NamedTuple):
         return namespace(self.hits).concat(list(self), axis=-1)
 
 
+class StoredBytes(NamedTuple):
+    """One side of a batch, whose class indices are `codes[values]`."""
+
+    values: NDArray[np.uint8]  # Flat, in the reader's order.
+    codes: NDArray[np.int64]
+
+
 class Batch:
     """Consecutive samples of an update, which have one shape. In files, a window may stand for a sample.
 
@@ -63,9 +70,12 @@ class Batch:
         rows: NDArray[Any],
         spacings: Sequence[Spacing],
         instances: Instances,
+        stored: Sequence[StoredBytes] = (),
         first: int = 0,
     ) -> None:
         self.spacings, self.instances = spacings, instances
+        # The truth and the prediction, if both lie in memory as the bytes that a reader would look up.
+        self.stored = stored
         self.ignored, self.dtype = plan.lookup.ignored, plan.lookup.index_dtype
         self.shape, self.sample_pixels = plan.given_shape[1:], plan.sample_pixels  # Of each sample.
         self.pixels = len(rows) * plan.sample_pixels
@@ -105,7 +115,9 @@ class Batch:
         some = slice(start, stop)
         instances = self.instances.mapped(lambda _, ids: ids[some])
         rows, spacings = self._rows[some], self.spacings[some]
-        return kind(self._plan, self._readers, rows, spacings, instances, self._first + start)
+        pixels = slice(start * self.sample_pixels, stop * self.sample_pixels)
+        stored = [StoredBytes(values[pixels], codes) for values, codes in self.stored]
+        return kind(self._plan, self._readers, rows, spacings, instances, stored, self._first + start)
 
 
 class Sample(Batch):
@@ -148,7 +160,23 @@ def batch_of(
 ) -> Batch:
     """The samples of an update that a table has counted. `rows` are its counts per sample."""
     ids = instances.on_host(plan.given_shape) if instances else Instances()
-    return Batch(plan, table.readers(plan, views), table.to_host(rows), spacings, ids)
+    stored = []
+    if instances and views[0].device == "cpu":  # Only the measures of ids read those.
+        for given, address, codes in zip(views, plan.addresses(views), _byte_codes(plan), strict=False):
+            flat = given._replace(address=address, layout=("uint8", (plan.pixels,), (1,)))
+            stored.append(StoredBytes(as_numpy(flat), codes))
+    return Batch(plan, table.readers(plan, views), table.to_host(rows), spacings, ids, stored)
+
+
+@lru_cache(maxsize=256)
+def _byte_codes(plan: Plan) -> list[NDArray[np.int64]]:
+    """Each side's codes by byte, if both are labels of one byte in the walk's order; else nothing."""
+    sides = (plan.truth, plan.lookup.truth), (plan.pred, plan.lookup.pred)
+    for side, _ in sides:
+        is_dense = side.itemsize == 1 and merge_axes(plan.shape, side.strides) == [(plan.pixels, 1)]
+        if plan.weights or side.argmax_rule or side.resize or not is_dense:
+            return []
+    return [np.array(coding.byte_codes(side.dtype), np.int64) for side, coding in sides]
 
 
 def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, prefetch, unpack, variable
-from segscore.simd.vectors import changes, list_bits
+from segscore.simd.vectors import changes, fill, list_bits, splat
 
 # `list_ends` takes at most so many pixels, with a word of scratch memory for each 64 (bench/test_objects.py).
 BLOCK = 4096
@@ -50,6 +50,14 @@ def ends_of_runs(image: NDArray[Any]) -> NDArray[np.int64]:
     arrays = described([flat], flat.size)
     ends = np.empty(flat.size + 4, np.int64)  # Only the pages that are written cost anything.
     return ends[: _lister()(arrays.ctypes.data, marks.ctypes.data, ends.ctypes.data)].copy()
+
+
+def painted_runs(values: NDArray[Any], ends: NDArray[np.int64]) -> NDArray[Any]:
+    """The reverse of `ends_of_runs`: a flat image whose stretches have these values. Both are dense."""
+    pixels = int(ends[-1]) + 1 if ends.size else 0
+    image = np.empty(pixels + 64, values.dtype)
+    _painter(values.itemsize)(values.ctypes.data, ends.ctypes.data, len(ends), image.ctypes.data)
+    return image[:pixels]
 
 
 @helper
@@ -126,3 +134,19 @@ def _lister() -> Callable[..., int]:
         return int(found)
 
     return entry(list_all_ends)
+
+
+@cache
+def _painter(itemsize: int) -> Callable[..., int]:
+    """The kernel of `painted_runs`, which equals `np.repeat(values, np.diff(ends, prepend=-1))`."""
+    word = getattr(np, f"int{8 * itemsize}")
+
+    def paint(values: int, ends: int, count: int, image: int) -> int:
+        start = 0
+        for k in range(count):
+            stop = at(ends, np.int64)[k] + 1
+            fill(at(image, word), start, stop, splat(at(values, word)[k], word, 64))
+            start = stop
+        return 0
+
+    return entry(paint, itemsize)

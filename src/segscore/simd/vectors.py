@@ -261,6 +261,13 @@ def changes(values: Any, start: int) -> int:
 
 
 @helper
+def fill(row: Any, start: int, stop: int, vector: Any) -> None:
+    """`row[start:stop] = vector[0]` for a vector of 64 lanes. It may write up to 63 entries further."""
+    for x in range(start, stop, 64):
+        store(row, x, vector)
+
+
+@helper
 def list_bits(mask: int, start: int, out: Any, found: int) -> int:
     """Write `start + k` for each set bit k from `out[found]` on, and return where that list now ends.
 

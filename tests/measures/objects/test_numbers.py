@@ -12,7 +12,7 @@ import segscore
 from segscore import ConfusionMatrix, Labels
 from segscore.measures import InstanceIoU, Lesions, Objects, Panoptic
 from segscore.measures.objects import tally
-from segscore.measures.stretches import ends_of_runs
+from segscore.measures.stretches import ends_of_runs, painted_runs
 from tests.helpers import objects as oracle
 from tests.helpers.backends import fenced
 from tests.helpers.strategies import arranged, generators, layouts
@@ -319,3 +319,4 @@ def test_the_ends_of_runs_restore_the_images(pixels):
         ends = ends_of_runs(fenced(each, at_end=True))
         assert len(ends) <= 64 + pixels // 10
         assert np.repeat(each[ends], np.diff(ends, prepend=-1)).tolist() == each.tolist()
+        assert painted_runs(each[ends], ends).tolist() == each.tolist()

@@ -20,7 +20,7 @@ from segscore.files.objects.coco import Segment
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import SIDES
 from segscore.measures.objects.datasets import PER_CLASS
-from segscore.measures.stretches import ends_of_runs
+from segscore.measures.stretches import ends_of_runs, painted_runs
 from segscore.support.errors import InputError, Remedy, abridge
 
 
@@ -95,15 +95,16 @@ def _of_segments(
     if not all_known:
         unknown = np.unique(pixels[numbers > len(segments)][:, :3] @ np.array([1, 2**8, 2**16]))
         raise ValueError(f"holds a segment that is not in its JSON: {abridge(unknown.tolist())}")
-    flat, ends = numbers.ravel(), ends_of_runs(numbers)
-    present = np.flatnonzero(np.bincount(flat[ends])).tolist()
+    ends = ends_of_runs(numbers)
+    held = numbers.take(ends).astype(np.intp)
+    present = np.flatnonzero(np.bincount(held)).tolist()
     if absent := set(range(1, len(segments) + 1)).difference(present):
         raise ValueError(
             f"lacks a segment that its JSON lists: {abridge(segments[k - 1].id for k in sorted(absent))}"
         )
     no_class = len(side.labels)
     by_number = np.array([no_class, *(each.class_index for each in segments)], np.min_scalar_type(no_class))
-    classes = np.repeat(by_number[flat[ends]], np.diff(ends, prepend=-1)).reshape(numbers.shape)
+    classes = painted_runs(by_number.take(held), ends).reshape(numbers.shape)
     return Decoded(classes, "colors", StoredImage(classes), ids=numbers)
 
 

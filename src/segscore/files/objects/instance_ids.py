@@ -24,7 +24,7 @@ from segscore.files.pairing.pairs import Pair
 from segscore.labels.dataset import INDEX_VOID
 from segscore.measures.objects.datasets import BENCHMARKS, PER_CLASS, cityscapes_classes, cityscapes_numbers
 from segscore.measures.objects.tally import Tally, from_bits
-from segscore.measures.stretches import ends_of_runs
+from segscore.measures.stretches import ends_of_runs, painted_runs
 from segscore.support.errors import InputError, Remedy
 
 _THINGS = BENCHMARKS["cityscapes"].things
@@ -113,7 +113,7 @@ def _classes(ids: NDArray[Any], are_indices: bool, numbers_stuff: bool) -> NDArr
         classes = np.where((classes <= _LAST_RAW_ID) | (classes == INDEX_VOID), classes, held)
         if are_indices and (numbers_stuff or _has_numbered_stuff(held)):
             classes[(held > 0) & (held < PER_CLASS) & (held != INDEX_VOID)] = 0
-    return np.repeat(classes, np.diff(ends, prepend=-1)).reshape(ids.shape)
+    return painted_runs(classes, ends).reshape(ids.shape)
 
 
 def _read(path: str, labels: StoredImage, buffer: Buffer) -> NDArray[Any]:
@@ -131,7 +131,7 @@ def _read(path: str, labels: StoredImage, buffer: Buffer) -> NDArray[Any]:
 def _require_fit(side: SideDecoder, labels: Decoded, ids: NDArray[Any], name: str) -> None:
     """Raise unless each id is of the class of its label. A prediction may number its stuff as it likes."""
     pairs, both = Tally(), (labels.values.ravel(), ids.ravel())
-    pairs.add_pixels(both, ids.size, 0, ids.size)
+    pairs.add_pixels(both, ids.size)
     values, held = (
         from_bits(bits, each.dtype).tolist() for bits, each in zip(pairs.rows.T, both, strict=False)
     )

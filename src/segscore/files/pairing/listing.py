@@ -38,7 +38,7 @@ def promoted(files: list[Found], wanted: Collection[str] | None = None) -> list[
         if chosen := {path for path in paths if path.lower().endswith(extensions)}:
             for path in chosen:
                 require_file(path)
-            return [each._replace(is_readable=True) if each.path in chosen else each for each in files]
+            return [Found(*each[:3]) if each.path in chosen else each for each in files]
     return files
 
 
@@ -113,7 +113,7 @@ class Tree:
 
 def require_file(path: str) -> None:
     """Refuse a pipe or a device, which could keep a reader waiting for ever. A broken link fails later."""
-    if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
+    if not os.path.isfile(path) and os.path.exists(path):  # noqa: PTH110, PTH113
         raise ValueError(f"{path} is a pipe or a device, and not a file")
 
 

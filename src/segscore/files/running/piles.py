@@ -74,7 +74,8 @@ class Pile:
     def window(self, start: int, stop: int) -> DecodedWindow:
         """Some of its windows as one, whose axis 0 tells them apart."""
         first = self.entries[start].decoded
-        truth, pred, *ids = (each if each is None else each[start:stop] for each in self._arrays)
+        truth, pred = (each[start:stop] for each in self._arrays[:2])
+        ids = [each if each is None else each[start:stop] for each in self._arrays[2:]]
         return first._replace(
             truth=first.truth._replace(values=truth),
             pred=first.pred._replace(values=pred),

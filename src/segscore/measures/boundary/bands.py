@@ -19,7 +19,7 @@ from segscore.measures.regions import places_of_codes
 from segscore.measures.runs import PADDING, run_ends
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, lowest_bit, shifted, variable
-from segscore.simd.vectors import load, splat, store, where
+from segscore.simd.vectors import fill, load, splat, store, where
 from segscore.storage.columns import Region
 from segscore.support.rounding import ceil_div
 from segscore.support.threads import get_num_threads, run_on_pool
@@ -84,13 +84,6 @@ def _layers(regions: tuple[Region, ...], codes: int, dtype: str) -> tuple[list[A
     return layers, np.array(places, np.intp).reshape(-1, 2).T
 
 
-@helper
-def _fill(row: Any, start: int, stop: int, vector: Any) -> None:
-    """`row[start:stop] = vector[0]`, which may write up to 63 entries further."""
-    for x in range(start, stop, 64):
-        store(row, x, vector)
-
-
 @cache
 def _kernel(dtype: str) -> Callable[..., int]:
     """The kernel that adds rows `first` to `stop` of a strip to `counts`, for each of some `images`.
@@ -148,7 +141,7 @@ def _relabel(given: Any, table: Any, count: int, out: Any, dtype: Any) -> None:
         while ends:
             end = i + lowest_bit(ends) + 1
             ends &= ends - 1
-            _fill(out, start, end, splat(table[given[start]], dtype, 64))
+            fill(out, start, end, splat(table[given[start]], dtype, 64))
             start = end
 
 
@@ -174,7 +167,7 @@ def _erase_interior(uniform: Any, width: int, d: int, ignored: int, band: Any, d
             ends &= ends - 1
             if end - start > 2 * d and uniform[start] < ignored:
                 after = load(band, end - d, 64)
-                _fill(band, start + d, end - d, splat(ignored + 1, dtype, 64))
+                fill(band, start + d, end - d, splat(ignored + 1, dtype, 64))
                 store(band, end - d, after)
             start = end
 

@@ -70,6 +70,8 @@ def cells_of(batch: Batch, truth_ids: NDArray[Any] | None, pred_ids: NDArray[Any
         )
     else:
         codes = rows[:, 2] >> 16 & 0xFFFF, rows[:, 2] & 0xFFFF
+        if batch.stored:
+            codes = [side.codes[labels] for side, labels in zip(batch.stored, codes, strict=True)]
         samples, pixels = rows[:, 2] >> 32, rows[:, 3]
         values = [
             bits if each is None else from_bits(bits, each.dtype)

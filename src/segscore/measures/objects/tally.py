@@ -5,7 +5,7 @@ A *key* is three int64. Keys are numbered as they first occur. Importing this mo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -67,17 +67,26 @@ class Tally:
         return numbers
 
     def add_pixels(
-        self, arrays: Sequence[NDArray[Any] | None], count: int, first: int, per_sample: int
-    ) -> None:
+        self,
+        arrays: Sequence[NDArray[Any] | None],
+        count: int,
+        first: int = 0,
+        per_sample: int = 2**62,
+        gives_up: Callable[[int], bool] = lambda _: False,
+    ) -> bool:
         """Add 1 for each of `count` pixels of some flat, dense arrays, from pixel `first` of a batch.
 
-        They are the true and the predicted ids, and then both sides' codes. One that is absent counts as 0.
-        A pixel's key is the bits of each id, and then `sample << 32 | true_code << 16 | pred_code`.
+        They are the true and the predicted ids, and then both sides' labels. One that is absent counts as 0.
+        A pixel's key is the bits of each id, and then `sample << 32 | true_label << 16 | pred_label`.
+        `gives_up` is told now and then which pixel is next. If it says yes, this stops and returns False.
         """
         done, words, scratch = 0, described(arrays, count), np.empty((7, _COLUMN), np.int64)
         given = words.ctypes.data, first, per_sample, scratch.ctypes.data
-        while (done := _pixel_adder()(self._address, done, *given)) < count:
+        while not gives_up(first + (done := _pixel_adder()(self._address, done, *given))):
+            if done == count:
+                return True
             self._grow()
+        return False
 
     def _allocate(self, keys: int) -> None:
         room = 1 << max(keys - 1, 1).bit_length()
@@ -99,29 +108,45 @@ def from_bits(bits: NDArray[np.int64], dtype: np.dtype[Any]) -> NDArray[Any]:
 def tally_pixels(batch: Batch, ids: Sequence[NDArray[Any] | None]) -> NDArray[np.int64] | None:
     """The rows of `Tally.add_pixels` for a batch, in the reader's order, with each thread's apart.
 
-    Both sides' `ids` are in that order too. It gives None for noise, where a sort is faster.
+    Both sides' `ids` are in that order too. The labels are the batch's `stored` bytes if it has those, and
+    else codes. It gives None for noise, where a sort is faster.
     """
-    pixels = batch.pixels
-    threads = max(1, min(get_num_threads(), pixels // _SLAB_PIXELS))
-    share, pending = ceil_div(pixels, threads), iter(range(threads))
-    tallies = [Tally() for _ in range(threads)]
+    threads = max(1, min(get_num_threads(), batch.pixels // _SLAB_PIXELS))
+    share, pending = ceil_div(batch.pixels, threads), iter(range(threads))
+    found: dict[int, NDArray[np.int64]] = {}
     noisy: list[int] = []
 
+    def add_share(start: int, stop: int) -> NDArray[np.int64]:
+        tally = Tally()
+
+        def is_noise(pixel: int) -> bool:
+            return bool(noisy) or len(tally.rows) > max(_MANY_KEYS, (pixel - start) // 8)
+
+        for first, labels in _labels(batch, start, stop):
+            own = [each if each is None else each[first:] for each in ids]
+            if not tally.add_pixels([*own, *labels], len(labels[0]), first, batch.sample_pixels, is_noise):
+                noisy.append(start)
+                break
+        return tally.rows
+
     def work() -> None:
-        read, (truth, pred) = batch.reader(), np.empty((2, min(share, _SLAB_PIXELS)), batch.dtype)
         for part in pending:
-            tally, start, stop = tallies[part], part * share, min((part + 1) * share, pixels)
-            for first in range(start, stop, _SLAB_PIXELS):
-                count = min(_SLAB_PIXELS, stop - first)
-                read(first, truth[:count], pred[:count])
-                own = [each if each is None else each[first:] for each in ids]
-                tally.add_pixels([*own, truth, pred], count, first, batch.sample_pixels)
-                if noisy or len(tally.rows) > max(_MANY_KEYS, (first + count - start) // 8):
-                    noisy.append(part)
-                    return
+            found[part] = add_share(part * share, min((part + 1) * share, batch.pixels))
 
     run_on_pool(work, threads)
-    return None if noisy else np.concatenate([each.rows for each in tallies])
+    return None if noisy else np.concatenate([found[part] for part in range(threads)])
+
+
+def _labels(batch: Batch, start: int, stop: int) -> Iterator[tuple[int, Sequence[NDArray[Any]]]]:
+    """Both sides' labels for some pixels, slab by slab, each with the number of its first pixel."""
+    if batch.stored and start < stop:
+        yield start, [side.values[start:stop] for side in batch.stored]
+        return
+    read, maps = batch.reader(), np.empty((2, _SLAB_PIXELS), batch.dtype)
+    for first in range(start, stop, _SLAB_PIXELS):
+        truth, pred = maps[:, : stop - first]
+        read(first, truth, pred)
+        yield first, (truth, pred)
 
 
 @helper
@@ -191,7 +216,7 @@ def _pixel_adder() -> Callable[..., int]:
 
         for i in range(done, count):
             sample = (first + i) // per_sample
-            amounts[truth_ids[i], pred_ids[i], sample << 32 | truth_codes[i] << 16 | pred_codes[i]] += 1
+            amounts[truth_ids[i], pred_ids[i], sample << 32 | true_labels[i] << 16 | pred_labels[i]] += 1
 
     It adds each stretch at once. It stops when the table may get full, and returns how far it came.
     """

@@ -111,9 +111,12 @@ class Directory:
 
     def number(self, tag: Tag, default: int = 0) -> int:
         """A tag's first value."""
-        if not self.count(tag):
+        step, count, value = self._tags.get(tag, (0, 0, b""))
+        if not count:
             return default
-        return int.from_bytes(self.start(tag, self._tags[tag][0]), self._order)
+        return int.from_bytes(
+            value[:step] if step * count <= self._word else self.start(tag, step), self._order
+        )
 
     def numbers(self, tag: Tag, real: bool = False) -> tuple[Any, ...]:
         """All of a tag's values, as unsigned integers, or as floats if they are `real` and of eight bytes."""

@@ -273,16 +273,14 @@ def read_window(path: str, window: TiffWindow, session: Session, dataset: Any = 
 
 def _grid(dataset: Any, session: Session) -> Grid | None:
     """Where a raster lies, by its transform or else by its ground control points."""
-    transform, is_fitted = dataset.transform, dataset.transform.is_identity
+    t, is_fitted = dataset.transform, dataset.transform.is_identity
     if not is_fitted:
         crs = dataset.crs
     else:
         points, crs = dataset.gcps
-        if len(points) >= 3:
-            transform = session.rasterio().transform.from_gcps(points)
-    if transform.is_identity:
-        return None
-    rows_first = np.array(transform).reshape(3, 3)[:, [1, 0, 2]]
+        if len(points) < 3 or (t := session.rasterio().transform.from_gcps(points)).is_identity:
+            return None
+    rows_first = np.array([[t.b, t.a, t.c], [t.e, t.d, t.f], [0, 0, 1]], float)
     return Grid(dataset.shape, (rows_first,), crs, forms=(FITTED,) if is_fitted else ())
 
 
