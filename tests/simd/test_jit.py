@@ -43,6 +43,18 @@ def test_eight_processes_share_a_cold_cache_on_a_cpu_without_avx(tmp_path):
     assert list(tmp_path.rglob("*.nbc"))
 
 
+def test_a_second_process_compiles_nothing(tmp_path):
+    code = """if True:
+        import numpy, segscore
+        truth, logits = numpy.ones((1, 3), "u1"), numpy.ones((1, 2, 3), "f4")
+        for counts in segscore.Curves(2), segscore.Calibration(2):
+            counts.update(truth=truth, logits=logits)"""
+    python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    written = set(tmp_path.rglob("*.nbc"))
+    python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert written == set(tmp_path.rglob("*.nbc")) != set()
+
+
 def test_counts_can_be_read_while_a_kernel_compiles(monkeypatch):
     counts = segscore.ConfusionMatrix(2)
     counts.update(truth=[0, 1], pred=[0, 1])

@@ -19,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import binding
 from numba.core.cpu import CPUTargetOptions
+from numba.extending import is_jitted
 
 from segscore.support.threads import COMPILE_LOCK
 
@@ -67,6 +68,8 @@ def callback(function: Callable[..., int], *variant: object) -> Any:
 
 def _compile(public: Any, quick: Any, function: Any, variant: object, options: dict[str, Any]) -> Any:
     """Load a kernel from the cache or compile it: by `quick`, or else by Numba's `public` decorator."""
+    # A helper pickles differently in each process, and Numba knows a kernel by the pickle of its closure.
+    assert not any(is_jitted(cell.cell_contents) for cell in function.__closure__ or ()), "it is never cached"
     tag = hashlib.sha256(repr((variant, _fingerprint(function.__module__))).encode()).hexdigest()[:16]
     function.__qualname__ = f"{function.__name__}_{tag}"
     signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)

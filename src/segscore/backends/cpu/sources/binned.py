@@ -20,7 +20,7 @@ from segscore.simd.jit import callback, helper
 from segscore.simd.memory import at, prefetch, read, unpack
 from segscore.simd.vectors import convert, load, multiply_add, reinterpret, splat, store, where
 
-_LANES = 16
+_LANES, _LN_2 = 16, math.log(2)
 _HALF_64, _ONE_64, _INFINITE_64 = (exponent << 52 for exponent in (1022, 1023, 2047))
 
 
@@ -82,7 +82,7 @@ def ranked(dtype: str) -> Any:
 
     `dtype` is that of the scores: float32 or float64.
     """
-    real, parts = storage(dtype), _float64_parts if dtype == "float64" else _float32_parts
+    real, is_float64 = storage(dtype), dtype == "float64"
 
     def rank(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Binned)
@@ -90,7 +90,8 @@ def ranked(dtype: str) -> Any:
         for index in range(0, count, _LANES):
             i = step_back(index, count, _LANES)
             prefetch(scores, i + count)
-            sign, size, bits, more = parts(load(scores, i, _LANES))
+            vector = load(scores, i, _LANES)
+            sign, size, bits, more = _float64_parts(vector) if is_float64 else _float32_parts(vector)
             is_tiny, is_whole, is_huge, one = (
                 bits < TINY,
                 bits >= WHOLE,
@@ -116,25 +117,20 @@ def ranked(dtype: str) -> Any:
     return callback(rank, dtype)
 
 
-def _exponential(dtype: str) -> Any:
-    """A helper for exp(x) where x <= 0, as a power of two times a Taylor polynomial of the remainder."""
-    real, whole = storage(dtype), storage(dtype.replace("float", "int"))
-    digits, bias, degree = (52, 1023, 12) if dtype == "float64" else (23, 127, 7)
-    rounder = 1.5 * 2**digits  # Adding this leaves the nearest whole number in a float's lowest bits.
-    last, *terms = (1 / math.factorial(power) for power in range(degree, -1, -1))
-    others, per_power, ln_2 = tuple(terms), 1 / math.log(2), math.log(2)
+@helper
+def _exponential(x: Any, terms: Any, digits: int, bias: int, real: Any, whole: Any) -> Any:
+    """exp(x) where x <= 0, as a power of two times a Taylor polynomial of the remainder, which has `terms`.
 
-    @helper
-    def exponential(x: Any) -> Any:
-        x = where(x < -80, -80, x)
-        rounded = multiply_add(x, per_power, rounder)
-        remainder = multiply_add(rounded - rounder, -ln_2, x)
-        total = splat(last, real, _LANES)
-        for term in others:
-            total = multiply_add(total, remainder, term)
-        return total * reinterpret(reinterpret(rounded, whole) + bias << digits, real)
-
-    return exponential
+    The floats are of the type `real`, whose bits as a `whole` number have so many `digits` and this `bias`.
+    """
+    x = where(x < -80, -80, x)
+    rounder = 1.5 * (1 << digits)  # Adding this leaves the nearest whole number in a float's lowest bits.
+    rounded = multiply_add(x, 1 / _LN_2, rounder)
+    remainder = multiply_add(rounded - rounder, -_LN_2, x)
+    total = splat(terms[0], real, _LANES)
+    for term in terms[1:]:
+        total = multiply_add(total, remainder, term)
+    return total * reinterpret(reinterpret(rounded, whole) + bias << digits, real)
 
 
 @cache
@@ -150,7 +146,9 @@ def confident(dtype: str, softmax: bool) -> Any:
     classes finds the maxima, and a second, which reads from the cache, sums the exponentials. The last vector
     steps back in the scores but not in the sums, so that no pixel is added twice.
     """
-    real, exponential, line = storage(dtype), _exponential(dtype), 64 // ITEMSIZE[dtype]
+    real, whole, line = storage(dtype), storage(dtype.replace("float", "int")), 64 // ITEMSIZE[dtype]
+    digits, bias, degree = (52, 1023, 12) if dtype == "float64" else (23, 127, 7)
+    terms = tuple(1 / math.factorial(power) for power in range(degree, -1, -1))
 
     def confidence(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Binned)
@@ -198,10 +196,10 @@ def confident(dtype: str, softmax: bool) -> Any:
                     prefetch(scores, i + count + ahead)
                 values, best = load(scores, i, _LANES), load(bests, index, _LANES)
                 if single:
-                    total = exponential(where(values > 0, zeros - values, values)) + 1
+                    below, total = where(values > 0, zeros - values, values), zeros + 1
                 else:
-                    total = exponential(values - best) + load(totals, index, _LANES)
-                store(totals, index, total)
+                    below, total = values - best, load(totals, index, _LANES)
+                store(totals, index, _exponential(below, terms, digits, bias, real, whole) + total)
         for index in range(0, padded, _LANES):
             i, ones = step_back(index, count, _LANES), splat(1, np.float64, _LANES)
             sums = convert(load(totals, index, _LANES), np.float64)
