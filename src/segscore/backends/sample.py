@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from segscore.backends.count_table import CountTable
 from segscore.backends.engine import Read
 from segscore.backends.inputs.instances import Instances
-from segscore.backends.inputs.plan import Plan, ResizedAxis, merge_axes
+from segscore.backends.inputs.lookup import Lookup
+from segscore.backends.inputs.plan import Plan, ResizedAxis
 from segscore.backends.inputs.spacing import Spacing
 from segscore.backends.inputs.views import View, as_numpy
+from segscore.labels.scheme import SIDES
 from segscore.support.arrays import AnyArray, namespace
 
 
@@ -161,22 +163,17 @@ def batch_of(
     """The samples of an update that a table has counted. `rows` are its counts per sample."""
     ids = instances.on_host(plan.given_shape) if instances else Instances()
     stored = []
-    if instances and views[0].device == "cpu":  # Only the measures of ids read those.
-        for given, address, codes in zip(views, plan.addresses(views), _byte_codes(plan), strict=False):
-            flat = given._replace(address=address, layout=("uint8", (plan.pixels,), (1,)))
-            stored.append(StoredBytes(as_numpy(flat), codes))
+    are_bytes = plan.truth.itemsize == plan.pred.itemsize == 1 and plan.has_dense_labels
+    if instances and are_bytes and views[0].device == "cpu":  # Only the measures of ids read those.
+        for given, side, name in zip(views, plan.operands, SIDES, strict=True):
+            flat = given._replace(address=given.address + side.offset, layout=("uint8", (plan.pixels,), (1,)))
+            stored.append(StoredBytes(as_numpy(flat), _byte_codes(plan.lookup, name, side.dtype)))
     return Batch(plan, table.readers(plan, views), table.to_host(rows), spacings, ids, stored)
 
 
 @lru_cache(maxsize=256)
-def _byte_codes(plan: Plan) -> list[NDArray[np.int64]]:
-    """Each side's codes by byte, if both are labels of one byte in the walk's order; else nothing."""
-    sides = (plan.truth, plan.lookup.truth), (plan.pred, plan.lookup.pred)
-    for side, _ in sides:
-        is_dense = side.itemsize == 1 and merge_axes(plan.shape, side.strides) == [(plan.pixels, 1)]
-        if plan.weights or side.argmax_rule or side.resize or not is_dense:
-            return []
-    return [np.array(coding.byte_codes(side.dtype), np.int64) for side, coding in sides]
+def _byte_codes(lookup: Lookup, side: str, dtype: str) -> NDArray[np.int64]:
+    return np.array(getattr(lookup, side).byte_codes(dtype), np.int64)
 
 
 def nearest_resized(image: NDArray[Any], shape: Sequence[int], mode: str) -> NDArray[Any]:

@@ -56,7 +56,7 @@ class Bins(NamedTuple):
 
 
 @helper
-def _cell(keys: Keys, i: Any) -> Any:
+def cell_of(keys: Keys, i: Any) -> Any:
     """The cell of pixel i in the flat table."""
     return np.int64(keys.row_of[keys.truth[i]] + keys.column_of[keys.pred[i]])
 
@@ -108,7 +108,7 @@ def count_runs(keys: Keys, count: int, table: PrivateTable, scratch: int) -> boo
     previous = -1
     for k in range(found + 1):
         end = int(ends[k])
-        add(table, _cell(keys, end), end - previous)
+        add(table, cell_of(keys, end), end - previous)
         previous = end
     return True
 
@@ -156,7 +156,7 @@ def count_noise(keys: Keys, count: int, table: PrivateTable, bins: Bins, scratch
             place = np.int64(places[i + k])
             bins.counts[place] += 1
             if bins.carries and rarely(bins.counts[place] == 0):
-                add(table, _cell(keys, i + k), 256)
+                add(table, cell_of(keys, i + k), 256)
     return stop
 
 
@@ -197,7 +197,7 @@ def count_each(keys: Keys, start: int, count: int, table: PrivateTable) -> None:
     """Count the pixels from `start` on, one by one."""
     entry = reserve(table, count - start)
     for i in range(start, count):
-        add_reserved(table, entry + i - start, _cell(keys, i), 1)
+        add_reserved(table, entry + i - start, cell_of(keys, i), 1)
 
 
 @helper
@@ -222,16 +222,16 @@ def count_weighted(keys: Keys, weights: Any, count: int, table: PrivateTable, jo
             if bits(vector >= 0) & ordinary == 0xFFFF:
                 same_truth = load(keys.truth, start, 16) == keys.truth[start]
                 if bits(same_truth & (load(keys.pred, start, 16) == keys.pred[start])) == 0xFFFF:
-                    add(table, _cell(keys, start), total(vector))
+                    add(table, cell_of(keys, start), total(vector))
                 else:
                     entry = reserve(table, 16)
                     for k in range(16):
-                        add_reserved(table, entry + k, _cell(keys, start + k), weights[start + k])
+                        add_reserved(table, entry + k, cell_of(keys, start + k), weights[start + k])
                 continue
         for i in range(start, min(start + 16, count)):
             weight, scored = weights[i], keys.row_of[keys.truth[i]] != ignored_row
             if weight >= 0 and weight - weight == 0:
-                add(table, _cell(keys, i), weight)
+                add(table, cell_of(keys, i), weight)
                 if is_whole and scored:
                     large += int(weight) // LARGE_WEIGHT
             elif scored:

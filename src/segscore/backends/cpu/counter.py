@@ -13,6 +13,7 @@ from segscore.backends.cpu.blocks import BLOCK, Bins, Keys, bin_dtype
 from segscore.backends.cpu.job import Job
 from segscore.backends.cpu.private_table import close_sample, flush, has_strays, layer_of, table_at
 from segscore.backends.cpu.sources.elements import step_back, storage
+from segscore.backends.cpu.wide_runs import count_wide_runs
 from segscore.backends.inputs.views import ITEMSIZE
 from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, atomic_add, read, unpack, variable
@@ -32,6 +33,19 @@ def _drop_masked(keys: Any, mask: Any, count: int, dropped_key: int) -> None:
         store(keys, i, where(load(mask, i, 64) != 0, load(keys, i, 64), dropped_key))
 
 
+@helper
+def _take_pieces(cursor: Any, job: Job) -> tuple[int, int]:
+    """The first of some consecutive pieces that are now this thread's, and one past their last.
+
+    `cursor` holds the next free piece, and the number of threads. Long stretches of memory are read a tenth
+    faster (bench labels), so a thread takes many pieces at first, and single ones towards the end.
+    """
+    left = job.samples * job.spans * job.span_pieces - atomic_add(cursor, 0, 0)
+    count = max(1, left // (2 * cursor[1]))
+    first = atomic_add(cursor, 0, count)
+    return first, first + count
+
+
 @cache
 def count_kernel(
     key_dtype: str, weight_dtype: str | None, row_dtype: str | None, journaled: bool, way: Way
@@ -44,7 +58,7 @@ def count_kernel(
             sample_rows[sample] = the row of what this sample added  # See `close_sample`.
 
     It takes addresses: of a `Job`, of the three inputs, of the rows (samples, sample_width) of `row_dtype`,
-    of the number of the next piece (0 if there is one thread), and of the thread's two areas of memory.
+    of the cursor of `_take_pieces` (0 if there is one thread), and of the thread's two areas of memory.
     It returns `MET_STRAY`, or else the sum of the large weights as overflow.py counts it.
     """
     key, size = storage(key_dtype), ITEMSIZE[key_dtype]
@@ -52,6 +66,7 @@ def count_kernel(
     is_layered, is_interleaved = way in ("spans", "curves"), way == "interleaved"
     is_binned, by_label = way in ("curves", "calibration"), way == "calibration"
     per_sample, has_bins = row_dtype is not None, not (weighted or journaled or is_binned)
+    has_finder = way == "matrix" and not weighted
     row_type, row_size = storage(row_dtype or "int64"), ITEMSIZE[row_dtype or "int64"]
     bin_type, carries = storage(bin_dtype(key_dtype)), bin_dtype(key_dtype) == "uint8"
 
@@ -71,9 +86,11 @@ def count_kernel(
         bins = Bins(at(zeroed + job.bins, bin_type), job.bin_pitch, job.bin_way, job.bin_size, carries)
         row_of, column_of = at(job.row_offsets, np.int32), at(job.column_offsets, np.int32)
         piece = current_span = current_sample = -1
-        binned = large = first_entry = table.written[0] = 0
+        binned = large = end_of_taken = first_entry = table.written[0] = 0
         while current_sample < job.samples:  # A piece past the end has no pixels, and closes the last sample.
-            piece = atomic_add(at(cursor, np.int64), 0, 1) if cursor else piece + 1
+            piece += 1
+            if cursor and piece == end_of_taken:
+                piece, end_of_taken = _take_pieces(at(cursor, np.int64), job)
             span, piece_in_span = divmod(piece, job.span_pieces)
             sample, layer_number = divmod(span, job.spans) if is_layered else (span, 0)
             if has_bins and binned and (span != current_span or binned >= 2**31):
@@ -93,6 +110,8 @@ def count_kernel(
                 layer = layer_of(job, table, layer_number)
             first = span * job.span_pixels + piece_in_span * job.piece_pixels
             stop = min(first + job.piece_pixels, min(span + 1, job.samples * job.spans) * job.span_pixels)
+            if has_finder and job.finder:
+                first = count_wide_runs(job, truth, pred, first, stop, layer, scratch, key)
             for start in range(first, stop, job.tile_pixels):
                 left = min(job.tile_pixels, stop - start)
                 truth_at = read(job.truth, truth, start, left, scratch)

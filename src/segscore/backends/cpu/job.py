@@ -13,6 +13,7 @@ class Job(NamedTuple):
     truth: int  # The address of the spec of the source of the truth's keys.
     pred: int  # The same for the prediction.
     weights: int  # The same for a mask or for weights; 0 if there are none.
+    finder: int  # The same for the `Finder` of wide labels' runs; 0 if every label becomes a key.
     row_offsets: int  # The address of int32 (truth keys,): the first cell of each key's row.
     column_offsets: int  # The address of int32 (pred keys,): each key's column.
     membership: int  # The address of `Lookup.membership`; 0 without samples.

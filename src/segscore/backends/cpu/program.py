@@ -11,6 +11,7 @@ from segscore.backends.cpu.counter import Way, commit_kernel, count_kernel
 from segscore.backends.cpu.job import Job
 from segscore.backends.cpu.private_table import LARGE_TABLE, SEGMENT, journal_bytes, table_bytes
 from segscore.backends.cpu.sources.chain import Sources
+from segscore.backends.cpu.wide_runs import MOST_RUNS, Finder, finder
 from segscore.backends.form import MATRIX
 from segscore.backends.inputs.plan import Plan
 from segscore.backends.inputs.views import ITEMSIZE
@@ -22,6 +23,8 @@ _BYTES_PER_THREAD = 1 << 20
 _PIECE_BYTES = 1 << 20
 # All threads' private tables together stay under this, unless one alone is larger.
 _TABLES_BYTES = 1 << 30
+# Samples of fewer pixels would not repay compiling a finder of runs.
+_FEWEST_FOR_RUNS = 1 << 14
 
 
 class Program:
@@ -69,6 +72,7 @@ def _job(plan: Plan, sources: Sources) -> Job:
         truth=sources.keys(plan.truth, truth_keys),
         pred=sources.bins(plan.pred) if form.bins else sources.keys(plan.pred, pred_keys),
         weights=sources.numbers(plan.weights, sources.weight_dtype or "bool") if plan.weights else 0,
+        finder=_finder(plan, sources),
         row_offsets=truth_keys.offsets_address,
         column_offsets=pred_keys.offsets_address,
         membership=sources.keep(lookup.membership) if plan.samples else 0,
@@ -99,6 +103,17 @@ def _job(plan: Plan, sources: Sources) -> Job:
         journal=sources.reserve(journal_bytes(entries)),
         entries=entries,
     )
+
+
+def _finder(plan: Plan, sources: Sources) -> int:
+    """The spec of a `Finder`, if both sides are stored labels that lie dense, and are wide; else 0."""
+    sizes = plan.truth.itemsize, plan.pred.itemsize
+    if plan.lookup.form != MATRIX or not plan.has_dense_labels or min(sizes) == 1:
+        return 0
+    if plan.sample_pixels < _FEWEST_FOR_RUNS:
+        return 0
+    buffers = [sources.reserve(8 * (MOST_RUNS + 8)) for _ in range(3)]
+    return sources.place(Finder(finder(*sizes).address, *sizes, *buffers))
 
 
 def _least_pixels_per_cell(plan: Plan) -> int:
@@ -166,6 +181,8 @@ def _tile_pixels(plan: Plan) -> int:
         return max(round_up(ceil_div(plan.sample_pixels, ceil_div(plan.sample_pixels, most)), 64), 1 << 12)
     if plan.pred.resize:
         return min(max(share, 1 << 14), 1 << 17)  # Many rows, since each tile interpolates its first again.
+    if plan.pred.argmax_rule and plan.pred.argmax_rule.scores == 1 and not plan.truth.argmax_rule:
+        return 1 << 11  # A threshold keeps no maxima, and both inputs stream at once.
     if plan.pred.argmax_rule or plan.truth.argmax_rule:
         return min(max(share, 1 << 12), 1 << 16)  # Long streams, while the running maxima fit in the cache.
     if plan.truth.itemsize == plan.pred.itemsize == 1:

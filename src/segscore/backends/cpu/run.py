@@ -78,7 +78,7 @@ def _in_parallel(
 
     `owners` hold the memory at the addresses.
     """
-    cursor = np.zeros(1, np.int64)
+    cursor = np.array([0, threads], np.int64)
     spaces, outcomes = [], []
 
     def work(_owners: object) -> None:

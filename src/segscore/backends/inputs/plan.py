@@ -123,6 +123,15 @@ class Plan:
         """The truth, the prediction and any weights, in the order of their views."""
         return [each for each in (self.truth, self.pred, self.weights) if each]
 
+    @cached_property
+    def has_dense_labels(self) -> bool:
+        """Whether there are only a truth and a prediction, both labels that lie in the order of the walk."""
+        return self.weights is None and all(
+            not (each.argmax_rule or each.resize)
+            and merge_axes(self.shape, each.strides) == [(self.pixels, each.itemsize)]
+            for each in self.operands
+        )
+
     def addresses(self, views: Sequence[View]) -> tuple[int, int, int]:
         """Where the walk begins in the truth, the prediction and the weights, which are at 0 if absent."""
         weights = views[WEIGHTS].address + self.weights.offset if self.weights else 0
