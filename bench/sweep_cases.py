@@ -20,6 +20,7 @@ LABELS = segscore.Labels(CLASSES, mean_over=FOREGROUND)
 
 
 class Case(NamedTuple):
+    score: str  # As the adapter and `evaluate` call it.
     make: Callable  # A new accumulator.
     inputs: dict  # For its `update`.
     read: Callable  # From the accumulator to the answer.
@@ -84,6 +85,7 @@ def surface(shape, convention):
     if convention == "monai" and len(shape) == 4:
         tools["crops and pykdtree"] = measure_rivals.by_pykdtree
     return Case(
+        "hd95",
         _matrix(Surface(1.0, convention)),
         {"truth": truth, "pred": pred, "spacing": spacing},
         lambda counts: counts.sample_scores().hd95[:, 1:],
@@ -95,6 +97,7 @@ def boundary(shape):
     truth, pred = masks(shape)
     width = max(1, round(0.02 * float(np.hypot(*shape[1:]))))
     return Case(
+        "boundary_iou",
         _matrix(Boundary(), CLASSES),
         {"truth": truth, "pred": pred},
         lambda counts: np.nan_to_num(counts.sample_scores().boundary_iou),
@@ -113,7 +116,9 @@ def volume(shape):
         return np.stack([found.truth_volume[:, 1:], found.pred_volume[:, 1:]], 1)
 
     inputs = {"truth": truth, "pred": pred}
-    return Case(_matrix(Volume()), inputs, read, {"np.bincount": _per_sample(sizes, truth, pred)})
+    return Case(
+        "volume_difference", _matrix(Volume()), inputs, read, {"np.bincount": _per_sample(sizes, truth, pred)}
+    )
 
 
 def objects(shape):
@@ -121,6 +126,7 @@ def objects(shape):
     true_ids, pred_ids = (np.stack([ndimage.label(each)[0] for each in side]) for side in sides)
     tools = {"StarDist": object_rivals.by_stardist, "NumPy by hand": object_rivals.by_a_table}
     return Case(
+        "object_f1",
         _matrix(Objects(0.61), 2),
         {"truth": sides[0], "pred": sides[1], "truth_instances": true_ids, "pred_instances": pred_ids},
         _totals,
@@ -132,6 +138,7 @@ def components(shape):
     truth, pred = (masks(shape) == 1).view(np.uint8)
     tools = {"cc3d": object_rivals.by_cc3d} | ({"OpenCV": object_rivals.by_opencv} if len(shape) == 3 else {})
     return Case(
+        "object_f1",
         _matrix(Objects(0.61, components=True), 2),
         {"truth": truth, "pred": pred},
         _totals,
@@ -145,6 +152,7 @@ def panoptic(shape):
     classes = {each: each // 10_000 or -each for each in np.unique([true_ids, pred_ids]).tolist()}
     rival = _summed(object_rivals.panoptic_by_unique, true_ids, pred_ids, after=(classes, classes))
     return Case(
+        "pq",
         _matrix(Panoptic([1, 2, 3]), CLASSES),
         {"truth": sides[0], "pred": sides[1], "truth_instances": true_ids, "pred_instances": pred_ids},
         _totals,
@@ -160,7 +168,7 @@ def lesions(shape):
         return np.stack([found.lesion_dice[:, 1], found.lesion_hd95[:, 1]], 1)
 
     rivals = {"SciPy, cc3d and surface-distance": _per_sample(object_rivals.lesions_by_scipy, truth, pred)}
-    return Case(_matrix(Lesions(), 2), {"truth": truth, "pred": pred}, read, rivals)
+    return Case("lesion_dice", _matrix(Lesions(), 2), {"truth": truth, "pred": pred}, read, rivals)
 
 
 def channels(shape):
@@ -173,7 +181,7 @@ def channels(shape):
 
     inputs = {"truth": truth, "logits": logits, "threshold": 0.5}
     make = partial(segscore.MultiLabel, CLASSES)
-    return Case(make, inputs, lambda counts: counts.scores().dice, {"NumPy by hand": by_hand})
+    return Case("dice", make, inputs, lambda counts: counts.scores().dice, {"NumPy by hand": by_hand})
 
 
 def curves(shape):
@@ -188,7 +196,7 @@ def curves(shape):
         "torchmetrics": lambda: binary_auroc(*tensors, validate_args=False).item(),
     }
     inputs = {"truth": truth, "logits": logits}
-    return Case(segscore.Curves, inputs, lambda counts: counts.scores().auroc, rivals, 2e-4)
+    return Case("auroc", segscore.Curves, inputs, lambda counts: counts.scores().auroc, rivals, 2e-4)
 
 
 def calibration(shape):
@@ -200,7 +208,7 @@ def calibration(shape):
         return abs(np.bincount(np.minimum(top * 15, 14).astype(int).ravel(), gaps.ravel())).sum() / top.size
 
     make, inputs = partial(segscore.Calibration, CLASSES), {"truth": truth, "logits": logits}
-    return Case(make, inputs, lambda counts: counts.scores().ece, {"NumPy by hand": by_hand})
+    return Case("ece", make, inputs, lambda counts: counts.scores().ece, {"NumPy by hand": by_hand})
 
 
 # Each with the numbers of axes that a sample may have.

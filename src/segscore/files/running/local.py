@@ -10,8 +10,9 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from segscore.files.aligning.windows import Task
@@ -31,7 +32,8 @@ _TICK_SECONDS = 0.1  # Between updates of the progress bar.
 _GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
 
 # These come from the folders of small files in bench/test_files.py, and from its large raster.
-_MANY_SAMPLES = 256  # With fewer, timing some on one thread would cost more than it could save.
+# With fewer samples, timing some on one thread would cost more than it could save, unless they are small.
+_MANY_SAMPLES, _MANY_SMALL_SAMPLES, _SMALL_BYTES = 256, 16, 1 << 16
 _GIL_SECONDS = 90e-6  # How long a pair holds the GIL.
 _GIL_SECONDS_TIFF = 800e-6  # The same for TIFFs, with the waits for it after their many system calls.
 _PROCESS_SECONDS, _FORK_SECONDS = 0.3, 0.02  # How much work repays starting a process, and forking one.
@@ -57,7 +59,7 @@ def count_locally(
     cores = min(
         cores, samples * (_THREADS_PER_WARP if options.resamples else _THREADS_PER_RASTER), len(tasks)
     )
-    if min(samples, len(tasks)) < _MANY_SAMPLES:
+    if not _is_worth_timing(tasks, min(samples, len(tasks))):
         return _run([work] * cores, [[task] for task in tasks], progress, len(tasks))
 
     timed: dict[int, float] = {}
@@ -73,6 +75,14 @@ def count_locally(
     batches = [rest[start : start + size] for start in range(0, len(rest), size)]
     with in_processes(work, processes) if processes > threads else nullcontext([work] * threads) as workers:
         return [first, *_run(workers, batches, progress, len(tasks))]
+
+
+def _is_worth_timing(tasks: Sequence[Task], samples: int) -> bool:
+    if samples >= _MANY_SAMPLES or samples < _MANY_SMALL_SAMPLES:
+        return samples >= _MANY_SAMPLES
+    with suppress(OSError):  # Reading will name the fault.
+        return all(Path(path).stat().st_size <= _SMALL_BYTES for path in tasks[0].pair.paths)
+    return False
 
 
 def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Batch]:
