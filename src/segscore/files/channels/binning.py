@@ -17,6 +17,7 @@ from segscore.backends.sample import nearest_resized
 from segscore.files.channels.layout import Channels
 from segscore.files.decoding import errors
 from segscore.files.decoding.decoder import DecodedWindow
+from segscore.files.formats.image import Buffer
 from segscore.files.pairing.pairs import Pair
 from segscore.labels.scheme import Labels
 from segscore.support.errors import InputError, Remedy
@@ -50,6 +51,7 @@ class Binner:
         # For a calibration, the sample in hand: its classes, and the probabilities of the channels so far.
         self._truth: Any = None
         self._probabilities: Any = None
+        self._buffer = Buffer()
 
     def count(self, pair: Pair, window: DecodedWindow) -> None:
         """Add one window of one channel."""
@@ -96,8 +98,12 @@ class Binner:
             classes = len(channels.labels)
             if channel == 0:
                 self._truth = np.full(truth.shape, classes, np.min_scalar_type(classes))
-                self._probabilities = np.empty((classes, *truth.shape), scores.dtype)
-            self._truth[truth == 1] = channel
+                size = classes * scores.nbytes
+                self._probabilities = (
+                    self._buffer.take(size)[:size].view(scores.dtype).reshape(classes, *truth.shape)
+                )
+            # `[truth == 1] = channel` as arithmetic, which NumPy does in vectors.
+            self._truth += (self._truth.dtype.type(channel) - self._truth) * (truth == 1).view(np.uint8)
             self._probabilities[channel] = scores
             if channel < classes - 1:
                 return

@@ -121,9 +121,10 @@ class _Counter:
             self._doubts[side].needs_a_look(own) for side, own in zip(SIDES, decoded[:2], strict=True)
         )
         if can_pile(decoded) and not (is_doubted or self._binner):
-            if self._pile is None or self._pile.kind != kind_of(entry):
+            kind = kind_of(entry, bool(self._options.measures))
+            if self._pile is None or self._pile.kind != kind:
                 self.count_pile()
-                self._pile = Pile(entry)
+                self._pile = Pile(entry, kind)
             self._pile.add(entry)
             if self._pile.is_full:
                 self.count_pile()

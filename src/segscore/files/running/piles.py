@@ -38,12 +38,12 @@ def can_pile(window: DecodedWindow) -> bool:
     )
 
 
-def kind_of(entry: Entry) -> tuple[Any, ...]:
+def kind_of(entry: Entry, is_measured: bool) -> tuple[Any, ...]:
     """All that must be equal for two windows to lie in one pile."""
     window, spacing = entry.decoded, entry.window.spacing
-    unit = spacing and (spacing.unit, len(spacing.lengths))
+    measuring = is_measured and (entry.task.pair.channel, spacing and (spacing.unit, len(spacing.lengths)))
     layouts = [each if each is None else (each.shape, each.dtype) for each in _arrays(window)]
-    return window.lookup, entry.task.pair.channel, unit, window.instances and window.instances[3:], layouts
+    return window.lookup, measuring, window.instances and window.instances[3:], layouts
 
 
 def _arrays(window: DecodedWindow) -> tuple[NDArray[Any] | None, ...]:
@@ -53,8 +53,8 @@ def _arrays(window: DecodedWindow) -> tuple[NDArray[Any] | None, ...]:
 class Pile:
     """Windows of one `kind`. Its memory is used again once it has been emptied."""
 
-    def __init__(self, first: Entry) -> None:
-        self.kind, self.entries = kind_of(first), list[Entry]()
+    def __init__(self, first: Entry, kind: tuple[Any, ...]) -> None:
+        self.kind, self.entries = kind, list[Entry]()
         self._room = min(_MOST_WINDOWS, _MOST_PIXELS // first.decoded.truth.values.size)
         self._arrays: list[Any] = [
             each if each is None else np.empty((self._room, *each.shape), each.dtype)

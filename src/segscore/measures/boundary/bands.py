@@ -21,7 +21,7 @@ from segscore.simd.jit import entry, helper
 from segscore.simd.memory import at, lowest_bit, shifted, variable
 from segscore.simd.vectors import fill, load, splat, store, where
 from segscore.storage.columns import Region
-from segscore.support.rounding import ceil_div
+from segscore.support.rounding import ceil_div, round_up
 from segscore.support.threads import get_num_threads, run_on_pool
 
 # The pixels in the strip of rows that a thread takes, apart from the d more rows on each side that it reads
@@ -39,7 +39,8 @@ def band_counts(batch: Batch, height: int, width: int, d: int, regions: tuple[Re
     d = min(d, max(height, width))  # Wider bands are the same.
     share = min(max(ceil_div(batch.pixels, threads), _FEWEST_PIXELS), _MOST_PIXELS)
     step = max(ceil_div(share, max(width, 1)), 4 * d)
-    together = min(len(batch), max(1, _FEWEST_PIXELS // max(height * width, 1)))
+    groups = batch.pixels // _FEWEST_PIXELS  # Of small images. Each thread gets as many.
+    together = ceil_div(len(batch), round_up(groups, threads) if groups > 1 else 1) if step >= height else 1
     strips = list(itertools.product(range(0, len(batch), together), range(0, height if width else 0, step)))
     pending, kernel, results = iter(strips), _kernel(batch.dtype), []
 
