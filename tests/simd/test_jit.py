@@ -48,7 +48,8 @@ def test_a_second_process_compiles_nothing(tmp_path):
         import numpy, segscore
         truth, logits = numpy.ones((1, 3), "u1"), numpy.ones((1, 2, 3), "f4")
         for counts in segscore.Curves(2), segscore.Calibration(2):
-            counts.update(truth=truth, logits=logits)"""
+            counts.update(truth=truth, logits=logits)
+        segscore.score(truth=truth[None], logits=logits[:, :, None, :2], classes=2, resize="bilinear")"""
     python(code, NUMBA_CACHE_DIR=str(tmp_path))
     written = set(tmp_path.rglob("*.nbc"))
     python(code, NUMBA_CACHE_DIR=str(tmp_path))

@@ -82,6 +82,9 @@ def run_on_pool(work: Callable[[], None], threads: int) -> None:
     Each call must take what is left of the common work, since a busy or slow worker may never make its own.
     `work` must also hold all memory that it touches, in case Ctrl-C strikes just before the wait.
     """
+    if threads <= 1:
+        work()
+        return
     task = _Task(work)
     try:
         commit(_invitations(task, threads - 1))

@@ -69,11 +69,13 @@ def count_locally(
     seconds = warm[(len(warm) - 1) // 2]  # The median task's.
     is_tiff = rest[0].pair.truth.lower().endswith(FORMATS["TIFF"].extensions)
     gil_seconds = _GIL_SECONDS_TIFF if is_tiff else gil_factor * _GIL_SECONDS
-    threads = min(cores, max(1, int(seconds / gil_seconds)))
+    threads = min(cores, max(1, int(seconds / gil_seconds / (1 + len(rest[0].following)))))
     processes = min(cores, int(len(rest) * seconds / (_FORK_SECONDS if can_fork() else _PROCESS_SECONDS)))
     size = max(1, int(_BATCH_SECONDS / seconds))
     batches = [rest[start : start + size] for start in range(0, len(rest), size)]
-    with in_processes(work, processes) if processes > threads else nullcontext([work] * threads) as workers:
+    # A fork costs little more than a thread, and never waits for the GIL.
+    wants_processes = processes > threads or (can_fork() and processes == threads > 1)
+    with in_processes(work, processes) if wants_processes else nullcontext([work] * threads) as workers:
         return [first, *_run(workers, batches, progress, len(tasks))]
 
 

@@ -118,6 +118,39 @@ def _read_slab(
 
 
 @helper
+def _stretch_row(
+    s: Resized, b: Blend, slabs: Any, x: int, length: int, out: Any, real: Any, lanes: int, is_volume: bool
+) -> None:
+    """`out[:, :length]` = a stored row of two slabs, blended with their weights and resized from `x` on."""
+    front, back, weights = slabs
+    xs, x_weights, upper_x = at(s.xs, np.int32), at(b.x_weights, real), s.width + BLEND
+    for i in range(0, length, lanes):
+        window = xs[x + i]
+        if not bits(load(xs, upper_x + x + i, lanes) - window >= lanes):
+            to_lower, to_upper = load(x_weights, x + i, lanes), load(x_weights, upper_x + x + i, lanes)
+            for k in range(b.scores):
+                # Outside this loop, LLVM would take the indices apart, and `permute` be no shuffle.
+                lower, upper = load(xs, x + i, lanes) - window, load(xs, upper_x + x + i, lanes) - window
+                taps = load(front, k * b.slab + window, lanes)
+                if is_volume:
+                    taps = taps * weights[0] + load(back, k * b.slab + window, lanes) * weights[1]
+                store(
+                    out,
+                    k * b.pitch + i,
+                    permute(taps, lower) * to_lower + permute(taps, upper) * to_upper,
+                )
+            continue
+        for j in range(x + i, x + min(i + lanes, length)):  # Shrinking: the taps do not fit in a vector.
+            for k in range(b.scores):
+                left, right = k * b.slab + xs[j], k * b.slab + xs[upper_x + j]
+                low, high = front[left], front[right]
+                if is_volume:
+                    low = low * weights[0] + back[left] * weights[1]
+                    high = high * weights[0] + back[right] * weights[1]
+                out[k * b.pitch + j - x] = low * x_weights[j] + high * x_weights[upper_x + j]
+
+
+@helper
 def _label_row(
     b: Blend, above: Any, below: Any, weights: Any, real: Any, begin: int, end: int, out: Any, line: Any
 ) -> None:
@@ -152,37 +185,6 @@ def linear(dtype: str, key_dtype: str, is_volume: bool) -> Any:
     """
     real, key, size = storage(dtype), storage(key_dtype), ITEMSIZE[dtype]
     lanes = 32 // size
-
-    @helper
-    def stretch_row(
-        s: Resized, b: Blend, front: Any, back: Any, weights: Any, x: int, length: int, out: Any
-    ) -> None:
-        """`out[:, :length]` = a stored row of two slabs, blended with `weights` and resized from `x` on."""
-        xs, x_weights, upper_x = at(s.xs, np.int32), at(b.x_weights, real), s.width + BLEND
-        for i in range(0, length, lanes):
-            window = xs[x + i]
-            if not bits(load(xs, upper_x + x + i, lanes) - window >= lanes):
-                to_lower, to_upper = load(x_weights, x + i, lanes), load(x_weights, upper_x + x + i, lanes)
-                for k in range(b.scores):
-                    # Outside this loop, LLVM would take the indices apart, and `permute` be no shuffle.
-                    lower, upper = load(xs, x + i, lanes) - window, load(xs, upper_x + x + i, lanes) - window
-                    taps = load(front, k * b.slab + window, lanes)
-                    if is_volume:
-                        taps = taps * weights[0] + load(back, k * b.slab + window, lanes) * weights[1]
-                    store(
-                        out,
-                        k * b.pitch + i,
-                        permute(taps, lower) * to_lower + permute(taps, upper) * to_upper,
-                    )
-                continue
-            for j in range(x + i, x + min(i + lanes, length)):  # Shrinking: the taps do not fit in a vector.
-                for k in range(b.scores):
-                    left, right = k * b.slab + xs[j], k * b.slab + xs[upper_x + j]
-                    low, high = front[left], front[right]
-                    if is_volume:
-                        low = low * weights[0] + back[left] * weights[1]
-                        high = high * weights[0] + back[right] * weights[1]
-                    out[k * b.pitch + j - x] = low * x_weights[j] + high * x_weights[upper_x + j]
 
     def resize_linear(spec: int, base: int, start: int, count: int, scratch: int) -> int:
         s = unpack(spec, Resized)
@@ -227,7 +229,8 @@ def linear(dtype: str, key_dtype: str, is_volume: bool) -> Any:
                                 front = shifted(slabs, (near & 1) * slab_size + origin)
                                 back = shifted(slabs, (far & 1) * slab_size + origin)
                                 stretched = shifted(across, (row & 1) * row_size)
-                                stretch_row(s, b, front, back, z_weights, x, length, stretched)
+                                both = front, back, z_weights
+                                _stretch_row(s, b, both, x, length, stretched, real, lanes, is_volume)
                         above = shifted(across, (ys[y] & 1) * row_size)
                         below = shifted(across, (ys[upper_y + y] & 1) * row_size)
                         y_weights = at(b.y_weights, real)[y], at(b.y_weights, real)[upper_y + y]
