@@ -20,7 +20,7 @@ from segscore.files.formats import png
 from segscore.files.formats.image import Buffer
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import find_pairs
-from segscore.files.running.counting import count_batches
+from segscore.files.running.counting import count_portions
 from segscore.files.synthetic import scene
 
 PLAIN = ["--classes", "19", "--ignore", "255"]
@@ -131,7 +131,7 @@ def test_counts_per_sample(race, folders):
     )
 
     def counted():
-        return count_batches(rules, [tasks]).windows.state.table.read()[0]
+        return count_portions(rules, [tasks]).windows.state.table.read()[0]
 
     def pooled_only():
         with without_samples(19):

@@ -13,7 +13,7 @@ from segscore.files.aligning.windows import plan_tasks
 from segscore.files.formats.tiff import rasters
 from segscore.files.options import check_options
 from segscore.files.pairing.pairs import Pair
-from segscore.files.running.counting import count_batches
+from segscore.files.running.counting import count_portions
 from tests.helpers.masks import UTM, save
 from tests.helpers.needs import need
 from tests.helpers.warping import after_rio_warp
@@ -280,5 +280,5 @@ def test_the_windows_of_a_warp_travel_to_workers(tmp_path):
     files = save(tmp_path / "a.tif", noise(220, 260), **at()), save(tmp_path / "b.tif", values, **grid)
     options = check_options(classes=3, align="truth")
     tasks = plan_tasks([Pair("a", *map(str, files), None)], options)
-    counted = count_batches(*pickle.loads(pickle.dumps((options, [tasks]))))
+    counted = count_portions(*pickle.loads(pickle.dumps((options, [tasks]))))
     assert np.array_equal(counted.windows.state.snapshot().counts[:3, :4], table(aligned(*files)))

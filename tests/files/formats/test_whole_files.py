@@ -257,7 +257,7 @@ def test_a_raster_that_is_rewritten_between_its_windows(tmp_path, monkeypatch):
     monkeypatch.setattr(
         run,
         "count_locally",
-        lambda options, tasks, *_: [counting.count_batches(options, [tasks]), save(path, 1 - MASK)][:1],
+        lambda options, tasks, *_: [counting.count_portions(options, [tasks]), save(path, 1 - MASK)][:1],
     )
     with pytest.raises(ValueError, match="changed while it was being read"):
         matrix(path, path)

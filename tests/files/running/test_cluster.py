@@ -1,4 +1,4 @@
-"""Running batches on a real cluster, and what goes wrong with one."""
+"""Running portions on a real cluster, and what goes wrong with one."""
 
 import asyncio
 import os
@@ -14,26 +14,26 @@ from tests.helpers.clusters import distributed, killing_a_worker, local_cluster,
 from segscore.files.running.cluster import run_on_cluster  # isort: skip
 
 
-def describe(batch):
+def describe(portion):
     time.sleep(0.005)
-    return batch, os.getpid(), get_num_threads()
+    return portion, os.getpid(), get_num_threads()
 
 
-def run(cluster, work=describe, batches=range(200), paths=()):
-    return list(run_on_cluster(cluster.scheduler_address, work, lambda _: batches, paths))
+def run(cluster, work=describe, portions=range(200), paths=()):
+    return list(run_on_cluster(cluster.scheduler_address, work, lambda _: portions, paths))
 
 
-def test_batches_come_back_in_order_from_both_workers_on_one_thread_each(cluster):
-    batches, processes, threads = zip(*run(cluster), strict=True)
-    assert list(batches) == list(range(200))
+def test_portions_come_back_in_order_from_both_workers_on_one_thread_each(cluster):
+    portions, processes, threads = zip(*run(cluster), strict=True)
+    assert list(portions) == list(range(200))
     assert set(processes) == {worker.pid for worker in cluster.scheduler.workers.values()}
     assert set(threads) == {1}
-    assert run(cluster, batches=[]) == []
+    assert run(cluster, portions=[]) == []
 
 
-def test_each_batch_comes_back_once_when_a_worker_is_killed(cluster):
+def test_each_portion_comes_back_once_when_a_worker_is_killed(cluster):
     with killing_a_worker(cluster, after=100):
-        assert [batch for batch, *_ in run(cluster)] == list(range(200))
+        assert [portion for portion, *_ in run(cluster)] == list(range(200))
 
 
 def test_the_callers_client_and_event_loop_are_left_alone(cluster):
@@ -109,7 +109,7 @@ def test_a_run_waits_for_the_first_worker_and_checks_it(caplog, tmp_path):
     with local_cluster(0) as empty, watching(empty, update_graph=lambda *args, **kwargs: scaling.start()):
         scaling = threading.Timer(0.5, empty.scale, [1])
         with pytest.raises(FileNotFoundError, match="cannot see"):
-            run(empty, batches=[1], paths=[tmp_path / "gone"])
+            run(empty, portions=[1], paths=[tmp_path / "gone"])
     assert caplog.text.count("waiting for the Dask cluster to get a worker") == 1
 
 
@@ -117,5 +117,5 @@ def test_a_scheduler_that_goes_away():
     with local_cluster(0) as empty, watching(empty, update_graph=lambda *args, **kwargs: closing.start()):
         closing = threading.Timer(0.2, empty.close)
         with pytest.raises(ConnectionError, match="dropped the run"):
-            run(empty, batches=[1])
+            run(empty, portions=[1])
         closing.join()

@@ -18,7 +18,7 @@ SAMPLES = 300
 def sizes(monkeypatch):
     """The sizes of the piles that were counted. Each test must have had a large one."""
     counted, window = [], piles.Pile.window
-    monkeypatch.setattr(local, "_BATCH_SECONDS", 0.5)
+    monkeypatch.setattr(local, "_PORTION_SECONDS", 0.5)
     monkeypatch.setattr(piles.Pile, "window", lambda pile, a, b: counted.append(b - a) or window(pile, a, b))
     yield counted
     assert max(counted) > 10

@@ -12,7 +12,7 @@ import pytest
 import segscore
 from segscore.files.formats.tiff import rasters
 from segscore.files.running import local, run
-from segscore.files.running.counting import count_batches
+from segscore.files.running.counting import count_portions
 from segscore.files.running.processes import WorkerProcess, in_processes
 from segscore.files.synthetic import scene
 from tests.helpers.masks import save
@@ -42,7 +42,7 @@ def only_in_processes(work, count):
 @pytest.fixture(params=["one thread", "threads", "processes"])
 def threads(request, monkeypatch):
     """Force each way of sharing the work. With processes, this one waits until they have done it all."""
-    monkeypatch.setattr(local, "_BATCH_SECONDS", 1e-3)
+    monkeypatch.setattr(local, "_PORTION_SECONDS", 1e-3)
     monkeypatch.setattr(local, "_GIL_SECONDS", 1e-9 if request.param == "threads" else 1)
     if request.param == "processes":
         monkeypatch.setattr(local, "_PROCESS_SECONDS", 1e-9)
@@ -75,7 +75,7 @@ def test_one_truncated_file_among_500(many, threads):
 
 
 @pytest.mark.parametrize("executable", ["", "/missing/python", "python that exits", None])
-def test_processes_that_never_take_a_batch_lose_nothing(many, monkeypatch, tmp_path, executable):
+def test_processes_that_never_take_a_portion_lose_nothing(many, monkeypatch, tmp_path, executable):
     if executable == "python that exits":
         link(tmp_path / "python", need_program("false"))
         executable = str(tmp_path / "python")
@@ -85,16 +85,16 @@ def test_processes_that_never_take_a_batch_lose_nothing(many, monkeypatch, tmp_p
     assert np.array_equal(segscore.evaluate(**many[0], threads=2).matrix, many[1].matrix)
 
 
-def test_a_process_that_dies_with_a_batch_is_an_error():
+def test_a_process_that_dies_with_a_portion_is_an_error():
     process = WorkerProcess(list)
 
-    def batches():
+    def portions():
         yield [1]
         process._process.kill()
         yield [2]
 
     with pytest.raises(ChildProcessError, match="worker process died"):
-        process(batches())
+        process(portions())
     process.close()
 
 
@@ -104,9 +104,9 @@ def test_the_windows_of_one_raster_are_shared_among_threads(tmp_path, monkeypatc
     both_have_one = threading.Barrier(2, timeout=20)
     threads = set()
 
-    def together(options, batches):
+    def together(options, portions):
         threads.add(threading.get_ident())
-        return count_batches(options, (batch for batch in batches if both_have_one.wait() >= 0))
+        return count_portions(options, (portion for portion in portions if both_have_one.wait() >= 0))
 
     monkeypatch.setattr(run, "count_locally", partial(local.count_locally, count=together))
     assert segscore.evaluate(truth=path, pred=path, classes=2, threads=2).matrix[1, 1] == 512

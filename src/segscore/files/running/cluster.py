@@ -1,4 +1,4 @@
-"""Running the batches of a folder evaluation on a `dask.distributed` cluster."""
+"""Running the portions of a folder evaluation on a `dask.distributed` cluster."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from segscore.support.optional import require
 from segscore.support.threads import single_threaded
 from segscore.support.version import VERSION
 
-Batch = TypeVar("Batch")
+Portion = TypeVar("Portion")
 Result = TypeVar("Result")
 
 distributed = require("distributed", "A scheduler address", '".[dask]"')
@@ -37,13 +37,13 @@ _TASKS_PER_THREAD = 4
 
 def run_on_cluster(
     scheduler: str,
-    work: Callable[[Batch], Result],
-    batches: Callable[[int], Iterable[Batch]],
+    work: Callable[[Portion], Result],
+    portions: Callable[[int], Iterable[Portion]],
     paths: Iterable[str | os.PathLike[str]],
 ) -> Generator[Result, None, None]:
-    """Yield `work(batch)` for each batch, in order and once each, however often Dask has to run it.
+    """Yield `work(portion)` for each portion, in order and once each, however often Dask has to run it.
 
-    `batches` is told how many threads the cluster has, which may be 0 for now.
+    `portions` is told how many threads the cluster has, which may be 0 for now.
     `work` must be picklable and pure. Every worker must be able to see the absolute `paths`.
     """
     # On a thread of its own, since a notebook already runs an event loop on this one.
@@ -54,7 +54,7 @@ def run_on_cluster(
     with closing(distributed.Client(scheduler, set_as_default=False, name="segscore")) as client:
         _check_workers(client, check)
         try:
-            waiting = deque(batches(sum(client.nthreads().values())))
+            waiting = deque(portions(sum(client.nthreads().values())))
             yield from _in_order(client, partial(_run_task, work, check), waiting)
         except distributed.KilledWorker as error:
             raise ChildProcessError(
@@ -90,18 +90,18 @@ def _check_workers(client: Any, check: Callable[[], None]) -> None:
             raise outcome
 
 
-def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch]) -> Iterator[Result]:
-    """The result of each batch. Only a few are submitted ahead, so that results do not pile up."""
+def _in_order(client: Any, task: Callable[[Portion], Result], portions: deque[Portion]) -> Iterator[Result]:
+    """The result of each portion. Only a few are submitted ahead, so that results do not pile up."""
     pending: deque[Any] = deque()
     noticed = False
-    while pending or batches:
+    while pending or portions:
         threads = sum(client.nthreads().values())  # Asked each time, since a cluster may grow.
         if not threads and not noticed:
             logging.getLogger("segscore").warning("waiting for the Dask cluster to get a worker")
             noticed = True
         # An adaptive cluster grows with its queue, so a small one is given more than it can start on.
-        while batches and len(pending) < _TASKS_PER_THREAD * max(threads, 8):
-            call = pickle.dumps(partial(task, batches.popleft()))
+        while portions and len(pending) < _TASKS_PER_THREAD * max(threads, 8):
+            call = pickle.dumps(partial(task, portions.popleft()))
             pending.append(client.submit(_call_pickled, call, key=f"segscore-{uuid.uuid4()}"))
         try:
             pending[0].exception(timeout=1)  # Waits for it to end, well or badly.
@@ -110,12 +110,12 @@ def _in_order(client: Any, task: Callable[[Batch], Result], batches: deque[Batch
         yield pending.popleft().result()
 
 
-def _run_task(work: Callable[[Batch], Result], check: Callable[[], None], batch: Batch) -> Result:
-    """What a Dask worker does with one batch."""
+def _run_task(work: Callable[[Portion], Result], check: Callable[[], None], portion: Portion) -> Result:
+    """What a Dask worker does with one portion."""
     check()  # This worker may have joined after the others were checked.
     try:
         with single_threaded(), _room_on_the_heap():
-            return work(batch)
+            return work(portion)
     except (OSError, ValueError) as error:
         # Dask pickles the whole chain, and sends a bare Exception if one link fails, as GDAL's errors do.
         error.__cause__ = error.__context__ = None

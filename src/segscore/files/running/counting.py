@@ -35,7 +35,7 @@ from segscore.support.errors import InputError, in_context
 from segscore.support.threads import single_threaded
 
 # The tasks that a worker takes at once.
-Batch: TypeAlias = Sequence[Task]
+Portion: TypeAlias = Sequence[Task]
 
 # A column that windows have until they are merged: their pixels by `DROP_REASONS`, and then by `UNCOVERED`.
 DROPPED = "dropped"
@@ -69,22 +69,22 @@ class StrayError(InputError):
         self.task, self.side, self.values, self.from_palette = task, side, values, from_palette
 
 
-def count_batches(options: FileOptions, batches: Iterable[Batch]) -> Counted:
+def count_portions(options: FileOptions, portions: Iterable[Portion]) -> Counted:
     """Read and count, on this thread alone."""
 
-    def windows(batch: Batch) -> Iterator[tuple[Task, AlignedWindow]]:
-        single = (each for task in batch for each in (task, *task.following))
+    def windows(portion: Portion) -> Iterator[tuple[Task, AlignedWindow]]:
+        single = (each for task in portion for each in (task, *task.following))
         return ((task, window) for task in single for window in reader.read(task))
 
     with ChannelReader(options) if options.channels else WindowReader(options) as reader:
-        return count_windows(options, map(windows, batches))
+        return count_windows(options, map(windows, portions))
 
 
-def count_windows(options: FileOptions, batches: Iterable[Iterable[tuple[Task, AlignedWindow]]]) -> Counted:
-    """Count windows that were read, each with its task. The first fault is raised before the next batch."""
+def count_windows(options: FileOptions, portions: Iterable[Iterable[tuple[Task, AlignedWindow]]]) -> Counted:
+    """Count windows that were read, each with its task. The first fault is raised before the next portion."""
     counter = _Counter(options)
     with single_threaded():
-        for windows in batches:
+        for windows in portions:
             try:
                 for task, window in windows:
                     counter.add(task, window)

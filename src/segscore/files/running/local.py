@@ -18,15 +18,15 @@ from typing import Any, TypeAlias
 from segscore.files.aligning.windows import Task
 from segscore.files.formats.known_formats import FORMATS
 from segscore.files.options import FileOptions
-from segscore.files.running.counting import Batch, Counted, count_batches
+from segscore.files.running.counting import Counted, Portion, count_portions
 from segscore.files.running.forking import can_fork
 from segscore.files.running.processes import in_processes
 from segscore.files.running.progress import Progress
 
-# Counts all the batches that it is given, here or in a process. One that never started gives None.
-Worker: TypeAlias = Callable[[Iterable[Batch]], Counted | None]
-# What a worker does with its batches: `count_batches`, or the census of `inspect`. It must be picklable.
-Count: TypeAlias = Callable[[FileOptions, Iterable[Batch]], Any]
+# Counts all the portions that it is given, here or in a process. One that never started gives None.
+Worker: TypeAlias = Callable[[Iterable[Portion]], Counted | None]
+# What a worker does with its portions: `count_portions`, or the census of `inspect`. It must be picklable.
+Count: TypeAlias = Callable[[FileOptions, Iterable[Portion]], Any]
 
 _TICK_SECONDS = 0.1  # Between updates of the progress bar.
 _GRACE_SECONDS = 0.4  # After Ctrl-C, for threads to finish the file in hand.
@@ -37,7 +37,7 @@ _MANY_SAMPLES, _MANY_SMALL_SAMPLES, _SMALL_BYTES = 256, 16, 1 << 16
 _GIL_SECONDS = 90e-6  # How long a pair holds the GIL.
 _GIL_SECONDS_TIFF = 800e-6  # The same for TIFFs, with the waits for it after their many system calls.
 _PROCESS_SECONDS, _FORK_SECONDS = 0.3, 0.02  # How much work repays starting a process, and forking one.
-_BATCH_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
+_PORTION_SECONDS = 0.01  # How much repays a round trip to it. Timing stops after as much.
 _THREADS_PER_RASTER = 10  # Each holds about 20 MB of windows, and a pair is to stay under 500 MB.
 _THREADS_PER_WARP = 4  # The same where they resample, and each holds several times as much.
 
@@ -47,12 +47,12 @@ def count_locally(
     tasks: Sequence[Task],
     cores: int,
     progress: Progress,
-    count: Count = count_batches,
+    count: Count = count_portions,
     gil_factor: int = 1,
 ) -> list[Any]:
     """The counts of each worker, which together cover every task once. At most `cores` work at a time.
 
-    `count` holds the GIL `gil_factor` times as long as `count_batches` does.
+    `count` holds the GIL `gil_factor` times as long as `count_portions` does.
     """
     work: Worker = partial(count, options)
     samples = tasks[-1].sample + len(tasks[-1].following) + 1
@@ -71,12 +71,12 @@ def count_locally(
     gil_seconds = _GIL_SECONDS_TIFF if is_tiff else gil_factor * _GIL_SECONDS
     threads = min(cores, max(1, int(seconds / gil_seconds / (1 + len(rest[0].following)))))
     processes = min(cores, int(len(rest) * seconds / (_FORK_SECONDS if can_fork() else _PROCESS_SECONDS)))
-    size = max(1, int(_BATCH_SECONDS / seconds))
-    batches = [rest[start : start + size] for start in range(0, len(rest), size)]
+    size = max(1, int(_PORTION_SECONDS / seconds))
+    portions = [rest[start : start + size] for start in range(0, len(rest), size)]
     # A fork costs little more than a thread, and never waits for the GIL.
     wants_processes = processes > threads or (can_fork() and processes == threads > 1)
     with in_processes(work, processes) if wants_processes else nullcontext([work] * threads) as workers:
-        return [first, *_run(workers, batches, progress, len(tasks))]
+        return [first, *_run(workers, portions, progress, len(tasks))]
 
 
 def _is_worth_timing(tasks: Sequence[Task], samples: int) -> bool:
@@ -87,39 +87,39 @@ def _is_worth_timing(tasks: Sequence[Task], samples: int) -> bool:
     return False
 
 
-def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Batch]:
+def _some_timed(tasks: Sequence[Task], timed: dict[int, float]) -> Iterator[Portion]:
     """Up to eight tasks from all over the run. `timed` gets the seconds that each took, by its number."""
     for number in range(0, len(tasks), len(tasks) // 8 + 1):
         started = time.perf_counter()
         yield [tasks[number]]
         timed[number] = time.perf_counter() - started
-        if sum(timed.values()) - timed[0] > _BATCH_SECONDS:
+        if sum(timed.values()) - timed[0] > _PORTION_SECONDS:
             return
 
 
 def _run(
-    workers: Sequence[Worker], batches: Sequence[Batch], progress: Progress, total: int
+    workers: Sequence[Worker], portions: Sequence[Portion], progress: Progress, total: int
 ) -> list[Counted]:
-    """Call each worker on a thread, with whichever batches it gets to first. They are the last of `total`.
+    """Call each worker on a thread, with whichever portions it gets to first. They are the last of `total`.
 
-    Of several errors the earliest batch's is raised, whichever thread met it.
+    Of several errors the earliest portion's is raised, whichever thread met it.
     """
-    waiting = enumerate(batches)  # Shared: each batch goes to the one thread that draws it.
+    waiting = enumerate(portions)  # Shared: each portion goes to the one thread that draws it.
     stopping = threading.Event()
     results: list[Counted] = []
     errors: dict[int, BaseException] = {}
     done = [0] * len(workers)  # Tasks, by worker.
-    done_before = total - sum(map(len, batches))
+    done_before = total - sum(map(len, portions))
 
     def serve(worker: int) -> None:
         number = -1
 
-        def take() -> Iterator[Batch]:
+        def take() -> Iterator[Portion]:
             nonlocal number
             while not stopping.is_set() and (taken := next(waiting, None)):
-                number, batch = taken
-                yield batch
-                done[worker] += len(batch)
+                number, portion = taken
+                yield portion
+                done[worker] += len(portion)
 
         try:
             if result := workers[worker](take()):

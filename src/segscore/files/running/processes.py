@@ -18,11 +18,11 @@ from typing import IO, Any, TypeAlias
 
 from segscore.files.running.forking import Fork, can_fork
 
-# A function of all the batches that one worker gets. For a process, it must be picklable.
+# A function of all the portions that one worker gets. For a process, it must be picklable.
 Work: TypeAlias = Callable[[Iterable[Any]], Any]
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from segscore.files.running.processes import serve; serve()"
-# What a process sends: a request for a batch, any number of times, and then its result or its error.
+# What a process sends: a request for a portion, any number of times, and then its result or its error.
 _MORE, _RESULT, _ERROR = "more", "result", "error"
 
 
@@ -34,9 +34,9 @@ def in_processes(work: Work, count: int) -> Iterator[list[Work]]:
     """
     processes: list[WorkerProcess] = []
 
-    def here(batches: Iterable[Any]) -> Any:
+    def here(portions: Iterable[Any]) -> Any:
         try:
-            return work(batches)
+            return work(portions)
         finally:
             for process in processes:
                 process.dismiss()
@@ -49,23 +49,23 @@ def in_processes(work: Work, count: int) -> Iterator[list[Work]]:
 
 
 class WorkerProcess:
-    """A process that runs `work` once, on the batches that it asks for."""
+    """A process that runs `work` once, on the portions that it asks for."""
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self._busy = False  # Whether it has taken a batch.
+        self._busy = False  # Whether it has taken a portion.
         # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
         self._process: Any = Fork(_serve) if can_fork() else _subprocess()
 
-    def __call__(self, batches: Iterable[Any]) -> Any:
-        """The result of `work`, or None if the process ended before it took a batch."""
-        pending = iter(batches)
+    def __call__(self, portions: Iterable[Any]) -> Any:
+        """The result of `work`, or None if the process ended before it took a portion."""
+        pending = iter(portions)
         try:
             _send(self._process.stdin, self._work)
             while (message := pickle.load(self._process.stdout))[0] == _MORE:
-                batch = next(pending, None)
-                self._busy |= batch is not None
-                _send(self._process.stdin, batch)
+                portion = next(pending, None)
+                self._busy |= portion is not None
+                _send(self._process.stdin, portion)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             if self._busy:
                 raise ChildProcessError("a worker process died; a run on one thread has none") from None
@@ -75,7 +75,7 @@ class WorkerProcess:
         return message[1]
 
     def dismiss(self) -> None:
-        """End the process if it is still starting, since the batches have run out."""
+        """End the process if it is still starting, since the portions have run out."""
         if not self._busy:
             self._process.kill()
 
@@ -105,15 +105,15 @@ def serve() -> None:
 def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     """Do the work that is sent. It stops by itself when the pipe closes."""
 
-    def batches() -> Iterator[Any]:
+    def portions() -> Iterator[Any]:
         _send(answers, (_MORE,))
-        while (batch := pickle.load(requests)) is not None:
-            yield batch
+        while (portion := pickle.load(requests)) is not None:
+            yield portion
             _send(answers, (_MORE,))
 
     work = pickle.load(requests)
     try:
-        _send(answers, (_RESULT, work(batches())))
+        _send(answers, (_RESULT, work(portions())))
     except Exception as error:
         _send(answers, (_ERROR, error))
 

@@ -15,7 +15,7 @@ from segscore.files.formats.image import version_of
 from segscore.files.formats.readers import guarded
 from segscore.files.options import FileOptions
 from segscore.files.pairing.pairs import Pair, Pairing
-from segscore.files.running.counting import Counted, StrayError, count_batches
+from segscore.files.running.counting import Counted, StrayError, count_portions
 from segscore.files.running.local import count_locally
 from segscore.files.running.merging import merge
 from segscore.files.running.progress import Progress, progress_bar
@@ -23,8 +23,8 @@ from segscore.files.running.survey import explained
 from segscore.storage.state import State
 from segscore.support.threads import checked_threads, get_num_threads
 
-# A batch costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
-_BATCHES_PER_THREAD, _FEWEST_BATCHES, _LARGEST_BATCH = 8, 64, 128
+# A portion costs a few milliseconds (bench/test_integrations.py), but every thread needs several.
+_PORTIONS_PER_THREAD, _FEWEST_PORTIONS, _LARGEST_PORTION = 8, 64, 128
 
 
 def count_pairs(options: FileOptions, pairing: Pairing, threads: int | None, scheduler: str | None) -> State:
@@ -62,8 +62,8 @@ def _versions(tasks: Sequence[Task]) -> dict[str, object]:
     return {path: guarded("raster", path, version_of, path) for path in paths}
 
 
-def _count_batch(options: FileOptions, tasks: Sequence[Task]) -> Counted:
-    return count_batches(options, [tasks])
+def _count_portion(options: FileOptions, tasks: Sequence[Task]) -> Counted:
+    return count_portions(options, [tasks])
 
 
 def _on_cluster(
@@ -72,16 +72,16 @@ def _on_cluster(
     from segscore.files.running.cluster import run_on_cluster
 
     paths = list(dict.fromkeys(path for task in (tasks[0], tasks[-1]) for path in task.pair.paths))
-    work, size = partial(_count_batch, options), 1
+    work, size = partial(_count_portion, options), 1
 
-    def batches(threads: int) -> list[Sequence[Task]]:
+    def portions(threads: int) -> list[Sequence[Task]]:
         nonlocal size
         size = min(
-            math.ceil(len(tasks) / max(_BATCHES_PER_THREAD * threads, _FEWEST_BATCHES)), _LARGEST_BATCH
+            math.ceil(len(tasks) / max(_PORTIONS_PER_THREAD * threads, _FEWEST_PORTIONS)), _LARGEST_PORTION
         )
         return [tasks[start : start + size] for start in range(0, len(tasks), size)]
 
-    with closing(run_on_cluster(scheduler, work, batches, paths)) as results:
+    with closing(run_on_cluster(scheduler, work, portions, paths)) as results:
         for number, result in enumerate(results, 1):
             progress(min(number * size, len(tasks)), len(tasks))
             yield result

@@ -154,7 +154,7 @@ def _sides_of(pair: Pair) -> Sequence[str]:
     return SIDES[:1] if pair.is_missing else SIDES
 
 
-def _read(spread: Collection[Any], options: FileOptions, batches: Iterable[Iterable[Task]]) -> Census:
+def _read(spread: Collection[Any], options: FileOptions, portions: Iterable[Iterable[Task]]) -> Census:
     """The census of some tasks, on this thread alone. Those that are named in `spread` give excerpts."""
     census = Census({side: SideCensus() for side in SIDES}, [], set())
     counters = {side: _SideCounter(side, options, census.sides[side]) for side in SIDES}
@@ -162,7 +162,7 @@ def _read(spread: Collection[Any], options: FileOptions, batches: Iterable[Itera
     # The first tasks are timed to choose the workers, and an excerpt takes longer than a small file does.
     waiting: list[tuple[Pair, AlignedWindow]] = []
     with single_threaded(), _NotingReader(options, census) as reader:
-        for task in itertools.chain.from_iterable(batches):
+        for task in itertools.chain.from_iterable(portions):
             is_spread = _name(task) in spread
             for number, window in enumerate(reader.read(task)):
                 images = dict(zip(_sides_of(task.pair), window.images, strict=False))
