@@ -239,3 +239,10 @@ def test_changing_a_returned_array_changes_no_score(backend):
         array[...] = 7
     assert s.to_dict() == before.to_dict()
     np.testing.assert_array_equal(host(s.normalized()), host(before.normalized()))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_message_keeps_the_smallest_fraction(dtype):
+    pred = np.nextafter(np.array([3], dtype), np.array([4], dtype))
+    with pytest.raises(ValueError, match=r"the value 3\.0+[1-9]\d*, but labels must be whole"):
+        segscore.score(truth=[3], pred=pred, classes=5)

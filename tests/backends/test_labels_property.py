@@ -17,6 +17,7 @@ CASES = [
     ("uint8", "bool", None, 2),
     ("int8", "uint8", "bool", 5),
     ("uint8", "int64", None, 150),
+    ("uint8", "uint16", None, 300),
     ("int64", "int64", "float64", 19),
     ("uint16", "int16", None, 847),
     ("int16", "int8", "int32", 300),
@@ -94,6 +95,19 @@ def test_counts_equal_the_oracle(kernels, truth, pred, weights, classes):
         check(kernels, data, truth, pred, weights, classes, data.draw(shapes), layouts)
 
     run()
+
+
+@pytest.mark.parametrize("classes", [253, 300, 4096])  # Keys of one byte, and of two.
+@pytest.mark.parametrize("dtype", sorted({case[0] for case in CASES}))
+@pytest.mark.parametrize("length", [1, 200])
+def test_every_class_that_a_dtype_can_hold(dtype, classes, length):
+    labels = segscore.Labels(classes, ignore=[-1, -128, 255, 65535])
+    own = storable([*range(classes), *labels.ignore], dtype_named(dtype)).repeat(length)
+    other = np.arange(own.size) // length * 7 % classes
+    for truth, pred in (own, other), (other, own):
+        counts = segscore.ConfusionMatrix(labels)
+        counts.update(truth=truth, pred=pred)
+        assert_same(table_of(counts), expected(labels, truth, pred))
 
 
 @pytest.mark.parametrize("classes", [2, 3, 19, 150, 847])

@@ -79,8 +79,14 @@ class _Reading(NamedTuple):
 
 def holds(values: Collection[Any]) -> str:
     """The words for some stored values, as in "holds the values 7, 9"."""
-    shown = [float(f"{value:.7g}") if isinstance(value, float) else value for value in values]
+    shown = [_shortened(value) if isinstance(value, float) else value for value in values]
     return f"holds the {'values' if len(values) > 1 else 'value'} {abridge(shown)}"
+
+
+def _shortened(value: float) -> float:
+    """To seven digits, unless that would hide the fraction."""
+    rounded = float(f"{value:.7g}")
+    return value if rounded.is_integer() else rounded
 
 
 def marks_void(values: Collection[Any]) -> str:

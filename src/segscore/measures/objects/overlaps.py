@@ -87,7 +87,7 @@ def _whole(noun: str, ids: NDArray[Any]) -> Integers:
     if ids.dtype.kind == "f":
         is_whole = (ids == np.floor(ids)) & (abs(ids.astype(float)) < 2**62)
         if (odd := ids[~is_whole]).size:
-            raise ValueError(f"the ids of objects are whole numbers, but the {noun} holds {odd[0]:g}")
+            raise ValueError(f"the ids of objects are whole numbers, but the {noun} holds {odd[0]!s}")
     return ids.astype(np.int64, copy=False)
 
 

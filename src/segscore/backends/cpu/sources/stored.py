@@ -58,7 +58,10 @@ def stored(dtype: str, key_dtype: str) -> Any:
     """
     number, key, size = storage(dtype), storage(key_dtype), ITEMSIZE[dtype]
     is_float, is_uint64, is_wide = dtype.startswith("float"), dtype == "uint64", size > 2
-    lanes, integer = 64 if size == 1 else 32, storage(f"int{8 * size}")
+    lanes = 64 if size == 1 else 32
+    integer = (
+        storage(f"int{8 * size}") if is_wide else number
+    )  # A byte keeps its sign, since a key may be wider.
     lowest = 0 if dtype.startswith("uint") else -256  # Values from here on, in 15 bits, fit.
     # Adding this to a float rounds it to a whole number, and leaves that number in the low bits of the sum.
     rounder = number(1.5 * 2 ** np.finfo(number).nmant if is_float else 0)
