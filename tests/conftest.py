@@ -89,6 +89,12 @@ def count(tmp_path):
     return run
 
 
+def pytest_itemcollected(item):
+    """`-k "not cluster"` leaves out all tests that start one, whatever their names."""
+    if "_started_cluster" in getattr(item, "fixturenames", ()):
+        item.extra_keyword_matches.add("cluster")
+
+
 @pytest.fixture(scope="module")
 def _started_cluster():
     from tests.helpers.clusters import local_cluster

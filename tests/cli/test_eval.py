@@ -157,6 +157,17 @@ def test_an_option_with_two_values(cli, pair, twice):
     assert cli("eval", *pair, "--classes", 256, "--classes=256").code == 0
 
 
+@pytest.mark.parametrize(
+    "words", [["--csv", "--no-background"], ["--title", "--absent=one"], ["--errors", ""], ["--json="]]
+)
+def test_an_option_whose_value_was_left_out(cli, pair, words, tmp_path, monkeypatch):
+    (empty := tmp_path / "empty").mkdir()
+    monkeypatch.chdir(empty)
+    result = cli("eval", *pair, "--classes", 256, *words)
+    assert (result.code, "needs a value" in result.err, list(empty.iterdir())) == (2, True, [])
+    assert cli("eval", *pair, "--classes", 256, "--title=--csv", "--pred-suffix", "").code == 0
+
+
 @posix
 def test_closed_standard_streams(pair, tmp_path):
     def run(redirection, *options):

@@ -43,7 +43,7 @@ class _Commands(click.Group):
         runs.table,
         presets.presets,
     ],
-    context_settings={"max_content_width": 120},
+    context_settings={"max_content_width": 120, "help_option_names": ["-h", "--help"]},
 )
 @click.version_option(segscore.__version__, message="segscore %(version)s", help="Print the version.")
 def app() -> None:

@@ -1,4 +1,4 @@
-"""Declaring a command with Click: its options stand in sections, and none may be given twice."""
+"""Declaring a command with Click: its options stand in sections, and each gets one value."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import click
 
 # A command's options, by their heading in `--help`.
 Sections: TypeAlias = Mapping[str, Sequence[click.Option]]
+# How `--help` shows a value that is a path. An empty one would be the current folder.
+_PATHS = "PATH", "PATH|-", "DIR", "FILE"
 
 
 def option(name: str, metavar: str, text: str, **settings: Any) -> click.Option:
@@ -42,7 +44,8 @@ class Command(click.Command):
         self.short_help = (self.help or "").partition("\n")[0]  # Click would cut it off.
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Refuses an option that is given twice with different values, where Click would take the last."""
+        """Refuses what Click would take: an option with two values, or one whose value was left out."""
+        names = {name for each in self._options for name in each.opts}
         takes_value = {name: each for each in self._options if not each.is_flag for name in each.opts}
         given: dict[str, str] = {}
         words = iter(args[: args.index("--")] if "--" in args else args)
@@ -50,11 +53,16 @@ class Command(click.Command):
             name, equals, value = word.partition("=")
             if name in takes_value:
                 value = value if equals else next(words, "")
+                is_next_option = not equals and value.partition("=")[0] in names
+                if is_next_option or (not value and takes_value[name].metavar in _PATHS):
+                    raise click.UsageError(f"{name} needs a value.", ctx)
                 if given.setdefault(name, value) != value and not takes_value[name].multiple:
                     raise ValueError(f"{name} is given twice, as {given[name]!r} and {value!r}; give it once")
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {each: each.get_help_record(ctx) or ("", "") for each in self._options}
+        width = max((len(usage) for usage, _ in rows.values()), default=0)
         for heading, options in self._sections.items():
             with formatter.section(heading):
-                formatter.write_dl(filter(None, (each.get_help_record(ctx) for each in options)))
+                formatter.write_dl([(rows[each][0].ljust(width), rows[each][1]) for each in options])

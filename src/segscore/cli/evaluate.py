@@ -15,7 +15,7 @@ import click
 from segscore.backends.errors.readings import THRESHOLDS
 from segscore.backends.sample import SampleCounts
 from segscore.cli.command import command, option
-from segscore.cli.options import CITYSCAPES_JSON, OUTPUT, READING
+from segscore.cli.options import CITYSCAPES_JSON, CLASSES, OUTPUT, READING, SCORES
 from segscore.cli.outputs import Outputs, comma_list, tell
 from segscore.confusion import ConfusionMatrix
 from segscore.files.channels.kinds import one_for_each_table
@@ -34,14 +34,19 @@ _TOUR = "iou,boundary_iou,hd95"
 
 @command(
     "eval",
-    {**READING, "Output": [*OUTPUT, CITYSCAPES_JSON]},
+    {"Classes (give one)": CLASSES, "Scores": SCORES, "Output": [*OUTPUT, CITYSCAPES_JSON], **READING},
     click.Argument(["truth"]),
     click.Argument(["pred"]),
 )
 def evaluate(**arguments: Any) -> None:
     """Score two folders of masks, paired by name; two files; or two COCO panoptic JSON files.
 
-    TRUTH has the true masks, and PRED the predictions.
+    TRUTH has the true masks, and PRED the predictions. If you do not know which options fit them, ask
+    segscore inspect TRUTH PRED. For example:
+
+    \b
+      segscore eval truth/ pred/ --classes 19 --ignore 255
+      segscore eval labels/ pred/ --classes 3 --scores dice,hd95
     """
     outputs = Outputs.among(arguments)
     cityscapes_json = outputs.cityscapes_json
@@ -89,6 +94,7 @@ def evaluate(**arguments: Any) -> None:
     "demo",
     {
         "Options": [option("--keep", "DIR", "Leave the masks in DIR/truth and DIR/pred.", type=Path)],
+        "Scores": SCORES,
         "Output": OUTPUT,
     },
 )

@@ -8,11 +8,12 @@ import click
 
 from segscore.cli.command import command, option
 from segscore.cli.outputs import show
+from segscore.support.threads import checked_threads
 
 
 @command(
     "inspect",
-    {"Options": [option("--threads", "N", "Default: one per core.", type=click.IntRange(min=1))]},
+    {"Options": [option("--threads", "N", "Default: one per core.", type=int)]},
     click.Argument(["truth"]),
     click.Argument(["pred"], required=False),
 )
@@ -23,7 +24,7 @@ def inspect(truth: str, pred: str | None, threads: int | None) -> None:
     """
     from segscore.files.inspecting import inspection, text
 
-    findings = inspection.inspect(truth, pred, threads)
+    findings = inspection.inspect(truth, pred, checked_threads(threads))
     show(*text.findings_text(findings))
     if not findings.guesses:
         sys.exit(1)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from segscore.cli.command import Sections, flag, option, repeated
 
+CLASSES = [
+    option("--classes", "N|a,b,c|auto", "Their number, their names in order, or the values found."),
+    option("--preset", "NAME", "A dataset; see segscore presets."),
+    option("--labels", "FILE", "A label list, or a TOML scheme.", type=Path),
+    flag("--binary", "0 and one positive value on each side."),
+    flag("--instances", "An id for each object, and 0 around them."),
+]
 READING: Sections = {
-    "Classes (give one)": [
-        option("--classes", "N|a,b,c|auto", "Their number, their names in order, or the values found."),
-        option("--preset", "NAME", "A dataset; see segscore presets."),
-        option("--labels", "FILE", "A label list, or a TOML scheme.", type=Path),
-        flag("--binary", "0 and one positive value on each side."),
-        flag("--instances", "An id for each object, and 0 around them."),
-    ],
     "Stored values": [
         repeated("--ignore", "V", "Drop pixels whose truth is V: values, ranges, classes or groups."),
         option("--truth-ids", "IDS", "raw: a dataset's own (default); index: 0..C-1; one-based: 1..C."),
@@ -108,10 +108,14 @@ MEANS = [
 ]
 BY = option("--by", "REGEX", "Score subsets too: the match, or its first group, in each truth's path or id.")
 JSON = option("--json", "PATH|-", "Write every score as JSON; with -, to standard output alone.")
-OUTPUT = [
-    repeated("--scores", "a,b", "The scores to show, such as dice,hd95 or auroc. May be repeated."),
+SCORES = [
+    repeated(
+        "--scores", "a,b", "Such as iou, dice, hd95, nsd, boundary_iou, pq, auroc, ece. May be repeated."
+    ),
     *MEANS,
     BY,
+]
+OUTPUT = [
     repeated("--require", "'miou>=0.7'", "Exit with status 3 unless this holds. May be repeated."),
     option("--title", "TEXT", "What outputs and tables call the run."),
     JSON,

@@ -11,7 +11,7 @@ from typing import Any, cast
 import click
 
 from segscore.cli.command import command, flag, option, repeated
-from segscore.cli.options import BY, JSON, MEANS, OUTPUT, RESAMPLING
+from segscore.cli.options import BY, JSON, MEANS, OUTPUT, RESAMPLING, SCORES
 from segscore.cli.outputs import CHECK_FAILED, Outputs, show, tell
 from segscore.labels.scheme import Absent
 from segscore.loading import load
@@ -35,6 +35,7 @@ from segscore.support.errors import InputError, Remedy, in_context
         "Options": [
             flag("--drop-samples", "Keep the pooled counts only, to merge datasets that share file names.")
         ],
+        "Scores": SCORES,
         "Output": OUTPUT,
     },
     click.Argument(["counts"], nargs=-1, required=True, type=Path),

@@ -22,7 +22,7 @@ from segscore.files.objects.choices import (
 )
 from segscore.files.objects.coco import PanopticSet
 from segscore.labels.arguments import one_or_many
-from segscore.labels.dataset import Dataset, Naming, check_encoding, read_dataset
+from segscore.labels.dataset import ENCODINGS, Dataset, Naming, check_encoding, read_dataset
 from segscore.labels.presets import built_in, dataset_of
 from segscore.labels.scheme import (
     NOUNS,
@@ -311,8 +311,7 @@ def _encoded(labels: Labels, dataset: Dataset | None, side: str, ids: str, binar
     if dataset:
         encoding = getattr(dataset.labels(ids, ids), f"{side}_map")
         return labels.replace(**{f"{side}_map": encoding, f"{side}_ids": ids})
-    if ids != ONE_BASED:
-        check_encoding(side, ids)
+    check_encoding(side, ids, (*ENCODINGS, ONE_BASED))
     raise InputError(
         f"these classes have no {ids} ids: only a preset or a labels file has both raw ids and indices",
         [Remedy("to read the values as the classes say", {f"{side}_ids": None})],

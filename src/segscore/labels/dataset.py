@@ -52,14 +52,14 @@ class Dataset(NamedTuple):
     def _map(self, side: str, ids: str) -> Mapping[int, int | None] | None:
         if ids == ONE_BASED:
             return {INDEX_VOID: None, **getattr(one_based(self.raw, side), f"{side}_map")}
-        if check_encoding(side, ids) == "index":
+        if check_encoding(side, ids, (*ENCODINGS, ONE_BASED)) == "index":
             return {INDEX_VOID: None} | {i: i for i in range(len(self.raw))}
         return self.raw.truth_map if side == "truth" else self.raw.pred_map
 
 
-def check_encoding(side: str, ids: Any) -> str:
-    if ids not in ENCODINGS:
-        raise ValueError(f"the {side} ids must be 'raw' or 'index', not {ids!r}")
+def check_encoding(side: str, ids: Any, known: Sequence[str] = ENCODINGS) -> str:
+    if ids not in known:
+        raise ValueError(f"the {side} ids must be {' or '.join(map(repr, known))}, not {ids!r}")
     return str(ids)
 
 

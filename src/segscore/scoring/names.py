@@ -58,11 +58,14 @@ class ScoreName(NamedTuple):
             or (rest != name and score.among)
         ):
             prefixed = [each for each in CATALOGUE if CATALOGUE[each].kind in ("per class", "class mean")]
+            from difflib import get_close_matches
+
+            guess = "".join(f"; did you mean {each}?" for each in get_close_matches(str(name), CATALOGUE, 1))
             raise ValueError(
-                f"there is no score named {name!r}. The scores are {', '.join(prefixed)}, each of which may "
-                "follow sample_, group_ or group_sample_; mean_sample_dice and its kin; and "
-                + ", ".join(each for each in CATALOGUE if each not in prefixed)
-                + f". Soft predictions have {', '.join(_BINNED)}"
+                f"there is no score named {name!r}{guess or '.'} The scores are {', '.join(prefixed)}, "
+                "each of which may follow sample_, group_ or group_sample_; mean_sample_dice and its kin; "
+                f"and {', '.join(each for each in CATALOGUE if each not in prefixed)}. "
+                f"Soft predictions have {', '.join(_BINNED)}"
             )
         return cls(score, of_groups=rest != name, per_sample=bare != rest or not score.is_pooled)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segscore.backends.inputs.spacing import PIXEL
 from segscore.backends.sample import Batch
 from segscore.labels.scheme import Labels
-from segscore.storage.columns import Measure, Region, kinds_of, regions_of
+from segscore.storage.columns import Block, Measure, Region, kinds_of, regions_of
 
 
 class Measured(NamedTuple):
@@ -55,6 +55,11 @@ class Measured(NamedTuple):
         ends = {name: (*own, *other.ranges[name]) for name, own in self.ranges.items()}
         ranges = {name: (min(four), max(four)) for name, four in ends.items()}
         return self._replace(classes=self.classes & other.classes, totals=totals, ranges=ranges)
+
+    def summed(self, blocks: Sequence[Block]) -> Measured:
+        """With the totals of the samples in these blocks. Their order alone decides how the sums round."""
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in self.totals}
+        return self._replace(totals={name: each.sum(axis=0, dtype=float) for name, each in columns.items()})
 
     def pooled(self) -> Measured | None:
         """What is left without the samples: the measures that have totals."""

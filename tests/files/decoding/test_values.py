@@ -63,7 +63,7 @@ def test_errors_name_the_file_the_values_and_the_remedy(count, truth, pred, opti
         ({"classes": 3, "threshold": 1}, "two classes, but there are 3"),
         ({"binary": True, "threshold": np.nan}, "finite"),
         ({"classes": 3, "pred_ids": "raw"}, "only a preset or a labels file"),
-        ({"preset": "voc", "pred_ids": "train"}, "'raw' or 'index', not 'train'"),
+        ({"preset": "voc", "pred_ids": "train"}, "'raw' or 'index' or 'one-based', not 'train'"),
         ({"classes": 3, "resize": "bilinear"}, "'nearest' or 'nearest-exact'"),
         ({"classes": 3, "nodata": "auto"}, "a number or none"),
         ({"classes": 3, "threads": 0}, "at least 1"),
@@ -170,6 +170,30 @@ def test_labels_with_maps(count):
     counts = count([0, 1, 2], [1, 0, 1], classes=labels)
     assert (counts.scores().miou, counts.labels) == (1, labels)
     assert count([0, 1, 2], [1, 0, 1], labels=labels).labels == labels
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_false_positives_in_fractions_among_bytes(sides, threads):
+    for name, truth in (("a", [0, 0, 1, 1]), ("b", [0, 0, 0, 0]), ("c", [0, 0, 1, 1])):
+        save(sides["truth"] / f"{name}.png", truth)
+    save(sides["pred"] / "a.png", [9, 9, 200, 230])
+    np.save(sides["pred"] / "b.npy", np.array([[0.9, 0.9, 0, 0]], "f4"))
+    save(sides["pred"] / "c.png", [9, 9, 200, 230])
+    with pytest.raises(ValueError, match=r"b\.npy holds nothing above 1"):
+        segscore.evaluate(**sides, binary=True, threshold=127, threads=threads)
+    (sides["pred"] / "c.png").unlink()  # Among floats up to 255, it is just faint.
+    np.save(sides["pred"] / "c.npy", np.array([[9, 9, 200, 230]], "f4"))
+    counts = segscore.evaluate(**sides, binary=True, threshold=127, threads=threads)
+    assert counts.matrix.tolist() == [[8, 0], [0, 4]]
+
+
+@pytest.mark.parametrize(("first", "odd", "remedy"), [(255, 1, "if every value"), (1, 255, "if 255 marks")])
+def test_the_likelier_remedy_for_an_odd_binary_file_comes_first(sides, first, odd, remedy):
+    for name, value in (("a", first), ("b", odd)):
+        save(sides["truth"] / f"{name}.png", [0, value])
+        save(sides["pred"] / f"{name}.png", [0, 1])
+    with pytest.raises(ValueError, match=f"the same in all its files; {remedy}"):
+        segscore.evaluate(**sides, binary=True, threads=1)
 
 
 def test_a_faint_miss_among_scores_and_a_mask_of_0_and_1(sides):

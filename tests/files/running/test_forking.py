@@ -17,11 +17,11 @@ from tests.test_confusion import python
 pytestmark = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="only Linux forks")
 # The command, with three workers however quick the files are. It tells of each fork.
 COMMAND = """
-import os, sys, time
+import os, time
 from segscore.cli import main
 from segscore.files.running import counting, local
 local._GIL_SECONDS, local._FORK_SECONDS = 1, 1e-9
-os.register_at_fork(after_in_child=lambda: print(os.getpid(), file=sys.stderr, flush=True))
+os.register_at_fork(after_in_child=lambda: os.write(2, b"%d\\n" % os.getpid()))
 add = counting._Counter.add
 counting._Counter.add = lambda *given: time.sleep({}) or add(*given)
 main()

@@ -49,7 +49,7 @@ def test_the_same_as_one_by_one(tmp_path, monkeypatch, kind, extension, options)
     together = segscore.evaluate(**arguments)
     monkeypatch.setattr(counting, "can_pile", lambda _: False)
     alone = segscore.evaluate(**arguments)
-    assert together.scores().to_dict()["coverage"] == alone.scores().to_dict()["coverage"]
+    assert together.scores().to_dict() == alone.scores().to_dict()  # To the last bit.
     np.testing.assert_array_equal(together.matrix, alone.matrix)
     ours, theirs = (joined(state_of(each).snapshot().blocks) for each in (together, alone))
     for column in theirs:

@@ -18,6 +18,7 @@ from segscore.support.errors import InputError
 _TOLERANCE = 1e-3
 # Axes are at right angles if shearing takes less than this share of a pixel's volume, as at 0.1 degrees.
 _SQUARE = 2e-6
+_GIVE_SPACING = "give the spacing with --spacing or spacing="
 _MILLIMETRES = {"mm": 1, "m": 1000}
 
 
@@ -74,7 +75,7 @@ def stated_spacing(shape: Sequence[int], grid: Grid | None, pixdim: Sequence[flo
                     describe_spacing(Spacing(tuple(each), "mm")) for each in (pixdim, by_affine)
                 )
                 raise ValueError(
-                    f"its pixdim and its affine give the spacings {own}; mend it, or give the spacing"
+                    f"its pixdim and its affine give the spacings {own}; mend it, or {_GIVE_SPACING}"
                 )
         later_axes = [math.nan] * (len(shape) - len(steps))
         return Spacing((*steps, *later_axes), "mm", squareness) if _are_lengths(steps) else None
@@ -98,7 +99,7 @@ def _agreed(pair: Pair, spacings: Sequence[Spacing | None]) -> Spacing | None:
             raise InputError(
                 f"the spacings differ: {describe_spacing(truth)} in the truth {pair.truth}, "
                 f"and {describe_spacing(pred)} in the prediction {pair.pred}; "
-                "mend the wrong header, or give the spacing"
+                f"mend the wrong header, or {_GIVE_SPACING}"
             )
     return next(filter(None, spacings), None)
 

@@ -74,8 +74,7 @@ def _side_by_side(channels: Channels, binary: Snapshot) -> Snapshot:
         table[:, value, 2] = spread(truth[:, value]).sum(axis=0) - table[:, value, :2].sum(axis=1)
     columns = {name: spread(column[:, 1]) for name, column in columns.items()}
     if measured := binary.provenance.measured:
-        totals = {name: columns[name].sum(axis=0) for name in measured.totals}
-        measured = measured._replace(classes=frozenset(regions_of(channels.labels)), totals=totals)
+        measured = measured.summed([columns])._replace(classes=frozenset(regions_of(channels.labels)))
     return binary._replace(
         labels=channels.labels,
         counts=table.reshape(-1, 4),

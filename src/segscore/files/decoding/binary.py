@@ -81,4 +81,6 @@ def not_binary(
         remedies.append(Remedy("if it holds scores", {THRESHOLDS[side]: 127 if found[-1] < 256 else 32767}))
     if len(found) <= 8 or found[-1] <= 127 or may_be_ids:
         remedies.append(Remedy("if every value above 0 is the foreground", {THRESHOLDS[side]: 0}))
+    if known and known.path != path and known.value in void:  # A whole file had no other foreground.
+        remedies.reverse()
     return errors.about(side, path, InputError(cause, remedies))

@@ -35,14 +35,15 @@ class Doubts:
 
     # If the side turns out to have no foreground.
     void_foreground: tuple[int, InputError] | None = None
-    # If all of its files turn out to be faint.
-    faint: tuple[int, InputError] | None = None
-    has_bright_file: bool = False
+    # If all of its files of floats turn out to be faint, or all of its files of whole numbers; and which of
+    # those two kinds have a bright file.
+    faint: dict[str, tuple[int, InputError]] = field(default_factory=dict)
+    bright: set[str] = field(default_factory=set)
     _has_foreground: bool = field(default=False, repr=False)
 
     def needs_a_look(self, decoded: Decoded) -> bool:
         """Whether `note` could learn anything from one side of a window."""
-        is_news = decoded.faint or (decoded.top and not self.has_bright_file)
+        is_news = decoded.faint or (decoded.top and _kind(decoded) not in self.bright)
         return bool(is_news or not self._has_foreground)
 
     def note(
@@ -55,14 +56,15 @@ class Doubts:
         true_foreground, predicted_foreground = counts.truth[1], counts.pred[1]
         if decoded.scores is not None:  # Nothing has cut them into a foreground.
             predicted_foreground = (decoded.scores > 0).any()
-        self.has_bright_file |= decoded.top > 0 and not decoded.faint
         if decoded.faint:
             error = thresholds.too_high_error(side.name, side.threshold or 0, decoded.top, decoded.faint)
             if side.name == "truth" or (
                 true_foreground and _outlines(decoded, decoded.faint.threshold, truth)
             ):
                 raise errors.about(side.name, path, error)
-            self.faint = self.faint or (sample, errors.about(side.name, path, error))
+            self.faint.setdefault(_kind(decoded), (sample, errors.about(side.name, path, error)))
+        elif decoded.top:
+            self.bright.add(_kind(decoded))
         self._has_foreground |= bool(true_foreground if side.name == "truth" else predicted_foreground)
         may_hide = side.name == "truth" or counts.truth.sum() > counts.pred.sum()
         settled = self._has_foreground or self.void_foreground
@@ -70,9 +72,14 @@ class Doubts:
             self.void_foreground = sample, errors.about(side.name, path, found)
 
     def add(self, other: Doubts) -> None:
-        self.has_bright_file |= other.has_bright_file
+        self.bright |= other.bright
         self.void_foreground = _earlier(self.void_foreground, other.void_foreground)
-        self.faint = _earlier(self.faint, other.faint)
+        for kind, noted in other.faint.items():
+            self.faint[kind] = _earlier(self.faint.get(kind), noted) or noted
+
+
+def _kind(decoded: Decoded) -> str:
+    return "floats" if decoded.image.values.dtype.kind == "f" else "whole numbers"
 
 
 def _outlines(pred: Decoded, threshold: float, truth: Decoded) -> bool:
@@ -122,8 +129,8 @@ def settle(options: FileOptions, pairs: Sequence[Pair], doubts: dict[str, Doubts
         noted = doubts[side]
         if noted.void_foreground and counts.scored[0] and not found[1]:
             raise noted.void_foreground[1]
-        if noted.faint and not noted.has_bright_file:
-            raise noted.faint[1]
+        if faint := _earlier(*(noted.faint[kind] for kind in noted.faint.keys() - noted.bright)):
+            raise faint[1]
         coverage = run.provenance.coverage
         if side not in options.stated and indices_read_as_raw(run.labels, side, counts, coverage):
             error = read_as_raw(run.labels, side, coverage)

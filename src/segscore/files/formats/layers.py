@@ -71,7 +71,7 @@ class Choice(NamedTuple):
 
 
 EVERYTHING = Choice()
-SEE_MULTILABEL = Remedy("files with a mask for each class are scored with the option multilabel")
+SEE_MULTILABEL = Remedy("files with a mask for each class are scored with --multilabel, or multilabel=True")
 
 
 def band_order(names: Sequence[str | None], classes: Sequence[str]) -> list[int] | None:

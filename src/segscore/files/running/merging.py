@@ -46,11 +46,12 @@ def merge(options: FileOptions, pairing: Pairing, results: Iterable[Counted]) ->
         _require_overlap(
             options, pairing.pairs, np.concatenate(scored) - uncovered[:, 0], uncovered.sum(axis=1) > 0
         )
+    measured = total.provenance.measured and total.provenance.measured.summed(blocks)
     run = total._replace(
         labels=_labels(options, {side: notes[side].kinds for side in SIDES}),
         ids=[pair.key for pair in pairing.pairs],
         blocks=blocks,
-        provenance=Provenance(coverage, measured=total.provenance.measured, origin=total.provenance.origin),
+        provenance=Provenance(coverage, measured=measured, origin=total.provenance.origin),
     )
     settle(options, pairing.pairs, {side: notes[side].doubts for side in SIDES}, run)
     return State.restore(run)

@@ -22,6 +22,7 @@ from segscore.files.running.forking import Fork, can_fork
 Work: TypeAlias = Callable[[Iterable[Any]], Any]
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from segscore.files.running.processes import serve; serve()"
+_DIED = "a worker process died, perhaps for lack of memory; with --threads 1 or threads=1, none is started"
 # What a process sends: a request for a portion, any number of times, and then its result or its error.
 _MORE, _RESULT, _ERROR = "more", "result", "error"
 
@@ -68,7 +69,7 @@ class WorkerProcess:
                 _send(self._process.stdin, portion)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             if self._busy:
-                raise ChildProcessError("a worker process died; a run on one thread has none") from None
+                raise ChildProcessError(_DIED) from None
             return None
         if message[0] == _ERROR:
             raise message[1]
