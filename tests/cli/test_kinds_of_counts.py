@@ -97,6 +97,7 @@ def test_tables_and_comparisons(cli, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_plots(kind):
+    need("matplotlib").use("Agg")
     pyplot, scores = need("matplotlib.pyplot"), counted(kind).scores()
     if kind == "channels":
         with pytest.raises(ValueError, match="channels"):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.files.inspecting.following import commands, masks, miou, mious, photograph, scores, write
 from tests.helpers.masks import save
+from tests.helpers.needs import link
 
 TRUTH, PRED = masks(4)
 MATRIX = np.bincount((TRUTH * 4 + PRED).ravel()).reshape(4, 4)
@@ -53,7 +54,7 @@ def test_some_predictions_are_missing(cli):
 
 def test_nothing_is_scored_against_itself(cli):
     write(TRUTH, PRED)
-    Path("link").symlink_to("gt")
+    link(Path("link"), "gt")
     for roots in (("gt", "gt"), ("gt", "link"), ("gt/0.png", "gt/0.png")):
         assert commands(cli, *roots) == []
         assert "the truth and the prediction are the same files" in cli("inspect", *roots).out

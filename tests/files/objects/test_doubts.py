@@ -78,6 +78,6 @@ def test_scans_whose_instances_are_all_0(sides, side):
     save(Path(sides[side], "1.label"), cars & 0xFFFF)
     assert segscore.evaluate(**sides, preset="semantickitti", scores="pq").scores().pq[0] < 1
     save(Path(sides[side], "2.label"), cars & 0xFFFF)
-    with pytest.raises(segscore.InputError, match=f"{side}/1.label has no ids for its objects"):
+    with pytest.raises(segscore.InputError, match=f"{side}.1.label has no ids for its objects"):
         segscore.evaluate(**sides, preset="semantickitti", scores="pq")
     assert segscore.evaluate(**sides, preset="semantickitti", scores="pq", list=["0"]).scores().stuff_pq > 0

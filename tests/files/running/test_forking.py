@@ -14,7 +14,7 @@ import pytest
 from tests.helpers.masks import save
 from tests.test_confusion import python
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="only Linux forks")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 # The command, with three workers however quick the files are. It tells of each fork.
 COMMAND = """
 import os, time

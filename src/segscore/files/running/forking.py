@@ -8,23 +8,24 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-_first_threads: set[Path] | None = None
+_first_threads: set[Path] = set()
 
 
 def allow_forks() -> None:
     """Say that the process is ours. Its threads so far are those of NumPy's BLAS, which expects forks."""
     global _first_threads
-    _first_threads = _threads()
+    _first_threads = _threads() if sys.platform == "linux" else set()
 
 
 def can_fork() -> bool:
     """Whether a `Fork` is safe now."""
-    return _first_threads is not None and bool(_first_threads) and _threads() <= _first_threads
+    return bool(_first_threads) and _threads() <= _first_threads
 
 
 def _threads() -> set[Path]:
