@@ -1,12 +1,15 @@
 """The fixtures `race` and `note`, whose results reporter.py prints."""
 
+import compileall
 import math
 import operator
 import statistics
 import time
+from pathlib import Path
 
 import pytest
 
+import segscore
 from bench.results import Result
 
 _ROUND_SECONDS = 0.004
@@ -45,6 +48,12 @@ class _Runner:
         started = time.perf_counter()
         self.round()
         self.times.append((time.perf_counter() - started) / self.calls)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _bytecode():
+    """As pip writes it when it installs. Under PYTHONDONTWRITEBYTECODE, a checkout would have none."""
+    compileall.compile_dir(Path(segscore.__file__).parent, quiet=1)
 
 
 @pytest.fixture

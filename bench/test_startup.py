@@ -1,13 +1,9 @@
 """The time from a fresh interpreter to the import, and to the first result."""
 
-import compileall
 import os
 import statistics
 import subprocess
 import sys
-from pathlib import Path
-
-import segscore
 
 SCRIPT = """
 import time
@@ -28,7 +24,6 @@ def seconds(cache):
 
 
 def test_headline_startup(note, tmp_path):
-    compileall.compile_dir(Path(segscore.__file__).parent, quiet=1)  # As pip does when it installs.
     cold = [seconds(tmp_path / str(run))[1] for run in range(3)]
     imports, warm = zip(*(seconds(tmp_path / "0") for _ in range(7)), strict=True)
     note("import segscore", statistics.median(imports), "s", at_most=0.2)
