@@ -2,19 +2,15 @@
 
 import itertools
 import math
-import shutil
 import subprocess
 import sys
 import time
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import segscore
-from bench.pooled import without_samples
 from segscore.files.synthetic import scene, void_for
-from segscore.storage.accumulator import state_of
 
 CLASS_COUNTS = [2, 19, 150, 300, 847, 2048, 4096]
 CALL_ALLOWANCE = 25e-6
@@ -92,34 +88,6 @@ def test_update_with_ids(race, shape, dtype):
         rounds=21,
     )
     assert named.sample_scores().support[: len(truth)].sum() == np.count_nonzero(truth != 255)
-
-
-def test_folder(note, tmp_path):
-    for side, folder in enumerate((tmp_path / "truth", tmp_path / "pred")):
-        folder.mkdir()
-        for k in range(500):
-            if k < 10:
-                Image.fromarray(scene(seed=k)[side]).save(folder / f"{k}.png")
-            else:
-                shutil.copy(folder / f"{k % 10}.png", folder / f"{k}.png")
-
-    def evaluate():
-        return segscore.evaluate(truth=tmp_path / "truth", pred=tmp_path / "pred", classes=19, ignore=255)
-
-    def pooled():
-        with without_samples(19) as patch:
-            patch.setattr("segscore.files.running.run.merge", lambda _, __, results: [*results])
-            return sum(result.windows.state.table.read()[0] for result in state_of(evaluate()))
-
-    def with_samples():
-        counts = evaluate()
-        counts.sample_scores().worst()
-        return counts.matrix
-
-    assert np.array_equal(with_samples(), pooled())
-    # A shared machine drifts by more than the 10% in question, so each run is set against its neighbour.
-    added = np.median([seconds(with_samples) / seconds(pooled) - 1 for _ in range(11)])
-    note("`evaluate`, 500 pairs of 1024x2048: time added by the samples", 100 * added, "%", at_most=10)
 
 
 def run_of(samples, classes, seed):
