@@ -124,16 +124,14 @@ def test_help_loads_no_numba():
 
 
 @posix
-def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_no_output(tmp_path, request):
+@pytest.mark.usefixtures("_interruptible")
+def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_no_output(tmp_path):
     mask = save(tmp_path / "masks/0.png", np.tile(scene()[1], (4, 2)))
     for k in range(1, 3000):
         (mask.parent / f"{k}.png").hardlink_to(mask)
     outputs = ["--json", tmp_path / "a.json", "--save", tmp_path / "a.counts"]
     arguments = [*SEGSCORE, "eval", mask.parent, mask.parent, "--classes", "19", "--threads", "2", *outputs]
     screen, terminal = os.openpty()
-    # A background job ignores SIGINT, and so would its child. A handler is not inherited.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     with subprocess.Popen(arguments, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as process:
         os.close(terminal)
         shown = b""

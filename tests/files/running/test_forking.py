@@ -34,6 +34,8 @@ def masks(tmp_path_factory):
     for side, own in zip(("truth", "pred"), values, strict=True):
         for k, mask in enumerate(own):
             save(root / f"{side}/{k:03}.png", mask.astype(np.uint8))
+    # A run that compiles the kernels does not fork: Numba then loads SciPy, whose BLAS starts threads.
+    subprocess.run(command(root, 0), capture_output=True, check=True)
     return root, np.bincount((3 * values[0] + values[1]).ravel()).reshape(3, 3)
 
 
@@ -57,6 +59,7 @@ def test_forks_count_their_share(masks):
     assert not any(map(is_running, workers))
 
 
+@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (getattr(signal, "SIGKILL", 9), -9)])
 def test_no_fork_outlives_the_command(masks, stop, status):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
