@@ -22,6 +22,7 @@ from segscore.files.options import check_options
 from segscore.files.pairing.pairs import find_pairs
 from segscore.files.running.counting import count_portions
 from segscore.files.synthetic import scene
+from tests.helpers.signals import interruptible
 
 PLAIN = ["--classes", "19", "--ignore", "255"]
 ALIGNED = ["--align", "truth", "--threads", "64"]
@@ -160,6 +161,7 @@ def test_memory(note, folders, name, title, options, limit):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+@interruptible()
 def test_ctrl_c(note, folders):
     """While importing Numba, on threads, in processes, and inside GDAL."""
     waits = []

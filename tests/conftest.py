@@ -1,6 +1,5 @@
 import os
 import shutil
-import signal
 from functools import cache
 from types import SimpleNamespace
 
@@ -71,14 +70,6 @@ def cli(monkeypatch, capsys, tmp_path):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
-
-
-@pytest.fixture
-def _interruptible():
-    """Children stop at SIGINT. Those of a background job would ignore it, but a handler is not inherited."""
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.fixture

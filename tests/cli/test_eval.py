@@ -16,6 +16,7 @@ import segscore
 from segscore.cli import evaluate as commands
 from segscore.files.synthetic import scene
 from tests.helpers.masks import save
+from tests.helpers.signals import interruptible
 
 SEGSCORE = [sys.executable, "-m", "segscore"]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
@@ -124,7 +125,7 @@ def test_help_loads_no_numba():
 
 
 @posix
-@pytest.mark.usefixtures("_interruptible")
+@interruptible()
 def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_no_output(tmp_path):
     mask = save(tmp_path / "masks/0.png", np.tile(scene()[1], (4, 2)))
     for k in range(1, 3000):

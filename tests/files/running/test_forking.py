@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.masks import save
+from tests.helpers.signals import interruptible
 from tests.test_confusion import python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -59,7 +60,7 @@ def test_forks_count_their_share(masks):
     assert not any(map(is_running, workers))
 
 
-@pytest.mark.usefixtures("_interruptible")
+@interruptible()
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (getattr(signal, "SIGKILL", 9), -9)])
 def test_no_fork_outlives_the_command(masks, stop, status):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
